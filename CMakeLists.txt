@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(troupe VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TROUPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
+set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsanitize=")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(core)
+add_subdirectory(kernels)
+add_subdirectory(dist)
+add_subdirectory(launcher)
+
+if(TROUPE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+namespace troupe {
+
+/// Anything that goes wrong in Troupe. The message is fit to show to a user.
+class Error : public std::runtime_error {
+ public:
+  template <class... Args>
+  explicit Error(fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+/// The fault lies in what the caller gave: arguments, config, model or data. A retry cannot help.
+class InputError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace troupe

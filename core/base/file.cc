@@ -1,0 +1,128 @@
+#include "core/base/file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "core/base/error.h"
+
+namespace troupe {
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+template <class Call>
+auto until_not_interrupted(const Call& call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+}  // namespace
+
+File File::open(const Path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) throw InputError("{}: cannot open: {}", path.string(), last_error());
+  return {descriptor, path.string()};
+}
+
+File File::create(const Path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) throw Error("{}: cannot create: {}", path.string(), last_error());
+  return {descriptor, path.string()};
+}
+
+File File::standard_input() {
+  return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "standard input"};
+}
+
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+std::size_t File::read_some(std::span<char> buffer) {
+  const auto count =
+      until_not_interrupted([&] { return ::read(descriptor_, buffer.data(), buffer.size()); });
+  if (count < 0) throw InputError("{}: cannot read: {}", name_, last_error());
+  return count;
+}
+
+bool File::is_ready() const {
+  pollfd request{.fd = descriptor_, .events = POLLIN};
+  return ::poll(&request, 1, 0) > 0;
+}
+
+void File::read_at(std::int64_t offset, std::span<std::byte> buffer) const {
+  while (!buffer.empty()) {
+    const auto count = until_not_interrupted(
+        [&] { return ::pread(descriptor_, buffer.data(), buffer.size(), offset); });
+    if (count < 0) throw InputError("{}: cannot read: {}", name_, last_error());
+    if (count == 0) throw InputError("{}: the file is cut short at byte {}", name_, offset);
+    buffer = buffer.subspan(count);
+    offset += count;
+  }
+}
+
+std::int64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) < 0) throw Error("{}: {}", name_, last_error());
+  return status.st_size;
+}
+
+void File::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const auto count =
+        until_not_interrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
+    if (count < 0) throw Error("{}: cannot write: {}", name_, last_error());
+    bytes = bytes.subspan(count);
+  }
+}
+
+void File::sync() {
+  if (::fsync(descriptor_) < 0) throw Error("{}: cannot write: {}", name_, last_error());
+}
+
+bool File::try_lock() {
+  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+FileReplacement::FileReplacement(Path target)
+    : target_(std::move(target)), draft_(target_.string() + ".part"), file_(File::create(draft_)) {}
+
+FileReplacement::~FileReplacement() {
+  std::error_code ignored;  // After a commit there is no draft to remove.
+  std::filesystem::remove(draft_, ignored);
+}
+
+void FileReplacement::commit() {
+  if (::rename(draft_.c_str(), target_.c_str()) < 0) {
+    throw Error("{}: cannot replace: {}", target_.string(), last_error());
+  }
+}
+
+std::string read_file(const Path& path) {
+  File file = File::open(path);
+  std::string content;
+  std::array<char, 1 << 16> buffer{};
+  while (const std::size_t count = file.read_some(buffer)) content.append(buffer.data(), count);
+  return content;
+}
+
+void replace_file(const Path& path, std::string_view content, Durability durability) {
+  FileReplacement replacement(path);
+  replacement.file().write(content);
+  if (durability == Durability::kSynced) replacement.file().sync();
+  replacement.commit();
+}
+
+}  // namespace troupe

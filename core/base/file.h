@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace troupe {
+
+using Path = std::filesystem::path;
+
+/// An open file. Every failure throws with the path and the system's reason.
+class File {
+ public:
+  /// Throws InputError if the file cannot be read.
+  static File open(const Path& path);
+  /// Creates the file, or empties it.
+  static File create(const Path& path);
+  static File standard_input();
+
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  /// Waits only until some bytes are there. Returns their number, which is 0 at the end.
+  std::size_t read_some(std::span<char> buffer);
+  /// Whether `read_some` would return at once.
+  [[nodiscard]] bool is_ready() const;
+  void read_at(std::int64_t offset, std::span<std::byte> buffer) const;
+  [[nodiscard]] std::int64_t size() const;
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Returns when what was written would survive a power cut.
+  void sync();
+
+  /// Takes a lock that lasts while the file is open. Returns false if another open file has it. A
+  /// file system without locks grants it to all.
+  [[nodiscard]] bool try_lock();
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+
+  int descriptor_;
+  std::string name_;
+};
+
+/// Replaces a file in one step: readers see the old content until `commit`, and never a part.
+class FileReplacement {
+ public:
+  explicit FileReplacement(Path target);
+  FileReplacement(FileReplacement&&) = delete;
+  ~FileReplacement();
+
+  File& file() { return file_; }
+  void commit();
+
+ private:
+  Path target_;
+  Path draft_;
+  File file_;
+};
+
+std::string read_file(const Path& path);
+
+enum class Durability : std::uint8_t { kSynced, kCached };
+
+void replace_file(const Path& path, std::string_view content,
+                  Durability durability = Durability::kSynced);
+
+}  // namespace troupe

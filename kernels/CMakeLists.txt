@@ -1,0 +1,22 @@
+troupe_library(kernels
+  SOURCES
+    device.cc
+    cpu/cpu_device.cc
+    cpu/cpu_stream.cc
+    cpu/dropout.cc
+    cpu/matmul.cc
+    cpu/matmul_float64.cc
+    cpu/normalize.cc
+    cpu/pointwise.cc
+    cpu/pool.cc
+    cpu/rows.cc
+    cpu/softmax.cc
+    cpu/thread_pool.cc
+    cpu/update.cc
+  PUBLIC troupe_base Threads::Threads
+  PRIVATE Eigen3::Eigen PkgConfig::Highway)
+
+# SVE's vectors have no size and cannot be members of a struct, so Arm runs NEON. The x86 sets left
+# out add compile time and no speed.
+target_compile_definitions(troupe_kernels PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

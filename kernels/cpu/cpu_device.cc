@@ -1,0 +1,66 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernels/cpu/cpu_stream.h"
+#include "kernels/cpu/registration.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace troupe {
+namespace cpu {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads) : pool_(threads) {
+    add_dropout_kernels(kernels_);
+    add_matmul_kernels(kernels_);
+    add_normalize_kernels(kernels_);
+    add_pointwise_kernels(kernels_);
+    add_pool_kernels(kernels_);
+    add_row_kernels(kernels_);
+    add_softmax_kernels(kernels_);
+    add_update_kernels(kernels_);
+  }
+
+  [[nodiscard]] std::string description() const override {
+    return fmt::format("CPU ({}, {} thread{})", hwy::TargetName(target_), pool_.threads(),
+                       pool_.threads() == 1 ? "" : "s");
+  }
+
+  [[nodiscard]] const KernelTable& kernels() const override { return kernels_; }
+
+  Memory allocate(Index bytes) override {
+    const Index padded = round_up(std::max<Index>(bytes, 1), kMemoryAlignment);
+    void* memory = std::aligned_alloc(kMemoryAlignment, padded);
+    if (memory == nullptr) throw Error("out of memory: could not allocate {} MiB", bytes >> 20);
+    return {static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); }};
+  }
+
+  std::unique_ptr<Stream> create_stream() override {
+    return std::make_unique<CpuStream>(*this, pool_);
+  }
+
+ private:
+  // Highway numbers its targets so that the best is the lowest bit.
+  static std::int64_t best_target() {
+    const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+    return usable & -usable;
+  }
+
+  std::int64_t target_ = best_target();
+  ThreadPool pool_;
+  KernelTable kernels_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::unique_ptr<Device> make_cpu_device(int threads) {
+  return std::make_unique<cpu::CpuDevice>(threads);
+}
+
+}  // namespace troupe

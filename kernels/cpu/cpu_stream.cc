@@ -1,0 +1,33 @@
+#include "kernels/cpu/cpu_stream.h"
+
+#include <algorithm>
+
+namespace troupe::cpu {
+
+PackedOperand& CpuStream::packed_operand(const kernels::MatMul& product, Index bytes) {
+  const ConstView& b = product.b;
+  PackedOperand& operand =
+      product.b_version == 0
+          ? packed_activations_
+          : packed_weights_[{b.data, b.rows, b.cols, b.stride, product.transpose_b}];
+  if (operand.capacity < bytes) operand = {device().allocate(bytes), bytes};
+  return operand;
+}
+
+void CpuStream::upload(const void* host, View destination) {
+  const Index row_bytes = destination.row_bytes();
+  for (Index row = 0; row < destination.rows; ++row) {
+    std::copy_n(static_cast<const std::byte*>(host) + row * row_bytes, row_bytes,
+                destination.slice_rows(row, 1).data);
+  }
+}
+
+void CpuStream::download(ConstView source, void* host) {
+  const Index row_bytes = source.row_bytes();
+  for (Index row = 0; row < source.rows; ++row) {
+    std::copy_n(source.slice_rows(row, 1).data, row_bytes,
+                static_cast<std::byte*>(host) + row * row_bytes);
+  }
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernels/device.h"
+
+// Each adds the kernels of one file, compiled for the best vector width that the processor has.
+namespace troupe::cpu {
+
+void add_dropout_kernels(KernelTable& table);
+void add_matmul_kernels(KernelTable& table);
+void add_normalize_kernels(KernelTable& table);
+void add_pointwise_kernels(KernelTable& table);
+void add_pool_kernels(KernelTable& table);
+void add_row_kernels(KernelTable& table);
+void add_softmax_kernels(KernelTable& table);
+void add_update_kernels(KernelTable& table);
+
+}  // namespace troupe::cpu

@@ -1,0 +1,45 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd.inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::cpu::HWY_NAMESPACE {
+namespace {
+
+void gather_rows(CpuStream& stream, const kernels::GatherRows& args) {
+  const View& out = args.out;
+  for_rows(stream, out.dtype, out.rows, out.cols, [&]<class T>(Index row) HWY_ATTR {
+    if (args.rows[row] < 0) {
+      std::fill_n(out.row<T>(row), out.cols, T{0});
+    } else {
+      scale_row(args.source.row<T>(args.rows[row]), out.cols, args.scale, out.row<T>(row));
+    }
+  });
+}
+
+// Each thread owns a range of the destination, so every row's sum is taken in order.
+void scatter_add_rows(CpuStream& stream, const kernels::ScatterAddRows& args) {
+  const ConstView& source = args.source;
+  const Index row_cost = source.rows * source.cols / std::max<Index>(args.out.rows, 1);
+  with_real_type(source.dtype, [&]<class T>() HWY_ATTR {
+    stream.pool().for_ranges(args.out.rows, row_cost, [&](Index begin, Index end) HWY_ATTR {
+      for (Index row = 0; row < source.rows; ++row) {
+        const Index to = args.rows[row];
+        if (begin <= to && to < end) add_row(source.row<T>(row), source.cols, args.out.row<T>(to));
+      }
+    });
+  });
+}
+
+void add_kernels(KernelTable& table) {
+  table.add(gather_rows);
+  table.add(scatter_add_rows);
+}
+
+}  // namespace
+}  // namespace troupe::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+TROUPE_EXPORT_KERNELS(add_row_kernels)

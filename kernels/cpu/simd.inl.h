@@ -1,0 +1,146 @@
+// The vector type that CPU kernels compute with. Highway compiles a kernel's file once for each
+// instruction set, and this guard lets the header in once each time.
+#if defined(TROUPE_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TROUPE_SIMD_INL_H
+#undef TROUPE_SIMD_INL_H
+#else
+#define TROUPE_SIMD_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "kernels/cpu/cpu_stream.h"
+#include "kernels/cpu/registration.h"
+#include "kernels/kernels.h"
+
+#define TROUPE_MATH HWY_INLINE
+
+// Ends a kernel's file. On Highway's last pass over it, defines `name` to call the `add_kernels` of
+// the best instruction set that the processor has.
+#undef TROUPE_EXPORT_KERNELS
+#if HWY_ONCE
+#define TROUPE_EXPORT_KERNELS(name)                                           \
+  namespace troupe::cpu {                                                     \
+  HWY_EXPORT(add_kernels);                                                    \
+  void name(KernelTable& table) { HWY_DYNAMIC_DISPATCH(add_kernels)(table); } \
+  }
+#else
+#define TROUPE_EXPORT_KERNELS(name)
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// One register of T, with the operators that kernels/math is written in.
+template <class T>
+struct Pack {
+  using Tag = hn::ScalableTag<T>;
+  static constexpr Index kLanes = hn::MaxLanes(Tag());
+
+  HWY_INLINE Pack() : raw(hn::Zero(Tag())) {}
+  HWY_INLINE explicit Pack(double value) : raw(hn::Set(Tag(), static_cast<T>(value))) {}
+  HWY_INLINE explicit Pack(hn::Vec<Tag> vector) : raw(vector) {}
+
+  /// Lanes from `count` on are not read, and hold `padding`.
+  HWY_INLINE static Pack load(const T* from, Index count = kLanes, T padding = 0) {
+    if (HWY_LIKELY(count >= kLanes)) return Pack(hn::LoadU(Tag(), from));
+    std::array<T, kLanes> lanes;
+    lanes.fill(padding);
+    copy_tail(from, count, lanes.data());
+    return Pack(hn::LoadU(Tag(), lanes.data()));
+  }
+
+  HWY_INLINE void store(T* to, Index count = kLanes) const {
+    if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(raw, Tag(), to);
+    std::array<T, kLanes> lanes;
+    hn::StoreU(raw, Tag(), lanes.data());
+    copy_tail(lanes.data(), count, to);
+  }
+
+  [[nodiscard]] HWY_INLINE T sum() const { return hn::GetLane(hn::SumOfLanes(Tag(), raw)); }
+  [[nodiscard]] HWY_INLINE T max() const { return hn::GetLane(hn::MaxOfLanes(Tag(), raw)); }
+
+  HWY_INLINE Pack operator-() const { return Pack(hn::Neg(raw)); }
+  HWY_INLINE Pack operator+(Pack other) const { return Pack(hn::Add(raw, other.raw)); }
+  HWY_INLINE Pack operator-(Pack other) const { return Pack(hn::Sub(raw, other.raw)); }
+  HWY_INLINE Pack operator*(Pack other) const { return Pack(hn::Mul(raw, other.raw)); }
+  HWY_INLINE Pack operator/(Pack other) const { return Pack(hn::Div(raw, other.raw)); }
+  HWY_INLINE hn::Mask<Tag> operator<(Pack other) const { return hn::Lt(raw, other.raw); }
+
+  hn::Vec<Tag> raw;
+
+ private:
+  HWY_NOINLINE static void copy_tail(const T* from, Index count, T* to) {
+    std::copy_n(from, count, to);
+  }
+};
+
+template <class T, class Mask>
+HWY_INLINE Pack<T> select(Mask mask, Pack<T> yes, Pack<T> no) {
+  return Pack<T>(hn::IfThenElse(mask, yes.raw, no.raw));
+}
+
+/// NaN if either is.
+template <class T>
+HWY_INLINE Pack<T> max(Pack<T> a, Pack<T> b) {
+  return select(hn::Or(a < b, hn::IsNaN(b.raw)), b, a);
+}
+
+template <class T>
+HWY_INLINE Pack<T> sqrt(Pack<T> x) {
+  return Pack<T>(hn::Sqrt(x.raw));
+}
+
+/// Saturates rather than overflows. Highway's Exp alone gives 0 for large arguments and for NaN.
+template <class T>
+HWY_INLINE Pack<T> exp(Pack<T> x) {
+  const Pack<T> largest(sizeof(T) == 4 ? 87.0 : 706.0);
+  const Pack<T> power(hn::Exp(typename Pack<T>::Tag(), hn::Min(x.raw, largest.raw)));
+  return select(hn::IsNaN(x.raw), x, power);
+}
+
+/// Calls body(column, count) for each pack of a row; count is what remains of the row from there.
+template <class T, class Body>
+HWY_INLINE void for_packs(Index cols, const Body& body) {
+  for (Index col = 0; col < cols; col += Pack<T>::kLanes) body(col, cols - col);
+}
+
+/// to += from
+template <class T>
+HWY_INLINE void add_row(const T* from, Index cols, T* to) {
+  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    (Pack<T>::load(to + col, count) + Pack<T>::load(from + col, count)).store(to + col, count);
+  });
+}
+
+/// to = from * factor
+template <class T>
+HWY_INLINE void scale_row(const T* from, Index cols, double factor, T* to) {
+  const Pack<T> factors(factor);
+  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    (Pack<T>::load(from + col, count) * factors).store(to + col, count);
+  });
+}
+
+/// Calls body.operator()<T>(row) for each row, on the stream's threads, with T the type of `dtype`.
+template <class Body>
+void for_rows(CpuStream& stream, DType dtype, Index rows, Index row_cost, const Body& body) {
+  with_real_type(dtype, [&]<class T>() HWY_ATTR {
+    stream.pool().for_ranges(rows, row_cost, [&](Index begin, Index end) HWY_ATTR {
+      for (Index row = begin; row < end; ++row) body.template operator()<T>(row);
+    });
+  });
+}
+
+}  // namespace troupe::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,84 @@
+#include "kernels/cpu/thread_pool.h"
+
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+#include <algorithm>
+#include <chrono>
+
+namespace troupe::cpu {
+namespace {
+
+// Below this much work for each thread, handing it over costs more than it saves.
+constexpr Index kLeastCostOfPart = 8192;
+constexpr auto kSpinTime = std::chrono::microseconds(300);
+
+/// Decaying moments and vanishing gradients reach denormals, which many x86 cores take a hundred
+/// times longer over. The caller's own mode is put back.
+class DenormalsFlushed {
+#ifdef __SSE2__
+ public:
+  DenormalsFlushed() { _mm_setcsr(saved_ | kFlushToZero | kDenormalsAreZero); }
+  DenormalsFlushed(DenormalsFlushed&&) = delete;
+  ~DenormalsFlushed() { _mm_setcsr(saved_); }
+
+ private:
+  static constexpr unsigned kFlushToZero = 1U << 15;
+  static constexpr unsigned kDenormalsAreZero = 1U << 6;
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) {
+  for (int part = 1; part < threads; ++part) helpers_.emplace_back([this, part] { help(part); });
+}
+
+ThreadPool::~ThreadPool() { publish({}); }
+
+void ThreadPool::Loop::run_part(Index part) const {
+  if (part >= parts) return;
+  [[maybe_unused]] const DenormalsFlushed flushed;
+  call(context, count * part / parts, count * (part + 1) / parts);
+}
+
+void ThreadPool::run(Loop loop, Index item_cost) {
+  const Index parts =
+      std::min({Index{threads()}, loop.count, loop.count * item_cost / kLeastCostOfPart});
+  std::unique_lock lock(in_use_, std::defer_lock);
+  if (parts <= 1 || !lock.try_lock()) return loop.run_part(0);
+
+  loop.parts = parts;
+  publish(loop);
+  loop.run_part(0);
+  while (unfinished_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+}
+
+void ThreadPool::publish(const Loop& loop) {
+  loop_ = loop;
+  unfinished_.store(threads() - 1, std::memory_order_relaxed);
+  {
+    const std::scoped_lock lock(sleep_);
+    generation_.fetch_add(1, std::memory_order_release);
+  }
+  wake_.notify_all();
+}
+
+void ThreadPool::help(Index part) {
+  for (std::uint64_t done = 0;; ++done) {
+    const auto has_work = [&] { return generation_.load(std::memory_order_acquire) != done; };
+    const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
+    while (!has_work() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    if (!has_work()) {
+      std::unique_lock lock(sleep_);
+      wake_.wait(lock, has_work);
+    }
+    if (loop_.call == nullptr) return;
+    loop_.run_part(part);
+    unfinished_.fetch_sub(1, std::memory_order_release);
+  }
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/base/dtype.h"
+
+namespace troupe::cpu {
+
+/// Splits a kernel's loop over threads. A time step of a recurrent layer takes microseconds, so
+/// helpers spin for a while after each loop before they go to sleep.
+class ThreadPool {
+ public:
+  /// `threads` counts the caller.
+  explicit ThreadPool(int threads);
+  ThreadPool(ThreadPool&&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+
+  /// Calls body(begin, end) on ranges that cover [0, count), with denormals flushed to zero.
+  /// `item_cost` is about the elements that one item touches. The caller does all of it if the loop
+  /// is short or the pool is busy, so results must not depend on the ranges. `body` must not throw.
+  template <class Body>
+  void for_ranges(Index count, Index item_cost, const Body& body) {
+    run({.call = [](const void* context, Index begin,
+                    Index end) { (*static_cast<const Body*>(context))(begin, end); },
+         .context = &body,
+         .count = count},
+        item_cost);
+  }
+
+ private:
+  struct Loop {
+    void (*call)(const void* context, Index begin, Index end) = nullptr;
+    const void* context = nullptr;
+    Index count = 0;
+    Index parts = 1;
+
+    void run_part(Index part) const;
+  };
+
+  void run(Loop loop, Index item_cost);
+  void publish(const Loop& loop);
+  void help(Index part);
+
+  std::mutex in_use_;
+  Loop loop_;  ///< Written only while no helper is unfinished. Without `call`, it means stop.
+  std::atomic<std::uint64_t> generation_ = 0;
+  std::atomic<int> unfinished_ = 0;
+  std::mutex sleep_;
+  std::condition_variable wake_;
+  std::vector<std::jthread> helpers_;
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,91 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/update.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd.inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "kernels/math/updates.inl.h"
+
+template <class T>
+T sum_of_squares(const T* values, Index cols) {
+  Pack<T> total;
+  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    const auto pack = Pack<T>::load(values + col, count);
+    total = total + pack * pack;
+  });
+  return total.sum();
+}
+
+// On one thread, because a sum that is split depends on the split.
+void add_squares(CpuStream& stream, const kernels::AddSquares& args) {
+  for_rows(stream, args.x.dtype, args.x.rows, /*row_cost=*/0, [&]<class T>(Index row) HWY_ATTR {
+    // In blocks, so that a long row of float32 loses no precision.
+    constexpr Index kBlock = 1024;
+    for (Index col = 0; col < args.x.cols; col += kBlock) {
+      *args.total.row<double>(0) +=
+          sum_of_squares(args.x.row<T>(row) + col, std::min(kBlock, args.x.cols - col));
+    }
+  });
+}
+
+template <UpdateRule kRule, class T>
+HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
+  constexpr bool kHasFirst = kRule == UpdateRule::kMomentum || kRule == UpdateRule::kAdam;
+  constexpr bool kHasSecond = kRule == UpdateRule::kAdagrad || kRule == UpdateRule::kAdam;
+  const UpdateFactors factors = args.factors;
+  const Index cols = args.gradient.cols;
+  const Index row = args.rows == nullptr ? gradient_row : args.rows[gradient_row];
+  const T* gradient = args.gradient.row<T>(gradient_row);
+  T* weights = args.weights.row<T>(row);
+  T* first_moments = args.first_moment.row<T>(row);
+  T* second_moments = args.second_moment.row<T>(row);
+
+  Pack<T> first;
+  Pack<T> second;
+  if constexpr (kRule == UpdateRule::kRowAdagrad) {
+    const double mean_square = sum_of_squares(gradient, cols) / static_cast<double>(cols);
+    *second_moments +=
+        static_cast<T>(mean_square * factors.gradient_scale * factors.gradient_scale);
+    second = Pack<T>(*second_moments);
+  }
+  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    if constexpr (kHasFirst) first = Pack<T>::load(first_moments + col, count);
+    if constexpr (kHasSecond) second = Pack<T>::load(second_moments + col, count);
+    update<kRule>(factors, Pack<T>::load(weights + col, count),
+                  Pack<T>::load(gradient + col, count), first, second)
+        .store(weights + col, count);
+    if constexpr (kHasFirst) first.store(first_moments + col, count);
+    if constexpr (kHasSecond) second.store(second_moments + col, count);
+  });
+}
+
+void update_rows(CpuStream& stream, const kernels::Update& args) {
+  const ConstView& gradient = args.gradient;
+  for_rows(stream, gradient.dtype, gradient.rows, 4 * gradient.cols,
+           [&]<class T>(Index row) HWY_ATTR {
+             // clang-format off
+    switch (args.rule) {
+      case UpdateRule::kSgd: return update_row<UpdateRule::kSgd, T>(args, row);
+      case UpdateRule::kMomentum: return update_row<UpdateRule::kMomentum, T>(args, row);
+      case UpdateRule::kAdagrad: return update_row<UpdateRule::kAdagrad, T>(args, row);
+      case UpdateRule::kRowAdagrad: return update_row<UpdateRule::kRowAdagrad, T>(args, row);
+      case UpdateRule::kAdam: return update_row<UpdateRule::kAdam, T>(args, row);
+    }
+             // clang-format on
+           });
+}
+
+void add_kernels(KernelTable& table) {
+  table.add(add_squares);
+  table.add(update_rows);
+}
+
+}  // namespace
+}  // namespace troupe::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+TROUPE_EXPORT_KERNELS(add_update_kernels)

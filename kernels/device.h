@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/view.h"
+
+namespace troupe {
+
+class Stream;
+
+/// A back end's kernels. A kernel is known by the struct of its arguments (see kernels.h), so a new
+/// one changes no interface, and one that a back end lacks is an error and never a fall-back.
+class KernelTable {
+ public:
+  template <class Args, class BackEndStream>
+  void add(void (*kernel)(BackEndStream&, const Args&)) {
+    const std::size_t index = slot<Args>();
+    if (index >= kernels_.size()) kernels_.resize(index + 1);
+    kernels_[index] = [kernel](Stream& stream, const void* args) {
+      kernel(static_cast<BackEndStream&>(stream), *static_cast<const Args*>(args));
+    };
+  }
+
+  /// Returns false if there is no such kernel.
+  template <class Args>
+  bool call(Stream& stream, const Args& args) const {
+    const std::size_t index = slot<Args>();
+    if (index >= kernels_.size() || !kernels_[index]) return false;
+    kernels_[index](stream, &args);
+    return true;
+  }
+
+ private:
+  template <class Args>
+  static std::size_t slot() {
+    static const std::size_t kIndex = slot_named(Args::kName);
+    return kIndex;
+  }
+  static std::size_t slot_named(std::string_view name);
+
+  std::vector<std::function<void(Stream&, const void*)>> kernels_;
+};
+
+/// Device memory, aligned to `kMemoryAlignment`.
+using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+inline constexpr Index kMemoryAlignment = 64;
+
+/// Somewhere to compute. It may be used from several threads, and outlives its streams and memory.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual const KernelTable& kernels() const = 0;
+  /// The content is undefined.
+  virtual Memory allocate(Index bytes) = 0;
+  virtual std::unique_ptr<Stream> create_stream() = 0;
+};
+
+/// A queue of work that a device does in order. One thread at a time uses a stream.
+class Stream {
+ public:
+  explicit Stream(Device& device) : device_(device) {}
+  Stream(Stream&&) = delete;
+  virtual ~Stream() = default;
+
+  [[nodiscard]] Device& device() const { return device_; }
+
+  template <class Args>
+  void launch(const Args& args) {
+    if (!device_.kernels().call(*this, args)) {
+      throw Error("the device '{}' has no {} kernel", device_.description(), Args::kName);
+    }
+  }
+
+  /// Makes host data readable by kernels that are launched while `host` is alive and unchanged.
+  template <class T>
+  const T* stage(std::span<const T> host) {
+    return reinterpret_cast<const T*>(stage_bytes(std::as_bytes(host)));
+  }
+
+  /// Copies from host memory whose rows have no gaps. The host memory is free again on return.
+  virtual void upload(const void* host, View destination) = 0;
+  /// Copies to host memory whose rows have no gaps, and waits for the copy.
+  virtual void download(ConstView source, void* host) = 0;
+  /// Waits for all work so far, after which other streams may read its results.
+  virtual void synchronize() = 0;
+
+ private:
+  virtual const std::byte* stage_bytes(std::span<const std::byte> host) = 0;
+
+  Device& device_;
+};
+
+}  // namespace troupe

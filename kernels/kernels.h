@@ -1,0 +1,164 @@
+#pragma once
+
+// The arguments of every kernel. Views and pointers are in device memory. Any size may be zero. A
+// kernel's result is the same to the bit whatever the number of threads.
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "core/base/random.h"
+#include "kernels/formula.h"
+#include "kernels/view.h"
+
+namespace troupe {
+
+enum class PoolKind : std::uint8_t { kSum, kMean, kMax, kFirst, kLast };
+
+namespace kernels {
+
+/// Applies a formula to each element. All views have one shape; an output may be an input.
+struct Pointwise {
+  static constexpr std::string_view kName = "pointwise";
+  static constexpr int kMaxOperands = 8;
+  Formula formula{};
+  FormulaOptions options;
+  std::array<ConstView, kMaxOperands> inputs;
+  std::array<View, kMaxOperands> outputs;
+};
+
+inline Pointwise fill(View out, double value) {
+  return {Formula::kConstant, {.scalar = value}, {}, {out}};
+}
+inline Pointwise scale(ConstView x, double factor, View out) {
+  return {Formula::kScale, {.scalar = factor}, {x}, {out}};
+}
+inline Pointwise copy(ConstView x, View out) { return scale(x, 1, out); }
+inline Pointwise add(ConstView a, ConstView b, View out) {
+  return {Formula::kAdd, {}, {a, b}, {out}};
+}
+
+/// out = a * b + addend. A row of `out` does not depend on how many other rows there are.
+struct MatMul {
+  static constexpr std::string_view kName = "matmul";
+  ConstView a;  ///< [m, k], or [k, m] if transposed.
+  bool transpose_a = false;
+  ConstView b;  ///< [k, n], or [n, k] if transposed.
+  bool transpose_b = false;
+  ConstView addend;  ///< [m, n], or without data.
+  View out;          ///< [m, n]
+  /// If not 0, a promise that `b` holds the same values whenever it comes with this version, which
+  /// lets the back end keep it in the form that multiplies fastest.
+  std::uint64_t b_version = 0;
+};
+
+/// out[i] = scale * source[rows[i]], or zeros where rows[i] is negative.
+struct GatherRows {
+  static constexpr std::string_view kName = "gather_rows";
+  ConstView source;
+  const Index* rows = nullptr;  ///< [out.rows]
+  View out;
+  double scale = 1;
+};
+
+/// out[rows[i]] += source[i], in order of i.
+struct ScatterAddRows {
+  static constexpr std::string_view kName = "scatter_add_rows";
+  ConstView source;
+  const Index* rows = nullptr;  ///< [source.rows]
+  View out;
+};
+
+/// Reduces rows offsets[s] .. offsets[s + 1] of x to row s. An empty segment gives zeros.
+struct Pool {
+  static constexpr std::string_view kName = "pool";
+  PoolKind kind{};
+  ConstView x;
+  const Index* offsets = nullptr;  ///< [out.rows + 1]
+  View out;
+};
+
+struct PoolGradient {
+  static constexpr std::string_view kName = "pool_gradient";
+  PoolKind kind{};
+  ConstView d_pooled;
+  ConstView x;       ///< Read for max only.
+  ConstView pooled;  ///< Read for max only.
+  const Index* offsets = nullptr;
+  View d_x;
+};
+
+/// Zeroes a share `rate` of the elements and scales the others up. The mask of an element follows
+/// from `key`, the key of its row, and its column.
+struct Dropout {
+  static constexpr std::string_view kName = "dropout";
+  ConstView x;
+  double rate = 0;
+  RandomKey key;
+  const RandomKey* row_keys = nullptr;  ///< [x.rows]
+  View out;
+};
+
+/// Gives each row mean 0 and variance 1.
+struct Normalize {
+  static constexpr std::string_view kName = "normalize";
+  ConstView x;
+  double epsilon = 0;
+  View out;
+  View inverse_deviation;  ///< [rows, 1]
+};
+
+struct NormalizeGradient {
+  static constexpr std::string_view kName = "normalize_gradient";
+  ConstView d_out;
+  ConstView out;
+  ConstView inverse_deviation;
+  View d_x;
+};
+
+/// The right classes of each row. Those that the logits have no column for are passed over.
+struct Targets {
+  const Index* classes = nullptr;
+  const Index* offsets = nullptr;  ///< [rows + 1], or null for one class a row.
+};
+
+/// loss[r] is the mean of -log softmax(logits[r]) over the row's targets, or 0 without any.
+struct SoftmaxLoss {
+  static constexpr std::string_view kName = "softmax_loss";
+  ConstView logits;
+  Targets targets;
+  View loss;         ///< [rows, 1]
+  View log_sum_exp;  ///< [rows, 1]
+};
+
+struct SoftmaxLossGradient {
+  static constexpr std::string_view kName = "softmax_loss_gradient";
+  ConstView d_loss;
+  ConstView logits;
+  ConstView log_sum_exp;
+  Targets targets;
+  View d_logits;
+};
+
+/// total += the sum of the squares of x.
+struct AddSquares {
+  static constexpr std::string_view kName = "add_squares";
+  ConstView x;
+  View total;  ///< [1, 1] float64
+};
+
+/// One optimizer step on some or all rows of a parameter.
+struct Update {
+  static constexpr std::string_view kName = "update";
+  UpdateRule rule{};
+  UpdateFactors factors;
+  ConstView gradient;
+  const Index* rows = nullptr;  ///< [gradient.rows] and distinct, or null for rows 0, 1, 2, ...
+  View weights;
+  View first_moment;   ///< Like the weights, for momentum and Adam.
+  View second_moment;  ///< Like the weights for Adagrad and Adam; one column for row Adagrad.
+};
+
+}  // namespace kernels
+}  // namespace troupe

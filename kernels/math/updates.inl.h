@@ -1,0 +1,21 @@
+// The optimizers' rules; see activations.inl.h for how this file is included.
+
+/// Advances the moments that the rule has, and returns the new weight. For row Adagrad, `second` is
+/// the row's moment and has been advanced already.
+template <UpdateRule kRule, class V>
+TROUPE_MATH V update(const UpdateFactors& with, V weight, V raw_gradient, V& first, V& second) {
+  const V gradient = raw_gradient * V(with.gradient_scale);
+  V direction = gradient;
+  if constexpr (kRule == UpdateRule::kMomentum) {
+    first = V(with.first_decay) * first + gradient;
+    direction = first;
+  } else if constexpr (kRule == UpdateRule::kAdagrad || kRule == UpdateRule::kRowAdagrad) {
+    if constexpr (kRule == UpdateRule::kAdagrad) second = second + gradient * gradient;
+    direction = gradient / (sqrt(second) + V(with.epsilon));
+  } else if constexpr (kRule == UpdateRule::kAdam) {
+    first = V(with.first_decay) * first + V(1 - with.first_decay) * gradient;
+    second = V(with.second_decay) * second + V(1 - with.second_decay) * gradient * gradient;
+    direction = first / (sqrt(second * V(with.second_correction)) + V(with.epsilon));
+  }
+  return weight * V(with.keep) - V(with.rate) * direction;
+}
