@@ -1,0 +1,199 @@
+#include "core/exec/executor.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace troupe {
+
+using Origin = LayoutInfo::Origin;
+
+namespace {
+
+std::size_t index_of(LayoutId id) { return static_cast<std::size_t>(id); }
+
+}  // namespace
+
+Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream)
+    : graph_(graph),
+      stream_(stream),
+      outputs_(std::move(outputs)),
+      blocks_(hoist(graph, outputs_)),
+      plan_(graph, blocks_, outputs_),
+      layouts_(graph.layout_count()),
+      operands_(graph.value_count()),
+      results_(graph.value_count()),
+      buffer_bytes_(plan_.buffers().size()),
+      buffer_offsets_(plan_.buffers().size()) {
+  const std::vector<bool> needed = graph.ancestors(outputs_);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (needed[id] && !graph.node(id).op) leaves_.push_back(graph.node(id).first_output);
+  }
+}
+
+void Executor::bind_layout(LayoutId id, LayoutPtr layout) {
+  for (; id != LayoutId::kNone; id = graph_.layout(id).parent) {
+    if (!layout || layout->is_packed() ||
+        (graph_.layout(id).parent == LayoutId::kNone) != !layout->parent()) {
+      throw InputError("the layout given for '{}' is not nested as deep", graph_.layout(id).name);
+    }
+    if (layouts_.at(index_of(id)) == layout) return;
+    // A packing is made when a run first needs it.
+    for (std::size_t other = 0; other < layouts_.size(); ++other) {
+      if (graph_.layout(static_cast<LayoutId>(other)).unpacked == id) layouts_[other] = nullptr;
+    }
+    layouts_[index_of(id)] = layout;
+    layout = layout->parent();
+  }
+}
+
+void Executor::bind(Value leaf, ConstView values, std::uint64_t version) {
+  operands_.at(leaf.id()) = {.view = values, .version = version};
+  const LayoutId id = leaf.type().layout;
+  LayoutPtr& layout = layouts_[index_of(id)];
+  if (graph_.layout(id).origin == Origin::kTable && (!layout || layout->rows() != values.rows)) {
+    layout = Layout::flat(values.rows);
+  }
+}
+
+void Executor::bind_ids(Value leaf, std::span<const Index> ids) {
+  operands_.at(leaf.id()) = {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids), .cols = 1},
+                             .ids = ids};
+}
+
+void Executor::run(const RunOptions& options) {
+  check_leaves();
+  place_buffers();
+  place_windows();
+  for (const Block& block : blocks_) {
+    if (block.loop) {
+      run_loop(block, options);
+    } else {
+      run_node(block.nodes.front(), options, nullptr, 0);
+    }
+  }
+}
+
+ConstView Executor::result(Value output) const {
+  if (std::ranges::find(outputs_, output) == outputs_.end()) {
+    throw InputError("the value is not among the executor's outputs");
+  }
+  return operands_[output.id()].view;
+}
+
+void Executor::check_leaves() {
+  for (const ValueId leaf : leaves_) {
+    Operand& operand = operands_[leaf];
+    if (operand.view.cols == 0) throw InputError("'{}' was given no value", graph_.leaf_name(leaf));
+    const Type type = graph_.type(leaf);
+    operand.layout = &layout_of(leaf);
+    const ConstView& view = operand.view;
+    if (view.dtype != type.dtype || view.rows != operand.layout->rows() ||
+        view.cols != type.width) {
+      throw InputError("'{}' should be {} [{}, {}], but was given {} [{}, {}]",
+                       graph_.leaf_name(leaf), name_of(type.dtype), operand.layout->rows(),
+                       type.width, name_of(view.dtype), view.rows, view.cols);
+    }
+  }
+}
+
+const Layout& Executor::layout_of(ValueId value) {
+  const LayoutId id = graph_.type(value).layout;
+  LayoutPtr& layout = layouts_[index_of(id)];
+  if (layout) return *layout;
+
+  const LayoutInfo& info = graph_.layout(id);
+  if (info.has_known_rows()) {
+    layout = Layout::flat(info.rows);
+  } else if (info.origin == Origin::kPacked && layouts_[index_of(info.unpacked)]) {
+    layout = Layout::packed(layouts_[index_of(info.unpacked)], info.reversed);
+  } else {
+    throw InputError("the layout '{}' was not bound", info.name);
+  }
+  return *layout;
+}
+
+void Executor::place_buffers() {
+  const std::span<const MemoryPlan::Buffer> buffers = plan_.buffers();
+  for (std::size_t index = 0; index < buffers.size(); ++index) {
+    const ValueId value = buffers[index].value;
+    const Type type = graph_.type(value);
+    const Layout& layout = layout_of(value);
+    const Index rows = buffers[index].per_step ? layout.packing().rows_at(0) : layout.rows();
+    results_[value] = {{nullptr, type.dtype, rows, type.width, type.width}, &layout};
+    buffer_bytes_[index] = results_[value].view.bytes();
+  }
+  const Index bytes = plan_.place(buffer_bytes_, buffer_offsets_);
+  if (!arena_ || bytes > arena_bytes_) {
+    arena_.reset();
+    arena_ = stream_.device().allocate(bytes + bytes / 4);
+    arena_bytes_ = bytes + bytes / 4;
+  }
+  for (std::size_t index = 0; index < buffers.size(); ++index) {
+    Result& result = results_[buffers[index].value];
+    result.view.data = arena_.get() + buffer_offsets_[index];
+    operands_[buffers[index].value] = {.view = result.view, .layout = result.layout};
+  }
+}
+
+void Executor::place_windows() {
+  for (const Block& block : blocks_) {
+    for (const NodeId id : block.nodes) {
+      const Graph::Node& node = graph_.node(id);
+      for (int index = 0; index < node.output_count; ++index) {
+        const std::optional<Window> window = node.op->window(index);
+        if (!window) break;
+        const ValueId value = node.first_output + index;
+        const Operand& whole = operands_[graph_.inputs(id).front()];
+        const Layout& layout = layout_of(value);
+        const Index rows = plan_.is_per_step(value) ? whole.view.rows : layout.rows();
+        operands_[value] = {.view = whole.view.slice_rows(window->first_row, rows)
+                                        .slice_cols(window->first_col, graph_.type(value).width),
+                            .layout = &layout,
+                            .version = whole.version};
+      }
+    }
+  }
+}
+
+void Executor::run_loop(const Block& block, const RunOptions& options) {
+  const Loop& loop = *block.loop;
+  const Index steps = layouts_[index_of(loop.layout)]->packing().steps();
+  for (Index count = 0; count < steps; ++count) {
+    const Index step = loop.direction == Direction::kForward ? count : steps - 1 - count;
+    for (const NodeId id : block.nodes) run_node(id, options, &loop, step);
+  }
+}
+
+void Executor::run_node(NodeId id, const RunOptions& options, const Loop* loop, Index step) {
+  const Graph::Node& node = graph_.node(id);
+  if (node.op->window(0)) return;
+
+  call_inputs_.clear();
+  for (const ValueId value : graph_.inputs(id)) {
+    const bool is_carried = call_inputs_.empty() && node.op->carries();
+    Operand& operand = call_inputs_.emplace_back(operands_[value]);
+    if (loop == nullptr) continue;
+    const Index read_step = is_carried ? step - static_cast<Index>(loop->direction) : step;
+    operand.view = at_step(operand.view, value, *loop, read_step);
+  }
+  call_outputs_.clear();
+  for (ValueId value = node.first_output; value < node.first_output + node.output_count; ++value) {
+    Result& result = call_outputs_.emplace_back(results_[value]);
+    if (loop != nullptr) result.view = at_step(result.view, value, *loop, step);
+  }
+  const Index first_row =
+      loop == nullptr ? 0 : call_outputs_[0].layout->packing().step_offsets[step];
+  node.op->run({stream_, call_inputs_, call_outputs_, options, first_row});
+}
+
+template <class Byte>
+BasicView<Byte> Executor::at_step(BasicView<Byte> whole, ValueId value, const Loop& loop,
+                                  Index step) const {
+  if (graph_.type(value).layout != loop.layout) return whole;
+  const Packing& packing = layouts_[index_of(loop.layout)]->packing();
+  const Index rows = packing.rows_at(step);
+  return whole.slice_rows(rows == 0 || plan_.is_per_step(value) ? 0 : packing.step_offsets[step],
+                          rows);
+}
+
+}  // namespace troupe

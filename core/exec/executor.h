@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/exec/memory_plan.h"
+#include "core/graph/graph.h"
+#include "core/graph/op.h"
+#include "core/passes/hoist.h"
+
+namespace troupe {
+
+/// Computes some values of a graph, batch after batch, in one arena that grows as batches need.
+/// Bindings last until they are replaced, and what they point to must outlive the runs that use it.
+class Executor {
+ public:
+  Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream);
+
+  /// Binds the layout and those that it is nested in.
+  void bind_layout(LayoutId id, LayoutPtr layout);
+  /// A table may be bound with only some of its rows, which its ids then count in.
+  /// See kernels::MatMul::b_version for `version`.
+  void bind(Value leaf, ConstView values, std::uint64_t version = 0);
+  void bind_ids(Value leaf, std::span<const Index> ids);
+
+  void run(const RunOptions& options = {});
+
+  /// One of the outputs, until the next run.
+  [[nodiscard]] ConstView result(Value output) const;
+
+  [[nodiscard]] Index arena_bytes() const { return arena_bytes_; }
+
+ private:
+  void check_leaves();
+  const Layout& layout_of(ValueId value);
+  void place_buffers();
+  void place_windows();
+  void run_loop(const Block& block, const RunOptions& options);
+  void run_node(NodeId id, const RunOptions& options, const Loop* loop, Index step);
+  template <class Byte>
+  BasicView<Byte> at_step(BasicView<Byte> whole, ValueId value, const Loop& loop, Index step) const;
+
+  const Graph& graph_;
+  Stream& stream_;
+  std::vector<Value> outputs_;
+  std::vector<Block> blocks_;
+  MemoryPlan plan_;
+  std::vector<ValueId> leaves_;  ///< Those that the outputs need.
+
+  std::vector<LayoutPtr> layouts_;  ///< By layout id.
+  std::vector<Operand> operands_;   ///< By value.
+  std::vector<Result> results_;     ///< By value, for those with a buffer.
+  Memory arena_;
+  Index arena_bytes_ = 0;
+
+  // Scratch that is kept from run to run.
+  std::vector<Index> buffer_bytes_;
+  std::vector<Index> buffer_offsets_;
+  std::vector<Operand> call_inputs_;
+  std::vector<Result> call_outputs_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/graph/graph.h"
+#include "core/passes/hoist.h"
+
+namespace troupe {
+
+/// Decides where each computed value lives in one arena. Lifetimes are found once for a graph;
+/// sizes change with every batch, so places are chosen for each run.
+class MemoryPlan {
+ public:
+  struct Buffer {
+    ValueId value = kAbsent;
+    int first_block = 0;
+    int last_block = 0;
+    /// Made and used within one time step, so all steps share the rows of one and stay in cache.
+    bool per_step = false;
+  };
+
+  MemoryPlan(const Graph& graph, std::span<const Block> blocks, std::span<const Value> outputs);
+
+  /// By rising first block. Leaves and windows have none.
+  [[nodiscard]] std::span<const Buffer> buffers() const { return buffers_; }
+
+  /// Whether the value is, or is a window of, a buffer that holds one time step.
+  [[nodiscard]] bool is_per_step(ValueId value) const {
+    return buffer_of_[value] != kAbsent && buffers_[buffer_of_[value]].per_step;
+  }
+
+  /// Gives each buffer an offset at which it overlaps no other that is alive with it, and returns
+  /// the size of the arena.
+  Index place(std::span<const Index> bytes, std::span<Index> offsets);
+
+ private:
+  void add_outputs(const Graph& graph, NodeId id, int block, bool in_loop);
+  void use(ValueId value, int block, bool same_step);
+
+  std::vector<Buffer> buffers_;
+  std::vector<int> buffer_of_;  ///< By value.
+  std::vector<int> alive_;      ///< Scratch for `place`: buffers by rising offset.
+};
+
+}  // namespace troupe

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/graph.h"
+#include "core/tensor/layout.h"
+#include "kernels/device.h"
+
+namespace troupe {
+
+/// What one run of a graph needs besides its inputs.
+struct RunOptions {
+  bool training = false;
+  RandomKey random;  ///< Of this seed and step.
+};
+
+struct Operand {
+  ConstView view;              ///< Without data for ids.
+  std::span<const Index> ids;  ///< Ids stay on the host, as layouts do.
+  const Layout* layout = nullptr;
+  std::uint64_t version = 0;  ///< See kernels::MatMul::b_version.
+};
+
+struct Result {
+  View view;
+  const Layout* layout = nullptr;
+};
+
+/// The arguments of one execution of a node. Inside a loop, the views of values in the loop's
+/// layout cover one time step, and the other views are whole.
+struct OpCall {
+  Stream& stream;
+  std::span<const Operand> in;
+  std::span<const Result> out;
+  const RunOptions& options;
+  Index first_row = 0;  ///< Where the time step starts in the loop's layout.
+};
+
+/// A node, and the loss's gradient by each of its outputs.
+struct GradientCall {
+  std::span<const Value> in;
+  std::span<const Value> out;
+  std::span<const Value> d_out;
+};
+
+/// Where an output lies inside the node's first input.
+struct Window {
+  Index first_row = 0;
+  Index first_col = 0;
+};
+
+/// The way that a state is carried through time.
+enum class Direction : std::int8_t { kBackward = -1, kForward = 1 };
+
+/// An operation with its attributes. It is immutable and holds no tensors.
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// The types of the outputs. Throws InputError if the inputs do not fit.
+  [[nodiscard]] virtual std::vector<Type> infer(const Graph& graph,
+                                                std::span<const Type> in) const = 0;
+
+  /// Adds nodes that give the gradient by each input; a null or missing value stands for zero.
+  /// Gradients that nobody needs are never run, so there is no need to ask which are.
+  [[nodiscard]] virtual std::vector<Value> differentiate(const GradientCall& /*call*/) const {
+    throw InputError("{} has no gradient", name());
+  }
+
+  virtual void run(const OpCall& call) const = 0;
+
+  /// An op whose outputs are all windows takes no memory and is never run.
+  [[nodiscard]] virtual std::optional<Window> window(int /*output*/) const { return std::nullopt; }
+
+  /// Set if input 0 is read at the time step before this one, which lets it be a later value.
+  [[nodiscard]] virtual std::optional<Direction> carries() const { return std::nullopt; }
+};
+
+/// Adds a node with a new op and returns its first output.
+template <class OpType, class... Attributes>
+Value apply(std::initializer_list<Value> inputs, Attributes&&... attributes) {
+  auto op = std::make_shared<OpType>(std::forward<Attributes>(attributes)...);
+  return inputs.begin()->graph().add(std::move(op), inputs).front();
+}
+
+}  // namespace troupe

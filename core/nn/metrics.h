@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/base/dtype.h"
+
+namespace troupe::nn {
+
+/// The sums that metrics are computed from. Tallies of parts of a data set add up to the tally of
+/// the whole, which is what makes an evaluation exact on any number of workers.
+class Tally {
+ public:
+  enum Sum : std::uint8_t {
+    kExamples,
+    kTokens,
+    kLoss,
+    kLossTerms,
+    kPredictions,
+    kRightPredictions,
+    kTrueLabels,
+    kPredictedChunks,
+    kRightChunks,
+    kTrueChunks,
+    kSumCount,
+  };
+
+  double& operator[](Sum sum) { return sums_[sum]; }
+  double operator[](Sum sum) const { return sums_[sum]; }
+  std::span<double> sums() { return sums_; }
+
+  void count_prediction(Index predicted, std::span<const Index> true_labels);
+  /// Counts the chunks of one sentence as the CoNLL script does.
+  void count_chunks(std::span<const std::string_view> predicted,
+                    std::span<const std::string_view> truth);
+
+ private:
+  std::array<double, kSumCount> sums_{};
+};
+
+enum class Task : std::uint8_t {
+  kLabel,       ///< One right label for each example or token.
+  kMultiLabel,  ///< Any number of right labels.
+  kChunks,      ///< A label for each token, in a scheme such as BIO.
+};
+
+/// Whether the labels are O and tags such as B-NP and I-NP (or E, S, L and U).
+bool are_chunk_tags(std::span<const std::string> labels);
+
+/// Names and values. The first two are `examples` and `loss`, and the third is the task's main one.
+using Metrics = std::vector<std::pair<std::string, double>>;
+
+Metrics compute_metrics(Task task, const Tally& tally);
+
+/// Throws InputError if there is no such metric.
+double metric_named(const Metrics& metrics, std::string_view name);
+
+bool higher_is_better(std::string_view metric);
+
+}  // namespace troupe::nn

@@ -1,0 +1,51 @@
+#include "core/nn/scope.h"
+
+#include <utility>
+
+#include "core/base/suggest.h"
+
+namespace troupe::nn {
+
+Scope::Scope(ParameterRegistry& registry, std::string name, DType dtype, ScopeOptions options)
+    : registry_(registry), name_(std::move(name)), dtype_(dtype), options_(std::move(options)) {}
+
+Value Scope::matrix(const std::string& role, Index rows, Index cols, const std::string& suffix) {
+  return declare(role, suffix, {.shape = {rows, cols}});
+}
+
+Value Scope::table(const std::string& role, Index rows, Index cols) {
+  return declare(role, "", {.shape = {rows, cols}, .is_table = true});
+}
+
+Value Scope::vector(const std::string& role, Index size, double initial,
+                    const std::string& suffix) {
+  return declare(role, suffix, {.shape = {size}, .initializer = Initializer::constant(initial)});
+}
+
+void Scope::check_options_used() const {
+  for (const auto& [key, unused] : options_.parameters) {
+    if (keys_seen_.contains(key)) continue;
+    const std::vector<std::string> known(keys_seen_.begin(), keys_seen_.end());
+    throw InputError("the layer has no parameter '{}'; {}", key, suggest(key, known));
+  }
+}
+
+Value Scope::declare(const std::string& role, const std::string& suffix, ParameterSpec spec) {
+  spec.name = (options_.share.empty() ? name_ : options_.share) + "." + role + suffix;
+  spec.dtype = dtype_;
+  spec.frozen = options_.frozen;
+  for (const std::string& key : {role, role + suffix}) {
+    keys_seen_.insert(key);
+    const auto found = options_.parameters.find(key);
+    if (found == options_.parameters.end()) continue;
+    const ParameterOptions& chosen = found->second;
+    // A name given for a role covers several parameters, which keep their suffixes.
+    if (!chosen.name.empty()) spec.name = chosen.name + (key == role ? suffix : "");
+    spec.initializer = chosen.initializer.value_or(spec.initializer);
+    spec.frozen = chosen.frozen.value_or(spec.frozen);
+    spec.rate_factor = chosen.rate_factor.value_or(spec.rate_factor);
+  }
+  return registry_.declare(std::move(spec));
+}
+
+}  // namespace troupe::nn

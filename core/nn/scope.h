@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/optim/parameter.h"
+
+namespace troupe::nn {
+
+/// What a user may say about one parameter of a layer.
+struct ParameterOptions {
+  std::string name;  ///< Replaces the whole name. Equal names share one parameter.
+  std::optional<Initializer> initializer;
+  std::optional<bool> frozen;
+  std::optional<double> rate_factor;
+};
+
+struct ScopeOptions {
+  std::string share;  ///< Stands for the layer's name in the names of its parameters.
+  bool frozen = false;
+  /// By role ("weight_ih"), or by role and suffix ("weight_ih_l0_reverse"), which takes precedence.
+  std::map<std::string, ParameterOptions> parameters;
+};
+
+/// One layer's access to parameters, which it names "<layer>.<role><suffix>".
+class Scope {
+ public:
+  Scope(ParameterRegistry& registry, std::string name, DType dtype, ScopeOptions options = {});
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// Starts from Xavier's uniform distribution.
+  Value matrix(const std::string& role, Index rows, Index cols, const std::string& suffix = "");
+  Value table(const std::string& role, Index rows, Index cols);
+  Value vector(const std::string& role, Index size, double initial, const std::string& suffix = "");
+
+  /// Throws if the options name a parameter that the layer turned out not to have.
+  void check_options_used() const;
+
+ private:
+  Value declare(const std::string& role, const std::string& suffix, ParameterSpec spec);
+
+  ParameterRegistry& registry_;
+  std::string name_;
+  DType dtype_;
+  ScopeOptions options_;
+  std::set<std::string> keys_seen_;
+};
+
+}  // namespace troupe::nn

@@ -1,0 +1,129 @@
+// Joining and splitting, by columns or by rows. Each is the other's gradient.
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "core/graph/op.h"
+#include "core/ops/checks.h"
+#include "core/ops/ops.h"
+
+namespace troupe::ops {
+namespace {
+
+enum class Axis : std::uint8_t { kRows, kColumns };
+
+Value join(Axis axis, std::span<const Value> parts, LayoutId layout);
+
+class Split final : public Op {
+ public:
+  Split(Axis axis, std::span<const Index> sizes, std::vector<Type> parts)
+      : axis_(axis), starts_(sizes.size() + 1), parts_(std::move(parts)) {
+    std::partial_sum(sizes.begin(), sizes.end(), starts_.begin() + 1);
+  }
+
+  [[nodiscard]] std::string_view name() const override { return "split"; }
+
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override {
+    check_real(graph, in);
+    if (std::ranges::adjacent_find(starts_, std::greater_equal()) != starts_.end()) {
+      throw InputError("every part needs a size of at least 1");
+    }
+    const Index whole = axis_ == Axis::kRows ? check_known_rows(graph, in[0]) : in[0].width;
+    if (starts_.back() != whole) {
+      throw InputError("the sizes add up to {}, but the input is {}", starts_.back(),
+                       graph.describe(in[0]));
+    }
+    return parts_;
+  }
+
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
+    return {join(axis_, call.d_out, call.in[0].type().layout)};
+  }
+
+  [[nodiscard]] std::optional<Window> window(int output) const override {
+    return axis_ == Axis::kRows ? Window{.first_row = starts_[output]}
+                                : Window{.first_col = starts_[output]};
+  }
+
+  void run(const OpCall& /*call*/) const override {}
+
+ private:
+  Axis axis_;
+  std::vector<Index> starts_;
+  std::vector<Type> parts_;
+};
+
+/// Joins rows only as the gradient of `split_rows`.
+class Concat final : public Op {
+ public:
+  Concat(Axis axis, LayoutId layout) : axis_(axis), layout_(layout) {}
+
+  [[nodiscard]] std::string_view name() const override { return "concat"; }
+
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override {
+    check_real(graph, in);
+    if (axis_ == Axis::kRows) return {in[0].with_layout(layout_)};
+    Index width = 0;
+    for (const Type& part : in) {
+      check_same_rows(graph, in[0], part);
+      width += part.width;
+    }
+    return {in[0].with_width(width)};
+  }
+
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
+    if (axis_ == Axis::kRows) return Op::differentiate(call);
+    std::vector<Index> widths;
+    for (const Value part : call.in) widths.push_back(part.type().width);
+    return split(call.d_out[0], widths);
+  }
+
+  void run(const OpCall& call) const override {
+    const View out = call.out[0].view;
+    Index start = 0;
+    for (const Operand& part : call.in) {
+      const Index size = axis_ == Axis::kRows ? part.view.rows : part.view.cols;
+      const View place =
+          axis_ == Axis::kRows ? out.slice_rows(start, size) : out.slice_cols(start, size);
+      call.stream.launch(kernels::copy(part.view, place));
+      start += size;
+    }
+  }
+
+ private:
+  Axis axis_;
+  LayoutId layout_;
+};
+
+Value join(Axis axis, std::span<const Value> parts, LayoutId layout) {
+  return parts.front().graph().add(std::make_shared<Concat>(axis, layout), parts).front();
+}
+
+std::vector<Value> cut(Axis axis, Value x, std::span<const Index> sizes) {
+  std::vector<Type> parts;
+  for (const Index size : sizes) {
+    parts.push_back(axis == Axis::kRows ? x.type().with_layout(x.graph().fixed_layout(size))
+                                        : x.type().with_width(size));
+  }
+  return x.graph().add(std::make_shared<Split>(axis, sizes, std::move(parts)), std::span(&x, 1));
+}
+
+}  // namespace
+
+Value concat(std::span<const Value> parts) {
+  if (parts.empty()) throw InputError("concat: there is nothing to join");
+  return parts.size() == 1 ? parts[0] : join(Axis::kColumns, parts, parts[0].type().layout);
+}
+
+std::vector<Value> split(Value x, std::span<const Index> widths) {
+  return cut(Axis::kColumns, x, widths);
+}
+
+std::vector<Value> split_rows(Value x, std::span<const Index> heights) {
+  return cut(Axis::kRows, x, heights);
+}
+
+}  // namespace troupe::ops

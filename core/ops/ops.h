@@ -1,0 +1,76 @@
+#pragma once
+
+// The operations of a graph. Each adds nodes to the graph of its operands, and throws InputError if
+// their types do not fit.
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/graph.h"
+#include "kernels/kernels.h"
+
+namespace troupe::ops {
+
+// Arithmetic. In `add` and `multiply`, a value of one fixed row stands for every row.
+
+Value constant(Graph& graph, Type type, double value);
+Value add(Value a, Value b);
+Value multiply(Value a, Value b);
+Value scale(Value x, double factor);
+Value activate(Value x, Activation activation);
+
+// Products. The addend is optional, and is one row or a row for each row of x.
+
+/// x * weights + addend, with weights [in, out].
+Value matmul(Value x, Value weights, Value addend = {});
+/// x * transpose(weights) + addend, with weights [out, in].
+Value linear(Value x, Value weights, Value addend = {});
+
+// Shapes. Splitting copies nothing.
+
+Value concat(std::span<const Value> parts);
+std::vector<Value> split(Value x, std::span<const Index> widths);
+/// For a value with a fixed number of rows.
+std::vector<Value> split_rows(Value x, std::span<const Index> heights);
+
+/// Row ids[i] of the table for each i. The gradient of a table that is a leaf is sparse.
+Value lookup(Value table, Value ids);
+
+/// Reduces the innermost sequences to a row each. An empty one gives zeros.
+Value pool(Value x, PoolKind kind);
+/// One row, the sum of all.
+Value sum_rows(Value x);
+
+/// In training, zeroes a share `rate` of x and scales the rest up. An element's fate follows from
+/// the seed, the step, `site`, its example, its position and its column.
+Value dropout(Value x, double rate, std::string_view site);
+
+/// Gives each row mean 0 and variance 1.
+Value normalize(Value x, double epsilon);
+
+/// The loss of each row. `targets` has a class for each row, or a sequence of classes, whose losses
+/// are averaged. Classes that the logits have no column for are passed over.
+Value softmax_cross_entropy(Value logits, Value targets);
+
+// The fused gates of the built-in cells. `options` gives the activations.
+
+struct LstmState {
+  Value h;
+  Value c;
+};
+/// `gates` is [rows, 4H], before the activations.
+LstmState lstm_gates(Value gates, Value c, const FormulaOptions& options);
+/// The cuDNN form. Both products are [rows, 3H]. Returns the new h.
+Value gru_gates(Value input_product, Value state_product, Value h, const FormulaOptions& options);
+
+struct GruReset {
+  Value reset_h;
+  Value update;
+};
+/// The first half of the basic form. `gates` is [rows, 2H].
+GruReset gru_reset(Value gates, Value h, const FormulaOptions& options);
+/// The second half. Returns the new h.
+Value gru_blend(Value candidate, Value update, Value h, const FormulaOptions& options);
+
+}  // namespace troupe::ops

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "core/graph/graph.h"
+#include "core/graph/op.h"
+
+namespace troupe::ops {
+
+/// Traces one step of a recurrence over a batch of sequences:
+///
+///     Scan scan(x.graph(), x.type().layout);
+///     Value before = scan.state(width, dtype);
+///     Value after = add(before, scan.step_input(x));
+///     scan.set(before, after);
+///     Value running_sums = scan.output(after);
+///
+/// A value inside the step stands for all time steps at once, in a packed layout, and any op can be
+/// applied to it. Only the nodes that lie on a cycle through a state run step by step.
+class Scan {
+ public:
+  /// Runs from the end of each sequence to its start if `reversed`.
+  Scan(Graph& graph, LayoutId sequences, bool reversed = false);
+
+  /// The current row of each sequence.
+  [[nodiscard]] Value step_input(Value sequences) const;
+
+  /// A state as it is before the step, starting from zeros.
+  [[nodiscard]] Value state(Index width, DType dtype) const;
+  /// A state that starts from `initial`, which has a row for each sequence.
+  [[nodiscard]] Value state(Value initial) const;
+  /// Gives a state its value after the step.
+  void set(Value state, Value next) const;
+
+  /// The sequences of a value of the step, in the order of the input.
+  [[nodiscard]] Value output(Value step_value) const;
+  /// A state after each sequence's last step. For an empty sequence, that is its initial value.
+  [[nodiscard]] Value last(Value state) const;
+
+ private:
+  Graph& graph_;
+  LayoutId packed_;
+};
+
+/// The gradient of a state's next value that comes from the step after it. Graph::close gives it
+/// the gradient of the state.
+Value open_carry_gradient(Value state);
+
+}  // namespace troupe::ops

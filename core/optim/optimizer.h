@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/base/dtype.h"
+#include "kernels/formula.h"
+
+namespace troupe {
+
+enum class DecayMode : std::uint8_t {
+  kAdamW,  ///< Weights are multiplied by 1 - rate * decay before the gradient's update.
+  kDyNet,  ///< Weights are multiplied by 1 - decay after it.
+};
+
+struct OptimizerOptions {
+  UpdateRule rule = UpdateRule::kSgd;
+  double first_decay = 0.9;     ///< Momentum, or Adam's beta 1.
+  double second_decay = 0.999;  ///< Adam's beta 2.
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  DecayMode decay_mode = DecayMode::kAdamW;
+};
+
+/// What one step multiplies the weights by. Throws InputError unless that is above 0.
+double decay_factor(const OptimizerOptions& optimizer, double rate);
+
+/// What all parameters share in one step.
+struct StepSize {
+  Index step = 1;  ///< From 1, for the correction of Adam's bias.
+  double rate = 0;
+  double gradient_scale = 1;
+};
+
+/// The ranks' agreement on a step's gradient, from its sums over the whole batch.
+struct GradientSummary {
+  double loss = 0;   ///< The mean over the loss terms.
+  double norm = 0;   ///< Of the mean gradient, before clipping.
+  double scale = 0;  ///< Turns the summed gradient into the clipped mean.
+  bool finite = true;
+};
+
+/// `clip_norm` 0 means no clipping.
+GradientSummary summarize_gradient(double loss_sum, double terms, double sum_of_squares,
+                                   double clip_norm);
+
+}  // namespace troupe

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/graph/graph.h"
+#include "kernels/device.h"
+
+namespace troupe {
+
+struct Initializer {
+  enum class Kind : std::uint8_t {
+    kXavier,    ///< Uniform within sqrt(6 / (rows + columns)).
+    kConstant,  ///< `value` everywhere.
+    kUniform,   ///< Uniform within `value` of zero.
+    kNormal,    ///< Normal with deviation `value`.
+  };
+  Kind kind = Kind::kXavier;
+  double value = 0;
+
+  static Initializer constant(double value) { return {Kind::kConstant, value}; }
+  bool operator==(const Initializer&) const = default;
+};
+
+/// What a parameter is, apart from its values.
+struct ParameterSpec {
+  std::string name;
+  std::vector<Index> shape;  ///< [columns] or [rows, columns]
+  DType dtype = DType::kFloat32;
+  bool is_table = false;  ///< Its rows are looked up by id.
+  Initializer initializer;
+  bool frozen = false;
+  double rate_factor = 1;  ///< Multiplies the learning rate.
+
+  [[nodiscard]] Index rows() const { return shape.size() == 1 ? 1 : shape.front(); }
+  [[nodiscard]] Index cols() const { return shape.back(); }
+  [[nodiscard]] Index size() const { return rows() * cols(); }
+};
+
+/// Fills in a parameter's first values, each a function of (seed, name, row, column) alone.
+void initialize(const ParameterSpec& spec, RandomKey seed, View values, Stream& stream);
+
+/// The parameters of a graph, in the order of their first use.
+class ParameterRegistry {
+ public:
+  explicit ParameterRegistry(Graph& graph) : graph_(graph) {}
+
+  /// Adds a leaf, or shares the one that has this name, whose shape must agree. The first
+  /// declaration of a parameter decides its initializer and how it is trained.
+  Value declare(ParameterSpec spec);
+
+  /// Throws for a name that was never declared.
+  [[nodiscard]] int index_of(const std::string& name) const;
+
+  [[nodiscard]] int size() const { return static_cast<int>(specs_.size()); }
+  [[nodiscard]] const ParameterSpec& spec(int index) const { return specs_[index]; }
+  [[nodiscard]] const std::vector<Value>& leaves() const { return leaves_; }
+  [[nodiscard]] Graph& graph() const { return graph_; }
+
+ private:
+  Graph& graph_;
+  std::vector<ParameterSpec> specs_;
+  std::vector<Value> leaves_;
+};
+
+}  // namespace troupe

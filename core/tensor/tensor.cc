@@ -1,0 +1,45 @@
+#include "core/tensor/tensor.h"
+
+#include "kernels/kernels.h"
+
+namespace troupe {
+
+Tensor::Tensor(Device& device, DType dtype, Index rows, Index cols)
+    : device_(&device),
+      memory_(device.allocate(rows * cols * size_of(dtype))),
+      capacity_(rows),
+      view_{memory_.get(), dtype, rows, cols, cols} {}
+
+Tensor Tensor::zeros(Stream& stream, DType dtype, Index rows, Index cols) {
+  Tensor tensor(stream.device(), dtype, rows, cols);
+  stream.launch(kernels::fill(tensor.view(), 0));
+  return tensor;
+}
+
+void Tensor::resize(Index rows) {
+  if (rows > capacity_) {
+    memory_.reset();
+    *this = Tensor(*device_, view_.dtype, rows + rows / 4, view_.cols);
+  }
+  view_.rows = rows;
+}
+
+std::vector<double> read_values(Stream& stream, ConstView view) {
+  return with_real_type(view.dtype, [&]<class T>() {
+    std::vector<T> host(view.rows * view.cols);
+    stream.download(view, host.data());
+    return std::vector<double>(host.begin(), host.end());
+  });
+}
+
+void write_values(Stream& stream, std::span<const double> values, View view) {
+  if (std::ssize(values) != view.rows * view.cols) {
+    throw InputError("{} values cannot fill {} rows of {}", values.size(), view.rows, view.cols);
+  }
+  with_real_type(view.dtype, [&]<class T>() {
+    const std::vector<T> host(values.begin(), values.end());
+    stream.upload(host.data(), view);
+  });
+}
+
+}  // namespace troupe
