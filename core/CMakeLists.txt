@@ -1,0 +1,75 @@
+troupe_library(base
+  SOURCES base/file.cc base/random.cc base/suggest.cc
+  PUBLIC fmt::fmt
+  PRIVATE PkgConfig::XxHash)
+
+troupe_library(engine
+  SOURCES
+    tensor/ids.cc
+    tensor/layout.cc
+    tensor/safetensors.cc
+    tensor/tensor.cc
+    graph/graph.cc
+    ops/arithmetic.cc
+    ops/checks.cc
+    ops/concat.cc
+    ops/dropout.cc
+    ops/formula_op.cc
+    ops/gates.cc
+    ops/lookup.cc
+    ops/matmul.cc
+    ops/normalize.cc
+    ops/pool.cc
+    ops/scan.cc
+    ops/softmax.cc
+    passes/differentiate.cc
+    passes/hoist.cc
+    exec/executor.cc
+    exec/memory_plan.cc
+    optim/optimizer.cc
+    optim/parameter.cc
+    optim/schedule.cc
+    optim/weights.cc
+    nn/cells.cc
+    nn/layers.cc
+    nn/metrics.cc
+    nn/recurrent.cc
+    nn/scope.cc
+  PUBLIC troupe_kernels
+  PRIVATE nlohmann_json::nlohmann_json)
+
+troupe_library(data
+  SOURCES
+    data/batch.cc
+    data/column_formats.cc
+    data/dataset.cc
+    data/field.cc
+    data/line_formats.cc
+    data/line_reader.cc
+    data/text.cc
+    data/vocabulary.cc
+  PUBLIC troupe_engine
+  PRIVATE PkgConfig::Utf8proc ZLIB::ZLIB)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(schema_code ${generated}/core/config/config.pb.cc ${generated}/core/config/config.pb.h)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${schema_code}
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} -I ${Protobuf_INCLUDE_DIR}
+          --cpp_out ${generated} core/config/config.proto
+  DEPENDS config/config.proto)
+
+troupe_library(config
+  SOURCES
+    ${schema_code}
+    config/data_setup.cc
+    config/layers.cc
+    config/network.cc
+    config/schema.cc
+    config/train_options.cc
+    config/yaml_reader.cc
+    config/yaml_writer.cc
+  PUBLIC troupe_data protobuf::libprotobuf
+  PRIVATE PkgConfig::Yaml)
+target_include_directories(troupe_config SYSTEM PUBLIC ${generated})

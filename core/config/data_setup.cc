@@ -1,0 +1,194 @@
+#include "core/config/data_setup.h"
+
+#include <algorithm>
+
+#include "core/base/suggest.h"
+
+namespace troupe::config {
+namespace {
+
+using Paths = google::protobuf::RepeatedPtrField<std::string>;
+
+std::vector<Path> resolve_files(Paths& paths, const std::string& key, const Locations& locations) {
+  return locations.blame(key, [&] {
+    std::vector<Path> files = data::expand_globs({paths.begin(), paths.end()});
+    paths.Clear();
+    for (const Path& file : files) {
+      data::check_rereadable(file);
+      paths.Add(std::filesystem::absolute(file).string());
+    }
+    return files;
+  });
+}
+
+std::unique_ptr<data::Format> make_format(const Document& document) {
+  const Data& options = document.config.data();
+  if (options.format() != Data::CONLL && options.columns_size() > 0) {
+    document.locations.fail("data.columns", "only the conll format has columns to name");
+  }
+  switch (options.format()) {
+    case Data::FASTTEXT:
+      return data::fasttext_format();
+    case Data::CONLL:
+      return document.locations.blame("data.columns", [&] {
+        return data::conll_format(std::vector(options.columns().begin(), options.columns().end()),
+                                  options.column_count());
+      });
+    case Data::CONLLU:
+      return data::conllu_format();
+    case Data::LABELLED_TEXT:
+      break;
+  }
+  return data::labelled_text_format();
+}
+
+void check_options(const Field& options, const data::Field& field) {
+  const auto& lengths = options.character_ngrams();
+  if (!lengths.empty() && (lengths.size() != 2 || lengths[0] > lengths[1])) {
+    throw InputError("character_ngrams should be [shortest, longest]");
+  }
+  if ((field.characters ? 1 : 0) + (field.ngrams > 1 ? 1 : 0) + (lengths.empty() ? 0 : 1) > 1) {
+    throw InputError(
+        "characters, ngrams and character_ngrams exclude each other; make a field for each");
+  }
+  const bool has_dropout = field.dropout > 0 || field.rare_dropout > 0;
+  if (field.hash_words && has_dropout)
+    throw InputError("with hash_words there is no unknown token to drop to");
+  const bool reshapes =
+      field.split_punctuation || field.characters || field.ngrams > 1 || !lengths.empty();
+  if (field.is_target && (reshapes || field.hash_words || has_dropout)) {
+    throw InputError("a target's labels cannot be split, hashed or dropped");
+  }
+}
+
+/// Adds fields to an encoding as the layers ask for them.
+class FieldCollector {
+ public:
+  FieldCollector(const Document& document, data::Encoding& encoding)
+      : document_(document), encoding_(encoding), columns_(encoding.format->columns()) {}
+
+  /// `key` is where the field was asked for.
+  void use(const std::string& name, bool is_target, const std::string& key) {
+    const auto& listed = document_.config.data().fields();
+    const auto found = std::ranges::find(listed, name, &Field::key);
+    const Field& options = found == listed.end() ? Field::default_instance() : *found;
+    const std::string own_key = found == listed.end() ? key : "data.fields." + name;
+    const data::Field field =
+        document_.locations.blame(own_key, [&] { return make_field(name, options, is_target); });
+
+    for (const data::Field& other : encoding_.fields) {
+      if (other.is_target == is_target) continue;
+      if (other.column == field.column || other.vocabulary == field.vocabulary) {
+        document_.locations.fail(
+            key, "the target '{}' cannot share a column or a vocabulary with the input '{}'", name,
+            other.name);
+      }
+    }
+    if (!is_used(name)) encoding_.fields.push_back(field);
+  }
+
+  void check_all_used() const {
+    std::vector<std::string> used;
+    for (const data::Field& field : encoding_.fields) used.push_back(field.name);
+    for (const Field& options : document_.config.data().fields()) {
+      if (is_used(options.key())) continue;
+      document_.locations.fail("data.fields." + options.key(), "no layer uses this field; {}",
+                               suggest(options.key(), used));
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_used(const std::string& name) const {
+    return std::ranges::find(encoding_.fields, name, &data::Field::name) != encoding_.fields.end();
+  }
+
+  [[nodiscard]] int column_named(const std::string& name, bool may_be_field) const {
+    std::vector<std::string> names;
+    for (const data::Column& column : columns_) {
+      if (column.name == name) return static_cast<int>(names.size());
+      names.push_back(column.name);
+    }
+    for (const Field& field : document_.config.data().fields()) {
+      if (may_be_field) names.push_back(field.key());
+    }
+    throw InputError("the data has no {} '{}'; {}", may_be_field ? "field" : "column", name,
+                     suggest(name, names));
+  }
+
+  [[nodiscard]] data::Field make_field(const std::string& name, const Field& options,
+                                       bool is_target) const {
+    const int column =
+        column_named(options.has_column() ? options.column() : name, !options.has_key());
+    const auto& lengths = options.character_ngrams();
+    data::Field field{.name = name,
+                      .column = column,
+                      .column_level = columns_[column].level,
+                      .vocabulary = options.has_vocabulary() ? options.vocabulary() : name,
+                      .is_target = is_target,
+                      .lowercase = options.lowercase(),
+                      .split_punctuation = options.split_punctuation(),
+                      .characters = options.characters(),
+                      .min_count = options.min_count(),
+                      .hash_words = options.hash_words(),
+                      .ngrams = options.ngrams(),
+                      .shortest_piece = lengths.empty() ? 0 : lengths[0],
+                      .longest_piece = lengths.empty() ? 0 : lengths[lengths.size() - 1],
+                      .buckets = options.buckets(),
+                      .dropout = options.dropout(),
+                      .rare_dropout = options.rare_dropout()};
+    if (options.has_max_size()) field.max_size = options.max_size();
+    check_options(options, field);
+    return field;
+  }
+
+  const Document& document_;
+  data::Encoding& encoding_;
+  std::vector<data::Column> columns_;
+};
+
+}  // namespace
+
+Sources resolve_sources(Document& document) {
+  Data& options = *document.config.mutable_data();
+  const Locations& locations = document.locations;
+  if (options.train().empty()) locations.fail("data.train", "there is no training data");
+  Sources sources{.train = {resolve_files(*options.mutable_train(), "data.train", locations)}};
+
+  if (!options.dev().files().empty()) {
+    if (options.dev().has_held_out()) locations.fail("data.dev", "give either files or held_out");
+    sources.dev = {resolve_files(*options.mutable_dev()->mutable_files(), "data.dev", locations)};
+  } else if (options.dev().has_held_out()) {
+    const double share = options.dev().held_out();
+    sources.dev = {sources.train.files,
+                   [share](Index number) { return data::is_held_out(number, share); }};
+    sources.train.takes = std::not_fn(sources.dev->takes);
+  }
+
+  if (options.format() == Data::CONLL) {
+    if (options.columns().empty()) {
+      for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
+    }
+    if (!options.has_column_count())
+      options.set_column_count(data::count_conll_columns(sources.train.files[0]));
+  }
+  return sources;
+}
+
+data::Encoding make_encoding(const Document& document) {
+  data::Encoding encoding{.format = make_format(document)};
+  FieldCollector collector(document, encoding);
+  for (const Layer& layer : document.config.model()) {
+    if (!layer.has_embedding()) continue;
+    collector.use(layer.embedding().field(), /*is_target=*/false,
+                  "model." + layer.key() + ".embedding.field");
+  }
+  for (const Layer& layer : document.config.model()) {
+    if (!layer.has_softmax()) continue;
+    collector.use(layer.softmax().target(), /*is_target=*/true,
+                  "model." + layer.key() + ".softmax.target");
+  }
+  collector.check_all_used();
+  return encoding;
+}
+
+}  // namespace troupe::config

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "core/config/document.h"
+#include "core/data/dataset.h"
+
+namespace troupe::config {
+
+struct Sources {
+  data::Source train;
+  std::optional<data::Source> dev;
+};
+
+/// Finds the data files, and writes into the config what it learns: their absolute paths, and the
+/// number of columns. The config then means the same from any working directory.
+Sources resolve_sources(Document& document);
+
+/// The format and the fields that the model uses, inputs first. The vocabularies are left empty.
+data::Encoding make_encoding(const Document& document);
+
+}  // namespace troupe::config

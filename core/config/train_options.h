@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+
+#include "core/data/batch.h"
+#include "core/optim/optimizer.h"
+#include "core/optim/schedule.h"
+
+namespace troupe::config {
+
+struct Document;
+struct Network;
+
+/// The `train` and `cluster` sections, resolved against the data and the model.
+struct TrainOptions {
+  RandomKey seed;
+  data::BatchOptions batches;
+  Index accumulate = 1;
+  Index steps_per_epoch = 1;
+  Index total_steps = 0;
+  Index eval_every_steps = 1;
+  Index log_every_steps = 1;
+
+  OptimizerOptions optimizer;
+  RateSchedule schedule;
+  double clip_norm = 0;
+  int max_skipped_steps = 1;
+
+  std::string metric;  ///< The dev metric that chooses the model.
+  int patience = 0;
+
+  Index bucket_bytes = 1;
+
+  /// The source of a step's dropout.
+  [[nodiscard]] RandomKey noise(Index step) const { return seed.with("noise").with(step); }
+};
+
+TrainOptions make_train_options(const Document& document, const Network& network,
+                                const data::Dataset& train);
+
+}  // namespace troupe::config

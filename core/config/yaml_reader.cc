@@ -1,0 +1,296 @@
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "core/base/suggest.h"
+#include "core/config/document.h"
+#include "core/config/schema.h"
+#include "core/data/line_reader.h"
+#include "core/data/text.h"
+
+namespace troupe::config {
+namespace {
+
+template <class Number>
+std::optional<Number> parse_exactly(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
+                                                                  : std::nullopt;
+}
+
+// NOLINTBEGIN(misc-no-recursion): as deep as the config's nesting.
+
+/// Moves YAML nodes into messages, and notes where each key was.
+class Reader {
+ public:
+  /// `source` is a file's name if `has_lines`, and otherwise the whole place.
+  Reader(Locations& locations, std::string source, bool has_lines)
+      : locations_(locations), source_(std::move(source)), has_lines_(has_lines) {}
+
+  void read_message(const YAML::Node& node, Message& message, const std::string& key) {
+    if (node.IsNull()) return;
+    if (!node.IsMap()) return read_shorthand(node, message, key);
+    const FieldDescriptor* kind = nullptr;
+    for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
+      const FieldDescriptor* field = field_named(message, name, key);
+      if (field->containing_oneof() != nullptr && std::exchange(kind, field) != nullptr) {
+        locations_.fail(key, "can have only one kind, but '{}' is a second", name);
+      }
+      read_field(value, message, field, join_keys(key, name));
+    });
+  }
+
+  /// Replaces whatever `path` names below the message. A null value removes it.
+  void set(Message& message, const std::string& outer, std::span<const std::string> path,
+           const YAML::Node& value) {
+    const std::string key = note(outer, path.front(), path.size() == 1);
+    const FieldDescriptor* field = field_named(message, path.front(), outer);
+    const auto& values = *message.GetReflection();
+    if (path.size() == 1) {
+      values.ClearField(&message, field);
+      if (!value.IsNull()) read_field(value, message, field, key);
+    } else if (is_mapping(*field)) {
+      set_entry(message, field, key, path.subspan(1), value);
+    } else if (field->message_type() != nullptr) {
+      set(*values.MutableMessage(&message, field), key, path.subspan(1), value);
+    } else {
+      note(key, path[1], true);
+      locations_.fail(join_keys(key, path[1]), "{} is a plain value and has no keys", key);
+    }
+  }
+
+ private:
+  void set_entry(Message& message, const FieldDescriptor* field, const std::string& outer,
+                 std::span<const std::string> path, const YAML::Node& value) {
+    const auto& values = *message.GetReflection();
+    const int count = values.FieldSize(message, field);
+    int index = 0;
+    while (index < count && key_of(values.GetRepeatedMessage(message, field, index)) != path[0])
+      ++index;
+    const std::string key = note(outer, path[0], path.size() == 1 || index == count);
+    if (index == count) add_entry(message, field, outer, path[0]);
+
+    Message& entry = *values.MutableRepeatedMessage(&message, field, index);
+    if (path.size() > 1) return set(entry, key, path.subspan(1), value);
+    if (value.IsNull()) {
+      for (; index + 1 < count; ++index) values.SwapElements(&message, field, index, index + 1);
+      return values.RemoveLast(&message, field);
+    }
+    for (const FieldDescriptor* part : visible_fields(entry))
+      entry.GetReflection()->ClearField(&entry, part);
+    read_message(value, entry, key);
+  }
+
+  /// Returns the inner key, whose place becomes this setting if `replaced`.
+  std::string note(const std::string& outer, const std::string& name, bool replaced) {
+    std::string key = join_keys(outer, name);
+    if (replaced) locations_.record(key, source_);
+    return key;
+  }
+
+  template <class Visit>
+  void for_entries(const YAML::Node& mapping, const std::string& outer, const Visit& visit) {
+    std::set<std::string> seen;
+    for (const auto& entry : mapping) {
+      const std::string name = entry.first.Scalar();
+      const std::string key = join_keys(outer, name);
+      locations_.record(
+          key, has_lines_ ? fmt::format("{}:{}", source_, entry.first.Mark().line + 1) : source_);
+      if (!seen.insert(name).second) locations_.fail(key, "is given twice");
+      visit(name, entry.second);
+    }
+  }
+
+  const FieldDescriptor* field_named(const Message& message, const std::string& name,
+                                     const std::string& outer) {
+    std::vector<std::string> names;
+    for (const FieldDescriptor* field : visible_fields(message)) {
+      if (field->name() == name) return field;
+      names.emplace_back(field->name());
+    }
+    locations_.fail(note(outer, name, !has_lines_), "unknown key; {}", suggest(name, names));
+  }
+
+  void read_shorthand(const YAML::Node& node, Message& message, const std::string& key) {
+    std::vector<std::string> kinds;
+    for (const FieldDescriptor* field : visible_fields(message)) {
+      if (field->options().GetExtension(shorthand)) return read_field(node, message, field, key);
+      if (field->containing_oneof() == nullptr || field->message_type() == nullptr) continue;
+      if (node.IsScalar() && node.Scalar() == field->name())
+        return read_field({}, message, field, key);
+      kinds.emplace_back(field->name());
+    }
+    if (kinds.empty() || !node.IsScalar()) locations_.fail(key, "expected keys with values");
+    locations_.fail(key, "unknown kind '{}'; {}", node.Scalar(), suggest(node.Scalar(), kinds));
+  }
+
+  Message& add_entry(Message& message, const FieldDescriptor* field, const std::string& outer,
+                     const std::string& name) {
+    if (name.empty() || name.find_first_of(". \t=") != std::string::npos) {
+      locations_.fail(join_keys(outer, name),
+                      "a name cannot be empty or hold a dot, a space or '='");
+    }
+    Message& entry = *message.GetReflection()->AddMessage(&message, field);
+    entry.GetReflection()->SetString(&entry, entry.GetDescriptor()->field(0), name);
+    return entry;
+  }
+
+  void read_field(const YAML::Node& node, Message& message, const FieldDescriptor* field,
+                  const std::string& key) {
+    // Naming a kind chooses it, even with nothing after the name.
+    if (node.IsNull() && (field->containing_oneof() == nullptr || field->message_type() == nullptr))
+      return;
+    if (is_mapping(*field)) {
+      if (!node.IsMap()) locations_.fail(key, "expected names with values");
+      for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
+        read_message(value, add_entry(message, field, key, name), join_keys(key, name));
+      });
+    } else if (field->message_type() != nullptr) {
+      read_message(node, *message.GetReflection()->MutableMessage(&message, field), key);
+    } else if (field->is_repeated() && node.IsSequence()) {
+      for (const YAML::Node& element : node) read_value(element, message, field, key);
+    } else {
+      read_value(node, message, field, key);
+    }
+  }
+
+  /// Sets a plain field, or adds to a repeated one.
+  void read_value(const YAML::Node& node, Message& message, const FieldDescriptor* field,
+                  const std::string& key) {
+    if (!node.IsScalar()) locations_.fail(key, "expected a single value");
+    using Values = google::protobuf::Reflection;
+    const auto store =
+        [&]<class T>(void (Values::*assign)(Message*, const FieldDescriptor*, T) const,
+                     void (Values::*add)(Message*, const FieldDescriptor*, T) const, T value) {
+          (message.GetReflection()->*(field->is_repeated() ? add : assign))(&message, field,
+                                                                            std::move(value));
+        };
+    const std::string& text = node.Scalar();
+    switch (field->cpp_type()) {
+      case FieldDescriptor::CPPTYPE_INT32:
+        return store(&Values::SetInt32, &Values::AddInt32, whole_number<std::int32_t>(text, key));
+      case FieldDescriptor::CPPTYPE_INT64:
+        return store(&Values::SetInt64, &Values::AddInt64, whole_number<std::int64_t>(text, key));
+      case FieldDescriptor::CPPTYPE_UINT64:
+        return store(&Values::SetUInt64, &Values::AddUInt64,
+                     whole_number<std::uint64_t>(text, key));
+      case FieldDescriptor::CPPTYPE_DOUBLE:
+        return store(&Values::SetDouble, &Values::AddDouble, real_number(text, key));
+      case FieldDescriptor::CPPTYPE_BOOL:
+        return store(&Values::SetBool, &Values::AddBool, truth(node, key));
+      case FieldDescriptor::CPPTYPE_ENUM:
+        return store(&Values::SetEnumValue, &Values::AddEnumValue, choice(text, *field, key));
+      default:
+        if (field->is_repeated()) return message.GetReflection()->AddString(&message, field, text);
+        return message.GetReflection()->SetString(&message, field, text);
+    }
+  }
+
+  template <class Integer>
+  Integer whole_number(const std::string& text, const std::string& key) const {
+    if (const auto number = parse_exactly<Integer>(text)) return *number;
+    constexpr auto kLargest = std::numeric_limits<Integer>::max();
+    const double real = parse_exactly<double>(text).value_or(0.5);  // Such as 1e6.
+    if (real != std::floor(real) || real < 0 || real >= static_cast<double>(kLargest)) {
+      locations_.fail(key, "expected a whole number from 0 to {}, got '{}'", kLargest, text);
+    }
+    return static_cast<Integer>(real);
+  }
+
+  [[nodiscard]] double real_number(const std::string& text, const std::string& key) const {
+    const std::optional<double> number = parse_exactly<double>(text);
+    if (!number || !std::isfinite(*number))
+      locations_.fail(key, "expected a number, got '{}'", text);
+    return *number;
+  }
+
+  [[nodiscard]] bool truth(const YAML::Node& node, const std::string& key) const {
+    bool value = false;
+    if (!YAML::convert<bool>::decode(node, value)) {
+      locations_.fail(key, "expected true or false, got '{}'", node.Scalar());
+    }
+    return value;
+  }
+
+  [[nodiscard]] int choice(const std::string& text, const FieldDescriptor& field,
+                           const std::string& key) const {
+    std::vector<std::string> names;
+    for (int index = 0; index < field.enum_type()->value_count(); ++index) {
+      const auto& value = *field.enum_type()->value(index);
+      if (names.emplace_back(spelling_of(value)) == text) return value.number();
+    }
+    locations_.fail(key, "unknown value '{}'; {}", text, suggest(text, names));
+  }
+
+  Locations& locations_;
+  std::string source_;
+  bool has_lines_;
+};
+
+// NOLINTEND(misc-no-recursion)
+
+void apply_setting(const std::string& setting, Document& document) {
+  const std::string place = "--set " + setting;
+  const std::size_t equals = setting.find('=');
+  if (equals == std::string::npos || equals == 0) throw InputError("{}: expected KEY=VALUE", place);
+  const std::string text = setting.substr(equals + 1);
+  // Anything but a list or a mapping is taken as it stands, so paths and globs need no quotes.
+  YAML::Node value;
+  try {
+    if (!text.empty())
+      value = text.starts_with('[') || text.starts_with('{') ? YAML::Load(text) : YAML::Node(text);
+  } catch (const YAML::Exception& error) {
+    throw InputError("{}: not valid YAML: {}", place, error.msg);
+  }
+  Reader(document.locations, place, /*has_lines=*/false)
+      .set(document.config, "", data::split_at(setting.substr(0, equals), '.'), value);
+}
+
+}  // namespace
+
+std::string Locations::message(const std::string& key, std::string_view text) const {
+  std::string known = key;
+  while (!places_.contains(known)) {
+    const std::size_t dot = known.rfind('.');
+    known.resize(dot == std::string::npos ? 0 : dot);
+  }
+  return fmt::format("{}: {}{}{}", places_.at(known), key, key.empty() ? "" : ": ", text);
+}
+
+Document parse_document(const std::string& yaml, const std::string& file_name,
+                        std::span<const std::string> settings) {
+  Document document{{}, Locations(file_name)};
+  std::vector<YAML::Node> roots;
+  try {
+    roots = YAML::LoadAll(yaml);
+  } catch (const YAML::Exception& error) {
+    throw InputError("{}:{}: not valid YAML: {}", file_name, error.mark.line + 1, error.msg);
+  }
+  std::erase_if(roots, [](const YAML::Node& root) { return root.IsNull(); });
+  if (roots.size() > 1) {
+    throw InputError("{}:{}: a config is one YAML document, but a second starts here", file_name,
+                     roots[1].Mark().line + 1);
+  }
+  if (!roots.empty()) {
+    Reader(document.locations, file_name, /*has_lines=*/true)
+        .read_message(roots[0], document.config, "");
+  }
+  for (const std::string& setting : settings) apply_setting(setting, document);
+  complete(document.config, document.locations);
+  return document;
+}
+
+Document load_document(const Path& path, std::span<const std::string> settings) {
+  data::LineReader reader(path);
+  std::string yaml;
+  for (std::string line; reader.next(line);) yaml += line + "\n";
+  return parse_document(yaml, path.string(), settings);
+}
+
+}  // namespace troupe::config

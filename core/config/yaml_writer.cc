@@ -1,0 +1,75 @@
+#include <google/protobuf/text_format.h>
+#include <yaml-cpp/yaml.h>
+
+#include "core/config/document.h"
+#include "core/config/schema.h"
+
+namespace troupe::config {
+namespace {
+
+/// `index` is -1 for a field that is not repeated.
+std::string value_text(const Message& message, const FieldDescriptor* field, int index) {
+  const auto& values = *message.GetReflection();
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+    return index < 0 ? values.GetString(message, field)
+                     : values.GetRepeatedString(message, field, index);
+  }
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_ENUM) {
+    return spelling_of(index < 0 ? *values.GetEnum(message, field)
+                                 : *values.GetRepeatedEnum(message, field, index));
+  }
+  std::string text;  // Numbers come out with the digits that it takes to read them back exactly.
+  google::protobuf::TextFormat::PrintFieldValueToString(message, field, index, &text);
+  return text;
+}
+
+void write_value(const Message& message, const FieldDescriptor* field, int index,
+                 YAML::Emitter& out) {
+  const std::string text = value_text(message, field, index);
+  // The emitter leaves these plain, although its own parser then misreads them.
+  if (text.find_first_of("?:#") != std::string::npos || text.starts_with("..."))
+    out << YAML::DoubleQuoted;
+  out << text;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the config's nesting.
+void write_message(const Message& message, YAML::Emitter& out) {
+  const auto& values = *message.GetReflection();
+  if (message.ByteSizeLong() == 0) out << YAML::Flow;
+  out << YAML::BeginMap;
+  for (const FieldDescriptor* field : visible_fields(message)) {
+    if (field->is_repeated() ? values.FieldSize(message, field) == 0
+                             : !values.HasField(message, field))
+      continue;
+    out << YAML::Key << std::string(field->name()) << YAML::Value;
+    if (is_mapping(*field)) {
+      out << YAML::BeginMap;
+      for (int index = 0; index < values.FieldSize(message, field); ++index) {
+        const Message& entry = values.GetRepeatedMessage(message, field, index);
+        out << YAML::Key << key_of(entry) << YAML::Value;
+        write_message(entry, out);
+      }
+      out << YAML::EndMap;
+    } else if (field->is_repeated()) {
+      out << YAML::Flow << YAML::BeginSeq;
+      for (int index = 0; index < values.FieldSize(message, field); ++index)
+        write_value(message, field, index, out);
+      out << YAML::EndSeq;
+    } else if (field->message_type() != nullptr) {
+      write_message(values.GetMessage(message, field), out);
+    } else {
+      write_value(message, field, -1, out);
+    }
+  }
+  out << YAML::EndMap;
+}
+
+}  // namespace
+
+std::string to_yaml(const Config& config) {
+  YAML::Emitter out;
+  write_message(config, out);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace troupe::config

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/data/field.h"
+#include "core/data/format.h"
+
+namespace troupe::data {
+
+/// Everything that turns a file into ids.
+struct Encoding {
+  std::unique_ptr<Format> format;
+  std::vector<Field> fields;  ///< The first is the input whose ids are counted as tokens.
+  std::map<std::string, Vocabulary> vocabularies;
+
+  [[nodiscard]] const Vocabulary& vocabulary(int field) const {
+    return vocabularies.at(fields[field].vocabulary);
+  }
+  [[nodiscard]] Index id_count(int field) const {
+    return fields[field].id_count(vocabulary(field));
+  }
+};
+
+/// Some or all of the examples in some files.
+struct Source {
+  std::vector<Path> files;
+  /// Takes or leaves an example by its number in the files. Without one, all are taken.
+  std::function<bool(Index)> takes;
+
+  void for_each_example(const Format& format,
+                        const std::function<void(const Example&)>& visit) const;
+};
+
+/// Whether an example is in a dev set that is split off at this share. It is the same for every
+/// seed.
+bool is_held_out(Index number, double share);
+
+/// Fills in the encoding's vocabularies from the training data. Returns the number of examples.
+Index build_vocabularies(const Source& source, Encoding& encoding);
+
+/// Examples as ids, in memory.
+class Dataset {
+ public:
+  /// Empty. The encoding must outlive it.
+  explicit Dataset(const Encoding& encoding);
+  Dataset(const Encoding& encoding, const Source& source);
+
+  void add(const Example& example);
+
+  [[nodiscard]] Index size() const { return size_; }
+  [[nodiscard]] const Encoding& encoding() const { return *encoding_; }
+  [[nodiscard]] const Ragged& field(int index) const { return fields_[index]; }
+  [[nodiscard]] Index tokens(Index example) const { return std::ssize(fields_[0].ids_of(example)); }
+
+  /// A target's labels that the training data did not have.
+  [[nodiscard]] const Vocabulary& unseen_labels(int field) const { return unseen_labels_[field]; }
+  /// The text of a target's id, seen in training or not.
+  [[nodiscard]] const std::string& label(int field, Index id) const;
+
+ private:
+  const Encoding* encoding_;
+  Index size_ = 0;
+  std::vector<Ragged> fields_;
+  std::vector<Vocabulary> unseen_labels_;
+};
+
+}  // namespace troupe::data

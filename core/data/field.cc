@@ -1,0 +1,149 @@
+#include "core/data/field.h"
+
+#include <algorithm>
+
+#include "core/base/random.h"
+
+namespace troupe::data {
+namespace {
+
+Tokens words_of(const Field& field, const Example& example) {
+  Tokens words;
+  for (const std::string& token : example.columns[field.column]) {
+    std::string word = field.lowercase ? lowercase(token) : token;
+    if (field.split_punctuation) {
+      split_punctuation(word, words);
+    } else {
+      words.push_back(std::move(word));
+    }
+  }
+  return words;
+}
+
+/// Turns the words of one example into ids. Saved models depend on these hashes.
+class IdWriter {
+ public:
+  IdWriter(const Field& field, const Vocabulary& known, Vocabulary& unseen, std::vector<Index>& ids)
+      : field_(field), known_(known), unseen_(unseen), ids_(ids) {}
+
+  void add_token(std::string_view token) {
+    if (field_.hash_words) return add_hashed(RandomKey().with(token));
+    if (const std::optional<Index> id = known_.find(token)) return ids_.push_back(*id);
+    ids_.push_back(field_.is_target ? known_.size() + unseen_.add(token) : kUnknownId);
+  }
+
+  /// The n-grams of the word's characters, with a mark at each end of the word.
+  void add_pieces(std::string_view word) {
+    const std::string marked = fmt::format("<{}>", word);
+    const std::vector<std::string_view> characters = split_characters(marked);
+    for (Index length = field_.shortest_piece;
+         length <= std::min<Index>(field_.longest_piece, std::ssize(characters)); ++length) {
+      for (Index first = 0; first + length <= std::ssize(characters); ++first) {
+        const std::string_view piece(characters[first].begin(),
+                                     characters[first + length - 1].end());
+        add_hashed(RandomKey(1).with(piece));
+      }
+    }
+  }
+
+  void add_ngrams(const Tokens& words) {
+    if (field_.ngrams == 1) return;
+    for (Index first = 0; first < std::ssize(words); ++first) {
+      RandomKey key = RandomKey().with(words[first]);
+      for (Index last = first + 1; last < std::min(first + field_.ngrams, std::ssize(words));
+           ++last) {
+        key = key.with(words[last]);
+        add_hashed(key);
+      }
+    }
+  }
+
+ private:
+  void add_hashed(RandomKey key) {
+    ids_.push_back(known_.size() + static_cast<Index>(key.below(field_.buckets)));
+  }
+
+  const Field& field_;
+  const Vocabulary& known_;
+  Vocabulary& unseen_;
+  std::vector<Index>& ids_;
+};
+
+bool nests_under_words(const Field& field) { return field.characters || field.shortest_piece > 0; }
+
+}  // namespace
+
+Index Ragged::first_id(Index example) const {
+  Index position = example;
+  for (const std::vector<Index>& level : offsets) position = level[position];
+  return position;
+}
+
+std::span<const Index> Ragged::ids_of(Index example) const {
+  return {ids.begin() + first_id(example), ids.begin() + first_id(example + 1)};
+}
+
+void Ragged::append_example(const Ragged& from, Index example) {
+  Index begin = example;
+  Index end = example + 1;
+  for (std::size_t level = 0; level < offsets.size(); ++level) {
+    const std::vector<Index>& source = from.offsets[level];
+    const Index shift = offsets[level].back() - source[begin];
+    for (Index item = begin; item < end; ++item) offsets[level].push_back(source[item + 1] + shift);
+    begin = source[begin];
+    end = source[end];
+  }
+  ids.insert(ids.end(), from.ids.begin() + begin, from.ids.begin() + end);
+}
+
+std::vector<std::string> Field::levels() const {
+  std::vector<std::string> levels;
+  if (ngrams > 1) {
+    levels.push_back(fmt::format("n-grams of {}", name));
+  } else if (split_punctuation) {
+    levels.push_back(fmt::format("split {} of column {}", column_level, column + 1));
+  } else if (!column_level.empty()) {
+    levels.push_back(column_level);
+  }
+  if (nests_under_words(*this)) levels.push_back(fmt::format("pieces of {}", name));
+  return levels;
+}
+
+Index Field::id_count(const Vocabulary& known) const {
+  return known.size() + (hash_words || ngrams > 1 || shortest_piece > 0 ? buckets : 0);
+}
+
+void Field::count_tokens(const Example& example, Vocabulary& counts) const {
+  if (hash_words) return;
+  for (const std::string& word : words_of(*this, example)) {
+    if (characters) {
+      for (const std::string_view character : split_characters(word)) counts.add(character);
+    } else {
+      counts.add(word);
+    }
+  }
+}
+
+void Field::encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
+                   Ragged& out) const {
+  const Tokens words = words_of(*this, example);
+  IdWriter writer(*this, known, unseen, out.ids);
+  for (const std::string& word : words) {
+    if (characters) {
+      for (const std::string_view character : split_characters(word)) writer.add_token(character);
+    } else {
+      writer.add_token(word);
+    }
+    if (shortest_piece > 0) writer.add_pieces(word);
+    if (nests_under_words(*this)) out.offsets.back().push_back(std::ssize(out.ids));
+  }
+  writer.add_ngrams(words);
+
+  if (out.offsets.size() == 2) {
+    out.offsets[0].push_back(std::ssize(out.offsets[1]) - 1);
+  } else if (out.offsets.size() == 1 && !nests_under_words(*this)) {
+    out.offsets[0].push_back(std::ssize(out.ids));
+  }
+}
+
+}  // namespace troupe::data

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/data/format.h"
+#include "core/data/vocabulary.h"
+
+namespace troupe::data {
+
+/// The ids of one field for many examples.
+struct Ragged {
+  explicit Ragged(std::size_t depth) : offsets(depth, {0}) {}
+
+  /// For each level, outermost first: where each item of the level above starts, and the end.
+  std::vector<std::vector<Index>> offsets;
+  std::vector<Index> ids;
+
+  /// Where an example's ids start; one past the last example gives the end.
+  [[nodiscard]] Index first_id(Index example) const;
+  [[nodiscard]] std::span<const Index> ids_of(Index example) const;
+  void append_example(const Ragged& from, Index example);
+};
+
+/// How the tokens of a column become ids. core/config/config.proto explains the options.
+struct Field {
+  std::string name;
+  int column = 0;
+  std::string column_level;
+  std::string vocabulary;  ///< Fields that name the same one share it.
+  bool is_target = false;  ///< Its vocabulary is the classes, with no unknown token.
+
+  bool lowercase = false;
+  bool split_punctuation = false;
+  bool characters = false;
+  Index min_count = 1;
+  Index max_size = std::numeric_limits<Index>::max();
+
+  bool hash_words = false;
+  int ngrams = 1;
+  int shortest_piece = 0;  ///< Of character n-grams; 0 for none.
+  int longest_piece = 0;
+  Index buckets = 0;
+
+  double dropout = 0;
+  double rare_dropout = 0;
+
+  /// The names of the ragged levels, outermost first. Fields whose names agree are aligned.
+  [[nodiscard]] std::vector<std::string> levels() const;
+
+  /// Hashed ids come after those of the vocabulary.
+  [[nodiscard]] Index id_count(const Vocabulary& known) const;
+
+  void count_tokens(const Example& example, Vocabulary& counts) const;
+
+  /// A target's labels that `known` lacks are added to `unseen`, and get ids after those of
+  /// `known`.
+  void encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
+              Ragged& out) const;
+};
+
+}  // namespace troupe::data

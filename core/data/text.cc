@@ -1,0 +1,152 @@
+#include "core/data/text.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#include "core/base/error.h"
+
+namespace troupe::data {
+namespace {
+
+using CodePoint = utf8proc_int32_t;
+
+/// Returns the length of the first character, or a negative number if it is not UTF-8.
+utf8proc_ssize_t read_character(std::string_view text, CodePoint& code) {
+  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                          &code);
+}
+
+void append_character(CodePoint code, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t length = utf8proc_encode_char(code, bytes.data());
+  text.append(bytes.begin(), bytes.begin() + length);
+}
+
+CodePoint from_windows_1252(unsigned char byte) {
+  // It differs from Latin-1, whose bytes are their own code points, only from 0x80 to 0x9F.
+  static constexpr std::u16string_view kDifferences =
+      u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
+  static_assert(kDifferences.size() == 32);
+  return byte >= 0x80 && byte < 0xA0 ? kDifferences[byte - 0x80] : byte;
+}
+
+/// Calls visit(code, bytes) for each character.
+template <class Visit>
+void for_characters(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    CodePoint code = 0;
+    utf8proc_ssize_t length = read_character(text, code);
+    if (length < 0) {
+      code = from_windows_1252(text.front());
+      length = 1;
+    }
+    visit(code, text.substr(0, length));
+    text.remove_prefix(length);
+  }
+}
+
+bool is_punctuation_or_symbol(CodePoint code) {
+  const char major = *utf8proc_category_string(code);
+  return major == 'P' || major == 'S';
+}
+
+}  // namespace
+
+void make_canonical(std::string& text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return;
+  std::string valid;
+  for_characters(
+      text, [&](CodePoint code, std::string_view /*bytes*/) { append_character(code, valid); });
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> composed(
+      utf8proc_NFC(reinterpret_cast<const utf8proc_uint8_t*>(valid.c_str())), std::free);
+  if (!composed) throw std::bad_alloc();
+  text = reinterpret_cast<const char*>(composed.get());
+}
+
+std::optional<Utf16Decoder> Utf16Decoder::detect(std::string_view start) {
+  if (start.starts_with("\xFF\xFE")) return Utf16Decoder(false);
+  if (start.starts_with("\xFE\xFF")) return Utf16Decoder(true);
+  if (start.size() < 4 || (start[0] == 0) == (start[1] == 0)) return std::nullopt;
+  const bool big_endian = start[0] == 0;
+  if (start[big_endian ? 2 : 3] != 0) return std::nullopt;
+  return Utf16Decoder(big_endian);
+}
+
+std::string Utf16Decoder::decode(std::string_view chunk, bool is_last) {
+  incomplete_ += chunk;
+  const auto unit_at = [&](std::size_t at) -> CodePoint {
+    const auto first = static_cast<unsigned char>(incomplete_[at]);
+    const auto second = static_cast<unsigned char>(incomplete_[at + 1]);
+    return big_endian_ ? first << 8 | second : second << 8 | first;
+  };
+  std::string text;
+  std::size_t at = 0;
+  for (; at + 2 <= incomplete_.size(); at += 2) {
+    CodePoint code = unit_at(at);
+    if ((code & 0xFC00) == 0xD800) {
+      if (at + 4 > incomplete_.size()) break;
+      if ((unit_at(at + 2) & 0xFC00) == 0xDC00) {
+        at += 2;
+        code = 0x10000 + ((code & 0x3FF) << 10) + (unit_at(at) & 0x3FF);
+      }
+    }
+    if (utf8proc_codepoint_valid(code) == 0)
+      throw InputError("the UTF-16 text has half a surrogate pair");
+    append_character(code, text);
+  }
+  incomplete_.erase(0, at);
+  if (is_last && !incomplete_.empty()) throw InputError("the UTF-16 text ends within a character");
+  return text;
+}
+
+Tokens split_words(std::string_view text) {
+  const auto is_blank = [](char byte) { return byte == ' ' || byte == '\t'; };
+  Tokens words;
+  for (const auto* end = text.begin();;) {
+    const auto* begin = std::find_if_not(end, text.end(), is_blank);
+    if (begin == text.end()) return words;
+    end = std::find_if(begin, text.end(), is_blank);
+    words.emplace_back(begin, end);
+  }
+}
+
+Tokens split_at(std::string_view text, char separator) {
+  Tokens parts;
+  for (std::size_t begin = 0; begin <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, begin), text.size());
+    parts.emplace_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return parts;
+}
+
+void split_punctuation(std::string_view word, Tokens& pieces) {
+  bool in_run = false;
+  for_characters(word, [&](CodePoint code, std::string_view bytes) {
+    const bool stands_alone = is_punctuation_or_symbol(code);
+    if (stands_alone || !in_run) pieces.emplace_back();
+    pieces.back() += bytes;
+    in_run = !stands_alone;
+  });
+}
+
+std::vector<std::string_view> split_characters(std::string_view word) {
+  std::vector<std::string_view> characters;
+  for_characters(word,
+                 [&](CodePoint /*code*/, std::string_view bytes) { characters.push_back(bytes); });
+  return characters;
+}
+
+std::string lowercase(std::string_view word) {
+  std::string lower;
+  for_characters(word, [&](CodePoint code, std::string_view /*bytes*/) {
+    append_character(utf8proc_tolower(code), lower);
+  });
+  return lower;
+}
+
+}  // namespace troupe::data

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe::data {
+
+using Tokens = std::vector<std::string>;
+
+/// Makes the text valid, composed UTF-8 (NFC). A byte that is not UTF-8 is read as Windows-1252.
+void make_canonical(std::string& text);
+
+/// Turns UTF-16 into UTF-8, chunk by chunk.
+class Utf16Decoder {
+ public:
+  /// From the start of a file: a byte-order mark, or ASCII characters that are two bytes wide.
+  static std::optional<Utf16Decoder> detect(std::string_view start);
+
+  std::string decode(std::string_view chunk, bool is_last);
+
+ private:
+  explicit Utf16Decoder(bool big_endian) : big_endian_(big_endian) {}
+
+  bool big_endian_;
+  std::string incomplete_;  ///< The start of a character that the next chunk finishes.
+};
+
+// The rest take valid UTF-8.
+
+/// Splits at runs of spaces and tabs. A no-break space stays inside its token.
+Tokens split_words(std::string_view text);
+
+/// Splits at each `separator`, so parts may be empty.
+Tokens split_at(std::string_view text, char separator);
+
+/// Appends the runs of letters and digits, and each punctuation mark or symbol on its own.
+void split_punctuation(std::string_view word, Tokens& pieces);
+
+/// The code points.
+std::vector<std::string_view> split_characters(std::string_view word);
+
+/// By Unicode's simple mapping, which knows no language: I becomes i in Turkish too.
+std::string lowercase(std::string_view word);
+
+}  // namespace troupe::data
