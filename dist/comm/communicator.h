@@ -1,0 +1,102 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/error.h"
+#include "dist/comm/transport.h"
+#include "kernels/device.h"
+
+namespace troupe::comm {
+
+/// A failure that all ranks throw together, so that one can report it and all can leave in order.
+class SharedError : public Error {
+ public:
+  SharedError(std::string_view message, bool is_input_error)
+      : Error("{}", message), is_input_error_(is_input_error) {}
+
+  [[nodiscard]] bool is_input_error() const { return is_input_error_; }
+
+ private:
+  bool is_input_error_;
+};
+
+/// Collectives among a group of ranks. All members make the same calls in the same order, and all
+/// end with the same bits. Sums are taken in order of rank, whatever the transport.
+///
+/// Each call has a deadline. `what` names the data, for the error that names the rank that was
+/// late.
+class Communicator {
+ public:
+  using Seconds = std::chrono::duration<double>;
+
+  /// The group of all ranks.
+  explicit Communicator(Transport& transport);
+
+  /// Some members of this group, this rank among them, renumbered in the order given.
+  [[nodiscard]] Communicator group(std::span<const int> members) const;
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] Index bytes_sent() const { return bytes_sent_; }
+
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+
+  // Tensors. Their rows have no gaps.
+
+  /// Replaces the values with their sum over the ranks. Each rank sums one slice and hands it
+  /// round, so of n bytes it sends 2n(P - 1)/P, in two rounds of P - 1 messages.
+  void allreduce(View values, Stream& stream, std::string_view what);
+
+  /// `all` has `counts[r]` rows for each rank r in turn. Fills in those of the other ranks.
+  void allgather_rows(View all, std::span<const Index> counts, std::string_view what);
+
+  // Small things in host memory.
+
+  /// The values of each rank in turn. All give equally many.
+  template <class T>
+  std::vector<T> allgather(std::span<const T> mine, std::string_view what) {
+    return allgather(mine, std::vector<Index>(size(), std::ssize(mine)), what);
+  }
+
+  /// The same, where rank r gives `counts[r]` values.
+  template <class T>
+  std::vector<T> allgather(std::span<const T> mine, std::span<const Index> counts,
+                           std::string_view what) {
+    const std::vector<Index> starts = starts_of(counts, 1);
+    std::vector<T> all(starts.back());
+    std::ranges::copy(mine.first(counts[rank_]), all.begin() + starts[rank_]);
+    fill_in(std::as_writable_bytes(std::span(all)), starts_of(counts, sizeof(T)), what);
+    return all;
+  }
+
+  std::vector<std::string> allgather_text(std::string_view mine, std::string_view what);
+
+  void allreduce(std::span<double> values, std::string_view what);
+
+  /// Runs `work`, which must not communicate, and waits for all ranks to have run theirs. If any
+  /// threw, all throw a SharedError with the message of the lowest such rank.
+  void agree(std::string_view what, const std::function<void()>& work);
+
+ private:
+  static std::vector<Index> starts_of(std::span<const Index> counts, Index unit);
+
+  /// Rank r holds bytes starts[r] .. starts[r + 1] of `all`. Fills in the rest.
+  void fill_in(std::span<std::byte> all, std::span<const Index> starts, std::string_view what);
+  void transfer(std::vector<Send> sends, std::vector<Receive> receives, std::string_view what);
+
+  Transport& transport_;
+  std::vector<int> members_;  ///< Their ranks in the transport.
+  int rank_;
+  Seconds timeout_ = std::chrono::minutes(10);
+  Index bytes_sent_ = 0;
+  Memory terms_;  ///< The other ranks' terms of this rank's slice of a sum.
+  Index terms_capacity_ = 0;
+};
+
+}  // namespace troupe::comm

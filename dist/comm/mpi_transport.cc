@@ -1,0 +1,134 @@
+#include "dist/comm/mpi_transport.h"
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+#include <vector>
+
+#include "core/base/environment.h"
+#include "core/base/error.h"
+
+namespace troupe::comm {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// MPI counts in int, so a long message goes in parts.
+constexpr std::size_t kPartBytes = 16 << 20;
+// MPI advances only while it is polled. After this long with no part done, the peer is busy with
+// something else, and polling slows down to leave it the core.
+constexpr auto kEagerTime = 50ms;
+constexpr auto kNapTime = 200us;
+
+void check(int status, std::string_view call) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error("{} failed: {}", call, std::string_view(text.data(), length));
+}
+
+class MpiTransport final : public Transport {
+ public:
+  MpiTransport() {
+    check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+    check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
+    check(MPI_Comm_size(MPI_COMM_WORLD, &size_), "MPI_Comm_size");
+  }
+
+  [[nodiscard]] int rank() const override { return rank_; }
+  [[nodiscard]] int size() const override { return size_; }
+
+  std::optional<int> transfer(std::span<const Send> sends, std::span<const Receive> receives,
+                              Deadline deadline) override {
+    requests_.clear();
+    parts_.clear();
+    for (const Receive& receive : receives) start(receive, MPI_Irecv, "MPI_Irecv");
+    const auto receive_count = static_cast<int>(parts_.size());
+    for (const Send& send : sends) start(send, MPI_Isend, "MPI_Isend");
+
+    std::vector<int> done(parts_.size());
+    std::vector<MPI_Status> statuses(parts_.size());
+    Clock::time_point last_progress = Clock::now();
+    for (auto left = static_cast<int>(parts_.size()); left > 0;) {
+      int count = 0;
+      const int status = MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count,
+                                      done.data(), statuses.data());
+      if (status != MPI_ERR_IN_STATUS) check(status, "MPI_Testsome");
+      for (int index = 0; index < count; ++index) {
+        const int error = status == MPI_SUCCESS ? MPI_SUCCESS : statuses[index].MPI_ERROR;
+        if (done[index] < receive_count) check_size(parts_[done[index]], statuses[index], error);
+        check(error, "an MPI transfer");
+      }
+      left -= count;
+
+      const Clock::time_point now = Clock::now();
+      if (count > 0) {
+        last_progress = now;
+      } else if (now >= deadline) {
+        return awaited_peer();
+      } else if (now - last_progress < kEagerTime) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(kNapTime);
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Part {
+    int peer;
+    int bytes;
+  };
+
+  template <class Message, class Call>
+  void start(const Message& message, Call call, std::string_view name) {
+    for (std::size_t first = 0; first < message.bytes.size(); first += kPartBytes) {
+      const auto bytes = static_cast<int>(std::min(kPartBytes, message.bytes.size() - first));
+      parts_.push_back({message.peer, bytes});
+      check(call(&message.bytes[first], bytes, MPI_BYTE, message.peer, /*tag=*/0, MPI_COMM_WORLD,
+                 &requests_.emplace_back()),
+            name);
+    }
+  }
+
+  static void check_size(Part part, const MPI_Status& status, int error) {
+    int bytes = part.bytes;
+    if (error == MPI_SUCCESS) check(MPI_Get_count(&status, MPI_BYTE, &bytes), "MPI_Get_count");
+    if (error == MPI_ERR_TRUNCATE || bytes != part.bytes) {
+      throw Error("rank {} sent a message of another size than was expected", part.peer);
+    }
+  }
+
+  [[nodiscard]] int awaited_peer() const {
+    const auto is_open = [](MPI_Request request) { return request != MPI_REQUEST_NULL; };
+    return parts_[std::ranges::find_if(requests_, is_open) - requests_.begin()].peer;
+  }
+
+  int rank_ = 0;
+  int size_ = 1;
+  std::vector<MPI_Request> requests_;
+  std::vector<Part> parts_;  ///< For each request.
+};
+
+}  // namespace
+
+bool is_mpi_rank() {
+  return environment("OMPI_COMM_WORLD_SIZE") || environment("PMIX_RANK") || environment("PMI_RANK");
+}
+
+void run_on_mpi(const std::function<void(Transport&)>& body) {
+  int granted = 0;
+  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "MPI_Init_thread");
+  if (granted < MPI_THREAD_SERIALIZED)
+    throw Error("this MPI cannot be called from a second thread");
+  MpiTransport transport;
+  body(transport);
+  check(MPI_Finalize(), "MPI_Finalize");
+}
+
+}  // namespace troupe::comm

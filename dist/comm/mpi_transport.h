@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "dist/comm/transport.h"
+
+namespace troupe::comm {
+
+/// Whether `mpirun`, `srun` or the like started this process as a rank of a job.
+bool is_mpi_rank();
+
+/// Starts MPI, which a process can do only once, and runs this rank's part of the job.
+///
+/// Ending MPI waits for every rank, so it is done only if `body` returns. If `body` throws, the
+/// process should exit with an error, and `mpirun` then ends the other ranks.
+void run_on_mpi(const std::function<void(Transport&)>& body);
+
+}  // namespace troupe::comm

@@ -1,0 +1,32 @@
+#include "dist/train/job.h"
+
+#include <utility>
+
+#include "core/config/data_setup.h"
+
+namespace troupe {
+
+Job::Job(config::Document document)
+    : model_{.document = std::move(document)},
+      train_set_(model_.encoding),
+      dev_set_(model_.encoding) {
+  const config::Locations& locations = model_.document.locations;
+  const config::Sources sources = config::resolve_sources(model_.document);
+  model_.encoding = config::make_encoding(model_.document);
+  if (data::build_vocabularies(sources.train, model_.encoding) == 0) {
+    locations.fail("data.train", "there are no examples to train on");
+  }
+  model_.network = config::build_network(model_.document, model_.encoding);
+
+  train_set_ = data::Dataset(model_.encoding, sources.train);
+  if (sources.dev) {
+    dev_set_ = data::Dataset(model_.encoding, *sources.dev);
+    if (dev_set_.size() == 0) {
+      locations.fail("data.dev",
+                     "the dev set has no examples; `--set data.dev=` trains without one");
+    }
+  }
+  options_ = config::make_train_options(model_.document, *model_.network, train_set_);
+}
+
+}  // namespace troupe

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "dist/actor/mailbox.h"
+#include "dist/train/job.h"
+#include "dist/train/messages.h"
+
+namespace troupe {
+
+/// Owns the position in the data. Packs this worker's share of each batch, ahead of its use.
+class Loader final : public actor::Actor {
+ public:
+  Loader(actor::System& system, int stage, const Job& job, int worker, int workers);
+
+  actor::Outbox<Task> tasks{*this};
+
+ private:
+  bool fire() override;
+  Task next_step();
+  Task next_of_review(Sweep& sweep);
+  void begin_review_if_due();
+
+  const Job& job_;
+  Deal deal_;
+  data::BatchOrder order_;
+  Index step_ = 0;               ///< The last that was sent.
+  std::optional<Sweep> review_;  ///< Through the dev set, while a review is under way.
+};
+
+}  // namespace troupe

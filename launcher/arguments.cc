@@ -1,0 +1,122 @@
+#include "launcher/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "core/base/error.h"
+#include "core/base/suggest.h"
+
+namespace troupe::launcher {
+namespace {
+
+using Command = Arguments::Command;
+
+constexpr int kMostWorkers = 4096;
+constexpr int kMostThreads = 1024;
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "troupe " TROUPE_VERSION);
+    app_.footer("Run `troupe COMMAND --help` for a command's options and an example.");
+    app_.require_subcommand(0, 1);
+
+    CLI::App& train =
+        add_command(Command::kTrain, "train", "Train the model that a config describes",
+                    "troupe train configs/classify_lstm.yaml --out runs/first --workers 2 \\\n"
+                    "      --set data.train=train.txt --set data.dev=dev.txt");
+    train.add_option("CONFIG", arguments_.subject, "A YAML config")->required()->type_name("");
+    train.add_option("--out", arguments_.out, "The folder for the model, the logs and the summary")
+        ->required()
+        ->type_name("DIR");
+    train.add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run in that folder");
+    add_workers(train);
+
+    CLI::App& eval = add_command(Command::kEval, "eval",
+                                 "Score a model on labelled data, and print one JSON object",
+                                 "troupe eval runs/first/model test.txt");
+    add_model(eval);
+    eval.add_option("FILE", arguments_.files, "Labelled data in the model's format")
+        ->required()
+        ->type_name("");
+    add_workers(eval);
+
+    CLI::App& predict =
+        add_command(Command::kPredict, "predict", "Label new data, line by line",
+                    "echo \"a quiet , moving film\" | troupe predict runs/first/model");
+    add_model(predict);
+    predict.add_option("FILE", arguments_.files, "Unlabelled data (default: standard input)")
+        ->type_name("");
+  }
+
+  Arguments parse(std::span<char* const> words) {
+    if (words.size() > 1 && words[1][0] != '-') check_command(words[1]);
+    try {
+      app_.parse(static_cast<int>(words.size()), words.data());
+    } catch (const CLI::CallForVersion& version) {
+      return {.text = std::string(version.what()) + "\n"};
+    } catch (const CLI::Success&) {
+      return {.text = app_.help()};
+    } catch (const CLI::ParseError& error) {
+      const auto chosen = app_.get_subcommands();
+      throw InputError("{}; see `troupe {}--help`", error.what(),
+                       chosen.empty() ? "" : chosen[0]->get_name() + " ");
+    }
+    if (arguments_.command == Command::kPrint)
+      throw InputError("there is no command\n{}", app_.help());
+    if (arguments_.command == Command::kTrain && arguments_.out.empty())
+      throw InputError("--out is empty");
+    if (device_ == "cuda") throw InputError("--device cuda: this Troupe has only the CPU back end");
+    return arguments_;
+  }
+
+ private:
+  CLI::App& add_command(Command command, const std::string& name, const std::string& purpose,
+                        const std::string& example) {
+    CLI::App& app = *app_.add_subcommand(name, purpose);
+    names_.push_back(name);
+    app.callback([this, command] { arguments_.command = command; });
+    app.footer("Example:\n  " + example);
+    app.add_option("--set", arguments_.settings,
+                   "Change a key of the config; an empty value removes it")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    add_count(app, "--threads", arguments_.threads, kMostThreads,
+              "Threads for each worker (default: its share of the cores, up to 8)");
+    app.add_option("--device", device_, "Where to compute")
+        ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
+        ->type_name("");
+    return app;
+  }
+
+  void add_model(CLI::App& app) {
+    app.add_option("MODEL", arguments_.subject, "The model/ folder of a run")
+        ->required()
+        ->type_name("");
+  }
+
+  void add_workers(CLI::App& app) {
+    add_count(app, "--workers", arguments_.workers, kMostWorkers,
+              "Processes on this machine (default: 1; under mpirun, its ranks)");
+  }
+
+  static void add_count(CLI::App& app, const std::string& name, std::optional<int>& count, int most,
+                        const std::string& help) {
+    app.add_option(name, count, help)->check(CLI::Range(1, most).description(""))->type_name("N");
+  }
+
+  void check_command(const std::string& name) const {
+    if (std::ranges::find(names_, name) != names_.end()) return;
+    throw InputError("there is no command '{}'; {}", name, suggest(name, names_));
+  }
+
+  CLI::App app_{"Troupe trains models over ragged sequences and large embedding tables.", "troupe"};
+  std::vector<std::string> names_;
+  std::string device_;
+  Arguments arguments_;
+};
+
+}  // namespace
+
+Arguments parse_arguments(std::span<char* const> words) { return Parser().parse(words); }
+
+}  // namespace troupe::launcher

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace troupe::launcher {
+
+/// The cores that this process may use, within its affinity mask and its container's quota.
+int usable_cores();
+
+/// This rank's share of the machine's cores. It stops at 8, past which a time step is too short to
+/// split and more workers are the better use of cores.
+int default_threads();
+
+/// The width of the terminal that standard error reaches, or 0 if it reaches none.
+int terminal_columns();
+
+/// A rank's standard error is a pipe to mpirun, so the launcher passes the width in this variable.
+inline constexpr const char* kColumnsVariable = "TROUPE_TERMINAL_COLUMNS";
+
+}  // namespace troupe::launcher

@@ -1,0 +1,112 @@
+#include <exception>
+#include <iostream>
+
+#include "dist/comm/mpi_transport.h"
+#include "dist/comm/thread_transport.h"
+#include "dist/train/predictor.h"
+#include "dist/train/trainer.h"
+#include "kernels/cpu/cpu_device.h"
+#include "launcher/arguments.h"
+#include "launcher/machine.h"
+#include "launcher/mpirun.h"
+
+namespace troupe::launcher {
+namespace {
+
+using Command = Arguments::Command;
+
+constexpr int kDone = 0;
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+void report(const std::exception& error) { std::cerr << fmt::format("error: {}\n", error.what()); }
+
+void print(std::string_view text) {
+  if (!(std::cout << text << std::flush)) throw Error("standard output could not be written");
+}
+
+void predict(const Arguments& arguments, Device& device) {
+  Predictor predictor(arguments.subject, arguments.settings, device);
+  const std::vector<Path> files =
+      arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
+  for (const Path& file : files) {
+    data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
+    predictor.predict(input, std::cout);
+  }
+}
+
+/// This rank's part of the command. Returns what rank 0 is to print.
+std::string run_command(const Arguments& arguments, comm::Communicator& workers) {
+  if (arguments.command == Command::kPrint) return arguments.text;
+  const std::unique_ptr<Device> device =
+      make_cpu_device(arguments.threads.value_or(default_threads()));
+  Console console(std::cerr, terminal_columns());
+  const Rank rank{workers, *device, console};
+  if (arguments.command == Command::kTrain) {
+    return train({arguments.subject, arguments.settings, arguments.out, arguments.overwrite},
+                 rank) +
+           "\n";
+  }
+  if (arguments.command == Command::kEval)
+    return evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n";
+  predict(arguments, *device);
+  return "";
+}
+
+Arguments arguments_of_rank(std::span<char* const> words, int ranks) {
+  Arguments arguments = parse_arguments(words);
+  if (arguments.workers.value_or(ranks) != ranks) {
+    throw InputError("--workers is {}, but mpirun started {}", arguments.workers.value_or(0),
+                     ranks);
+  }
+  if (arguments.command == Command::kPredict && ranks > 1)
+    throw InputError("predict runs in one process, without mpirun");
+  return arguments;
+}
+
+/// Returns the exit status if all ranks end alike, and throws if this one fails alone.
+int run_rank(std::span<char* const> words, comm::Transport& transport) {
+  comm::Communicator workers(transport);
+  try {
+    Arguments arguments;
+    workers.agree("the arguments", [&] { arguments = arguments_of_rank(words, workers.size()); });
+    const std::string result = run_command(arguments, workers);
+    if (workers.rank() == 0) print(result);
+    return kDone;
+  } catch (const comm::SharedError& error) {
+    if (workers.rank() == 0) report(error);
+    return error.is_input_error() ? kBadInput : kFailed;
+  } catch (const std::exception& error) {
+    if (workers.size() == 1) throw;
+    throw Error("rank {}: {}", workers.rank(), error.what());
+  }
+}
+
+int run(std::span<char* const> words) {
+  int status = kDone;
+  const auto body = [&](comm::Transport& transport) { status = run_rank(words, transport); };
+  if (comm::is_mpi_rank()) {
+    comm::run_on_mpi(body);
+  } else if (const int workers = parse_arguments(words).workers.value_or(1); workers > 1) {
+    status = run_under_mpirun(workers, words.subspan(1));
+  } else {
+    comm::run_on_threads(1, body);  // Starting MPI takes half a second, and one worker needs none.
+  }
+  return status;
+}
+
+}  // namespace
+}  // namespace troupe::launcher
+
+int main(int argc, char** argv) {
+  namespace launcher = troupe::launcher;
+  try {
+    return launcher::run({argv, argv + argc});
+  } catch (const troupe::InputError& error) {
+    launcher::report(error);
+    return launcher::kBadInput;
+  } catch (const std::exception& error) {
+    launcher::report(error);
+    return launcher::kFailed;
+  }
+}

@@ -1,0 +1,148 @@
+#include "launcher/mpirun.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "core/base/environment.h"
+#include "core/base/error.h"
+#include "launcher/machine.h"
+
+namespace troupe::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kCouldNotStart = 127;
+
+/// Open MPI's sockets and shared memory, which it leaves behind when it is killed.
+class ScratchFolder {
+ public:
+  ScratchFolder() {
+    const fs::path parent =
+        ::access("/dev/shm", W_OK) == 0 ? "/dev/shm" : fs::temp_directory_path();
+    path_ = parent / "troupe-XXXXXX";
+    if (::mkdtemp(path_.data()) == nullptr) {
+      throw Error("{}: cannot make a folder: {}", parent.string(),
+                  std::generic_category().message(errno));
+    }
+  }
+  ScratchFolder(ScratchFolder&&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+/// This process's environment, with the settings of a job on one machine where the user has none.
+std::vector<std::string> job_environment(int ranks, const std::string& scratch) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  const auto prefer = [&](const char* name, const auto& value) {
+    if (!environment(name)) entries.push_back(fmt::format("{}={}", name, value));
+  };
+  // Shared memory alone halves the start-up time. Its single-copy mode needs ptrace rights, which
+  // many containers withhold.
+  prefer("OMPI_MCA_pml", "ob1");
+  prefer("OMPI_MCA_btl", "self,vader");
+  prefer("OMPI_MCA_btl_vader_single_copy_mechanism", "none");
+  prefer("OMPI_MCA_btl_vader_backing_directory", scratch);
+  prefer("OMPI_MCA_orte_tmpdir_base", scratch);
+  prefer("OMPI_MCA_mpi_yield_when_idle", ranks > usable_cores() ? 1 : 0);
+  prefer("OMPI_MCA_plm_rsh_agent",
+         "false");  // No other host is used, so ssh need not be installed.
+  prefer(kColumnsVariable, terminal_columns());
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t spawn(std::vector<std::string> command, std::vector<std::string> entries,
+            const sigset_t& mask) {
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(entries);
+  const pid_t launcher = ::getpid();
+  const pid_t child = ::fork();
+  if (child < 0) throw Error("cannot start mpirun: {}", std::generic_category().message(errno));
+  if (child > 0) return child;
+
+  ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (::getppid() == launcher) ::execvpe(arguments[0], arguments.data(), variables.data());
+  ::_exit(kCouldNotStart);
+}
+
+struct Ending {
+  int status = 0;       ///< As waitpid gives it.
+  int stop_signal = 0;  ///< That the launcher was sent, if any.
+};
+
+Ending wait_for(pid_t child, const sigset_t& awaited) {
+  Ending ending;
+  while (::waitpid(child, &ending.status, WNOHANG) == 0) {
+    siginfo_t received{};
+    if (::sigwaitinfo(&awaited, &received) < 0 || received.si_signo == SIGCHLD) continue;
+    // A terminal's Ctrl-C reaches mpirun too, and a second signal would cut its clean-up short.
+    if (ending.stop_signal == 0 && received.si_code != SI_KERNEL) ::kill(child, SIGTERM);
+    ending.stop_signal = received.si_signo;
+  }
+  return ending;
+}
+
+}  // namespace
+
+int run_under_mpirun(int ranks, std::span<char* const> arguments) {
+  std::vector<std::string> command{"mpirun",
+                                   "-np",
+                                   std::to_string(ranks),
+                                   "--bind-to",
+                                   "none",
+                                   "--oversubscribe",
+                                   "--allow-run-as-root",
+                                   "--quiet",
+                                   "--stdin",
+                                   "none",
+                                   fs::read_symlink("/proc/self/exe")};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+
+  sigset_t awaited;
+  sigset_t before;
+  sigemptyset(&awaited);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&awaited, signal);
+  std::signal(SIGCHLD, SIG_DFL);  // NOLINT(cert-err33-c): if a parent ignored it, none would come.
+  ::pthread_sigmask(SIG_BLOCK, &awaited, &before);
+
+  const ScratchFolder scratch;
+  const auto [status, stop_signal] =
+      wait_for(spawn(command, job_environment(ranks, scratch.path()), before), awaited);
+  if (stop_signal != 0) return 128 + stop_signal;
+  if (WIFSIGNALED(status)) throw Error("mpirun was killed by signal {}", WTERMSIG(status));
+  const int code = WEXITSTATUS(status);
+  if (code == kCouldNotStart)
+    throw Error("--workers needs Open MPI's mpirun, which could not be started");
+  if (code > 128)
+    throw Error("a worker was killed by signal {}{}", code - 128,
+                code - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
+  if (code > 2) throw Error("mpirun failed with status {}", code);
+  return code;
+}
+
+}  // namespace troupe::launcher
