@@ -45,12 +45,12 @@ bool Compute::fire() {
   if (outcomes.has_message() && reports.has_credit()) {
     std::visit([&](const auto& decision) { apply(decision); }, outcomes.front().decision);
     outcomes.release();
-    tasks.release();  // Only now, because the contribution lent the task's ids.
     awaits_outcome_ = false;
     return true;
   }
   if (awaits_outcome_ || !tasks.has_message() || !contributions.has_credit()) return false;
   start(tasks.front());
+  tasks.release();
   return true;
 }
 
@@ -59,8 +59,7 @@ void Compute::start(const PulledTask& pulled) {
   switch (task.kind) {
     case Task::Kind::kScore:
       bind(scorer_, pulled);
-      score(task);
-      return tasks.release();
+      return score(task);
     case Task::Kind::kTrain:
       bind(trainer_, pulled);
       contributions.send(train(task));

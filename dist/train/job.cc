@@ -19,12 +19,9 @@ Job::Job(config::Document document)
   model_.network = config::build_network(model_.document, model_.encoding);
 
   train_set_ = data::Dataset(model_.encoding, sources.train);
-  if (sources.dev) {
-    dev_set_ = data::Dataset(model_.encoding, *sources.dev);
-    if (dev_set_.size() == 0) {
-      locations.fail("data.dev",
-                     "the dev set has no examples; `--set data.dev=` trains without one");
-    }
+  dev_set_ = data::Dataset(model_.encoding, sources.dev.value_or(data::Source()));
+  if (sources.dev && dev_set_.size() == 0) {
+    locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
   }
   options_ = config::make_train_options(model_.document, *model_.network, train_set_);
 }

@@ -8,11 +8,11 @@
 //                    |                     +-Report-> Reporter
 //                    +--Loans-> Writer <-Loans-+
 //
-// Views and spans in a message are lent: the sender leaves them alone until it has its credit back.
+// Views in a message are lent. Rows and loans are left alone until the sender has its credit back;
+// gradients until the next task, which the Shard sends only after the update.
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <variant>
 #include <vector>
 
@@ -43,7 +43,7 @@ struct PulledTask {
 /// A gradient that is zero but in some rows of a table.
 struct RowGradient {
   int parameter = 0;
-  std::span<const Index> ids;  ///< Distinct.
+  std::vector<Index> ids;  ///< Distinct.
   ConstView values;
 };
 

@@ -9,7 +9,7 @@ namespace troupe {
 RowGradient RowReducer::reduce(const RowGradient& mine, std::span<const Index> counts,
                                comm::Communicator& workers, Stream& stream) {
   if (workers.size() == 1) return mine;
-  std::vector<Index> ids = workers.allgather(mine.ids, counts, "the ids of a table's rows");
+  std::vector<Index> ids = workers.allgather<Index>(mine.ids, counts, "the ids of a table's rows");
 
   gathered_.resize(std::ssize(ids));
   const Index first = std::accumulate(counts.begin(), counts.begin() + workers.rank(), Index{0});

@@ -16,7 +16,7 @@ class RowReducer {
   RowReducer(Device& device, DType dtype, Index cols)
       : gathered_(device, dtype, 0, cols), sums_(device, dtype, 0, cols) {}
 
-  /// Rank r has `counts[r]` rows. The result lasts until the next call, or as long as `mine`.
+  /// Rank r has `counts[r]` rows. The sums last until the next call, and no longer than `mine`.
   RowGradient reduce(const RowGradient& mine, std::span<const Index> counts,
                      comm::Communicator& workers, Stream& stream);
 
