@@ -8,11 +8,11 @@ data:
 
 model:
   words: {embedding: {field: text, dim: 128}}
-  bag: {pool: {input: words, kinds: mean, dropout: 0.3}}
+  bag: {pool: {input: words, kinds: sum, dropout: 0.5}}
   label: {softmax: {input: bag, target: label}}
 
 train:
   batch_size: 128
   epochs: 15
-  optimizer: {adam: {rate: 0.01}}
+  optimizer: {adam: {rate: 0.003}}
   schedule: linear

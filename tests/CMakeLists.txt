@@ -1,0 +1,60 @@
+find_package(GTest REQUIRED)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+include(GoogleTest)
+
+troupe_library(test_support
+  SOURCES support/temp_folder.cc support/workbench.cc
+  PUBLIC troupe_engine GTest::gtest GTest::gmock)
+target_compile_definitions(troupe_test_support PUBLIC
+  TROUPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+add_executable(core_tests
+  kernels/cpu_test.cc
+  core/config/config_test.cc
+  core/data/batch_test.cc
+  core/data/reader_test.cc
+  core/exec/executor_test.cc
+  core/nn/cells_test.cc
+  core/nn/metrics_test.cc
+  core/ops/gradient_test.cc
+  core/ops/ops_test.cc
+  core/optim/optim_test.cc
+  core/tensor/tensor_test.cc)
+target_link_libraries(core_tests PRIVATE
+  troupe_test_support troupe_config GTest::gtest_main
+  nlohmann_json::nlohmann_json PkgConfig::Highway ZLIB::ZLIB)
+gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST)
+
+# One suite for the collectives, linked once with threads as its ranks and once with MPI.
+add_library(conformance OBJECT dist/comm/conformance_test.cc)
+target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
+
+add_executable(threaded_tests
+  dist/actor/actor_test.cc
+  dist/comm/threads_test.cc
+  dist/train/toy_job.cc
+  dist/train/train_test.cc)
+target_link_libraries(threaded_tests PRIVATE conformance troupe_train GTest::gtest_main)
+gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS threaded)
+
+# Open MPI frees little of what it allocates, in libraries that it unloads before a leak check.
+set(mpi_environment ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
+    OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm_rsh_agent=false)
+
+add_executable(mpi_tests dist/comm/mpi_main.cc)
+target_link_libraries(mpi_tests PRIVATE conformance troupe_mpi)
+foreach(ranks 1 2 3)
+  add_test(NAME Conformance.OverMpi/${ranks}
+    COMMAND ${MPIEXEC_EXECUTABLE} -np ${ranks} --oversubscribe --allow-run-as-root --bind-to none
+            $<TARGET_FILE:mpi_tests>)
+  set_tests_properties(Conformance.OverMpi/${ranks} PROPERTIES
+    LABELS mpi ENVIRONMENT "${mpi_environment}")
+endforeach()
+
+foreach(suite commands errors processes shipped_configs stored_models)
+  add_test(NAME Launcher.${suite}
+    COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+  set_tests_properties(Launcher.${suite} PROPERTIES
+    LABELS mpi ENVIRONMENT "TROUPE=$<TARGET_FILE:troupe>;ASAN_OPTIONS=detect_leaks=0")
+endforeach()

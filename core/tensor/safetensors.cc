@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/tensor/tensor.h"
@@ -25,17 +26,22 @@ std::string code_of(DType dtype) { return dtype == DType::kFloat32 ? "F32" : "F6
 
 Index rows_per_piece(ConstView view) { return ceil_div(kPieceBytes, view.row_bytes()); }
 
-void write_values(File& file, const TensorLoan& tensor, Stream& stream) {
+template <class T>
+void write_tensor(File& file, const TensorLoan& tensor, Stream& stream) {
   const ConstView& values = tensor.values;
   const Index step = std::min(rows_per_piece(values), values.rows);
   Tensor scaled(stream.device(), values.dtype, step, values.cols);
-  std::vector<std::byte> host(scaled.view().bytes());
+  std::vector<T> host;
   for (Index row = 0; row < values.rows; row += step) {
     scaled.resize(std::min(step, values.rows - row));
     const View piece = scaled.view();
     stream.launch(kernels::scale(values.slice_rows(row, piece.rows), tensor.scale, piece));
+    host.resize(piece.rows * piece.cols);
     stream.download(piece, host.data());
-    file.write(std::span(host).first(piece.bytes()));
+    if (!std::ranges::all_of(host, [](T value) { return std::isfinite(value); })) {
+      throw Error("training diverged: '{}' has overflowed, and was not saved", tensor.name);
+    }
+    file.write(std::as_bytes(std::span(host)));
   }
 }
 
@@ -61,7 +67,10 @@ void write_safetensors(const Path& path, std::span<const TensorLoan> tensors, St
   FileReplacement replacement(path);
   replacement.file().write(std::as_bytes(std::span(&length, 1)));
   replacement.file().write(text);
-  for (const TensorLoan& tensor : sorted) write_values(replacement.file(), tensor, stream);
+  for (const TensorLoan& tensor : sorted) {
+    with_real_type(tensor.values.dtype,
+                   [&]<class T>() { write_tensor<T>(replacement.file(), tensor, stream); });
+  }
   replacement.file().sync();
   replacement.commit();
 }

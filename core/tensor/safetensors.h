@@ -19,7 +19,8 @@ struct TensorLoan {
 };
 
 /// Writes a .safetensors file, in order of name, and replaces `path` only once it is complete. It
-/// works in small pieces, so that saving does not double a table's memory.
+/// works in small pieces, so that saving does not double a table's memory. A value that is not
+/// finite is an error, so it never replaces a good file.
 void write_safetensors(const Path& path, std::span<const TensorLoan> tensors, Stream& stream);
 
 class SafetensorsReader {

@@ -1,10 +1,6 @@
 #include "dist/train/writer.h"
 
-#include <cmath>
 #include <utility>
-
-#include "core/tensor/tensor.h"
-#include "kernels/kernels.h"
 
 namespace troupe {
 
@@ -18,7 +14,6 @@ bool Writer::fire() {
   if (!dense.has_message() || !tables.has_message()) return false;
   Loans tensors = dense.front();
   tensors.insert(tensors.end(), tables.front().begin(), tables.front().end());
-  for (const TensorLoan& tensor : tensors) check_finite(tensor);
 
   std::filesystem::create_directories(folder_);
   write_safetensors(weights_file(folder_), tensors, *stream_);
@@ -26,16 +21,6 @@ bool Writer::fire() {
   dense.release();
   tables.release();
   return true;
-}
-
-// A finite gradient times a huge rate can still overflow.
-void Writer::check_finite(const TensorLoan& tensor) {
-  Tensor squares = Tensor::zeros(*stream_, DType::kFloat64, 1, 1);
-  stream_->launch(kernels::AddSquares{tensor.values, squares.view()});
-  if (!std::isfinite(read_values(*stream_, squares.view()).front())) {
-    throw Error("training diverged: '{}' has overflowed, and was not saved. Try a lower rate",
-                tensor.name);
-  }
 }
 
 }  // namespace troupe

@@ -18,7 +18,6 @@ class Writer final : public actor::Actor {
 
  private:
   bool fire() override;
-  void check_finite(const TensorLoan& tensor);
 
   const Model& model_;
   Path folder_;

@@ -1,0 +1,133 @@
+#include "core/config/data_setup.h"
+#include "core/config/document.h"
+#include "core/config/network.h"
+#include "tests/support/errors.h"
+
+namespace troupe::test {
+namespace {
+
+using Settings = std::vector<std::string>;
+
+constexpr const char* kConfig = R"(data:
+  train: train.txt
+model:
+  label: {softmax: {input: pooled, target: label}}
+  words: {embedding: {field: text, dim: 4}}
+  states: {lstm: {input: words, hidden: 3}}
+  pooled: {pool: {input: states, kinds: [mean, max]}}
+train:
+  epochs: 2
+  optimizer: {sgd: {rate: 0.1}}
+)";
+
+config::Document parse(const Settings& settings = {}, const std::string& yaml = kConfig) {
+  return config::parse_document(yaml, "c.yaml", settings);
+}
+
+std::unique_ptr<config::Network> build(const Settings& settings) {
+  const config::Document document = parse(settings);
+  data::Encoding encoding = config::make_encoding(document);
+  for (const data::Field& field : encoding.fields) {
+    for (const char* token : {"a", "b", "c"}) encoding.vocabularies[field.vocabulary].add(token);
+  }
+  return config::build_network(document, encoding);
+}
+
+std::string error_with(const std::string& before, const std::string& after) {
+  std::string yaml = kConfig;
+  yaml.replace(yaml.find(before), before.size(), after);
+  return error_of([&] { parse({}, yaml); });
+}
+
+TEST(Config, AMisspeltKeyIsReportedWithFileLineAndTheNearestKey) {
+  EXPECT_EQ(error_with("hidden", "hiden"),
+            "c.yaml:6: model.states.lstm.hiden: unknown key; did you mean 'hidden'?");
+  EXPECT_EQ(error_of([] { parse({"train.epoch=3"}); }),
+            "--set train.epoch=3: train.epoch: unknown key; did you mean 'epochs'?");
+}
+
+TEST(Config, WrongValuesNameTheirPlaceAndCause) {
+  EXPECT_THAT(error_with("epochs: 2", "epochs: two"),
+              HasSubstr("c.yaml:9: train.epochs: expected a whole number"));
+  EXPECT_THAT(error_with("dim: 4", "dim: 0"),
+              HasSubstr("c.yaml:5: model.words.embedding.dim: must be at least 1"));
+  EXPECT_THAT(error_with(", dim: 4", ""),
+              HasSubstr("c.yaml:5: model.words.embedding: 'dim' is missing"));
+  EXPECT_THAT(error_with("max]", "mux]"),
+              HasSubstr("c.yaml:7: model.pooled.pool.kinds: unknown value 'mux'"));
+  EXPECT_THAT(error_with("  states:", "  words:"),
+              HasSubstr("c.yaml:6: model.words: is given twice"));
+  EXPECT_THAT(error_with("max]", "max"), HasSubstr("c.yaml:7: not valid YAML"));
+}
+
+TEST(Config, SettingsReplaceAddAndRemove) {
+  const config::Config changed = parse({"train.optimizer.adam.rate=1e-4", "data.train=[a, b]",
+                                        "data.dev=*.txt", "train.epochs=", "train.max_steps=1e3",
+                                        "model.states={gru: {input: words, hidden: 9}}"})
+                                     .config;
+  EXPECT_EQ(changed.train().optimizer().adam().rate(), 1e-4);
+  EXPECT_THAT(changed.data().train(), ElementsAre("a", "b"));
+  EXPECT_THAT(changed.data().dev().files(), ElementsAre("*.txt"));
+  EXPECT_FALSE(changed.train().has_epochs());
+  EXPECT_EQ(changed.train().max_steps(), 1000);
+  EXPECT_EQ(changed.model(2).gru().hidden(), 9);
+  EXPECT_FALSE(parse({"data.dev=dev.txt", "data.dev="}).config.data().has_dev());
+}
+
+TEST(Config, WhatIsWrittenHasEveryDefaultAndLoadsAgain) {
+  const config::Config first =
+      parse({"data.train=[\"a: b #c\", \"null\", \"...\"]", "train.clip_norm=0.1234567890123456",
+             "model.words.parameters.weight.init=xavier"})
+          .config;
+  const std::string yaml = config::to_yaml(first);
+  EXPECT_THAT(yaml, AllOf(HasSubstr("batch_size: 32"), HasSubstr("timeout_s: 600"),
+                          HasSubstr("form: cudnn")));
+  EXPECT_EQ(parse({}, yaml).config.SerializeAsString(), first.SerializeAsString());
+}
+
+TEST(Config, JsonIsYaml) {
+  const char* json =
+      R"({"data": {"train": ["a"]}, "model": {"w": {"embedding": {"field": "text", "dim": 7}}}})";
+  EXPECT_EQ(parse({}, json).config.model(0).embedding().dim(), 7);
+}
+
+TEST(Network, LayersThatDoNotFitAreNamedWithTheirLine) {
+  const auto error = [](const Settings& settings) { return error_of([&] { build(settings); }); };
+  EXPECT_THAT(
+      error({"model.pooled.pool.input=state"}),
+      HasSubstr("c.yaml:7: model.pooled: there is no layer 'state'; did you mean 'states'?"));
+  EXPECT_THAT(
+      error({"model.pooled.pool.input=states.last"}),
+      AllOf(HasSubstr("c.yaml:7: model.pooled: pool: "), HasSubstr("float32 [examples, 3]")));
+  EXPECT_THAT(error({"model.states.lstm.input=pooled"}), HasSubstr("would depend on itself"));
+  EXPECT_THAT(error({"model.label.softmax.input=states"}), HasSubstr("c.yaml:4: model.label: "));
+  EXPECT_THAT(
+      error({"model.sum={add: [words, states]}"}),
+      AllOf(HasSubstr("model.sum: add: "), HasSubstr("tokens, 4]"), HasSubstr("tokens, 3]")));
+  EXPECT_THAT(error({"model.spare={linear: {input: words, size: 2}}"}),
+              HasSubstr("no other layer reads this one"));
+  EXPECT_THAT(error({"model.words.embedding.field=txt"}), HasSubstr("did you mean 'text'?"));
+  EXPECT_THAT(error({"model.words.embedding.field=label"}), HasSubstr("cannot share a column"));
+  EXPECT_THAT(error({"model.states.parameters.wieght_hh.frozen=true"}),
+              HasSubstr("did you mean 'weight_hh'?"));
+}
+
+TEST(Network, ATableTiedToTheOutputIsKnownToHaveADenseGradient) {
+  const auto is_sparse = [](const Settings& settings) {
+    const auto network = build(settings);
+    return network->is_sparse(network->parameters.index_of("words.weight"));
+  };
+  EXPECT_TRUE(is_sparse({}));
+  EXPECT_FALSE(
+      is_sparse({"model.states.lstm.hidden=2", "model.label.parameters.weight.name=words.weight"}));
+}
+
+TEST(Network, TheLastSoftmaxInTheConfigIsTheOutput) {
+  const auto network = build({"data.fields.coarse.column=label", "model.label.softmax.input=second",
+                              "model.second={softmax: {input: pooled, target: coarse}}"});
+  ASSERT_EQ(network->heads.size(), 2);
+  EXPECT_LT(network->output().logits.id(), network->heads.front().logits.id());
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,47 @@
+#include "core/nn/metrics.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace troupe::nn {
+namespace {
+
+double f1(const std::vector<std::string_view>& predicted,
+          const std::vector<std::string_view>& truth) {
+  Tally tally;
+  tally.count_chunks(predicted, truth);
+  return metric_named(compute_metrics(Task::kChunks, tally), "f1");
+}
+
+TEST(Chunks, CountOnlyIfBothEndsAndTheTypeAreRight) {
+  const std::vector<std::string_view> truth{"B-NP", "I-NP", "O", "B-VP", "B-VP"};
+  EXPECT_EQ(f1(truth, truth), 1);
+  EXPECT_DOUBLE_EQ(f1({"B-NP", "I-NP", "O", "B-VP", "I-VP"}, truth), 2.0 * 1 / (2 + 3));
+  EXPECT_DOUBLE_EQ(f1({"B-PP", "I-PP", "O", "B-VP", "B-VP"}, truth), 2.0 * 2 / (3 + 3));
+  EXPECT_EQ(f1({"O", "O", "O", "O", "O"}, truth), 0);
+}
+
+TEST(Chunks, AreTheSameInEveryScheme) {
+  const std::vector<std::string_view> truth{"B-A", "I-A", "B-B", "O", "B-A"};
+  EXPECT_EQ(f1({"I-A", "I-A", "I-B", "O", "I-A"}, truth), 1);
+  EXPECT_EQ(f1({"B-A", "E-A", "S-B", "O", "S-A"}, truth), 1);
+  EXPECT_EQ(f1({"B-A", "L-A", "U-B", "O", "U-A"}, truth), 1);
+}
+
+TEST(Chunks, AreToldFromPartsOfSpeech) {
+  EXPECT_TRUE(are_chunk_tags(std::vector<std::string>{"O", "B-NP", "I-NP"}));
+  EXPECT_FALSE(are_chunk_tags(std::vector<std::string>{"O", "INTJ", "SYM"}));
+}
+
+TEST(ManyLabels, PrecisionCountsExamplesAndRecallCountsLabels) {
+  Tally tally;
+  tally.count_prediction(1, std::vector<Index>{0, 1, 2});
+  tally.count_prediction(1, std::vector<Index>{2});
+  const Metrics metrics = compute_metrics(Task::kMultiLabel, tally);
+  EXPECT_EQ(metric_named(metrics, "p_at_1"), 0.5);
+  EXPECT_EQ(metric_named(metrics, "r_at_1"), 0.25);
+}
+
+}  // namespace
+}  // namespace troupe::nn

@@ -1,0 +1,168 @@
+// Every op and layer against finite differences. A new op needs one row in the table.
+
+#include <array>
+#include <functional>
+#include <numeric>
+
+#include "core/nn/layers.h"
+#include "core/nn/recurrent.h"
+#include "core/ops/ops.h"
+#include "core/ops/scan.h"
+#include "core/passes/differentiate.h"
+#include "tests/support/errors.h"
+#include "tests/support/workbench.h"
+
+namespace troupe::test {
+namespace {
+
+using enum Activation;
+using enum PoolKind;
+using enum nn::CellKind;
+
+/// Four sequences, one of them empty.
+struct Inputs : Workbench {
+  using Workbench::Workbench;
+
+  Value x(Index width = 3) { return input(tokens, width); }
+  Value per_example(Index width) { return input(examples(4), width); }
+  Value token_ids() { return ids(tokens, {2, 0, 2, 1, 3, 3, 0, 2}); }
+  Value nested(Index width) { return input(sequences({2, 1, 0, 3, 1, 1, 2, 1}, tokens), width); }
+
+  LayoutId tokens = sequences({3, 0, 1, 4});
+  nn::Scope layer = scope("layer");
+};
+
+struct Case {
+  std::string name;
+  std::function<Value(Inputs&)> build;
+};
+
+/// All that a recurrent layer gives, in one value.
+Value recurrent(Inputs& in, nn::RecurrentOptions options, bool has_initial = true) {
+  options.cell.hidden = 2;
+  for (int state = 0; has_initial && state < options.cell.state_count(); ++state) {
+    options.initial.push_back(
+        in.per_example(Index{2} * options.layers * (options.bidirectional ? 2 : 1)));
+  }
+  nn::RecurrentOutputs outputs = nn::recurrent(in.layer, in.x(), options);
+  outputs.states.push_back(outputs.last);
+  outputs.states.push_back(
+      ops::pool(ops::multiply(outputs.sequence, in.x(outputs.sequence.type().width)), kSum));
+  return ops::concat(outputs.states);
+}
+
+Value coupled_states(Inputs& in) {
+  const ops::Scan scan(in.graph, in.tokens);
+  const Value a = scan.state(in.per_example(3));
+  const Value b = scan.state(3, in.dtype);
+  const Value next_a =
+      ops::activate(ops::matmul(b, in.matrix(3, 3), scan.step_input(in.x())), kTanh);
+  scan.set(a, ops::dropout(next_a, 0.3, "inside"));
+  scan.set(b, ops::multiply(ops::normalize(ops::add(a, next_a), 0.1), in.matrix(1, 3)));
+  return ops::add(ops::pool(scan.output(b), kSum), scan.last(a));
+}
+
+Value tied_table(Inputs& in) {
+  const Value table = in.table(4, 3);
+  return ops::linear(ops::lookup(table, in.token_ids()), table);
+}
+
+std::vector<Case> cases() {
+  // clang-format off
+  std::vector<Case> all{
+    {"add", [](Inputs& in) { return ops::add(in.x(), in.x()); }},
+    {"add_row", [](Inputs& in) { return ops::add(in.matrix(1, 3), in.x()); }},
+    {"multiply", [](Inputs& in) { return ops::multiply(in.x(), in.x()); }},
+    {"multiply_row", [](Inputs& in) { return ops::multiply(in.x(), in.matrix(1, 3)); }},
+    {"square", [](Inputs& in) { const Value x = in.x(); return ops::multiply(x, x); }},
+    {"scale", [](Inputs& in) { return ops::scale(in.x(), -1.5); }},
+    {"matmul", [](Inputs& in) { return ops::matmul(in.x(), in.matrix(3, 5), in.x(5)); }},
+    {"linear", [](Inputs& in) { return nn::linear(in.layer, in.x(), 5); }},
+    {"concat", [](Inputs& in) { return ops::concat(std::array{in.x(2), in.x(9)}); }},
+    {"split", [](Inputs& in) { return ops::split(in.x(6), std::array<Index, 3>{1, 3, 2})[1]; }},
+    {"split_rows", [](Inputs& in) { return ops::split_rows(in.matrix(5, 2), std::array<Index, 2>{2, 3})[1]; }},
+    {"lookup", [](Inputs& in) { return ops::lookup(in.table(5, 3), in.token_ids()); }},
+    {"tied_table", tied_table},
+    {"sum_rows", [](Inputs& in) { return ops::sum_rows(in.x()); }},
+    {"nested_pool", [](Inputs& in) { return ops::pool(ops::pool(in.nested(2), kMax), kMean); }},
+    {"joined_pools", [](Inputs& in) { return nn::pool(in.layer, in.x(), std::array{kMean, kMax, kLast}, 0.8, 0.5); }},
+    {"dropout", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site"); }},
+    {"layer_norm", [](Inputs& in) { return nn::layer_norm(in.layer, in.x(5)); }},
+    {"softmax", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(4), in.token_ids()); }},
+    {"softmax_unknown_class", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(3), in.token_ids()); }},
+    {"softmax_many_labels", [](Inputs& in) { return ops::softmax_cross_entropy(in.per_example(4), in.token_ids()); }},
+    {"coupled_states", coupled_states},
+    {"from_zeros", [](Inputs& in) { return recurrent(in, {}, false); }},
+    {"reverse", [](Inputs& in) { return recurrent(in, {.reverse = true}); }},
+    {"nested_lstm", [](Inputs& in) { return nn::recurrent(in.layer, in.nested(2), {.cell = {.hidden = 2}}).last; }},
+  };
+  // clang-format on
+  const auto add = [&](std::string_view name, auto variant, std::function<Value(Inputs&)> build) {
+    all.push_back({fmt::format("{}_{}", name, static_cast<int>(variant)), std::move(build)});
+  };
+  for (const Activation kind : {kSigmoid, kTanh, kRelu, kElu, kHardSigmoid}) {
+    add("activate", kind, [=](Inputs& in) { return ops::activate(ops::scale(in.x(), 4), kind); });
+  }
+  for (const PoolKind kind : {kSum, kMean, kMax, kFirst, kLast}) {
+    add("pool", kind, [=](Inputs& in) { return ops::pool(in.x(), kind); });
+  }
+  for (const nn::CellKind kind : {kLstm, kBasicLstm, kGru, kBasicGru}) {
+    add("stacked_cell", kind, [=](Inputs& in) {
+      return recurrent(in, {.cell = {kind}, .layers = 2, .bidirectional = true, .dropout = 0.3});
+    });
+    add("cell_with_other_activations", kind, [=](Inputs& in) {
+      return recurrent(
+          in, {.cell = {.kind = kind, .gate_activation = kHardSigmoid, .cell_activation = kElu}});
+    });
+  }
+  return all;
+}
+
+/// A loss that weighs each element of the case's output differently, and its gradients.
+struct Problem {
+  Problem(const Case& row, DType dtype) : in(dtype) {
+    const Value output = row.build(in);
+    leaves = in.leaves();
+    loss = ops::multiply(output, in.input(output.type().layout, output.type().width));
+    gradients = in.run(differentiate(std::array{loss}, leaves), kOptions);
+  }
+
+  double loss_with(double& element, double change) {
+    const double before = std::exchange(element, element + change);
+    const Numbers terms = in.run(loss, kOptions);
+    element = before;
+    return std::accumulate(terms.begin(), terms.end(), 0.0);
+  }
+
+  static constexpr RunOptions kOptions{.training = true, .random = RandomKey(5)};
+
+  Inputs in;
+  std::vector<Value> leaves;
+  Value loss;
+  std::vector<Numbers> gradients;
+};
+
+class Gradient : public ::testing::TestWithParam<int> {};
+
+TEST_P(Gradient, MatchesFiniteDifferences) {
+  constexpr double kStep = 1e-6;
+  Problem exact(cases()[GetParam()], DType::kFloat64);
+  const Problem rough(cases()[GetParam()], DType::kFloat32);
+  for (std::size_t leaf = 0; leaf < exact.leaves.size(); ++leaf) {
+    Numbers slopes;
+    for (double& element : exact.in.values_of(exact.leaves[leaf])) {
+      slopes.push_back((exact.loss_with(element, kStep) - exact.loss_with(element, -kStep)) /
+                       (2 * kStep));
+    }
+    EXPECT_GT(distance(slopes, Numbers(slopes.size())), 1e-4)
+        << "leaf " << leaf << " has no effect";
+    EXPECT_LT(distance(exact.gradients[leaf], slopes), 1e-7) << "leaf " << leaf;
+    EXPECT_LT(distance(rough.gradients[leaf], slopes), 1e-4) << "leaf " << leaf << " in float32";
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, Gradient, ::testing::Range(0, static_cast<int>(cases().size())),
+                         [](const auto& row) { return cases()[row.param].name; });
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,69 @@
+#include <array>
+
+#include "core/tensor/ids.h"
+#include "core/tensor/safetensors.h"
+#include "tests/support/errors.h"
+#include "tests/support/temp_folder.h"
+#include "tests/support/workbench.h"
+
+namespace troupe::test {
+namespace {
+
+TEST(Layout, PacksTheLongestSequencesFirstInEitherDirection) {
+  const LayoutPtr sequences = Layout::nested(Layout::flat(3), {0, 1, 1, 4});
+  EXPECT_THAT(Layout::packed(sequences, false)->packing().step_offsets, ElementsAre(0, 2, 3, 4));
+  EXPECT_THAT(Layout::packed(sequences, false)->packing().source_rows, ElementsAre(1, 0, 2, 3));
+  EXPECT_THAT(Layout::packed(sequences, true)->packing().source_rows, ElementsAre(3, 0, 2, 1));
+  EXPECT_THAT(error_of([] { Layout::nested(Layout::flat(2), {0, 3, 2}); }),
+              HasSubstr("rise from 0"));
+}
+
+TEST(DistinctIds, NumbersAnyIdsInOrderOfFirstUse) {
+  std::vector<Index> original;
+  for (int at = 0; at < 20000; ++at)
+    original.push_back(static_cast<Index>(RandomKey(1).with(at).below(5000) << 40));
+  std::vector<Index> numbers = original;
+  DistinctIds distinct;
+  distinct.renumber(numbers);
+  std::map<Index, Index> expected;
+  for (std::size_t at = 0; at < original.size(); ++at) {
+    ASSERT_EQ(numbers[at], expected.try_emplace(original[at], std::ssize(expected)).first->second);
+    ASSERT_EQ(distinct.ids()[numbers[at]], original[at]);
+  }
+}
+
+class Safetensors : public ::testing::Test {
+ protected:
+  Safetensors() {
+    write_values(*bench_.stream, values_, tensor_.view());
+    write_safetensors(path_, std::array{TensorLoan{"w", {3000, 50}, tensor_.view()}},
+                      *bench_.stream);
+  }
+
+  Numbers read(const std::string& name, const std::vector<Index>& shape) {
+    Tensor loaded(*bench_.device, bench_.dtype, shape[0], shape[1]);
+    SafetensorsReader(path_).read(name, shape, loaded.view(), *bench_.stream);
+    return read_values(*bench_.stream, loaded.view());
+  }
+
+  Workbench bench_;
+  TempFolder folder_;
+  Path path_ = folder_ / "weights.safetensors";
+  Numbers values_ = random_numbers(150000, 1);
+  Tensor tensor_{*bench_.device, bench_.dtype, 3000, 50};
+};
+
+TEST_F(Safetensors, ReadsBackWhatWasWrittenInPieces) { EXPECT_EQ(read("w", {3000, 50}), values_); }
+
+TEST_F(Safetensors, NamesAMissingTensorAWrongShapeAndACutFile) {
+  EXPECT_THAT(error_of([&] { read("v", {3000, 50}); }), HasSubstr("no tensor 'v'"));
+  EXPECT_THAT(error_of([&] { read("w", {50, 3000}); }), HasSubstr("is F64 [3000, 50]"));
+  for (const int size : {100000, 30, 3}) {
+    std::filesystem::resize_file(path_, size);
+    EXPECT_THAT(error_of([&] { read("w", {3000, 50}); }),
+                AllOf(HasSubstr(path_), HasSubstr("cut short")));
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,92 @@
+#include "tests/dist/train/toy_job.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "core/optim/weights.h"
+#include "dist/comm/thread_transport.h"
+#include "dist/train/model.h"
+#include "dist/train/trainer.h"
+#include "kernels/cpu/cpu_device.h"
+
+namespace troupe::test {
+namespace {
+
+/// Returns what rank 0 returned, as JSON.
+Json run_ranks(int workers, std::ostream& messages, const std::function<std::string(Rank)>& body) {
+  Console console(messages);
+  std::string result;
+  comm::run_on_threads(workers, [&](comm::Transport& transport) {
+    comm::Communicator ranks(transport);
+    const std::unique_ptr<Device> device = make_cpu_device(workers == 1 ? 2 : 1);
+    const std::string mine = body({ranks, *device, console});
+    if (ranks.rank() == 0) result = mine;
+  });
+  return Json::parse(result);
+}
+
+std::map<std::string, Numbers> read_weights(const Path& folder) {
+  const Workbench bench;
+  const Model model = load_model(folder);
+  const SafetensorsReader saved(weights_file(folder));
+  std::map<std::string, Numbers> all;
+  for (int index = 0; index < model.network->parameters.size(); ++index) {
+    const Weights weights(model.network->parameters.spec(index), saved, *bench.stream);
+    all[weights.spec().name] = read_values(*bench.stream, weights.values());
+  }
+  return all;
+}
+
+}  // namespace
+
+double Outputs::distance_to(const Outputs& other) const {
+  double largest = 0;
+  for (const auto& [name, values] : weights)
+    largest = std::max(largest, distance(values, other.weights.at(name)));
+  return largest;
+}
+
+ToyJob::ToyJob(const std::string& yaml, const std::string& data) {
+  folder_.write("config.yaml", yaml);
+  folder_.write("train.txt", data);
+}
+
+Outputs ToyJob::train(int workers, Settings settings) {
+  settings.push_back("data.train=" + (folder_ / "train.txt").string());
+  Outputs outputs{.folder = folder_ / fmt::format("run{}", ++runs_)};
+  std::ostringstream messages;
+  outputs.summary = run_ranks(workers, messages, [&](Rank rank) {
+    return troupe::train({folder_ / "config.yaml", settings, outputs.folder}, rank);
+  });
+  outputs.messages = messages.str();
+  std::istringstream lines(read_file(outputs.folder / "metrics.jsonl"));
+  for (std::string line; std::getline(lines, line);) outputs.metrics.push_back(Json::parse(line));
+  outputs.weights = read_weights(outputs.folder / "model");
+  return outputs;
+}
+
+Json ToyJob::evaluate(const Outputs& run, const std::string& data, int workers) const {
+  const EvalRequest request{.model = run.folder / "model",
+                            .files = {folder_.write("test.txt", data)}};
+  std::ostringstream messages;
+  return run_ranks(workers, messages, [&](Rank rank) { return troupe::evaluate(request, rank); });
+}
+
+std::string toy_sentences(int count, int seed) {
+  std::string text;
+  for (int sentence = 0; sentence < count; ++sentence) {
+    const RandomKey key = RandomKey(seed).with(sentence);
+    bool after_noun = false;
+    for (std::uint64_t token = 0; token <= key.below(7); ++token) {
+      const std::uint64_t word = key.with(token).below(40);
+      const bool is_noun = word % 2 == 0;
+      const char* noun_tag = after_noun ? "I-NP" : "B-NP";
+      text += fmt::format("w{} {} {}\n", word, word % 3, is_noun ? noun_tag : "O");
+      after_noun = is_noun;
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace troupe::test

@@ -1,0 +1,85 @@
+"""Runs the troupe program as a user would, in a folder of the test's own."""
+
+import json
+import os
+import random
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TROUPE = os.environ.get("TROUPE", str(ROOT / "build/release/bin/troupe"))
+MPIRUN = ["mpirun", "--oversubscribe", "--allow-run-as-root", "--mca", "plm_rsh_agent", "false"]
+MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+TIMEOUT_S = 120
+
+CONFIG = """\
+data:
+  train: train.txt
+  dev: dev.txt
+model:
+  words: {embedding: {field: text, dim: 8}}
+  states: {lstm: {input: words, hidden: 8, bidirectional: true}}
+  pooled: {pool: {input: states, kinds: [mean, max], dropout: 0.1}}
+  label: {softmax: {input: pooled, target: label}}
+train: {batch_size: 16, epochs: 4, optimizer: {adam: {rate: 0.02}}}
+"""
+
+
+def reviews(count, seed):
+    """Labelled lines whose label follows from one word."""
+    rng = random.Random(seed)
+    lines = []
+    for _ in range(count):
+        label, clue = rng.choice([("pos", "good"), ("neg", "bad")])
+        words = [clue] + [f"w{rng.randrange(30)}" for _ in range(rng.randrange(6))]
+        rng.shuffle(words)
+        lines.append(f"{label} {' '.join(words)}\n")
+    return "".join(lines)
+
+
+class TroupeTest(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        self.write("c.yaml", CONFIG)
+        self.write("train.txt", reviews(200, 1))
+        self.write("dev.txt", reviews(40, 2))
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text, encoding="utf-8")
+
+    def read_json(self, name):
+        return json.loads((self.folder / name).read_text(encoding="utf-8"))
+
+    def run_troupe(self, *arguments, status=0, stdin="", ranks=None):
+        launch = [*MPIRUN, "-np", str(ranks)] if ranks else []
+        result = subprocess.run(
+            [*launch, TROUPE, *map(str, arguments)],
+            cwd=self.folder,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=TIMEOUT_S,
+            check=False,
+        )
+        self.assertEqual(result.returncode, status, result.stderr)
+        return result
+
+    def start_troupe(self, *arguments, **options):
+        process = subprocess.Popen([TROUPE, *map(str, arguments)], cwd=self.folder, **options)
+        self.addCleanup(process.__exit__, None, None, None)  # Closes its pipes and waits.
+        self.addCleanup(process.kill)
+        return process
+
+    def train(self, *arguments, out="run", config="c.yaml", **options):
+        return self.run_troupe("train", config, "--out", out, *arguments, **options)
+
+    def weights(self, out):
+        return (self.folder / out / "model/weights.safetensors").read_bytes()
+
+
+def settings(*pairs):
+    return [word for pair in pairs for word in ("--set", pair)]

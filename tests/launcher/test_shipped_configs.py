@@ -1,0 +1,64 @@
+"""Each shipped config learns a small data set of its format with only the paths changed."""
+
+import json
+import random
+
+from harness import ROOT, TroupeTest, reviews, settings
+
+
+def sentences(count, seed):
+    """Lists of (word, tag), where a word's ending gives its tag."""
+    rng = random.Random(seed)
+    kinds = [("ler", "B-NP"), ("mak", "B-VP"), ("ça", "O")]
+    for _ in range(count):
+        chosen = rng.choices(kinds, k=rng.randint(1, 4))
+        yield [(rng.choice("abcde") + ending, tag) for ending, tag in chosen]
+
+
+def conll(count, seed):
+    return "".join("".join(f"{w}\t{t}\n" for w, t in s) + "\n" for s in sentences(count, seed))
+
+
+def conllu(count, seed):
+    def lines(sentence):
+        tokens = (f"{n}\t{w}\t_\t{t}" + "\t_" * 6 + "\n" for n, (w, t) in enumerate(sentence, 1))
+        return "# a comment\n" + "".join(tokens) + "\n"
+
+    return "".join(map(lines, sentences(count, seed)))
+
+
+def fasttext(count, seed):
+    return "".join(f"__label__{line}\n" for line in reviews(count, seed).splitlines())
+
+
+class ShippedConfigs(TroupeTest):
+    def check_learns(self, name, make_data, metric):
+        self.write("train.txt", make_data(160, 1))
+        self.write("dev.txt", make_data(20, 2))
+        self.train(*settings("data.train=train.txt", "data.dev=dev.txt"), config=ROOT / "configs" / name)
+        scores = json.loads(self.run_troupe("eval", "run/model", "dev.txt").stdout)
+        self.assertEqual(scores[metric], 1)
+
+    def predict(self, text):
+        return self.run_troupe("predict", "run/model", stdin=text).stdout
+
+    def test_classify_lstm(self):
+        self.check_learns("classify_lstm.yaml", reviews, "accuracy")
+
+    def test_bench_classify(self):
+        self.train(*settings("data.train=train.txt"), config=ROOT / "configs/bench/classify.yaml")
+        self.assertLess(self.read_json("run/summary.json")["loss"], 0.69)
+
+    def test_classify_bag(self):
+        self.check_learns("classify_bag.yaml", fasttext, "p_at_1")
+        self.assertEqual(self.predict("Good!\n__label__pos bad\n"), "__label__pos\n__label__neg\n")
+
+    def test_tag_conll(self):
+        self.check_learns("tag_conll.yaml", conll, "f1")
+        self.assertEqual(self.predict("aler\nbmak\n\n\ncça\n"), "aler B-NP\nbmak B-VP\n\n\ncça O\n")
+
+    def test_tag_conllu(self):
+        self.check_learns("tag_conllu.yaml", conllu, "accuracy")
+        gold = conllu(5, 3)
+        blank = gold.replace("\tB-NP\t", "\t_\t").replace("\tB-VP\t", "\t_\t").replace("\tO\t", "\t_\t")
+        self.assertEqual(self.predict(blank), gold)

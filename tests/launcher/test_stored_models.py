@@ -1,0 +1,28 @@
+"""Models that a release stored open in every later one. Never regenerate these fixtures."""
+
+import json
+import shutil
+
+from harness import ROOT, TroupeTest
+
+FIXTURES = ROOT / "tests/fixtures/models"
+
+
+class StoredModels(TroupeTest):
+    def test_each_gives_the_scores_and_answers_that_it_gave_when_it_was_stored(self):
+        folders = sorted(FIXTURES.iterdir())
+        self.assertTrue(folders)
+        for folder in folders:
+            with self.subTest(folder.name):
+                expected = json.loads((folder / "scores.json").read_text())
+                scores = json.loads(self.run_troupe("eval", folder / "model", folder / "test.txt").stdout)
+                self.assertLessEqual(expected.keys(), scores.keys())
+                for name, value in expected.items():
+                    self.assertAlmostEqual(scores[name], value, places=5)
+                answers = self.run_troupe("predict", folder / "model", folder / "test.txt").stdout
+                self.assertEqual(answers, (folder / "answers.txt").read_text(encoding="utf-8"))
+
+    def test_a_later_version_is_refused(self):
+        shutil.copytree(FIXTURES / "v1-bag/model", self.folder / "model")
+        self.write("model/model.json", json.dumps({**self.read_json("model/model.json"), "version": 99}))
+        self.assertIn("format version 99", self.run_troupe("predict", "model", status=2).stderr)
