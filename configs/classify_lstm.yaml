@@ -1,23 +1,29 @@
 # Sentence classification. Each line of the data is a label, a space and the text.
+# A word is read from its own embedding and from those of its character n-grams, which keep its
+# case and also serve for words that training never saw.
 data:
   train: data/sst2/train.txt.gz
   dev: data/sst2/dev.txt
   format: labelled_text
   fields:
-    text: {lowercase: true, dropout: 0.1, rare_dropout: 0.5}
+    text: {lowercase: true, dropout: 0.2, rare_dropout: 1}
+    pieces: {column: text, hash_words: true, character_ngrams: [3, 5], buckets: 100000}
 
 model:
   words:
-    embedding: {field: text, dim: 128}
+    embedding: {field: text, dim: 64}
     parameters: {weight: {init: {uniform: 0.05}}}
-  noisy: {dropout: {input: words, rate: 0.4}}
+  pieces: {embedding: {field: pieces, dim: 64}}
+  spelling: {pool: {input: pieces, kinds: mean}}
+  tokens: {concat: [words, spelling]}
+  noisy: {dropout: {input: tokens, rate: 0.6}}
   states: {lstm: {input: noisy, hidden: 128, bidirectional: true}}
-  pooled: {pool: {input: states, kinds: [mean, max], dropout: 0.5}}
+  pooled: {pool: {input: states, kinds: max, dropout: 0.5}}
   label: {softmax: {input: pooled, target: label}}
 
 train:
   batch_size: 32
-  epochs: 8
-  optimizer: {adam: {rate: 0.002}}
+  epochs: 7
+  optimizer: {adam: {rate: 0.006}}
   schedule: linear
   clip_norm: 5

@@ -1,5 +1,5 @@
 find_package(GTest REQUIRED)
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
 troupe_library(test_support
@@ -58,3 +58,7 @@ foreach(suite commands errors processes shipped_configs stored_models)
   set_tests_properties(Launcher.${suite} PROPERTIES
     LABELS mpi ENVIRONMENT "TROUPE=$<TARGET_FILE:troupe>;ASAN_OPTIONS=detect_leaks=0")
 endforeach()
+
+add_test(NAME Scripts.check_includes
+  COMMAND Python3::Interpreter -B -m unittest -v test_check_includes
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/scripts)

@@ -23,17 +23,23 @@ class Commands(TroupeTest):
         self.assertEqual((status["state"], status["step"]), ("done", 52))
         self.assertEqual([rank["rank"] for rank in status["ranks"]], [0, 1])
         lines = (self.folder / "run/metrics.jsonl").read_text().splitlines()
-        self.assertEqual([m["step"] for m in map(json.loads, lines) if "dev" in m], [13, 26, 39, 52])
+        self.assertEqual(
+            [m["step"] for m in map(json.loads, lines) if "dev" in m], [13, 26, 39, 52]
+        )
 
         # The model needs nothing else of the run, nor its data.
         shutil.move(self.folder / "run/model", self.folder / "moved")
         (self.folder / "train.txt").unlink()
         for workers in (1, 3):
-            scores = json.loads(self.run_troupe("eval", "moved", "dev.txt", "--workers", workers).stdout)
+            scores = json.loads(
+                self.run_troupe("eval", "moved", "dev.txt", "--workers", workers).stdout
+            )
             self.assertEqual((scores["examples"], scores["accuracy"]), (40, 1))
             self.assertAlmostEqual(scores["loss"], summary["dev"]["loss"], places=9)
 
-        answers = self.run_troupe("predict", "moved", stdin="good w1\n\nnew bad\n").stdout.split("\n")
+        answers = self.run_troupe("predict", "moved", stdin="good w1\n\nnew bad\n").stdout.split(
+            "\n"
+        )
         self.assertEqual((len(answers), answers[0], answers[2]), (4, "pos", "neg"))
 
     def test_a_bare_mpirun_and_the_written_config_repeat_the_run_to_the_bit(self):
@@ -43,13 +49,18 @@ class Commands(TroupeTest):
 
     def test_two_jobs_at_once_need_no_setting(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        jobs = [self.start_troupe("train", "c.yaml", "--out", out, "--workers", 2, **quiet) for out in "ab"]
+        jobs = [
+            self.start_troupe("train", "c.yaml", "--out", out, "--workers", 2, **quiet)
+            for out in "ab"
+        ]
         self.assertEqual([job.wait() for job in jobs], [0, 0])
         self.assertEqual(self.weights("a"), self.weights("b"))
 
     def test_predict_answers_each_line_of_a_pipe_before_the_next(self):
         self.train()
-        process = self.start_troupe("predict", "run/model", stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        process = self.start_troupe(
+            "predict", "run/model", stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+        )
         for line, label in [(b"good\n", b"pos\n"), (b"bad\n", b"neg\n")]:
             process.stdin.write(line)
             self.assertEqual(process.stdout.readline(), label)
@@ -60,17 +71,30 @@ class Commands(TroupeTest):
         reader, terminal = pty.openpty()
         self.addCleanup(os.close, reader)
         endless = settings("train.epochs=1000000")
-        job = self.start_troupe("train", "c.yaml", "--out", "run", "--workers", 2, *endless, stderr=terminal,
-                                env={**os.environ, "TERM": "xterm"})
+        job = self.start_troupe(
+            "train",
+            "c.yaml",
+            "--out",
+            "run",
+            "--workers",
+            2,
+            *endless,
+            stderr=terminal,
+            env={**os.environ, "TERM": "xterm"},
+        )
         os.close(terminal)
         shown = b""
         while b" left" not in shown:
             shown += os.read(reader, 4096)
         job.terminate()
         job.wait()
-        self.assertRegex(shown.decode(), r"\r\x1b\[K.*step \d+/13000000 .* loss \d\.\d+ .* tokens/s .* left")
+        self.assertRegex(
+            shown.decode(), r"\r\x1b\[K.*step \d+/13000000 .* loss \d\.\d+ .* tokens/s .* left"
+        )
 
     def test_help_has_an_example_for_each_command(self):
         for command in ("train", "eval", "predict"):
             self.assertIn(command, self.run_troupe("--help").stdout)
-            self.assertRegex(self.run_troupe(command, "--help").stdout, f"Example:\n.*troupe {command} ")
+            self.assertRegex(
+                self.run_troupe(command, "--help").stdout, f"Example:\n.*troupe {command} "
+            )

@@ -16,8 +16,13 @@ class Errors(TroupeTest):
         self.assertEqual(self.train(status=2, ranks=2).stderr.count("unknown key"), 1)
 
     def test_a_shape_mismatch(self):
-        self.write("c.yaml", CONFIG.replace("  pooled: {pool: {input: states",
-                                            "  both: {add: [words, states]}\n  pooled: {pool: {input: both"))
+        self.write(
+            "c.yaml",
+            CONFIG.replace(
+                "  pooled: {pool: {input: states",
+                "  both: {add: [words, states]}\n  pooled: {pool: {input: both",
+            ),
+        )
         self.assert_refused(r"c.yaml:7: model.both: add: .*tokens, 8\].*tokens, 16\]")
 
     def test_a_missing_file(self):
@@ -36,7 +41,9 @@ class Errors(TroupeTest):
         self.assert_refused("--device cuda", "--device", "cuda")
         self.assert_refused("--threads", "--threads", 0)
         self.assertIn("did you mean 'train'", self.run_troupe("trian", status=2).stderr)
-        self.assertEqual(self.train("--workers", 3, status=2, ranks=2).stderr.count("mpirun started 2"), 1)
+        self.assertEqual(
+            self.train("--workers", 3, status=2, ranks=2).stderr.count("mpirun started 2"), 1
+        )
 
     def test_an_earlier_run_is_replaced_only_on_request_and_by_a_valid_one(self):
         self.train()
@@ -50,12 +57,19 @@ class Errors(TroupeTest):
         self.assertEqual((self.folder / "run/notes.txt").read_text(), "mine")
 
     def test_divergence_is_status_1_and_said_once(self):
-        result = self.train("--workers", 2, *settings("train.optimizer.sgd.rate=1e38", "data.dev="), status=1)
+        result = self.train(
+            "--workers", 2, *settings("train.optimizer.sgd.rate=1e38", "data.dev="), status=1
+        )
         self.assertEqual(result.stderr.count("error: training diverged"), 1)
 
     def test_what_is_not_a_model(self):
         self.train(*settings("train.max_steps=0"))
         self.assertIn("its model is run/model", self.run_troupe("predict", "run", status=2).stderr)
-        self.assertIn("no such folder", self.run_troupe("eval", "nowhere", "dev.txt", status=2).stderr)
+        self.assertIn(
+            "no such folder", self.run_troupe("eval", "nowhere", "dev.txt", status=2).stderr
+        )
         self.write("run/model/model.json", "{")
-        self.assertIn("model.json: the file is damaged", self.run_troupe("predict", "run/model", status=2).stderr)
+        self.assertIn(
+            "model.json: the file is damaged",
+            self.run_troupe("predict", "run/model", status=2).stderr,
+        )

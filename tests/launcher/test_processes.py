@@ -29,7 +29,17 @@ class Processes(TroupeTest):
     def start_endless_job(self, *changes):
         """Returns the launcher and the ranks' process ids, once steps are being taken."""
         endless = settings("train.epochs=1000000", "train.eval_every_steps=1e9", *changes)
-        job = self.start_troupe("train", "c.yaml", "--out", "run", "--workers", 2, *endless, stderr=subprocess.PIPE, text=True)
+        job = self.start_troupe(
+            "train",
+            "c.yaml",
+            "--out",
+            "run",
+            "--workers",
+            2,
+            *endless,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
         status = self.folder / "run/status.json"
         wait_until(lambda: status.exists() and self.read_json(status)["step"] > 0)
         return job, [rank["pid"] for rank in self.read_json(status)["ranks"]]

@@ -35,7 +35,9 @@ class ShippedConfigs(TroupeTest):
     def check_learns(self, name, make_data, metric):
         self.write("train.txt", make_data(160, 1))
         self.write("dev.txt", make_data(20, 2))
-        self.train(*settings("data.train=train.txt", "data.dev=dev.txt"), config=ROOT / "configs" / name)
+        self.train(
+            *settings("data.train=train.txt", "data.dev=dev.txt"), config=ROOT / "configs" / name
+        )
         scores = json.loads(self.run_troupe("eval", "run/model", "dev.txt").stdout)
         self.assertEqual(scores[metric], 1)
 
@@ -60,5 +62,7 @@ class ShippedConfigs(TroupeTest):
     def test_tag_conllu(self):
         self.check_learns("tag_conllu.yaml", conllu, "accuracy")
         gold = conllu(5, 3)
-        blank = gold.replace("\tB-NP\t", "\t_\t").replace("\tB-VP\t", "\t_\t").replace("\tO\t", "\t_\t")
+        blank = (
+            gold.replace("\tB-NP\t", "\t_\t").replace("\tB-VP\t", "\t_\t").replace("\tO\t", "\t_\t")
+        )
         self.assertEqual(self.predict(blank), gold)

@@ -15,7 +15,9 @@ class StoredModels(TroupeTest):
         for folder in folders:
             with self.subTest(folder.name):
                 expected = json.loads((folder / "scores.json").read_text())
-                scores = json.loads(self.run_troupe("eval", folder / "model", folder / "test.txt").stdout)
+                scores = json.loads(
+                    self.run_troupe("eval", folder / "model", folder / "test.txt").stdout
+                )
                 self.assertLessEqual(expected.keys(), scores.keys())
                 for name, value in expected.items():
                     self.assertAlmostEqual(scores[name], value, places=5)
@@ -24,5 +26,7 @@ class StoredModels(TroupeTest):
 
     def test_a_later_version_is_refused(self):
         shutil.copytree(FIXTURES / "v1-bag/model", self.folder / "model")
-        self.write("model/model.json", json.dumps({**self.read_json("model/model.json"), "version": 99}))
+        self.write(
+            "model/model.json", json.dumps({**self.read_json("model/model.json"), "version": 99})
+        )
         self.assertIn("format version 99", self.run_troupe("predict", "model", status=2).stderr)

@@ -1,0 +1,2 @@
+add_executable(print_batches print_batches.cc)
+target_link_libraries(print_batches PRIVATE troupe_train)

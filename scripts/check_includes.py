@@ -1,0 +1,64 @@
+"""Checks that a folder includes only from itself and from the folders before it in LAYERS."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+LAYERS = [
+    "core/base",
+    "kernels",
+    "core/tensor",
+    "core/graph",
+    "core/ops",
+    "core/passes",
+    "core/exec",
+    "core/optim",
+    "core/nn",
+    "core/data",
+    "core/config",
+    "dist/actor",
+    "dist/comm",
+    "dist/train",
+    "launcher",
+    "scripts",
+    "tests",
+]
+
+
+def layer_of(path: str) -> int | None:
+    return next((at for at, folder in enumerate(LAYERS) if path.startswith(folder + "/")), None)
+
+
+def faults_in(name: str, text: str) -> Iterator[str]:
+    own = layer_of(name)
+    if own is None:
+        yield f"{name}: its folder has no place in LAYERS"
+        return
+    for number, line in enumerate(text.splitlines(), 1):
+        match = re.match(r'\s*#\s*include\s*(["<])([^">]+)', line)
+        if not match:
+            continue
+        other = layer_of(match[2])
+        if ".." in match[2] or (other is None and match[1] == '"'):
+            yield f"{name}:{number}: write the path of {match[2]} from the project's root"
+        elif other is not None and other > own:
+            yield f"{name}:{number}: {LAYERS[own]} may not include from {LAYERS[other]}"
+
+
+def main() -> int:
+    tops = sorted({layer.split("/")[0] for layer in LAYERS})
+    paths = [path for top in tops for path in (ROOT / top).rglob("*")]
+    faults = [
+        fault
+        for path in sorted(paths)
+        if path.suffix in (".h", ".cc")
+        for fault in faults_in(str(path.relative_to(ROOT)), path.read_text(encoding="utf-8"))
+    ]
+    print("\n".join(faults) or "includes: all point the right way")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
