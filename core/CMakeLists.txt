@@ -11,6 +11,7 @@ troupe_library(engine
     tensor/tensor.cc
     graph/graph.cc
     ops/arithmetic.cc
+    ops/attention.cc
     ops/checks.cc
     ops/concat.cc
     ops/dropout.cc
@@ -20,9 +21,11 @@ troupe_library(engine
     ops/matmul.cc
     ops/normalize.cc
     ops/pool.cc
+    ops/sampling.cc
     ops/scan.cc
     ops/softmax.cc
     passes/differentiate.cc
+    passes/extract_step.cc
     passes/hoist.cc
     exec/executor.cc
     exec/memory_plan.cc
@@ -31,25 +34,32 @@ troupe_library(engine
     optim/schedule.cc
     optim/weights.cc
     nn/cells.cc
+    nn/decoder.cc
     nn/layers.cc
     nn/metrics.cc
     nn/recurrent.cc
     nn/scope.cc
+    nn/search.cc
+    nn/state_cell.cc
   PUBLIC troupe_kernels
   PRIVATE nlohmann_json::nlohmann_json)
 
 troupe_library(data
   SOURCES
     data/batch.cc
+    data/batch_order.cc
     data/column_formats.cc
     data/dataset.cc
     data/field.cc
+    data/format.cc
     data/line_formats.cc
     data/line_reader.cc
+    data/sequence_formats.cc
+    data/subwords.cc
     data/text.cc
     data/vocabulary.cc
   PUBLIC troupe_engine
-  PRIVATE PkgConfig::Utf8proc ZLIB::ZLIB)
+  PRIVATE PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(schema_code ${generated}/core/config/config.pb.cc ${generated}/core/config/config.pb.h)
@@ -63,13 +73,17 @@ add_custom_command(
 troupe_library(config
   SOURCES
     ${schema_code}
+    config/cell_layer.cc
     config/data_setup.cc
+    config/decode_options.cc
+    config/layer_group.cc
     config/layers.cc
     config/network.cc
     config/schema.cc
     config/train_options.cc
     config/yaml_reader.cc
     config/yaml_writer.cc
-  PUBLIC troupe_data protobuf::libprotobuf
+  # Before troupe_data, or the linker would take some of it from SentencePiece.
+  PUBLIC protobuf::libprotobuf troupe_data
   PRIVATE PkgConfig::Yaml)
 target_include_directories(troupe_config SYSTEM PUBLIC ${generated})

@@ -1,6 +1,7 @@
 troupe_library(kernels
   SOURCES
     device.cc
+    cpu/attention.cc
     cpu/cpu_device.cc
     cpu/cpu_stream.cc
     cpu/dropout.cc

@@ -39,8 +39,8 @@ class KernelTable {
  private:
   template <class Args>
   static std::size_t slot() {
-    static const std::size_t kIndex = slot_named(Args::kName);
-    return kIndex;
+    static const std::size_t index = slot_named(Args::kName);
+    return index;
   }
   static std::size_t slot_named(std::string_view name);
 

@@ -117,16 +117,20 @@ struct NormalizeGradient {
   View d_x;
 };
 
-/// The right classes of each row. Those that the logits have no column for are passed over.
+/// The right classes of each row. Those from `class_count` on are passed over.
 struct Targets {
   const Index* classes = nullptr;
   const Index* offsets = nullptr;  ///< [rows + 1], or null for one class a row.
+  Index class_count = 0;
+  double smoothing = 0;  ///< The share of the probability that is spread evenly over all classes.
 };
 
-/// loss[r] is the mean of -log softmax(logits[r]) over the row's targets, or 0 without any.
+/// loss[r] is the mean of -log softmax(logits[r]) over the row's targets, or 0 without any. The
+/// classes may come in blocks, in order; both outputs then hold partial sums until the last.
 struct SoftmaxLoss {
   static constexpr std::string_view kName = "softmax_loss";
   ConstView logits;
+  Index first_class = 0;
   Targets targets;
   View loss;         ///< [rows, 1]
   View log_sum_exp;  ///< [rows, 1]
@@ -136,9 +140,59 @@ struct SoftmaxLossGradient {
   static constexpr std::string_view kName = "softmax_loss_gradient";
   ConstView d_loss;
   ConstView logits;
+  Index first_class = 0;
   ConstView log_sum_exp;
   Targets targets;
-  View d_logits;
+  View d_logits;  ///< It may be the logits.
+};
+
+/// The k highest of each row, the highest first. Ties go to the lower column, and NaN is lowest.
+struct TopK {
+  static constexpr std::string_view kName = "top_k";
+  ConstView x;
+  View values;   ///< [rows, k], with k from 1 to x.cols.
+  View columns;  ///< [rows, k] int64
+};
+
+/// Each query attends to one sequence of keys and values. A score is query . key, or with a scorer,
+/// scorer . tanh(query + key).
+struct AttentionInputs {
+  ConstView queries;
+  ConstView keys;
+  ConstView values;
+  ConstView scorer;  ///< One row, or without data.
+  Index sequences = 0;
+  const Index* offsets = nullptr;  ///< [sequences + 1]
+  const Index* owners = nullptr;   ///< The sequence of each query, or null for 0, 1, 2, ...
+
+  [[nodiscard]] constexpr Index owner_of(Index query) const {
+    return owners == nullptr ? query : owners[query];
+  }
+};
+
+/// The values' mean, weighted by the softmax of the scores. An empty sequence gives zeros.
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  AttentionInputs in;
+  View out;
+};
+
+struct AttentionQueryGradient {
+  static constexpr std::string_view kName = "attention_query_gradient";
+  AttentionInputs in;
+  ConstView d_out;
+  ConstView out;
+  View d_queries;
+  View d_scorer;  ///< Each query's term of it, if there is a scorer.
+};
+
+struct AttentionMemoryGradient {
+  static constexpr std::string_view kName = "attention_memory_gradient";
+  AttentionInputs in;
+  ConstView d_out;
+  ConstView out;
+  View d_keys;
+  View d_values;
 };
 
 /// total += the sum of the squares of x.

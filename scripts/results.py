@@ -1,10 +1,12 @@
 """Trains each shipped config on two workers, and prints the table of docs/results.md.
 
-It exits with 1 if a figure misses its target. The `cooking` row needs Debian's fasttext.
+The runs stay in runs/results. It exits with 1 if a figure misses its target.
+The `cooking` row needs Debian's fasttext.
 """
 
 import argparse
 import gzip
+import json
 import re
 import sys
 import tempfile
@@ -19,11 +21,16 @@ from runs import ROOT, output_of, print_header, print_row, troupe
 class Task:
     name: str
     config: str
-    train: str
+    train: str  # Names of files, between spaces.
     dev: str | None  # None keeps the config's own, and "" trains without one.
     test: str
     metric: str
     target: float | None
+
+    def misses(self, score: float) -> bool:
+        if self.target is None:
+            return False
+        return score > self.target if self.metric in ("perplexity", "wer") else score < self.target
 
 
 # fmt: off
@@ -36,21 +43,31 @@ TASKS = [
          "accuracy", 0.938),
     Task("ud-english-partut", "tag_conllu", "train.conllu.gz", "dev.conllu", "test.conllu",
          "accuracy", None),
+    Task("multi30k", "translate_attention", "train.de.gz train.en.gz", "dev.de dev.en",
+         "test.de test.en", "bleu", 30),
+    Task("cmudict", "g2p_attention", "train.txt.gz", "dev.txt", "test.txt.gz", "wer", 0.28),
+    Task("ptb", "lm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz", "perplexity", 115.9),
+    Task("ptb", "lm_layer_norm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz",
+         "perplexity", None),
 ]
 # fmt: on
 MOST_OF_FASTTEXTS_TIME = 0.5
 
 
 def run_troupe(task: Task, data: Path, out: Path, seed: int) -> tuple[float, float]:
-    """The score on the test file, and the seconds that the whole train command took."""
-    settings = [f"data.train={data / task.train}", f"train.seed={seed}"]
+    """The score on the test files, and the seconds that the whole train command took."""
+
+    def paths(names: str) -> list[str]:
+        return [str(data / name) for name in names.split()]
+
+    settings = [f"data.train={json.dumps(paths(task.train))}", f"train.seed={seed}"]
     if task.dev is not None:
-        settings.append(f"data.dev={data / task.dev if task.dev else ''}")
+        settings.append(f"data.dev={json.dumps(paths(task.dev))}")
     config = ROOT / "configs" / f"{task.config}.yaml"
     start = time.perf_counter()
-    troupe("train", config, "--out", out, "--workers", "2", settings=settings)
+    troupe("train", config, "--out", out, "--overwrite", "--workers", "2", settings=settings)
     seconds = time.perf_counter() - start
-    return troupe("eval", out / "model", data / task.test)[task.metric], seconds
+    return troupe("eval", out / "model", *paths(task.test))[task.metric], seconds
 
 
 def run_fasttext(task: Task, data: Path, scratch: Path) -> tuple[float, float]:
@@ -76,27 +93,29 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=ROOT / "data", help="a folder for each set")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", nargs="+", choices=[task.name for task in TASKS])
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="data sets or configs")
     arguments = parser.parse_args()
 
     misses = []
     print_header("Data set", "Config", "Metric", "Score", "Target", "Seconds")
     for task in TASKS:
-        if arguments.only and task.name not in arguments.only:
+        if arguments.only and not {task.name, task.config} & set(arguments.only):
             continue
         data = arguments.data / task.name
-        with tempfile.TemporaryDirectory() as scratch:
-            score, seconds = run_troupe(task, data, Path(scratch) / "run", arguments.seed)
-            figures = [f"{score:.4f}", str(task.target or ""), f"{seconds:.1f}"]
-            print_row([task.name, task.config, task.metric, *figures])
-            if task.target and score < task.target:
-                misses.append(f"{task.name} {task.metric}")
-            if task.config == "classify_bag":
+        out = ROOT / "runs/results" / f"{task.name}-{task.config}"
+        score, seconds = run_troupe(task, data, out, arguments.seed)
+        figures = [f"{score:.4g}", str(task.target or ""), f"{seconds:.0f}"]
+        print_row([task.name, task.config, task.metric, *figures])
+        if task.misses(score):
+            misses.append(f"{task.name} {task.metric}")
+        if task.config == "classify_bag":
+            with tempfile.TemporaryDirectory() as scratch:
                 peer_score, peer_seconds = run_fasttext(task, data, Path(scratch))
-                figures = [f"{peer_score:.3f}", "", f"{peer_seconds:.1f}"]
-                print_row([task.name, "fastText", task.metric, *figures])
-                if seconds > MOST_OF_FASTTEXTS_TIME * peer_seconds:
-                    misses.append(f"{task.name} time")
+            print_row(
+                [task.name, "fastText", task.metric, f"{peer_score:.3f}", "", f"{peer_seconds:.0f}"]
+            )
+            if seconds > MOST_OF_FASTTEXTS_TIME * peer_seconds:
+                misses.append(f"{task.name} time")
     if misses:
         print(f"missed: {', '.join(misses)}", file=sys.stderr)
     return 1 if misses else 0

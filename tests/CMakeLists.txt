@@ -62,3 +62,9 @@ endforeach()
 add_test(NAME Scripts.check_includes
   COMMAND Python3::Interpreter -B -m unittest -v test_check_includes
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+
+# See cmake/Dependencies.cmake.
+add_test(NAME Build.SharesNoProtocolBuffersWithSentencePiece
+  COMMAND ${CMAKE_NM} --dynamic --demangle $<TARGET_FILE:troupe>)
+set_tests_properties(Build.SharesNoProtocolBuffersWithSentencePiece PROPERTIES
+  PASS_REGULAR_EXPRESSION "sentencepiece::" FAIL_REGULAR_EXPRESSION "google::protobuf")

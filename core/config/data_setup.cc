@@ -7,6 +7,10 @@
 namespace troupe::config {
 namespace {
 
+static_assert(Field::SUBWORDS == static_cast<int>(data::Units::kSubwords));
+
+enum class Role : std::uint8_t { kInput, kLabels, kGenerated };
+
 using Paths = google::protobuf::RepeatedPtrField<std::string>;
 
 std::vector<Path> resolve_files(Paths& paths, const std::string& key, const Locations& locations) {
@@ -36,10 +40,31 @@ std::unique_ptr<data::Format> make_format(const Document& document) {
       });
     case Data::CONLLU:
       return data::conllu_format();
+    case Data::TEXT:
+      return data::running_text_format();
+    case Data::ALIGNED:
+      return data::aligned_format();
+    case Data::LEXICON:
+      return data::lexicon_format();
     case Data::LABELLED_TEXT:
       break;
   }
   return data::labelled_text_format();
+}
+
+void check_format(const Document& document, bool generates) {
+  const Data::Format format = document.config.data().format();
+  if (generates != (format == Data::TEXT || format == Data::ALIGNED || format == Data::LEXICON)) {
+    document.locations.fail("data.format",
+                            "the formats text, aligned and lexicon are for models that generate, "
+                            "and those alone: models with an embedding that has `previous: true`");
+  }
+  const Train& train = document.config.train();
+  if (train.has_window() &&
+      (format != Data::TEXT || train.has_batch_tokens() || train.sort_by_length())) {
+    document.locations.fail("train.window",
+                            "is for the text format, without batch_tokens or sort_by_length");
+  }
 }
 
 void check_options(const Field& options, const data::Field& field) {
@@ -54,11 +79,38 @@ void check_options(const Field& options, const data::Field& field) {
   const bool has_dropout = field.dropout > 0 || field.rare_dropout > 0;
   if (field.hash_words && has_dropout)
     throw InputError("with hash_words there is no unknown token to drop to");
-  const bool reshapes =
-      field.split_punctuation || field.characters || field.ngrams > 1 || !lengths.empty();
-  if (field.is_target && (reshapes || field.hash_words || has_dropout)) {
-    throw InputError("a target's labels cannot be split, hashed or dropped");
+  if (options.has_subword_model() && field.units != data::Units::kSubwords)
+    throw InputError("a subword_model needs `units: subwords`");
+  if (!field.is_target) return;
+  if (field.characters || field.ngrams > 1 || !lengths.empty() || field.hash_words) {
+    throw InputError(
+        "a target cannot be hashed or nested; to generate characters, set `units: characters`");
   }
+  if (!field.is_generated &&
+      (field.split_punctuation || field.units != data::Units::kWords || has_dropout)) {
+    throw InputError("a target's labels cannot be split or dropped");
+  }
+}
+
+/// `field` comes after `other`, so it is the target if only one of them is.
+void check_pair(const data::Field& other, const data::Field& field) {
+  const bool shares_vocabulary = other.vocabulary == field.vocabulary;
+  if (shares_vocabulary && (other.units != field.units || other.hash_words != field.hash_words)) {
+    throw InputError("'{}' and '{}' share a vocabulary, so they need the same units and hashing",
+                     other.name, field.name);
+  }
+  if (other.is_generated && other.name != field.name)
+    throw InputError("a model that generates '{}' can have no other target", other.name);
+  if (other.is_target || !field.is_target) return;
+  if (other.column == field.column) {
+    throw InputError(
+        "the input '{}' would show the model its target '{}'; to read the tokens before each, set "
+        "`previous: true`",
+        other.name, field.name);
+  }
+  if (shares_vocabulary && !field.is_generated)
+    throw InputError("the labels '{}' cannot share a vocabulary with the input '{}'", field.name,
+                     other.name);
 }
 
 /// Adds fields to an encoding as the layers ask for them.
@@ -68,22 +120,16 @@ class FieldCollector {
       : document_(document), encoding_(encoding), columns_(encoding.format->columns()) {}
 
   /// `key` is where the field was asked for.
-  void use(const std::string& name, bool is_target, const std::string& key) {
+  void use(const std::string& name, Role role, const std::string& key) {
     const auto& listed = document_.config.data().fields();
     const auto found = std::ranges::find(listed, name, &Field::key);
     const Field& options = found == listed.end() ? Field::default_instance() : *found;
     const std::string own_key = found == listed.end() ? key : "data.fields." + name;
     const data::Field field =
-        document_.locations.blame(own_key, [&] { return make_field(name, options, is_target); });
+        document_.locations.blame(own_key, [&] { return make_field(name, options, role); });
 
-    for (const data::Field& other : encoding_.fields) {
-      if (other.is_target == is_target) continue;
-      if (other.column == field.column || other.vocabulary == field.vocabulary) {
-        document_.locations.fail(
-            key, "the target '{}' cannot share a column or a vocabulary with the input '{}'", name,
-            other.name);
-      }
-    }
+    for (const data::Field& other : encoding_.fields)
+      document_.locations.blame(key, [&] { check_pair(other, field); });
     if (!is_used(name)) encoding_.fields.push_back(field);
   }
 
@@ -116,7 +162,7 @@ class FieldCollector {
   }
 
   [[nodiscard]] data::Field make_field(const std::string& name, const Field& options,
-                                       bool is_target) const {
+                                       Role role) const {
     const int column =
         column_named(options.has_column() ? options.column() : name, !options.has_key());
     const auto& lengths = options.character_ngrams();
@@ -124,9 +170,12 @@ class FieldCollector {
                       .column = column,
                       .column_level = columns_[column].level,
                       .vocabulary = options.has_vocabulary() ? options.vocabulary() : name,
-                      .is_target = is_target,
+                      .is_target = role != Role::kInput,
+                      .is_generated = role == Role::kGenerated,
                       .lowercase = options.lowercase(),
                       .split_punctuation = options.split_punctuation(),
+                      .units = static_cast<data::Units>(options.units()),
+                      .subword_count = options.subwords(),
                       .characters = options.characters(),
                       .min_count = options.min_count(),
                       .hash_words = options.hash_words(),
@@ -160,7 +209,7 @@ Sources resolve_sources(Document& document) {
   } else if (options.dev().has_held_out()) {
     const double share = options.dev().held_out();
     sources.dev = {sources.train.files,
-                   [share](Index number) { return data::is_held_out(number, share); }};
+                   [share](std::uint64_t key) { return data::is_held_out(key, share); }};
     sources.train.takes = std::not_fn(sources.dev->takes);
   }
 
@@ -177,18 +226,35 @@ Sources resolve_sources(Document& document) {
 data::Encoding make_encoding(const Document& document) {
   data::Encoding encoding{.format = make_format(document)};
   FieldCollector collector(document, encoding);
-  for (const Layer& layer : document.config.model()) {
-    if (!layer.has_embedding()) continue;
-    collector.use(layer.embedding().field(), /*is_target=*/false,
-                  "model." + layer.key() + ".embedding.field");
-  }
+  const auto use_embeddings = [&](bool previous) {
+    for (const Layer& layer : document.config.model()) {
+      if (!layer.has_embedding() || layer.embedding().previous() != previous) continue;
+      collector.use(layer.embedding().field(), previous ? Role::kGenerated : Role::kInput,
+                    "model." + layer.key() + ".embedding.field");
+    }
+  };
+  use_embeddings(/*previous=*/false);
+  use_embeddings(/*previous=*/true);
+  const bool generates = std::ranges::any_of(encoding.fields, &data::Field::is_generated);
   for (const Layer& layer : document.config.model()) {
     if (!layer.has_softmax()) continue;
-    collector.use(layer.softmax().target(), /*is_target=*/true,
+    collector.use(layer.softmax().target(), generates ? Role::kGenerated : Role::kLabels,
                   "model." + layer.key() + ".softmax.target");
   }
   collector.check_all_used();
+  check_format(document, generates);
   return encoding;
+}
+
+void load_subword_models(Document& document, data::Encoding& encoding) {
+  for (Field& options : *document.config.mutable_data()->mutable_fields()) {
+    if (!options.has_subword_model()) continue;
+    const auto field = std::ranges::find(encoding.fields, options.key(), &data::Field::name);
+    document.locations.blame("data.fields." + options.key() + ".subword_model", [&] {
+      encoding.set_subwords(field->vocabulary, read_file(options.subword_model()));
+    });
+    options.set_subword_model(std::filesystem::absolute(options.subword_model()).string());
+  }
 }
 
 }  // namespace troupe::config

@@ -11,19 +11,25 @@ namespace {
 
 // The schema's enums are numbered as the engine's are.
 static_assert(HARD_SIGMOID == static_cast<int>(troupe::Activation::kHardSigmoid));
+static_assert(Attention::ADDITIVE == static_cast<int>(nn::AttentionKind::kAdditive));
 static_assert(Pool::LAST == static_cast<int>(PoolKind::kLast));
 
 troupe::Activation activation_of(Activation activation) {
   return static_cast<troupe::Activation>(activation);
 }
 
-nn::CellOptions cell_options(const Recurrent& options, bool is_lstm) {
+ops::Mask mask_of(bool same_mask) {
+  return same_mask ? ops::Mask::kPerSequence : ops::Mask::kPerRow;
+}
+
+template <class Options>
+nn::CellOptions cell_options(const Options& options, bool is_lstm, Index hidden) {
   using enum nn::CellKind;
-  const bool is_basic = options.form() == Recurrent::BASIC;
+  const bool is_basic = options.form() == BASIC;
   const nn::CellKind basic = is_lstm ? kBasicLstm : kBasicGru;
   const nn::CellKind cudnn = is_lstm ? kLstm : kGru;
   nn::CellOptions cell{.kind = is_basic ? basic : cudnn,
-                       .hidden = options.hidden(),
+                       .hidden = hidden,
                        .gate_activation = activation_of(options.gate_activation()),
                        .cell_activation = activation_of(options.cell_activation())};
   if (options.has_forget_bias()) {
@@ -31,19 +37,20 @@ nn::CellOptions cell_options(const Recurrent& options, bool is_lstm) {
       throw InputError("only an lstm with `form: basic` has a forget_bias");
     cell.forget_bias = options.forget_bias();
   }
-  if (options.has_initial_c() && !is_lstm) throw InputError("a gru has no initial_c");
   return cell;
 }
 
 class LayerBuilder {
  public:
-  LayerBuilder(nn::Scope& scope, LayerContext& context) : scope_(scope), context_(context) {}
+  using Reading = Network::Reading;
+
+  LayerBuilder(nn::Scope& scope, LayerGroup& group)
+      : scope_(scope), group_(group), model_(group.model()) {}
 
   Value embedding(const Embedding& options) {
-    const auto [ids, count] = context_.field(options.field());
-    const Value table = scope_.table("weight", count, options.dim());
-    context_.note_lookup(table, ids);
-    return ops::lookup(table, ids);
+    const Value table = scope_.table("weight", model_.id_count(options.field()), options.dim());
+    const Reading reading = options.previous() ? Reading::kPrevious : Reading::kIds;
+    return ops::lookup(table, model_.read_field(options.field(), reading, table));
   }
 
   Value linear(const Linear& options) {
@@ -72,7 +79,8 @@ class LayerBuilder {
   }
 
   Value dropout(const Dropout& options) {
-    return ops::dropout(input(options), options.rate(), scope_.name());
+    return ops::dropout(input(options), options.rate(), scope_.name(),
+                        mask_of(options.same_mask()));
   }
 
   Value layer_norm(const LayerNorm& options) {
@@ -85,55 +93,120 @@ class LayerBuilder {
     return nn::pool(scope_, input(options), kinds, options.dropout(), options.drop_factor());
   }
 
+  Value expand(const Expand& options) {
+    return ops::expand(input(options), group_.read(options.like()).type().layout);
+  }
+
+  Value attention(const Attention& options) {
+    if (options.has_hidden() && options.kind() != Attention::ADDITIVE)
+      throw InputError("only additive attention has a hidden layer");
+    const Value query = group_.read(options.query());
+    return nn::attention(scope_, query, group_.read(options.memory()),
+                         static_cast<nn::AttentionKind>(options.kind()),
+                         options.has_hidden() ? options.hidden() : query.type().width);
+  }
+
   LayerOutputs recurrent(const Recurrent& options, bool is_lstm) {
+    if (options.has_initial_c() && !is_lstm) throw InputError("a gru has no initial_c");
     const Value x = input(options);
-    const auto result = nn::recurrent(
-        scope_, x,
-        {.cell = cell_options(options, is_lstm),
-         .layers = options.layers(),
-         .bidirectional = options.bidirectional(),
-         .reverse = options.reverse(),
-         .dropout = options.dropout(),
-         .initial = {options.has_initial_h() ? context_.read(options.initial_h()) : Value(),
-                     options.has_initial_c() ? context_.read(options.initial_c()) : Value()}});
+    const auto start = [&](const std::string& given) {
+      const Index width =
+          Index{options.hidden()} * options.layers() * (options.bidirectional() ? 2 : 1);
+      return model_.carried_state(x.type().layout, given.empty() ? Value() : group_.read(given),
+                                  width);
+    };
+    std::vector<Value> initial{start(options.initial_h())};
+    if (is_lstm) initial.push_back(start(options.initial_c()));
+    const auto result = nn::recurrent(scope_, x,
+                                      {.cell = cell_options(options, is_lstm, options.hidden()),
+                                       .layers = options.layers(),
+                                       .bidirectional = options.bidirectional(),
+                                       .reverse = options.reverse(),
+                                       .dropout = options.dropout(),
+                                       .mask = mask_of(options.same_mask()),
+                                       .initial = initial});
+    for (std::size_t state = 0; state < initial.size(); ++state)
+      model_.carry(initial[state], result.states[state]);
     LayerOutputs outputs{{"", result.sequence}, {".last", result.last}, {".h", result.states[0]}};
     if (is_lstm) outputs[".c"] = result.states[1];
     return outputs;
   }
 
+  LayerOutputs recurrent_step(const RecurrentStep& options, bool is_lstm) {
+    if (options.has_c() != is_lstm)
+      throw InputError("an lstm_cell needs the state `c`, and a gru_cell has none");
+    const Value x = input(options);
+    std::vector<Value> states{group_.read(options.h())};
+    if (is_lstm) states.push_back(group_.read(options.c()));
+    states = nn::make_cell(scope_, cell_options(options, is_lstm, states[0].type().width),
+                           x.type().width)(x, states);
+    LayerOutputs outputs{{"", states[0]}, {".h", states[0]}};
+    if (is_lstm) outputs[".c"] = states[1];
+    return outputs;
+  }
+
   Value softmax(const Softmax& options) {
     const Value x = input(options);
-    const auto [targets, classes] = context_.field(options.target());
-    if (classes == 0)
-      throw InputError("min_count leaves the field '{}' no labels", options.target());
-    const Value logits = nn::linear(scope_, x, classes, options.bias());
-    context_.add_head(logits, targets, ops::softmax_cross_entropy(logits, targets));
+    const std::string& field = options.target();
+    const Index classes = model_.id_count(field);
+    if (classes == 0) throw InputError("min_count leaves the field '{}' no labels", field);
+    const bool is_sampled = options.has_samples();
+    if (is_sampled && (options.bias() || options.label_smoothing() > 0)) {
+      throw InputError("a sampled softmax has no bias and no label_smoothing");
+    }
+    const Value weight = is_sampled ? scope_.table("weight", classes, x.type().width)
+                                    : scope_.matrix("weight", classes, x.type().width);
+    const bool has_bias = options.has_bias() ? options.bias() : !is_sampled;
+    const Value bias = has_bias ? scope_.vector("bias", classes, 0) : Value();
+    const Value targets = model_.read_field(field, Reading::kIds);
+
+    const auto [logits, loss] = ops::linear_cross_entropy(
+        x, weight, bias, targets, options.label_smoothing(), options.block());
+    const Value training_loss =
+        is_sampled ? nn::sampled_cross_entropy(x, weight, sampled_ids(options, weight, targets))
+                   : loss;
+    model_.add_head(field, {.logits = logits, .loss = loss, .training_loss = training_loss});
     return logits;
   }
 
  private:
+  nn::SampledIds sampled_ids(const Softmax& options, Value table, Value targets) {
+    const std::string& field = options.target();
+    return {.targets = targets,
+            .samples = model_.read_field(field, Reading::kSamples, {}, options.samples()),
+            .target_rows = model_.read_field(field, Reading::kIds, table),
+            .sample_rows = model_.read_field(field, Reading::kSamples, table, options.samples()),
+            .zeros = model_.read_field(field, Reading::kZeros)};
+  }
+
   template <class Options>
   Value input(const Options& options) {
-    return context_.read(options.input());
+    return group_.read(options.input());
   }
 
   std::vector<Value> inputs(const Combine& options) {
     std::vector<Value> values;
-    for (const std::string& reference : options.inputs())
-      values.push_back(context_.read(reference));
+    for (const std::string& reference : options.inputs()) values.push_back(group_.read(reference));
     return values;
   }
 
   nn::Scope& scope_;
-  LayerContext& context_;
+  LayerGroup& group_;
+  ModelContext& model_;
 };
 
 LayerOutputs only(Value value) { return {{"", value}}; }
 
 }  // namespace
 
-LayerOutputs build_layer(const Layer& layer, nn::Scope& scope, LayerContext& context) {
-  LayerBuilder build(scope, context);
+LayerOutputs build_layer(const Layer& layer, nn::Scope& scope, LayerGroup& group) {
+  if (group.is_step() && (layer.has_embedding() || layer.has_softmax() || layer.has_cell() ||
+                          layer.has_lstm() || layer.has_gru())) {
+    throw InputError(
+        "a layer over whole sequences belongs outside the cell; in a step there are lstm_cell and "
+        "gru_cell");
+  }
+  LayerBuilder build(scope, group);
   // clang-format off
   switch (layer.kind_case()) {
     case Layer::kEmbedding: return only(build.embedding(layer.embedding()));
@@ -149,6 +222,11 @@ LayerOutputs build_layer(const Layer& layer, nn::Scope& scope, LayerContext& con
     case Layer::kLstm: return build.recurrent(layer.lstm(), /*is_lstm=*/true);
     case Layer::kGru: return build.recurrent(layer.gru(), /*is_lstm=*/false);
     case Layer::kSoftmax: return only(build.softmax(layer.softmax()));
+    case Layer::kExpand: return only(build.expand(layer.expand()));
+    case Layer::kAttention: return only(build.attention(layer.attention()));
+    case Layer::kCell: return build_cell(layer, group);
+    case Layer::kLstmCell: return build.recurrent_step(layer.lstm_cell(), /*is_lstm=*/true);
+    case Layer::kGruCell: return build.recurrent_step(layer.gru_cell(), /*is_lstm=*/false);
     case Layer::KIND_NOT_SET: break;
   }
   // clang-format on

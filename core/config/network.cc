@@ -3,175 +3,151 @@
 #include <algorithm>
 #include <map>
 
-#include "core/base/suggest.h"
-#include "core/config/document.h"
-#include "core/config/layers.h"
+#include "core/config/layer_group.h"
 #include "core/data/dataset.h"
 #include "core/passes/differentiate.h"
 
 namespace troupe::config {
 namespace {
 
-/// An error that names its layer already, and passes through the layers that asked for that one.
-class LayerError : public InputError {
- public:
-  using InputError::InputError;
-};
-
-Initializer initializer_of(const Init& init) {
-  if (init.has_constant()) return Initializer::constant(init.constant());
-  if (init.has_uniform()) return {Initializer::Kind::kUniform, init.uniform()};
-  if (init.has_normal()) return {Initializer::Kind::kNormal, init.normal()};
-  return {};
-}
-
-nn::ScopeOptions scope_options(const Layer& layer) {
-  nn::ScopeOptions options{.share = layer.share(), .frozen = layer.frozen()};
-  for (const Parameter& parameter : layer.parameters()) {
-    nn::ParameterOptions& chosen = options.parameters[parameter.key()];
-    chosen.name = parameter.name();
-    if (parameter.has_init()) chosen.initializer = initializer_of(parameter.init());
-    if (parameter.has_frozen()) chosen.frozen = parameter.frozen();
-    if (parameter.has_rate_factor()) chosen.rate_factor = parameter.rate_factor();
-  }
-  return options;
-}
-
-// NOLINTBEGIN(misc-no-recursion): as deep as the model.
-
-/// Builds each layer when it is first read, so that a config's order does not matter.
-class NetworkBuilder final : public LayerContext {
+class NetworkBuilder final : public ModelContext {
  public:
   NetworkBuilder(const Document& document, const data::Encoding& encoding, Network& network)
       : document_(document), encoding_(encoding), network_(network) {}
 
-  void build_all() {
+  void build() {
+    LayerGroup group(document_.config.model(), *this);
+    std::string output_key;
     for (const Layer& layer : document_.config.model()) {
-      const LayerOutputs& outputs = outputs_of(layer);
-      if (layer.has_softmax()) network_.heads.push_back(heads_.at(outputs.at("").id()));
+      const LayerOutputs& outputs = group.outputs_of(layer);
+      if (!layer.has_softmax()) continue;
+      network_.heads.push_back(heads_.at(outputs.at("").id()));
+      output_key = "model." + layer.key();
     }
-    if (network_.heads.empty())
-      document_.locations.fail("model", "there is no loss; add a softmax layer");
-    for (const Layer& layer : document_.config.model()) {
-      if (!layer.has_softmax() && !built_[layer.key()].is_read) {
-        document_.locations.fail("model." + layer.key(), "no other layer reads this one");
-      }
-    }
+    if (network_.heads.empty()) locations().fail("model", "there is no loss; add a softmax layer");
+    group.check_all_read();
+
+    std::vector<Value> losses;
+    for (const Network::Head& head : network_.heads) losses.push_back(head.training_loss);
+    network_.gradients = differentiate(losses, network_.parameters.leaves());
+    locations().blame(output_key, [&] { find_task(); });
   }
 
-  Value read(const std::string& reference) override {
-    const std::size_t dot = std::min(reference.find('.'), reference.size());
-    const std::string name = reference.substr(0, dot);
-    const LayerOutputs& outputs = outputs_of(layer_named(name));
-    built_[name].is_read = true;
-    if (const auto found = outputs.find(reference.substr(dot)); found != outputs.end())
-      return found->second;
-    std::vector<std::string> known;
-    for (const auto& [suffix, value] : outputs) known.push_back(name + suffix);
-    throw InputError("there is no output '{}'; {}", reference, suggest(reference, known));
+  [[nodiscard]] const Locations& locations() const override { return document_.locations; }
+  [[nodiscard]] ParameterRegistry& parameters() override { return network_.parameters; }
+
+  [[nodiscard]] DType dtype() const override {
+    return document_.config.train().dtype() == Train::FLOAT64 ? DType::kFloat64 : DType::kFloat32;
   }
 
-  FieldIds field(const std::string& name) override {
-    const auto index = static_cast<int>(
-        std::ranges::find(encoding_.fields, name, &data::Field::name) - encoding_.fields.begin());
+  [[nodiscard]] Index id_count(const std::string& field) const override {
+    return encoding_.id_count(index_of(field));
+  }
+
+  Value read_field(const std::string& field, Network::Reading reading, Value table,
+                   Index count) override {
+    const int index = index_of(field);
+    const bool is_samples = reading == Network::Reading::kSamples;
+    if (is_samples && !encoding_.fields[index].is_generated)
+      throw InputError("only the output of a model that generates can be sampled");
+    const LayoutId layout = is_samples ? network_.graph.fixed_layout(count) : layout_of(index);
+    const Value ids =
+        network_.graph.leaf(field, {.dtype = DType::kInt64, .layout = layout, .width = 1});
+    network_.inputs.push_back({index, reading, ids, table ? table_for(index, table) : kAbsent});
+    return ids;
+  }
+
+  void add_head(const std::string& field, Network::Head head) override {
+    head.field = index_of(field);
+    head.is_multi_label = layout_of(head.field) != head.logits.type().layout;
+    heads_[head.logits.id()] = head;
+  }
+
+  Value carried_state(LayoutId sequences, Value start, Index width, double fill) override {
+    if (!document_.config.train().has_window() || sequences != layout_of(0)) return start;
+    if (start)
+      throw InputError(
+          "with train.window a state goes on from the window before, so it cannot start from a "
+          "value");
     Graph& graph = network_.graph;
-    LayoutId layout = graph.examples_layout();
-    for (const std::string& level : encoding_.fields.at(index).levels())
-      layout = graph.nested_layout(level, layout);
-    const Value ids = graph.leaf(name, {.dtype = DType::kInt64, .layout = layout, .width = 1});
-    network_.inputs.push_back({.field = index, .ids = ids});
-    return {ids, encoding_.id_count(index)};
+    const Value leaf = graph.leaf(
+        "a carried state", {.dtype = dtype(), .layout = graph.examples_layout(), .width = width});
+    network_.carried.push_back({.before = leaf, .fill = fill});
+    return leaf;
   }
 
-  void note_lookup(Value table, Value ids) override {
-    const std::vector<Value>& leaves = network_.parameters.leaves();
-    const auto parameter = static_cast<int>(std::ranges::find(leaves, table) - leaves.begin());
-    const data::Field& field = encoding_.fields[input_of(ids).field];
-    for (const Network::Input& other : network_.inputs) {
-      const data::Field& other_field = encoding_.fields[other.field];
-      if (other.table == parameter && other_field.vocabulary != field.vocabulary) {
-        throw InputError(
-            "the fields '{}' and '{}' share a table, so they need the same `vocabulary`",
-            other_field.name, field.name);
-      }
-    }
-    input_of(ids).table = parameter;
-  }
-
-  void add_head(Value logits, Value targets, Value loss) override {
-    heads_[logits.id()] = {input_of(targets).field, logits, loss,
-                           targets.type().layout != logits.type().layout};
+  void carry(Value start, Value last) override {
+    const auto state = std::ranges::find(network_.carried, start, &Network::CarriedState::before);
+    if (state != network_.carried.end()) state->after = last;
   }
 
  private:
-  struct Built {
-    std::optional<LayerOutputs> outputs;  ///< Absent while the layer is being built.
-    bool is_read = false;
-  };
-
-  Network::Input& input_of(Value ids) {
-    return *std::ranges::find(network_.inputs, ids, &Network::Input::ids);
+  [[nodiscard]] int index_of(const std::string& field) const {
+    return static_cast<int>(std::ranges::find(encoding_.fields, field, &data::Field::name) -
+                            encoding_.fields.begin());
   }
 
-  [[nodiscard]] const Layer& layer_named(const std::string& name) const {
-    std::vector<std::string> names;
-    for (const Layer& layer : document_.config.model()) {
-      if (layer.key() == name) return layer;
-      names.push_back(layer.key());
+  LayoutId layout_of(int field) {
+    LayoutId layout = network_.graph.examples_layout();
+    for (const std::string& level : encoding_.fields.at(field).levels())
+      layout = network_.graph.nested_layout(level, layout);
+    return layout;
+  }
+
+  /// The table's place among the parameters.
+  [[nodiscard]] int table_for(int field, Value table) const {
+    const std::vector<Value>& leaves = network_.parameters.leaves();
+    const auto parameter = static_cast<int>(std::ranges::find(leaves, table) - leaves.begin());
+    for (const Network::Input& other : network_.inputs) {
+      const data::Field& other_field = encoding_.fields[other.field];
+      if (other.table == parameter &&
+          other_field.vocabulary != encoding_.fields[field].vocabulary) {
+        throw InputError(
+            "the fields '{}' and '{}' share a table, so they need the same `vocabulary`",
+            other_field.name, encoding_.fields[field].name);
+      }
     }
-    throw InputError("there is no layer '{}'; {}", name, suggest(name, names));
+    return parameter;
   }
 
-  const LayerOutputs& outputs_of(const Layer& layer) {
-    const auto [entry, is_new] = built_.try_emplace(layer.key());
-    std::optional<LayerOutputs>& outputs = entry->second.outputs;
-    if (is_new) outputs = build(layer);
-    if (!outputs) throw InputError("'{}' would depend on itself", layer.key());
-    return *outputs;
-  }
-
-  LayerOutputs build(const Layer& layer) {
-    const DType dtype =
-        document_.config.train().dtype() == Train::FLOAT64 ? DType::kFloat64 : DType::kFloat32;
-    nn::Scope scope(network_.parameters, layer.key(), dtype, scope_options(layer));
-    try {
-      LayerOutputs outputs = build_layer(layer, scope, *this);
-      scope.check_options_used();
-      return outputs;
-    } catch (const LayerError&) {
-      throw;
-    } catch (const InputError& error) {
-      throw LayerError("{}", document_.locations.message("model." + layer.key(), error.what()));
+  void find_task() {
+    const Network::Head& output = network_.output();
+    const auto generated = std::ranges::find_if(encoding_.fields, &data::Field::is_generated);
+    network_.task = generated == encoding_.fields.end() ? labelling_task() : generating_task();
+    if (generated == encoding_.fields.end()) return;
+    if (!encoding_.fields[output.field].is_generated || output.is_multi_label) {
+      throw InputError(
+          "the last softmax must score each token of '{}', whose previous tokens the model reads",
+          generated->name);
     }
+    network_.step = extract_step(output.logits);
+  }
+
+  [[nodiscard]] nn::Task labelling_task() const {
+    const Network::Head& output = network_.output();
+    if (output.is_multi_label) return nn::Task::kMultiLabel;
+    const int depth = network_.graph.layout(output.logits.type().layout).depth;
+    const bool is_chunked =
+        depth == 1 && nn::are_chunk_tags(encoding_.vocabulary(output.field).tokens());
+    return is_chunked ? nn::Task::kChunks : nn::Task::kLabel;
+  }
+
+  [[nodiscard]] nn::Task generating_task() const {
+    if (encoding_.fields.size() == 1) return nn::Task::kText;
+    return encoding_.format->has_alternatives() ? nn::Task::kTranscription : nn::Task::kTranslation;
   }
 
   const Document& document_;
   const data::Encoding& encoding_;
   Network& network_;
-  std::map<std::string, Built> built_;
   std::map<ValueId, Network::Head> heads_;  ///< By their logits.
 };
-
-// NOLINTEND(misc-no-recursion)
-
-nn::Task task_of(const Network& network, const data::Encoding& encoding) {
-  const Network::Head& output = network.output();
-  if (output.is_multi_label) return nn::Task::kMultiLabel;
-  const int depth = network.graph.layout(output.logits.type().layout).depth;
-  const bool is_chunked =
-      depth == 1 && nn::are_chunk_tags(encoding.vocabulary(output.field).tokens());
-  return is_chunked ? nn::Task::kChunks : nn::Task::kLabel;
-}
 
 }  // namespace
 
 std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding) {
   auto network = std::make_unique<Network>();
-  NetworkBuilder(document, encoding, *network).build_all();
-  std::vector<Value> losses;
-  for (const Network::Head& head : network->heads) losses.push_back(head.loss);
-  network->gradients = differentiate(losses, network->parameters.leaves());
-  network->task = task_of(*network, encoding);
+  NetworkBuilder(document, encoding, *network).build();
   return network;
 }
 

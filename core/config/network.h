@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/graph/graph.h"
 #include "core/nn/metrics.h"
 #include "core/optim/parameter.h"
+#include "core/passes/extract_step.h"
 
 namespace troupe::data {
 struct Encoding;
@@ -17,10 +19,18 @@ struct Document;
 
 /// A config's model as a graph, with its gradients.
 struct Network {
+  enum class Reading : std::uint8_t {
+    kIds,
+    kPrevious,  ///< At each position of a generated field, the id before.
+    kZeros,     ///< A zero for each id.
+    kSamples,   ///< Classes drawn for a sampled softmax.
+  };
+
   /// A leaf that takes a field's ids. Each use of a field has its own, because the ids of a lookup
   /// are renumbered to count in the rows pulled from its table.
   struct Input {
     int field = 0;
+    Reading reading{};
     Value ids;
     int table = kAbsent;  ///< The parameter that the ids are looked up in.
   };
@@ -29,7 +39,15 @@ struct Network {
     int field = 0;  ///< The target.
     Value logits;
     Value loss;                   ///< For each row of the logits.
+    Value training_loss;          ///< The same, or an estimate of it.
     bool is_multi_label = false;  ///< Each row has a sequence of targets rather than one.
+  };
+
+  /// A recurrent state that goes on from one window of running text to the next.
+  struct CarriedState {
+    Value before;  ///< A leaf, so no gradient goes back through it.
+    Value after;
+    double fill = 0;  ///< At the start of a stream.
   };
 
   Graph graph;
@@ -37,6 +55,8 @@ struct Network {
   std::vector<Input> inputs;
   std::vector<Head> heads;       ///< In the config's order.
   std::vector<Value> gradients;  ///< Of the sum of all losses, for each parameter.
+  std::vector<CarriedState> carried;
+  std::optional<StepFunction> step;  ///< Of the output, in a model that generates.
   nn::Task task{};
 
   /// The head that is scored and predicted.

@@ -82,7 +82,6 @@ void check_kind_chosen(const Message& message, const std::string& key, const Loc
   locations.fail(key, "needs one of {}", fmt::join(names, ", "));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the config's nesting.
 void complete_message(Message& message, const std::string& outer, const Locations& locations) {
   check_kind_chosen(message, outer, locations);
   const auto& values = *message.GetReflection();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/config/document.h"
 #include "core/config/network.h"
@@ -36,14 +37,16 @@ ChosenOptimizer optimizer_of(const Optimizer& chosen) {
            .epsilon = adam.epsilon()}};
 }
 
-Index total_steps(const Document& document, Index steps_per_epoch) {
+data::Epochs plan_epochs(const Document& document, const data::Dataset& train_set,
+                         const TrainOptions& options) {
   const Train& train = document.config.train();
   if (!train.has_epochs() && !train.has_max_steps()) {
     document.locations.fail("train", "say how long to train, with 'epochs' or 'max_steps'");
   }
-  if (!train.has_epochs()) return train.max_steps();
-  const Index by_epochs = train.epochs() * steps_per_epoch;
-  return train.has_max_steps() ? std::min(by_epochs, train.max_steps()) : by_epochs;
+  constexpr Index kUnlimited = std::numeric_limits<Index>::max();
+  return {train_set, options.batches, options.seed,
+          train.has_epochs() ? train.epochs() : kUnlimited,
+          train.has_max_steps() ? train.max_steps() : kUnlimited};
 }
 
 void check_decays(const TrainOptions& options, const Network& network, const Locations& locations) {
@@ -61,28 +64,34 @@ void check_decays(const TrainOptions& options, const Network& network, const Loc
 
 }  // namespace
 
+bool TrainOptions::reviews_after(Index step) const {
+  if (step == total_steps) return true;
+  return eval_every_steps > 0 ? step % eval_every_steps == 0
+                              : epochs.epoch_of(step + 1) != epochs.epoch_of(step);
+}
+
 TrainOptions make_train_options(const Document& document, const Network& network,
                                 const data::Dataset& train_set) {
   const Train& train = document.config.train();
   const Schedule& schedule = train.schedule();
   const auto [rate, optimizer] = optimizer_of(train.optimizer());
 
-  TrainOptions options{
-      .seed = RandomKey(train.seed()),
-      .batches = {.size = train.batch_size(), .sort_by_length = train.sort_by_length()},
-      .accumulate = train.accumulate(),
-      .log_every_steps = train.log_every_steps(),
-      .optimizer = optimizer,
-      .clip_norm = train.clip_norm(),
-      .max_skipped_steps = train.max_skipped_steps(),
-      .patience = train.early_stopping().patience(),
-      .bucket_bytes =
-          static_cast<Index>(std::ceil(document.config.cluster().bucket_mb() * (1 << 20)))};
-  options.steps_per_epoch =
-      data::BatchOrder(train_set, options.batches, options.seed).steps_per_epoch();
-  options.total_steps = total_steps(document, options.steps_per_epoch);
-  options.eval_every_steps =
-      train.has_eval_every_steps() ? train.eval_every_steps() : options.steps_per_epoch;
+  TrainOptions options{.seed = RandomKey(train.seed()),
+                       .batches = {.size = train.batch_size(),
+                                   .tokens = train.batch_tokens(),
+                                   .window = train.window(),
+                                   .sort_by_length = train.sort_by_length()},
+                       .accumulate = train.accumulate(),
+                       .eval_every_steps = train.eval_every_steps(),
+                       .log_every_steps = train.log_every_steps(),
+                       .optimizer = optimizer,
+                       .clip_norm = train.clip_norm(),
+                       .max_skipped_steps = train.max_skipped_steps(),
+                       .patience = train.early_stopping().patience(),
+                       .bucket_bytes = static_cast<Index>(
+                           std::ceil(document.config.cluster().bucket_mb() * (1 << 20)))};
+  options.epochs = plan_epochs(document, train_set, options);
+  options.total_steps = options.epochs.total_steps();
   options.optimizer.weight_decay = train.weight_decay().strength();
   options.optimizer.decay_mode =
       train.weight_decay().mode() == WeightDecay::DYNET ? DecayMode::kDyNet : DecayMode::kAdamW;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/data/batch.h"
+#include "core/data/batch_order.h"
 #include "core/optim/optimizer.h"
 #include "core/optim/schedule.h"
 
@@ -16,9 +16,9 @@ struct TrainOptions {
   RandomKey seed;
   data::BatchOptions batches;
   Index accumulate = 1;
-  Index steps_per_epoch = 1;
+  data::Epochs epochs;
   Index total_steps = 0;
-  Index eval_every_steps = 1;
+  Index eval_every_steps = 0;  ///< 0 is after each epoch.
   Index log_every_steps = 1;
 
   OptimizerOptions optimizer;
@@ -31,7 +31,10 @@ struct TrainOptions {
 
   Index bucket_bytes = 1;
 
-  /// The source of a step's dropout.
+  /// Whether the dev set is scored after this step, and the model perhaps saved.
+  [[nodiscard]] bool reviews_after(Index step) const;
+
+  /// The source of a step's dropout and samples.
   [[nodiscard]] RandomKey noise(Index step) const { return seed.with("noise").with(step); }
 };
 

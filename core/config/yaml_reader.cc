@@ -24,8 +24,6 @@ std::optional<Number> parse_exactly(std::string_view text) {
                                                                   : std::nullopt;
 }
 
-// NOLINTBEGIN(misc-no-recursion): as deep as the config's nesting.
-
 /// Moves YAML nodes into messages, and notes where each key was.
 class Reader {
  public:
@@ -232,8 +230,6 @@ class Reader {
   std::string source_;
   bool has_lines_;
 };
-
-// NOLINTEND(misc-no-recursion)
 
 void apply_setting(const std::string& setting, Document& document) {
   const std::string place = "--set " + setting;

@@ -32,7 +32,6 @@ void write_value(const Message& message, const FieldDescriptor* field, int index
   out << text;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the config's nesting.
 void write_message(const Message& message, YAML::Emitter& out) {
   const auto& values = *message.GetReflection();
   if (message.ByteSizeLong() == 0) out << YAML::Flow;

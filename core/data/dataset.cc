@@ -1,29 +1,71 @@
 #include "core/data/dataset.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/base/random.h"
 
 namespace troupe::data {
+namespace {
 
-void Source::for_each_example(const Format& format,
-                              const std::function<void(const Example&)>& visit) const {
-  Index number = 0;
-  for (const Path& path : files) {
-    LineReader reader(path);
-    while (const std::optional<Example> example = format.read(reader, std::nullopt)) {
-      if (example->is_blank) continue;
-      if (!takes || takes(number)) visit(*example);
-      ++number;
+std::string line_of(const Tokens& words) { return fmt::format("{}", fmt::join(words, " ")); }
+
+/// Fields that share a vocabulary share its subwords, which are learnt from them all.
+void learn_subwords(const Source& source, Encoding& encoding) {
+  for (const Field& field : encoding.fields) {
+    if (field.units != Units::kSubwords || field.subwords) continue;
+    std::vector<std::string> lines;
+    source.for_each_example(*encoding.format, [&](const Example& example) {
+      for (const Field& other : encoding.fields) {
+        if (other.vocabulary == field.vocabulary) lines.push_back(line_of(other.words(example)));
+      }
+    });
+    if (lines.empty()) return;
+    try {
+      encoding.set_subwords(field.vocabulary, Subwords::learn(lines, field.subword_count));
+    } catch (const InputError& error) {
+      throw InputError("data.fields.{}: {}", field.name, error.what());
     }
   }
 }
 
-bool is_held_out(Index number, double share) {
-  return RandomKey().with("held out").with(number).uniform() < share;
+std::vector<std::string_view> reserved_tokens(const Encoding& encoding, const Field& field) {
+  const auto generates = [&](const Field& other) {
+    return other.is_generated && other.vocabulary == field.vocabulary;
+  };
+  if (std::ranges::any_of(encoding.fields, generates)) return {kUnknownToken, kEndToken};
+  if (field.is_target || field.hash_words) return {};
+  return {kUnknownToken};
+}
+
+}  // namespace
+
+void Encoding::set_subwords(const std::string& name, std::string model) {
+  const auto subwords = std::make_shared<const Subwords>(std::move(model));
+  for (Field& field : fields) {
+    if (field.vocabulary == name && field.units == Units::kSubwords) field.subwords = subwords;
+  }
+}
+
+void Source::for_each_example(const Format& format, const Format::Visitor& visit) const {
+  std::uint64_t number = 0;
+  format.read_files(files, [&](const Example& example) {
+    if (example.is_blank) return;
+    // The alternatives of one word go together, or the dev set would hold words of training.
+    if (!takes ||
+        takes(format.has_alternatives() ? hash_text(line_of(example.columns[0])) : number))
+      visit(example);
+    ++number;
+  });
+}
+
+bool is_held_out(std::uint64_t key, double share) {
+  return RandomKey().with("held out").with(key).uniform() < share;
 }
 
 Index build_vocabularies(const Source& source, Encoding& encoding) {
+  learn_subwords(source, encoding);
   Index examples = 0;
   std::map<std::string, Vocabulary> counts;
   source.for_each_example(*encoding.format, [&](const Example& example) {
@@ -33,10 +75,8 @@ Index build_vocabularies(const Source& source, Encoding& encoding) {
   });
   for (const Field& field : encoding.fields) {
     if (encoding.vocabularies.contains(field.vocabulary)) continue;
-    std::vector<std::string_view> reserved;
-    if (!field.is_target && !field.hash_words) reserved.push_back(kUnknownToken);
-    encoding.vocabularies[field.vocabulary] =
-        counts[field.vocabulary].pruned(reserved, field.min_count, field.max_size);
+    encoding.vocabularies[field.vocabulary] = counts[field.vocabulary].pruned(
+        reserved_tokens(encoding, field), field.min_count, field.max_size);
   }
   return examples;
 }
@@ -46,8 +86,23 @@ Dataset::Dataset(const Encoding& encoding)
   for (const Field& field : encoding.fields) fields_.emplace_back(field.levels().size());
 }
 
-Dataset::Dataset(const Encoding& encoding, const Source& source) : Dataset(encoding) {
-  source.for_each_example(*encoding.format, [&](const Example& example) { add(example); });
+Dataset::Dataset(const Encoding& encoding, const Source& source, Use use) : Dataset(encoding) {
+  const auto output = std::ranges::find_if(encoding.fields, &Field::is_generated);
+  const bool keeps_references =
+      use == Use::kScoring && output != encoding.fields.end() && encoding.fields.size() > 1;
+  std::map<Tokens, Index> first_with_source;
+  source.for_each_example(*encoding.format, [&](const Example& example) {
+    if (keeps_references) {
+      references_.emplace_back();
+      Index holder = size_;
+      if (encoding.format->has_alternatives()) {
+        holder =
+            first_with_source.try_emplace(example.columns[1 - output->column], size_).first->second;
+      }
+      references_[holder].push_back(output->words(example));
+    }
+    add(example);
+  });
 }
 
 void Dataset::add(const Example& example) {

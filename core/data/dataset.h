@@ -23,31 +23,36 @@ struct Encoding {
   [[nodiscard]] Index id_count(int field) const {
     return fields[field].id_count(vocabulary(field));
   }
+
+  /// Gives a SentencePiece model to the fields with this vocabulary.
+  void set_subwords(const std::string& name, std::string model);
 };
 
 /// Some or all of the examples in some files.
 struct Source {
   std::vector<Path> files;
-  /// Takes or leaves an example by its number in the files. Without one, all are taken.
-  std::function<bool(Index)> takes;
+  /// Takes or leaves an example by a key, as a rule its number. Without one, all are taken.
+  std::function<bool(std::uint64_t)> takes;
 
-  void for_each_example(const Format& format,
-                        const std::function<void(const Example&)>& visit) const;
+  void for_each_example(const Format& format, const Format::Visitor& visit) const;
 };
 
 /// Whether an example is in a dev set that is split off at this share. It is the same for every
 /// seed.
-bool is_held_out(Index number, double share);
+bool is_held_out(std::uint64_t key, double share);
 
-/// Fills in the encoding's vocabularies from the training data. Returns the number of examples.
+/// Fills in the encoding's vocabularies, and any subwords that it lacks, from the training data.
+/// Returns the number of examples.
 Index build_vocabularies(const Source& source, Encoding& encoding);
 
 /// Examples as ids, in memory.
 class Dataset {
  public:
+  enum class Use : std::uint8_t { kTraining, kScoring };
+
   /// Empty. The encoding must outlive it.
   explicit Dataset(const Encoding& encoding);
-  Dataset(const Encoding& encoding, const Source& source);
+  Dataset(const Encoding& encoding, const Source& source, Use use = Use::kTraining);
 
   void add(const Example& example);
 
@@ -61,11 +66,18 @@ class Dataset {
   /// The text of a target's id, seen in training or not.
   [[nodiscard]] const std::string& label(int field, Index id) const;
 
+  /// For scoring a model that generates from a source: the words of the right outputs. Among
+  /// alternatives, the first example has them all and the others have none.
+  [[nodiscard]] std::span<const Tokens> references(Index example) const {
+    return references_.at(example);
+  }
+
  private:
   const Encoding* encoding_;
   Index size_ = 0;
   std::vector<Ragged> fields_;
   std::vector<Vocabulary> unseen_labels_;
+  std::vector<std::vector<Tokens>> references_;
 };
 
 }  // namespace troupe::data

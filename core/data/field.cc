@@ -1,5 +1,7 @@
 #include "core/data/field.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/base/random.h"
@@ -7,17 +9,13 @@
 namespace troupe::data {
 namespace {
 
-Tokens words_of(const Field& field, const Example& example) {
-  Tokens words;
-  for (const std::string& token : example.columns[field.column]) {
-    std::string word = field.lowercase ? lowercase(token) : token;
-    if (field.split_punctuation) {
-      split_punctuation(word, words);
-    } else {
-      words.push_back(std::move(word));
-    }
-  }
-  return words;
+Tokens tokens_of(const Field& field, const Example& example) {
+  Tokens words = field.words(example);
+  if (field.units == Units::kWords) return words;
+  const std::string line = fmt::format("{}", fmt::join(words, " "));
+  if (field.units == Units::kSubwords) return field.subwords->split(line);
+  const std::vector<std::string_view> characters = split_characters(line);
+  return {characters.begin(), characters.end()};
 }
 
 /// Turns the words of one example into ids. Saved models depend on these hashes.
@@ -29,7 +27,8 @@ class IdWriter {
   void add_token(std::string_view token) {
     if (field_.hash_words) return add_hashed(RandomKey().with(token));
     if (const std::optional<Index> id = known_.find(token)) return ids_.push_back(*id);
-    ids_.push_back(field_.is_target ? known_.size() + unseen_.add(token) : kUnknownId);
+    ids_.push_back(field_.is_target && !field_.is_generated ? known_.size() + unseen_.add(token)
+                                                            : kUnknownId);
   }
 
   /// The n-grams of the word's characters, with a mark at each end of the word.
@@ -98,7 +97,9 @@ void Ragged::append_example(const Ragged& from, Index example) {
 
 std::vector<std::string> Field::levels() const {
   std::vector<std::string> levels;
-  if (ngrams > 1) {
+  if (is_generated || units != Units::kWords) {
+    levels.push_back(fmt::format("tokens of {}", name));
+  } else if (ngrams > 1) {
     levels.push_back(fmt::format("n-grams of {}", name));
   } else if (split_punctuation) {
     levels.push_back(fmt::format("split {} of column {}", column_level, column + 1));
@@ -113,9 +114,31 @@ Index Field::id_count(const Vocabulary& known) const {
   return known.size() + (hash_words || ngrams > 1 || shortest_piece > 0 ? buckets : 0);
 }
 
+Tokens Field::words(const Example& example) const {
+  Tokens all;
+  for (const std::string& token : example.columns[column]) {
+    std::string word = lowercase ? data::lowercase(token) : token;
+    if (split_punctuation) {
+      data::split_punctuation(word, all);
+    } else {
+      all.push_back(std::move(word));
+    }
+  }
+  return all;
+}
+
+Tokens Field::decode(std::span<const Index> ids, const Vocabulary& known) const {
+  Tokens tokens;
+  for (const Index id : ids) tokens.push_back(known.tokens()[id]);
+  if (units == Units::kWords) return tokens;
+  return units == Units::kSubwords ? Subwords::join(tokens)
+                                   : split_words(fmt::format("{}", fmt::join(tokens, "")));
+}
+
 void Field::count_tokens(const Example& example, Vocabulary& counts) const {
+  if (is_generated) counts.add(kEndToken);
   if (hash_words) return;
-  for (const std::string& word : words_of(*this, example)) {
+  for (const std::string& word : tokens_of(*this, example)) {
     if (characters) {
       for (const std::string_view character : split_characters(word)) counts.add(character);
     } else {
@@ -126,9 +149,9 @@ void Field::count_tokens(const Example& example, Vocabulary& counts) const {
 
 void Field::encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
                    Ragged& out) const {
-  const Tokens words = words_of(*this, example);
+  const Tokens tokens = tokens_of(*this, example);
   IdWriter writer(*this, known, unseen, out.ids);
-  for (const std::string& word : words) {
+  for (const std::string& word : tokens) {
     if (characters) {
       for (const std::string_view character : split_characters(word)) writer.add_token(character);
     } else {
@@ -137,7 +160,8 @@ void Field::encode(const Example& example, const Vocabulary& known, Vocabulary& 
     if (shortest_piece > 0) writer.add_pieces(word);
     if (nests_under_words(*this)) out.offsets.back().push_back(std::ssize(out.ids));
   }
-  writer.add_ngrams(words);
+  writer.add_ngrams(tokens);
+  if (is_generated) out.ids.push_back(kEndId);
 
   if (out.offsets.size() == 2) {
     out.offsets[0].push_back(std::ssize(out.offsets[1]) - 1);

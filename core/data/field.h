@@ -1,11 +1,13 @@
 #pragma once
 
 #include <limits>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/data/format.h"
+#include "core/data/subwords.h"
 #include "core/data/vocabulary.h"
 
 namespace troupe::data {
@@ -24,16 +26,24 @@ struct Ragged {
   void append_example(const Ragged& from, Index example);
 };
 
+enum class Units : std::uint8_t { kWords, kCharacters, kSubwords };
+
 /// How the tokens of a column become ids. core/config/config.proto explains the options.
 struct Field {
   std::string name;
   int column = 0;
   std::string column_level;
   std::string vocabulary;  ///< Fields that name the same one share it.
-  bool is_target = false;  ///< Its vocabulary is the classes, with no unknown token.
+  bool is_target = false;  ///< Its vocabulary is the classes.
+  /// A target that is produced token by token. It has an unknown token, and ends with the end
+  /// token.
+  bool is_generated = false;
 
   bool lowercase = false;
   bool split_punctuation = false;
+  Units units = Units::kWords;
+  Index subword_count = 0;  ///< To learn.
+  std::shared_ptr<const Subwords> subwords;
   bool characters = false;
   Index min_count = 1;
   Index max_size = std::numeric_limits<Index>::max();
@@ -52,6 +62,11 @@ struct Field {
 
   /// Hashed ids come after those of the vocabulary.
   [[nodiscard]] Index id_count(const Vocabulary& known) const;
+
+  /// The column's words, lower-cased and split as asked, before they are cut into units.
+  [[nodiscard]] Tokens words(const Example& example) const;
+  /// The words that a generated field's ids spell.
+  [[nodiscard]] Tokens decode(std::span<const Index> ids, const Vocabulary& known) const;
 
   void count_tokens(const Example& example, Vocabulary& counts) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,9 +32,17 @@ struct Example {
 /// A way of laying out examples in a text file.
 class Format {
  public:
+  using Visitor = std::function<void(const Example&)>;
+
   virtual ~Format() = default;
 
   [[nodiscard]] virtual std::vector<Column> columns() const = 0;
+
+  /// Whether it has two columns, and examples that agree in one are all right answers in the other.
+  [[nodiscard]] virtual bool has_alternatives() const { return false; }
+
+  /// Reads labelled examples; by default, from one file after another.
+  virtual void read_files(std::span<const Path> files, const Visitor& visit) const;
 
   /// Returns nothing at the end of the file, and throws InputError for a malformed line.
   /// `wanted` is a column that is to be predicted, and that the file therefore need not have.
@@ -42,7 +51,7 @@ class Format {
   /// The lines that `predict` answers an example with. The answer is one label, or one for each
   /// token.
   [[nodiscard]] virtual std::string write(const Example& example, int wanted,
-                                          std::span<const std::string> answer) const = 0;
+                                          std::span<const std::string> answer) const;
 };
 
 /// A label, a space, the text.
@@ -61,5 +70,15 @@ int count_conll_columns(const Path& path);
 
 /// Universal Dependencies' ten columns, without multiword tokens and empty nodes.
 std::unique_ptr<Format> conllu_format();
+
+/// Lines of text.
+std::unique_ptr<Format> running_text_format();
+
+/// Files whose lines correspond, the sources and then as many targets; or one file with a tab
+/// between the two.
+std::unique_ptr<Format> aligned_format();
+
+/// A word, a tab or spaces, its phonemes. A word may have several lines.
+std::unique_ptr<Format> lexicon_format();
 
 }  // namespace troupe::data

@@ -1,6 +1,4 @@
-// The formats that hold one example on each line.
-
-#include <fmt/ranges.h>
+// The formats that hold a text and its labels on each line.
 
 #include <algorithm>
 
@@ -23,11 +21,6 @@ class LineFormat : public Format {
     example.is_blank = example.columns[kText].empty();
     if (!example.is_blank || wanted) take_labels(reader, line, /*required=*/!wanted, example);
     return example;
-  }
-
-  [[nodiscard]] std::string write(const Example& /*example*/, int /*wanted*/,
-                                  std::span<const std::string> answer) const final {
-    return fmt::format("{}\n", fmt::join(answer, " "));
   }
 
  private:

@@ -27,6 +27,8 @@ class LineReader {
   /// Whether `next` would have to wait for a pipe or a terminal.
   [[nodiscard]] bool would_wait() const;
 
+  [[nodiscard]] Index line_number() const { return line_number_; }
+
   /// Throws InputError, naming the file and the line last read.
   template <class... Args>
   [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) const {

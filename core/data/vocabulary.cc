@@ -24,7 +24,10 @@ std::optional<Index> Vocabulary::find(std::string_view token) const {
 Vocabulary Vocabulary::pruned(const std::vector<std::string_view>& reserved, Index min_count,
                               Index max_size) const {
   Vocabulary result;
-  for (const std::string_view token : reserved) result.add(token, 0);
+  for (const std::string_view token : reserved) {
+    const std::optional<Index> id = find(token);
+    result.add(token, id ? counts_[*id] : 0);
+  }
 
   std::vector<Index> kept;
   for (Index id = 0; id < size(); ++id) {

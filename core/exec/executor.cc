@@ -66,7 +66,7 @@ void Executor::run(const RunOptions& options) {
   place_windows();
   for (const Block& block : blocks_) {
     if (block.loop) {
-      run_loop(block, options);
+      run_loop(block.nodes, *block.loop, options);
     } else {
       run_node(block.nodes.front(), options, nullptr, 0);
     }
@@ -78,6 +78,11 @@ ConstView Executor::result(Value output) const {
     throw InputError("the value is not among the executor's outputs");
   }
   return operands_[output.id()].view;
+}
+
+LayoutPtr Executor::layout(LayoutId id) const {
+  if (const LayoutPtr& bound = layouts_.at(index_of(id))) return bound;
+  throw InputError("the layout '{}' was not bound", graph_.layout(id).name);
 }
 
 void Executor::check_leaves() {
@@ -155,12 +160,12 @@ void Executor::place_windows() {
   }
 }
 
-void Executor::run_loop(const Block& block, const RunOptions& options) {
-  const Loop& loop = *block.loop;
+void Executor::run_loop(std::span<const NodeId> nodes, const Loop& loop,
+                        const RunOptions& options) {
   const Index steps = layouts_[index_of(loop.layout)]->packing().steps();
   for (Index count = 0; count < steps; ++count) {
     const Index step = loop.direction == Direction::kForward ? count : steps - 1 - count;
-    for (const NodeId id : block.nodes) run_node(id, options, &loop, step);
+    for (const NodeId id : nodes) run_node(id, options, &loop, step);
   }
 }
 

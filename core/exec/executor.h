@@ -29,6 +29,9 @@ class Executor {
   /// One of the outputs, until the next run.
   [[nodiscard]] ConstView result(Value output) const;
 
+  /// As it was bound.
+  [[nodiscard]] LayoutPtr layout(LayoutId id) const;
+
   [[nodiscard]] Index arena_bytes() const { return arena_bytes_; }
 
  private:
@@ -36,7 +39,7 @@ class Executor {
   const Layout& layout_of(ValueId value);
   void place_buffers();
   void place_windows();
-  void run_loop(const Block& block, const RunOptions& options);
+  void run_loop(std::span<const NodeId> nodes, const Loop& loop, const RunOptions& options);
   void run_node(NodeId id, const RunOptions& options, const Loop* loop, Index step);
   template <class Byte>
   BasicView<Byte> at_step(BasicView<Byte> whole, ValueId value, const Loop& loop, Index step) const;

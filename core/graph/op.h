@@ -80,6 +80,17 @@ class Op {
 
   /// Set if input 0 is read at the time step before this one, which lets it be a later value.
   [[nodiscard]] virtual std::optional<Direction> carries() const { return std::nullopt; }
+
+  // What `extract_step` needs in order to apply an op to one position of each sequence.
+
+  /// Whether the output is the input's rows in another order.
+  [[nodiscard]] virtual bool only_reorders() const { return false; }
+  /// Whether an output row reads other rows of this input than its own, even in one layout.
+  [[nodiscard]] virtual bool reads_other_rows(int /*input*/) const { return false; }
+  /// For an op that is told its output's layout, the same op with another. Null for all others.
+  [[nodiscard]] virtual std::shared_ptr<const Op> for_layout(LayoutId /*layout*/) const {
+    return nullptr;
+  }
 };
 
 /// Adds a node with a new op and returns its first output.

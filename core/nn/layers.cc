@@ -1,5 +1,8 @@
 #include "core/nn/layers.h"
 
+#include <array>
+
+#include "core/ops/checks.h"
 #include "core/ops/ops.h"
 
 namespace troupe::nn {
@@ -20,6 +23,32 @@ Value pool(const Scope& scope, Value x, std::span<const PoolKind> kinds, double 
   std::vector<Value> pooled;
   for (const PoolKind kind : kinds) pooled.push_back(ops::pool(x, kind));
   return ops::dropout(ops::concat(pooled), dropout * drop_factor, scope.name());
+}
+
+Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Index hidden) {
+  check_sequences(memory.graph(), memory.type());
+  const Index query_width = query.type().width;
+  const Index memory_width = memory.type().width;
+  if (kind == AttentionKind::kDot) return ops::attend(query, memory, memory);
+  if (kind == AttentionKind::kGeneral) {
+    return ops::attend(
+        query, ops::linear(memory, scope.matrix("weight", query_width, memory_width)), memory);
+  }
+  const Value key_weight = scope.matrix("key_weight", hidden, memory_width);
+  const Value keys = ops::linear(memory, key_weight, scope.vector("bias", hidden, 0));
+  const Value queries = ops::linear(query, scope.matrix("query_weight", hidden, query_width));
+  return ops::attend(queries, keys, memory, scope.matrix("scorer", 1, hidden));
+}
+
+Value sampled_cross_entropy(Value x, Value table, const SampledIds& ids) {
+  Graph& graph = x.graph();
+  const Type type = x.type();
+  const Value correction = ops::sampling_correction(
+      ids.targets, ids.samples, check_known_rows(graph, table.type()), type.dtype);
+  const Value of_samples = ops::linear(x, ops::lookup(table, ids.sample_rows), correction);
+  const Value ones = ops::constant(graph, type.with_layout(graph.fixed_layout(1)), 1);
+  const Value of_target = ops::linear(ops::multiply(x, ops::lookup(table, ids.target_rows)), ones);
+  return ops::softmax_cross_entropy(ops::concat(std::array{of_target, of_samples}), ids.zeros);
 }
 
 }  // namespace troupe::nn

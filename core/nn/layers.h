@@ -17,4 +17,27 @@ Value layer_norm(Scope& scope, Value x, double epsilon = 1e-5);
 Value pool(const Scope& scope, Value x, std::span<const PoolKind> kinds, double dropout = 0,
            double drop_factor = 1);
 
+enum class AttentionKind : std::uint8_t {
+  kDot,       ///< query . memory
+  kGeneral,   ///< query . (weight * memory)
+  kAdditive,  ///< scorer . tanh(query_weight * query + key_weight * memory + bias)
+};
+
+/// For each query, a weighted mean of its sequence of `memory`. What is computed from the memory
+/// alone is computed once, also inside a step. `hidden` is the width of the additive kind's tanh.
+Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Index hidden = 0);
+
+/// The ids that a sampled softmax reads. Those that are looked up may count in pulled rows.
+struct SampledIds {
+  Value targets;
+  Value samples;  ///< From ops::draw_classes.
+  Value target_rows;
+  Value sample_rows;
+  Value zeros;  ///< Like the targets.
+};
+
+/// An estimate of the cross-entropy of linear(x, table) that reads only the rows of the targets and
+/// of the samples, so the table keeps a sparse gradient.
+Value sampled_cross_entropy(Value x, Value table, const SampledIds& ids);
+
 }  // namespace troupe::nn

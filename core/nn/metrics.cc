@@ -1,7 +1,9 @@
 #include "core/nn/metrics.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "core/base/edit_distance.h"
 #include "core/base/suggest.h"
 
 namespace troupe::nn {
@@ -40,6 +42,35 @@ std::vector<Chunk> find_chunks(std::span<const std::string_view> tags) {
 
 double ratio(double part, double whole) { return whole == 0 ? 0 : part / whole; }
 
+constexpr int kBleuOrders = 4;
+
+using Ngram = std::vector<std::string_view>;
+
+std::vector<Ngram> sorted_ngrams(const Words& words, std::size_t order) {
+  std::vector<Ngram> ngrams;
+  for (std::size_t first = 0; first + order <= words.size(); ++first)
+    ngrams.emplace_back(&words[first], &words[first] + order);
+  std::ranges::sort(ngrams);
+  return ngrams;
+}
+
+/// Corpus BLEU as sacreBLEU has it by default: the n-th order without a match counts 1 / 2^n of
+/// one.
+double bleu(const Tally& tally) {
+  using enum Tally::Sum;
+  if (tally[kMatchedNgrams] == 0) return 0;
+  double log_precisions = 0;
+  double stand_in = 1;
+  for (int order = 0; order < kBleuOrders; ++order) {
+    const double ngrams = tally[static_cast<Tally::Sum>(kNgrams + order)];
+    const double matched = tally[static_cast<Tally::Sum>(kMatchedNgrams + order)];
+    if (ngrams == 0) return 0;
+    log_precisions += std::log((matched > 0 ? matched : stand_in /= 2) / ngrams);
+  }
+  const double log_brevity = std::min(0.0, 1 - tally[kReferenceWords] / tally[kOutputWords]);
+  return 100 * std::exp(log_brevity + log_precisions / kBleuOrders);
+}
+
 }  // namespace
 
 void Tally::count_prediction(Index predicted, std::span<const Index> true_labels) {
@@ -58,6 +89,31 @@ void Tally::count_chunks(std::span<const std::string_view> predicted,
   }
 }
 
+void Tally::count_transcription(const Words& output, std::span<const Words> references) {
+  const auto edits_to = [&](const Words& reference) {
+    return static_cast<double>(edit_distance(output, reference));
+  };
+  const Words& nearest = *std::ranges::min_element(references, {}, edits_to);
+  sums_[kOutputs] += 1;
+  sums_[kWrongOutputs] += output == nearest ? 0 : 1;
+  sums_[kEdits] += edits_to(nearest);
+  sums_[kReferenceWords] += static_cast<double>(nearest.size());
+}
+
+void Tally::count_translation(const Words& output, const Words& reference) {
+  sums_[kOutputs] += 1;
+  sums_[kOutputWords] += static_cast<double>(output.size());
+  sums_[kReferenceWords] += static_cast<double>(reference.size());
+  for (int order = 0; order < kBleuOrders; ++order) {
+    const std::vector<Ngram> ngrams = sorted_ngrams(output, order + 1);
+    std::vector<Ngram> matched;
+    std::ranges::set_intersection(ngrams, sorted_ngrams(reference, order + 1),
+                                  std::back_inserter(matched));
+    sums_[kNgrams + order] += static_cast<double>(ngrams.size());
+    sums_[kMatchedNgrams + order] += static_cast<double>(matched.size());
+  }
+}
+
 bool are_chunk_tags(std::span<const std::string> labels) {
   return std::ranges::any_of(labels, is_in_chunk) &&
          std::ranges::all_of(labels,
@@ -66,19 +122,34 @@ bool are_chunk_tags(std::span<const std::string> labels) {
 
 Metrics compute_metrics(Task task, const Tally& tally) {
   using enum Tally::Sum;
-  Metrics metrics{{"examples", tally[kExamples]}, {"loss", ratio(tally[kLoss], tally[kLossTerms])}};
+  const double loss = ratio(tally[kLoss], tally[kLossTerms]);
   const double precision = ratio(tally[kRightPredictions], tally[kPredictions]);
-  if (task == Task::kMultiLabel) {
-    metrics.emplace_back("p_at_1", precision);
-    metrics.emplace_back("r_at_1", ratio(tally[kRightPredictions], tally[kTrueLabels]));
+  const auto with = [&](Tally::Sum examples, const Metrics& own) {
+    Metrics metrics{{"examples", tally[examples]}, {"loss", loss}};
+    metrics.insert(metrics.end(), own.begin(), own.end());
     return metrics;
+  };
+  switch (task) {
+    case Task::kMultiLabel:
+      return with(kExamples, {{"p_at_1", precision},
+                              {"r_at_1", ratio(tally[kRightPredictions], tally[kTrueLabels])}});
+    case Task::kChunks:
+      return with(
+          kExamples,
+          {{"f1", ratio(2 * tally[kRightChunks], tally[kPredictedChunks] + tally[kTrueChunks])},
+           {"accuracy", precision}});
+    case Task::kText:
+      return with(kExamples, {{"perplexity", std::exp(loss)}});
+    case Task::kTranscription:
+      return with(kOutputs, {{"wer", ratio(tally[kWrongOutputs], tally[kOutputs])},
+                             {"per", ratio(tally[kEdits], tally[kReferenceWords])},
+                             {"perplexity", std::exp(loss)}});
+    case Task::kTranslation:
+      return with(kOutputs, {{"bleu", bleu(tally)}, {"perplexity", std::exp(loss)}});
+    case Task::kLabel:
+      break;
   }
-  if (task == Task::kChunks) {
-    metrics.emplace_back(
-        "f1", ratio(2 * tally[kRightChunks], tally[kPredictedChunks] + tally[kTrueChunks]));
-  }
-  metrics.emplace_back("accuracy", precision);
-  return metrics;
+  return with(kExamples, {{"accuracy", precision}});
 }
 
 double metric_named(const Metrics& metrics, std::string_view name) {
@@ -90,6 +161,8 @@ double metric_named(const Metrics& metrics, std::string_view name) {
   throw InputError("this model has no metric '{}'; {}", name, suggest(name, names));
 }
 
-bool higher_is_better(std::string_view metric) { return metric != "loss"; }
+bool higher_is_better(std::string_view metric) {
+  return metric != "loss" && metric != "perplexity" && metric != "wer" && metric != "per";
+}
 
 }  // namespace troupe::nn

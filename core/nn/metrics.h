@@ -12,6 +12,8 @@
 
 namespace troupe::nn {
 
+using Words = std::vector<std::string>;
+
 /// The sums that metrics are computed from. Tallies of parts of a data set add up to the tally of
 /// the whole, which is what makes an evaluation exact on any number of workers.
 class Tally {
@@ -27,7 +29,14 @@ class Tally {
     kPredictedChunks,
     kRightChunks,
     kTrueChunks,
-    kSumCount,
+    kOutputs,
+    kWrongOutputs,
+    kEdits,
+    kOutputWords,
+    kReferenceWords,
+    kNgrams,  ///< Of each order from 1 to 4, as is the next.
+    kMatchedNgrams = kNgrams + 4,
+    kSumCount = kMatchedNgrams + 4,
   };
 
   double& operator[](Sum sum) { return sums_[sum]; }
@@ -39,14 +48,21 @@ class Tally {
   void count_chunks(std::span<const std::string_view> predicted,
                     std::span<const std::string_view> truth);
 
+  /// Counts an output against the reference that is the fewest edits away; of equals, the first.
+  void count_transcription(const Words& output, std::span<const Words> references);
+  void count_translation(const Words& output, const Words& reference);
+
  private:
   std::array<double, kSumCount> sums_{};
 };
 
 enum class Task : std::uint8_t {
-  kLabel,       ///< One right label for each example or token.
-  kMultiLabel,  ///< Any number of right labels.
-  kChunks,      ///< A label for each token, in a scheme such as BIO.
+  kLabel,          ///< One right label for each example or token.
+  kMultiLabel,     ///< Any number of right labels.
+  kChunks,         ///< A label for each token, in a scheme such as BIO.
+  kText,           ///< A language model.
+  kTranscription,  ///< A sequence that is right or wrong, such as a word's phonemes.
+  kTranslation,
 };
 
 /// Whether the labels are O and tags such as B-NP and I-NP (or E, S, L and U).

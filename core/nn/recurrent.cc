@@ -59,7 +59,8 @@ RecurrentOutputs recurrent(Scope& scope, Value x, const RecurrentOptions& option
 
   std::vector<States> last(options.cell.state_count());  // By state, then by layer and direction.
   for (int layer = 0; layer < options.layers; ++layer) {
-    if (layer > 0) x = ops::dropout(x, options.dropout, fmt::format("{}/{}", scope.name(), layer));
+    if (layer > 0)
+      x = ops::dropout(x, options.dropout, fmt::format("{}/{}", scope.name(), layer), options.mask);
     std::vector<Value> sequences;
     for (int direction = 0; direction < directions; ++direction) {
       const std::string suffix = fmt::format("_l{}{}", layer, direction == 1 ? "_reverse" : "");

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/nn/cells.h"
+#include "core/ops/ops.h"
 
 namespace troupe::nn {
 
@@ -12,6 +13,7 @@ struct RecurrentOptions {
   bool bidirectional = false;
   bool reverse = false;  ///< The one direction runs from the end to the start.
   double dropout = 0;    ///< Between layers.
+  ops::Mask mask = ops::Mask::kPerRow;
   /// For each of the cell's states, null for zeros or a value like `RecurrentOutputs::states`.
   std::vector<Value> initial;
 };

@@ -11,6 +11,10 @@ class Constant final : public Op {
 
   [[nodiscard]] std::string_view name() const override { return "constant"; }
 
+  [[nodiscard]] std::shared_ptr<const Op> for_layout(LayoutId layout) const override {
+    return std::make_shared<Constant>(type_.with_layout(layout), value_);
+  }
+
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> /*in*/) const override {
     check_real(graph, std::span(&type_, 1));

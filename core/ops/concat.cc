@@ -17,8 +17,9 @@ Value join(Axis axis, std::span<const Value> parts, LayoutId layout);
 
 class Split final : public Op {
  public:
-  Split(Axis axis, std::span<const Index> sizes, std::vector<Type> parts)
-      : axis_(axis), starts_(sizes.size() + 1), parts_(std::move(parts)) {
+  /// By rows, each part has its own layout.
+  Split(Axis axis, std::span<const Index> sizes, std::vector<LayoutId> layouts)
+      : axis_(axis), starts_(sizes.size() + 1), layouts_(std::move(layouts)) {
     std::partial_sum(sizes.begin(), sizes.end(), starts_.begin() + 1);
   }
 
@@ -35,7 +36,12 @@ class Split final : public Op {
       throw InputError("the sizes add up to {}, but the input is {}", starts_.back(),
                        graph.describe(in[0]));
     }
-    return parts_;
+    std::vector<Type> parts;
+    for (std::size_t part = 0; part + 1 < starts_.size(); ++part) {
+      parts.push_back(axis_ == Axis::kRows ? in[0].with_layout(layouts_[part])
+                                           : in[0].with_width(starts_[part + 1] - starts_[part]));
+    }
+    return parts;
   }
 
   [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
@@ -52,7 +58,7 @@ class Split final : public Op {
  private:
   Axis axis_;
   std::vector<Index> starts_;
-  std::vector<Type> parts_;
+  std::vector<LayoutId> layouts_;
 };
 
 /// Joins rows only as the gradient of `split_rows`.
@@ -102,15 +108,6 @@ Value join(Axis axis, std::span<const Value> parts, LayoutId layout) {
   return parts.front().graph().add(std::make_shared<Concat>(axis, layout), parts).front();
 }
 
-std::vector<Value> cut(Axis axis, Value x, std::span<const Index> sizes) {
-  std::vector<Type> parts;
-  for (const Index size : sizes) {
-    parts.push_back(axis == Axis::kRows ? x.type().with_layout(x.graph().fixed_layout(size))
-                                        : x.type().with_width(size));
-  }
-  return x.graph().add(std::make_shared<Split>(axis, sizes, std::move(parts)), std::span(&x, 1));
-}
-
 }  // namespace
 
 Value concat(std::span<const Value> parts) {
@@ -119,11 +116,15 @@ Value concat(std::span<const Value> parts) {
 }
 
 std::vector<Value> split(Value x, std::span<const Index> widths) {
-  return cut(Axis::kColumns, x, widths);
+  return x.graph().add(std::make_shared<Split>(Axis::kColumns, widths, std::vector<LayoutId>()),
+                       std::span(&x, 1));
 }
 
 std::vector<Value> split_rows(Value x, std::span<const Index> heights) {
-  return cut(Axis::kRows, x, heights);
+  std::vector<LayoutId> layouts;
+  for (const Index height : heights) layouts.push_back(x.graph().fixed_layout(height));
+  return x.graph().add(std::make_shared<Split>(Axis::kRows, heights, std::move(layouts)),
+                       std::span(&x, 1));
 }
 
 }  // namespace troupe::ops

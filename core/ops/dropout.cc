@@ -8,7 +8,7 @@ namespace {
 /// No mask is stored: the gradient is the same op, which draws the same one.
 class Dropout final : public Op {
  public:
-  Dropout(double rate, std::uint64_t site) : rate_(rate), site_(site) {}
+  Dropout(double rate, std::uint64_t site, Mask mask) : rate_(rate), site_(site), mask_(mask) {}
 
   [[nodiscard]] std::string_view name() const override { return "dropout"; }
 
@@ -17,6 +17,9 @@ class Dropout final : public Op {
     check_real(graph, in);
     if (!(rate_ >= 0 && rate_ < 1)) {
       throw InputError("the rate must be at least 0 and below 1, got {}", rate_);
+    }
+    if (mask_ == Mask::kPerSequence && graph.layout(in[0].layout).parent == LayoutId::kNone) {
+      throw InputError("one mask for each sequence needs sequences, got {}", graph.describe(in[0]));
     }
     return {in[0]};
   }
@@ -28,7 +31,8 @@ class Dropout final : public Op {
   void run(const OpCall& call) const override {
     const Operand& x = call.in[0];
     if (!call.options.training) return call.stream.launch(kernels::copy(x.view, call.out[0].view));
-    const auto row_keys = x.layout->row_keys().subspan(call.first_row, x.view.rows);
+    const auto all_keys = mask_ == Mask::kPerRow ? x.layout->row_keys() : x.layout->owner_keys();
+    const auto row_keys = all_keys.subspan(call.first_row, x.view.rows);
     call.stream.launch(kernels::Dropout{.x = x.view,
                                         .rate = rate_,
                                         .key = call.options.random.with(site_),
@@ -39,12 +43,13 @@ class Dropout final : public Op {
  private:
   double rate_;
   std::uint64_t site_;
+  Mask mask_;
 };
 
 }  // namespace
 
-Value dropout(Value x, double rate, std::string_view site) {
-  return rate == 0 ? x : apply<Dropout>({x}, rate, hash_text(site));
+Value dropout(Value x, double rate, std::string_view site, Mask mask) {
+  return rate == 0 ? x : apply<Dropout>({x}, rate, hash_text(site), mask);
 }
 
 }  // namespace troupe::ops

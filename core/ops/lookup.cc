@@ -35,6 +35,7 @@ class LookupGradient final : public Op {
 class Lookup final : public Op {
  public:
   [[nodiscard]] std::string_view name() const override { return "lookup"; }
+  [[nodiscard]] bool reads_other_rows(int input) const override { return input == 0; }
 
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> in) const override {

@@ -39,19 +39,48 @@ Value lookup(Value table, Value ids);
 
 /// Reduces the innermost sequences to a row each. An empty one gives zeros.
 Value pool(Value x, PoolKind kind);
+/// Repeats each row of x along its sequence in `sequences`.
+Value expand(Value x, LayoutId sequences);
 /// One row, the sum of all.
 Value sum_rows(Value x);
 
+/// For each query, the mean of its sequence of values, weighted by the softmax of its scores
+/// against the keys. A score is query . key, or with a scorer (one row), scorer . tanh(query +
+/// key). The queries are a row, or a sequence of rows, for each sequence of keys. No keys give
+/// zeros.
+Value attend(Value queries, Value keys, Value values, Value scorer = {});
+
+enum class Mask : std::uint8_t { kPerRow, kPerSequence };
+
 /// In training, zeroes a share `rate` of x and scales the rest up. An element's fate follows from
-/// the seed, the step, `site`, its example, its position and its column.
-Value dropout(Value x, double rate, std::string_view site);
+/// the seed, the step, `site`, its example, its column and, unless a sequence keeps one mask, its
+/// position.
+Value dropout(Value x, double rate, std::string_view site, Mask mask = Mask::kPerRow);
 
 /// Gives each row mean 0 and variance 1.
 Value normalize(Value x, double epsilon);
 
 /// The loss of each row. `targets` has a class for each row, or a sequence of classes, whose losses
-/// are averaged. Classes that the logits have no column for are passed over.
-Value softmax_cross_entropy(Value logits, Value targets);
+/// are averaged. Classes that the logits have no column for are passed over. In training, a share
+/// `smoothing` of the target is spread evenly over all classes.
+Value softmax_cross_entropy(Value logits, Value targets, double smoothing = 0);
+
+struct LogitsAndLoss {
+  Value logits;
+  Value loss;
+};
+/// The same for the logits linear(x, weights, bias). With more than `block` classes the loss does
+/// not read the logits: it computes them a block at a time, and its gradient does so again.
+LogitsAndLoss linear_cross_entropy(Value x, Value weights, Value bias, Value targets,
+                                   double smoothing, Index block);
+
+/// Independent draws from Zipf's law, which suits classes that are numbered by falling frequency:
+/// class c has the chance log((c + 2) / (c + 1)) / log(classes + 1).
+std::vector<Index> draw_classes(Index count, Index classes, RandomKey key);
+
+/// What to add to each row's scores of such draws, so that the sum of their exponentials is an
+/// unbiased estimate of that over all classes but the row's target.
+Value sampling_correction(Value targets, Value samples, Index classes, DType dtype);
 
 // The fused gates of the built-in cells. `options` gives the activations.
 

@@ -64,6 +64,40 @@ class Pool final : public Op {
   PoolKind kind_;
 };
 
+class Expand final : public Op {
+ public:
+  explicit Expand(LayoutId sequences) : sequences_(sequences) {}
+
+  [[nodiscard]] std::string_view name() const override { return "expand"; }
+
+  [[nodiscard]] std::shared_ptr<const Op> for_layout(LayoutId layout) const override {
+    return std::make_shared<Expand>(layout);
+  }
+
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override {
+    check_real(graph, in);
+    const Type out = in[0].with_layout(sequences_);
+    if (check_sequences(graph, out) != in[0].layout) {
+      throw InputError("{} does not have one row for each sequence of {}", graph.describe(in[0]),
+                       graph.describe(out));
+    }
+    return {out};
+  }
+
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
+    return {pool(call.d_out[0], PoolKind::kSum)};
+  }
+
+  void run(const OpCall& call) const override {
+    call.stream.launch(kernels::GatherRows{
+        call.in[0].view, call.stream.stage(call.out[0].layout->owners()), call.out[0].view});
+  }
+
+ private:
+  LayoutId sequences_;
+};
+
 class SumRows final : public Op {
  public:
   explicit SumRows(LayoutId single_row) : single_row_(single_row) {}
@@ -95,6 +129,8 @@ class SumRows final : public Op {
 }  // namespace
 
 Value pool(Value x, PoolKind kind) { return apply<Pool>({x}, kind); }
+
+Value expand(Value x, LayoutId sequences) { return apply<Expand>({x}, sequences); }
 
 Value sum_rows(Value x) { return apply<SumRows>({x}, x.graph().fixed_layout(1)); }
 

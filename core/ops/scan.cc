@@ -20,6 +20,7 @@ class Repack final : public Op {
   explicit Repack(LayoutId to) : to_(to) {}
 
   [[nodiscard]] std::string_view name() const override { return "repack"; }
+  [[nodiscard]] bool only_reorders() const override { return true; }
 
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> in) const override {

@@ -41,6 +41,14 @@ void Weights::read_rows(std::span<const Index> ids, View out, Stream& stream) co
       .source = values_.view(), .rows = stream.stage(ids), .out = out, .scale = scale_});
 }
 
+ConstView Weights::whole(Stream& stream) {
+  if (scale_ != 1) {
+    stream.launch(kernels::scale(values_.view(), std::exchange(scale_, 1), values_.view()));
+    version_ = new_version();
+  }
+  return values_.view();
+}
+
 TensorLoan Weights::lend() const { return {spec_.name, spec_.shape, values_.view(), scale_}; }
 
 void Weights::update(ConstView gradient, const OptimizerOptions& optimizer, StepSize size,
@@ -59,9 +67,7 @@ void Weights::update_rows(std::span<const Index> ids, ConstView gradient,
       std::exchange(scale_, scale_ * decay_factor(optimizer, size.rate * spec_.rate_factor));
   const double gain = 1 / (optimizer.decay_mode == DecayMode::kAdamW ? scale_ : before);
   apply(stream.stage(ids), gradient, optimizer, size, 1, gain, stream);
-  if (scale_ < kFoldBelow) {
-    stream.launch(kernels::scale(values_.view(), std::exchange(scale_, 1), values_.view()));
-  }
+  if (scale_ < kFoldBelow) whole(stream);
 }
 
 void Weights::apply(const Index* rows, ConstView gradient, const OptimizerOptions& optimizer,

@@ -29,6 +29,10 @@ class Weights {
   /// Changes whenever the values do, and is never that of another parameter.
   [[nodiscard]] std::uint64_t version() const { return version_; }
 
+  /// For a parameter that is trained by rows, where all of it must be read. It folds the scale in,
+  /// and is good until the next update.
+  ConstView whole(Stream& stream);
+
   /// The true values of some rows.
   void read_rows(std::span<const Index> ids, View out, Stream& stream) const;
   /// For saving. It is good until the next update.

@@ -74,6 +74,13 @@ std::span<const RandomKey> Layout::row_keys() const {
   return row_keys_;
 }
 
+std::span<const RandomKey> Layout::owner_keys() const {
+  std::call_once(owner_keys_made_, [&] {
+    for (const Index owner : owners_) owner_keys_.push_back(parent_->row_keys()[owner]);
+  });
+  return owner_keys_;
+}
+
 RandomKey Layout::key_of(Index row) const {
   if (unpacked_) return unpacked_->row_keys()[packing_.source_rows[row]];
   if (parent_) return parent_->row_keys()[owners_[row]].with(row - offsets_[owners_[row]]);

@@ -46,6 +46,8 @@ class Layout {
   [[nodiscard]] Index rows() const { return rows_; }
   /// The layout with a row for each sequence; null for a flat one.
   [[nodiscard]] const LayoutPtr& parent() const { return parent_; }
+  /// Of a layout of examples.
+  [[nodiscard]] std::span<const Index> example_numbers() const { return example_numbers_; }
   /// Of a nested layout.
   [[nodiscard]] std::span<const Index> offsets() const { return offsets_; }
   [[nodiscard]] bool is_packed() const { return unpacked_ != nullptr; }
@@ -57,6 +59,8 @@ class Layout {
 
   /// For each row, a key that follows from its example's number and its position in the example.
   [[nodiscard]] std::span<const RandomKey> row_keys() const;
+  /// For each row of a nested or packed layout, the key of the row that owns it.
+  [[nodiscard]] std::span<const RandomKey> owner_keys() const;
 
  private:
   [[nodiscard]] RandomKey key_of(Index row) const;
@@ -71,6 +75,8 @@ class Layout {
 
   mutable std::once_flag row_keys_made_;
   mutable std::vector<RandomKey> row_keys_;
+  mutable std::once_flag owner_keys_made_;
+  mutable std::vector<RandomKey> owner_keys_;
 };
 
 }  // namespace troupe

@@ -52,7 +52,6 @@ struct System::State {
 struct Actor::Strand {
   explicit Strand(asio::io_context& stage) : executor(asio::make_strand(stage)), timer(executor) {}
 
-  // NOLINTNEXTLINE(misc-no-recursion): each call returns before the next.
   void repeat(std::chrono::milliseconds period, std::function<void()> tick) {
     timer.expires_after(period);
     timer.async_wait([this, period, tick = std::move(tick)](boost::system::error_code error) {
@@ -96,7 +95,6 @@ Actor::Actor(System& system, int stage, std::string name)
 
 Actor::~Actor() { std::erase(system_.actors, this); }
 
-// NOLINTNEXTLINE(misc-no-recursion): each call returns before the next.
 void Actor::post(std::function<void()> change) {
   ++system_.unfinished_posts;
   asio::post(strand_->executor, [this, change = std::move(change)] {

@@ -10,8 +10,8 @@ Compute::Compute(actor::System& system, int stage, const Job& job, Device& devic
     : Actor(system, stage, "compute"),
       job_(job),
       stream_(device.create_stream()),
-      trainer_(job.network(), Runner::Purpose::kTrain, *stream_),
-      scorer_(job.network(), Runner::Purpose::kScore, *stream_) {
+      trainer_(job.model(), Runner::Purpose::kTrain, *stream_),
+      scorer_(job.model(), Runner::Purpose::kScore, *stream_) {
   for (int parameter = 0; parameter < job.network().parameters.size(); ++parameter) {
     const ParameterSpec& spec = job.network().parameters.spec(parameter);
     if (!job.network().is_sparse(parameter)) {
@@ -76,7 +76,7 @@ void Compute::bind(Runner& runner, const PulledTask& pulled) const {
     if (const auto own = weights_.find(parameter); own != weights_.end()) {
       runner.bind(parameter, own->second.values(), own->second.version());
     } else {
-      runner.bind(parameter, pulled.rows[parameter]);
+      runner.bind(parameter, pulled.rows[parameter].values, pulled.rows[parameter].version);
     }
   }
 }
@@ -110,12 +110,13 @@ void Compute::score(const Task& task) {
   for (const Piece& piece : task.share.pieces) {
     scorer_.run(piece);
     scorer_.tally_losses(piece, dev_tally_);
-    scorer_.tally_predictions(piece, job_.dev_set(), dev_tally_);
+    scorer_.tally_answers(piece, job_.dev_set(), dev_tally_);
   }
 }
 
 // The Exchange has summed the dense gradients in place.
 void Compute::apply(const Update& update) {
+  if (!update.report.gradient.finite) trainer_.forget_states();
   for (auto& [parameter, weights] : weights_) {
     if (weights.spec().frozen || !update.report.gradient.finite) continue;
     weights.update(gradients_.at(parameter), job_.options().optimizer, update.size, *stream_);

@@ -13,13 +13,16 @@ Job::Job(config::Document document)
   const config::Locations& locations = model_.document.locations;
   const config::Sources sources = config::resolve_sources(model_.document);
   model_.encoding = config::make_encoding(model_.document);
+  model_.decode = config::make_decode_options(model_.document);
+  config::load_subword_models(model_.document, model_.encoding);
   if (data::build_vocabularies(sources.train, model_.encoding) == 0) {
     locations.fail("data.train", "there are no examples to train on");
   }
   model_.network = config::build_network(model_.document, model_.encoding);
 
   train_set_ = data::Dataset(model_.encoding, sources.train);
-  dev_set_ = data::Dataset(model_.encoding, sources.dev.value_or(data::Source()));
+  dev_set_ = data::Dataset(model_.encoding, sources.dev.value_or(data::Source()),
+                           data::Dataset::Use::kScoring);
   if (sources.dev && dev_set_.size() == 0) {
     locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
   }

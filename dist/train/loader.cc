@@ -6,36 +6,39 @@ Loader::Loader(actor::System& system, int stage, const Job& job, int worker, int
     : Actor(system, stage, "loader"),
       job_(job),
       deal_{worker, workers, job.options().accumulate},
-      order_(job.train_set(), job.options().batches, job.options().seed) {
-  if (job.options().total_steps == 0) begin_review_if_due();
+      train_order_(job.train_set(), job.options().batches, job.options().seed),
+      dev_order_(job.dev_set(), config::scoring_batches(job.model().document, workers)) {
+  if (job.options().total_steps == 0) dev_batch_ = 0;
 }
 
 bool Loader::fire() {
-  if (!tasks.has_credit() || (!review_ && step_ == job_.options().total_steps)) return false;
-  tasks.send(review_ ? next_of_review(*review_) : next_step());
+  if (!tasks.has_credit() || (!dev_batch_ && step_ == job_.options().total_steps)) return false;
+  tasks.send(dev_batch_ ? next_of_review(*dev_batch_) : next_step());
   return true;
 }
 
 Task Loader::next_step() {
-  ++step_;
-  begin_review_if_due();
-  const config::Network& network = job_.network();
-  return {Task::Kind::kTrain, step_,
-          make_share(network, deal_pieces(network, job_.train_set(), order_.examples(step_), deal_,
-                                          job_.options().noise(step_)))};
-}
-
-Task Loader::next_of_review(Sweep& sweep) {
-  if (!sweep.is_done())
-    return {Task::Kind::kScore, step_, make_share(job_.network(), sweep.next())};
-  review_.reset();
-  return {Task::Kind::kReview, step_, make_share(job_.network(), {})};
-}
-
-void Loader::begin_review_if_due() {
   const config::TrainOptions& options = job_.options();
-  if (step_ % options.eval_every_steps != 0 && step_ != options.total_steps) return;
-  review_.emplace(job_.network(), job_.dev_set(), deal_, options.batches.size);
+  ++step_;
+  if (options.reviews_after(step_)) dev_batch_ = 0;
+  const Index epoch = options.epochs.epoch_of(step_);
+  const RandomKey noise = options.noise(step_);
+  std::vector<data::Batch> batches =
+      train_order_.pieces(epoch, step_ - 1 - options.epochs.steps_before(epoch), deal_, noise);
+  return {Task::Kind::kTrain, step_,
+          deduplicate(job_.network(), make_pieces(job_.network(), std::move(batches), noise))};
+}
+
+Task Loader::next_of_review(Index& dev_batch) {
+  const config::Network& network = job_.network();
+  if (dev_batch == dev_order_.batch_count(0)) {
+    dev_batch_.reset();
+    return {Task::Kind::kReview, step_, deduplicate(network, {})};
+  }
+  std::vector<Piece> pieces = make_pieces(network, dev_order_.pieces(0, dev_batch++, deal_));
+  // A search looks up rows that nobody knows beforehand, and an exact softmax reads them all.
+  return {Task::Kind::kScore, step_,
+          network.step ? Share{std::move(pieces)} : deduplicate(network, std::move(pieces))};
 }
 
 }  // namespace troupe

@@ -18,14 +18,14 @@ class Loader final : public actor::Actor {
  private:
   bool fire() override;
   Task next_step();
-  Task next_of_review(Sweep& sweep);
-  void begin_review_if_due();
+  Task next_of_review(Index& dev_batch);
 
   const Job& job_;
-  Deal deal_;
-  data::BatchOrder order_;
-  Index step_ = 0;               ///< The last that was sent.
-  std::optional<Sweep> review_;  ///< Through the dev set, while a review is under way.
+  data::Deal deal_;
+  data::BatchOrder train_order_;
+  data::BatchOrder dev_order_;
+  Index step_ = 0;                  ///< The last that was sent.
+  std::optional<Index> dev_batch_;  ///< The next, while a review is under way.
 };
 
 }  // namespace troupe

@@ -36,8 +36,13 @@ struct Task {
 };
 
 struct PulledTask {
+  struct Rows {
+    ConstView values;
+    std::uint64_t version = 0;
+  };
+
   Task task;
-  std::vector<ConstView> rows;  ///< For each parameter, the values of `task.share.rows`.
+  std::vector<Rows> rows;  ///< For each parameter that is a sparse table, what the share needs.
 };
 
 /// A gradient that is zero but in some rows of a table.

@@ -14,6 +14,27 @@ constexpr std::string_view kFormatName = "troupe-model";
 Path manifest_file(const Path& folder) { return folder / "model.json"; }
 Path config_file(const Path& folder) { return folder / "config.yaml"; }
 
+constexpr std::string_view kSubwordsPrefix = "subwords-";
+
+/// A vocabulary's name may be anything, so the file is named by the number of a field that uses it.
+Path subwords_file(const Path& folder, int field) {
+  return folder / fmt::format("{}{}.model", kSubwordsPrefix, field);
+}
+
+void load_subwords(const Path& folder, data::Encoding& encoding) {
+  for (int index = 0; index < std::ssize(encoding.fields); ++index) {
+    const data::Field& field = encoding.fields[index];
+    if (field.units != data::Units::kSubwords || field.subwords) continue;
+    const Path path = subwords_file(folder, index);
+    std::string bytes = read_file(path);
+    try {
+      encoding.set_subwords(field.vocabulary, std::move(bytes));
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", path.string(), error.what());
+    }
+  }
+}
+
 void check_is_model(const Path& folder) {
   if (std::filesystem::exists(manifest_file(folder))) return;
   if (std::filesystem::exists(manifest_file(folder / "model"))) {
@@ -50,7 +71,14 @@ data::Vocabulary read_vocabulary(const Json& tokens, const Path& path) {
 Path weights_file(const Path& folder) { return folder / "weights.safetensors"; }
 
 std::vector<Path> model_files(const Path& folder) {
-  return {manifest_file(folder), config_file(folder), weights_file(folder)};
+  std::vector<Path> files{manifest_file(folder), config_file(folder), weights_file(folder)};
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, no_folder)) {
+    const Path& file = entry.path();
+    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model")
+      files.push_back(file);
+  }
+  return files;
 }
 
 void save_model(const Model& model, const Path& folder) {
@@ -58,7 +86,12 @@ void save_model(const Model& model, const Path& folder) {
   config::Config config = model.document.config;
   config.mutable_data()->clear_train();
   config.mutable_data()->clear_dev();
+  for (config::Field& field : *config.mutable_data()->mutable_fields()) field.clear_subword_model();
   replace_file(config_file(folder), config::to_yaml(config));
+  for (int index = 0; const data::Field& field : model.encoding.fields) {
+    if (field.subwords) replace_file(subwords_file(folder, index), field.subwords->model());
+    ++index;
+  }
 
   nlohmann::ordered_json manifest{{"format", kFormatName}, {"version", kModelFormatVersion}};
   for (const auto& [name, vocabulary] : model.encoding.vocabularies) {
@@ -79,6 +112,8 @@ Model load_model(const Path& folder, std::span<const std::string> settings) {
       model.encoding.vocabularies[field.vocabulary] =
           read_vocabulary(manifest.at("vocabularies").at(field.vocabulary), path);
     }
+    load_subwords(folder, model.encoding);
+    model.decode = config::make_decode_options(model.document);
     model.network = config::build_network(model.document, model.encoding);
     return model;
   } catch (const Json::exception& error) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/config/decode_options.h"
 #include "core/config/document.h"
 #include "core/config/network.h"
 #include "core/data/dataset.h"
@@ -16,6 +17,7 @@ struct Model {
   config::Document document;
   data::Encoding encoding;
   std::unique_ptr<config::Network> network;
+  config::DecodeOptions decode;
 };
 
 /// The layout of a model's folder. docs/formats.md describes it; raise the version with any change

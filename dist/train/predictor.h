@@ -29,11 +29,15 @@ class Predictor {
 
  private:
   [[nodiscard]] Runner make_runner(Runner::Purpose purpose) const;
-  std::string answer(std::span<const data::Example> examples, Runner& runner) const;
+  std::string answer(std::span<const data::Example> examples, Runner& runner);
+  [[nodiscard]] std::string write_labels(std::span<const data::Example> examples,
+                                         const data::Dataset& dataset,
+                                         std::span<const Index> classes) const;
 
   Model model_;
   std::unique_ptr<Stream> stream_;
   std::vector<Weights> weights_;
+  Index answered_ = 0;
 };
 
 }  // namespace troupe

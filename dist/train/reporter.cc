@@ -146,6 +146,8 @@ double Reporter::per_second(Index count) const {
   return totals_.seconds > 0 ? static_cast<double>(count) / totals_.seconds : 0;
 }
 
-Index Reporter::epoch() const { return ceil_div(last_.step, job_.options().steps_per_epoch); }
+Index Reporter::epoch() const {
+  return last_.step == 0 ? 0 : job_.options().epochs.epoch_of(last_.step) + 1;
+}
 
 }  // namespace troupe

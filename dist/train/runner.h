@@ -1,30 +1,42 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "core/exec/executor.h"
+#include "core/nn/decoder.h"
 #include "core/nn/metrics.h"
+#include "dist/train/model.h"
 #include "dist/train/share.h"
 
 namespace troupe {
 
-/// Runs a network on one piece after another, and reads the results back to the host.
+/// Runs a model on one piece after another, and reads the results back to the host. It keeps the
+/// recurrent states of running text from one window to the next.
 class Runner {
  public:
   enum class Purpose : std::uint8_t {
-    kPredict,  ///< The output's scores. The targets are not read.
-    kScore,    ///< The output's scores and the losses.
+    kPredict,  ///< The best classes, or the sequences that the model generates.
+    kScore,    ///< The losses and, except for a language model, the same.
     kTrain,    ///< The losses, and the gradients of the parameters that are not frozen.
   };
 
-  Runner(const config::Network& network, Purpose purpose, Stream& stream);
+  struct Output {
+    nn::Words words;
+    double score = 0;
+  };
+
+  Runner(const Model& model, Purpose purpose, Stream& stream);
 
   /// See Executor::bind.
   void bind(int parameter, ConstView values, std::uint64_t version = 0);
 
   void run(const Piece& piece, const RunOptions& options = {});
+  /// Starts the streams afresh, as after a step whose states may not be finite.
+  void forget_states() { states_.clear(); }
 
   // The rest are about the last run, and take its piece.
 
@@ -33,20 +45,29 @@ class Runner {
   /// The best class for each row of the output. The first of equal scores wins.
   [[nodiscard]] std::vector<Index> best_classes() const;
 
+  /// For each example, its outputs, the best first. In predicting, what the example has of the
+  /// generated field is a prompt. Samples depend on `first_number` plus the example's own number.
+  std::vector<std::vector<Output>> generate(const Piece& piece, const data::Dataset& dataset,
+                                            Index first_number = 0);
+
   /// Adds the examples, their tokens and their losses.
   void tally_losses(const Piece& piece, nn::Tally& tally) const;
-
-  /// Adds how the best classes compare with the labels.
-  void tally_predictions(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally) const;
+  /// Adds how the model's answers compare with the right ones.
+  void tally_answers(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally);
 
  private:
-  /// The true classes of one row of a head's scores.
-  [[nodiscard]] std::span<const Index> targets_of(const config::Network::Head& head,
-                                                  const Piece& piece, Index row) const;
+  void bind_states(const Piece& piece);
+  void tally_classes(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally) const;
+  [[nodiscard]] Value loss_of(const config::Network::Head& head) const;
+  [[nodiscard]] std::vector<Value> outputs() const;
 
+  const Model& model_;
   const config::Network& network_;
+  Purpose purpose_;
   Stream& stream_;
+  std::unique_ptr<nn::Decoder> decoder_;  ///< If it generates.
   Executor executor_;
+  std::map<int, std::vector<Tensor>> states_;  ///< By the piece's slot.
 };
 
 }  // namespace troupe

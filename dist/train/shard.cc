@@ -31,12 +31,16 @@ bool Shard::fire() {
 }
 
 void Shard::pull(Task task) {
-  std::vector<ConstView> rows(task.share.rows.size());
+  std::vector<PulledTask::Rows> rows(job_.network().parameters.size());
   for (auto& [parameter, table] : tables_) {
+    if (task.share.rows.empty()) {
+      rows[parameter] = {table.weights.whole(*stream_), table.weights.version()};
+      continue;
+    }
     const std::vector<Index>& ids = task.share.rows[parameter];
     table.pulled_rows.resize(std::ssize(ids));
     table.weights.read_rows(ids, table.pulled_rows.view(), *stream_);
-    rows[parameter] = table.pulled_rows.view();
+    rows[parameter] = {table.pulled_rows.view()};
   }
   stream_->synchronize();
   pulled.send({std::move(task), std::move(rows)});

@@ -1,31 +1,47 @@
 #include "dist/train/share.h"
 
-#include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "core/ops/ops.h"
 #include "core/tensor/ids.h"
 
 namespace troupe {
+namespace {
 
-Piece::Piece(const config::Network& network, data::Batch examples) : batch(std::move(examples)) {
-  for (const config::Network::Input& input : network.inputs)
-    ids.push_back(batch.fields[input.field].ids);
+using config::Network;
+
+std::vector<Index> ids_for(const Network& network, const Network::Input& input,
+                           const data::Batch& batch, RandomKey noise) {
+  const data::FieldBatch& field = batch.fields[input.field];
+  switch (input.reading) {
+    case Network::Reading::kPrevious:
+      return field.previous;
+    case Network::Reading::kZeros:
+      return std::vector<Index>(field.ids.size());
+    case Network::Reading::kSamples:
+      return ops::draw_classes(network.graph.layout(input.ids.type().layout).rows,
+                               network.output().logits.type().width, noise.with("sampled classes"));
+    case Network::Reading::kIds:
+      break;
+  }
+  return field.ids;
 }
 
-std::vector<Piece> deal_pieces(const config::Network& network, const data::Dataset& dataset,
-                               std::span<const Index> examples, Deal deal,
-                               std::optional<RandomKey> noise) {
-  const auto cuts = data::cut_by_tokens(dataset, examples, deal.workers * deal.pieces_each);
+}  // namespace
+
+std::vector<Piece> make_pieces(const Network& network, std::vector<data::Batch> batches,
+                               RandomKey noise) {
   std::vector<Piece> pieces;
-  for (Index index = deal.worker; index < std::ssize(cuts); index += deal.workers) {
-    if (!cuts[index].empty())
-      pieces.emplace_back(network, data::make_batch(dataset, cuts[index], noise));
+  for (data::Batch& batch : batches) {
+    Piece piece{.batch = std::move(batch), .slot = static_cast<int>(pieces.size())};
+    for (const Network::Input& input : network.inputs)
+      piece.ids.push_back(ids_for(network, input, piece.batch, noise));
+    pieces.push_back(std::move(piece));
   }
   return pieces;
 }
 
-Share make_share(const config::Network& network, std::vector<Piece> pieces) {
+Share deduplicate(const Network& network, std::vector<Piece> pieces) {
   Share share{.pieces = std::move(pieces)};
   for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
     DistinctIds distinct;
@@ -36,12 +52,6 @@ Share make_share(const config::Network& network, std::vector<Piece> pieces) {
     share.rows.push_back(distinct.ids());
   }
   return share;
-}
-
-std::vector<Piece> Sweep::next() {
-  std::vector<Index> examples(std::min(stride_, dataset_.size() - first_));
-  std::iota(examples.begin(), examples.end(), std::exchange(first_, first_ + stride_));
-  return deal_pieces(network_, dataset_, examples, deal_);
 }
 
 }  // namespace troupe

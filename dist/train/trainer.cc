@@ -160,7 +160,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     set_timeout(workers, model);
     const data::Source source{data::expand_globs(request.files)};
     if (workers.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
-    const data::Dataset dataset(model.encoding, source);
+    const data::Dataset dataset(model.encoding, source, data::Dataset::Use::kScoring);
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
     if (dataset.size() == 0) throw InputError("{}: there are no examples", name);
     if (workers.rank() == 0) warn_of_unseen_labels(*model.network, dataset, name, rank.console);

@@ -16,6 +16,7 @@ namespace {
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(int threads) : pool_(threads) {
+    add_attention_kernels(kernels_);
     add_dropout_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_normalize_kernels(kernels_);

@@ -5,6 +5,7 @@
 // Each adds the kernels of one file, compiled for the best vector width that the processor has.
 namespace troupe::cpu {
 
+void add_attention_kernels(KernelTable& table);
 void add_dropout_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_normalize_kernels(KernelTable& table);

@@ -14,6 +14,8 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <span>
 
 #include "kernels/cpu/cpu_stream.h"
 #include "kernels/cpu/registration.h"

@@ -8,25 +8,45 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Calls visit(class) for each target of a row that is below `classes`, and returns their number.
-template <class Visit>
-Index for_targets(const kernels::Targets& targets, Index row, Index classes, const Visit& visit) {
-  const Index begin = targets.offsets == nullptr ? row : targets.offsets[row];
-  const Index end = targets.offsets == nullptr ? row + 1 : targets.offsets[row + 1];
-  Index count = 0;
-  for (Index at = begin; at < end; ++at) {
-    const Index target = targets.classes[at];
-    if (target < 0 || target >= classes) continue;
-    visit(target);
-    ++count;
-  }
-  return count;
-}
+/// The classes that one row should put its probability on.
+class RowTargets {
+ public:
+  RowTargets(const kernels::Targets& targets, Index row)
+      : targets_(targets),
+        classes_(targets.offsets == nullptr
+                     ? std::span(targets.classes + row, 1)
+                     : std::span(targets.classes + targets.offsets[row],
+                                 targets.classes + targets.offsets[row + 1])),
+        known_(std::ranges::count_if(
+            classes_, [&](Index id) { return id >= 0 && id < targets.class_count; })) {}
 
+  [[nodiscard]] bool is_empty() const { return known_ == 0; }
+
+  /// What smoothing gives to every class.
+  [[nodiscard]] double floor() const {
+    return targets_.smoothing / static_cast<double>(targets_.class_count);
+  }
+
+  /// Calls visit(column, probability above the floor) for the targets within a block of scores.
+  template <class Visit>
+  void for_each(Index first_class, Index cols, const Visit& visit) const {
+    for (const Index id : classes_) {
+      if (id >= first_class && id < first_class + cols)
+        visit(id - first_class, (1 - targets_.smoothing) / static_cast<double>(known_));
+    }
+  }
+
+ private:
+  const kernels::Targets& targets_;
+  std::span<const Index> classes_;
+  Index known_;
+};
+
+/// log(exp(before) + the sum of exp(logits))
 template <class T>
-T log_sum_exp(const T* logits, Index cols) {
+T log_sum_exp(T before, const T* logits, Index cols) {
   constexpr T kLowest = -std::numeric_limits<T>::infinity();
-  Pack<T> largest(kLowest);
+  Pack<T> largest(before);
   for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
     largest.raw = hn::Max(largest.raw, Pack<T>::load(logits + col, count, kLowest).raw);
   });
@@ -36,19 +56,35 @@ T log_sum_exp(const T* logits, Index cols) {
   for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
     total = total + exp(Pack<T>::load(logits + col, count, kLowest) - shifts);
   });
-  return shift + std::log(total.sum());
+  return shift + std::log(total.sum() + std::exp(before - shift));
+}
+
+template <class T>
+T sum_of(const T* values, Index cols) {
+  Pack<T> total;
+  for_packs<T>(cols, [&](Index col, Index count)
+                         HWY_ATTR { total = total + Pack<T>::load(values + col, count); });
+  return total.sum();
 }
 
 void softmax_loss(CpuStream& stream, const kernels::SoftmaxLoss& args) {
   const Index cols = args.logits.cols;
   for_rows(stream, args.logits.dtype, args.logits.rows, 4 * cols, [&]<class T>(Index row) HWY_ATTR {
     const T* logits = args.logits.row<T>(row);
-    const T normalizer = log_sum_exp(logits, cols);
-    T loss = 0;
-    const Index count = for_targets(args.targets, row, cols,
-                                    [&](Index target) { loss += normalizer - logits[target]; });
-    *args.loss.row<T>(row) = loss / static_cast<T>(std::max<Index>(count, 1));
-    *args.log_sum_exp.row<T>(row) = normalizer;
+    T& normalizer = *args.log_sum_exp.row<T>(row);
+    T& loss = *args.loss.row<T>(row);  // Before the last block, only the targets' part of it.
+    if (args.first_class == 0) {
+      normalizer = -std::numeric_limits<T>::infinity();
+      loss = 0;
+    }
+    normalizer = log_sum_exp(normalizer, logits, cols);
+
+    const RowTargets targets(args.targets, row);
+    if (targets.is_empty()) return;
+    targets.for_each(args.first_class, cols,
+                     [&](Index col, double share) { loss -= share * logits[col]; });
+    if (targets.floor() > 0) loss -= targets.floor() * sum_of(logits, cols);
+    if (args.first_class + cols == args.targets.class_count) loss += normalizer;
   });
 }
 
@@ -57,21 +93,51 @@ void softmax_loss_gradient(CpuStream& stream, const kernels::SoftmaxLossGradient
   for_rows(stream, args.logits.dtype, args.logits.rows, 4 * cols, [&]<class T>(Index row) HWY_ATTR {
     const T* logits = args.logits.row<T>(row);
     T* d_logits = args.d_logits.row<T>(row);
-    const Index targets = for_targets(args.targets, row, cols, [](Index /*target*/) {});
-    const T d_loss = targets == 0 ? T{0} : *args.d_loss.row<T>(row);
+    const RowTargets targets(args.targets, row);
+    const T d_loss = targets.is_empty() ? T{0} : *args.d_loss.row<T>(row);
     const Pack<T> normalizer(*args.log_sum_exp.row<T>(row));
     const Pack<T> factor(d_loss);
+    const Pack<T> floor(targets.floor());
     for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
-      (factor * exp(Pack<T>::load(logits + col, count) - normalizer)).store(d_logits + col, count);
+      (factor * (exp(Pack<T>::load(logits + col, count) - normalizer) - floor))
+          .store(d_logits + col, count);
     });
-    for_targets(args.targets, row, cols,
-                [&](Index target) { d_logits[target] -= d_loss / static_cast<T>(targets); });
+    targets.for_each(args.first_class, cols,
+                     [&](Index col, double share) { d_logits[col] -= share * d_loss; });
+  });
+}
+
+void top_k(CpuStream& stream, const kernels::TopK& args) {
+  const Index count = args.values.cols;
+  for_rows(stream, args.x.dtype, args.x.rows, args.x.cols, [&]<class T>(Index row) HWY_ATTR {
+    const T* x = args.x.row<T>(row);
+    const auto rank_of = [x](Index col) {
+      return std::isnan(x[col]) ? -std::numeric_limits<T>::infinity() : x[col];
+    };
+    const auto is_better = [&](Index a, Index b) {
+      return rank_of(a) > rank_of(b) || (rank_of(a) == rank_of(b) && a < b);
+    };
+    // A heap with the worst of the best on top. Most columns fail one comparison with it.
+    const std::span best(args.columns.row<Index>(row), count);
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::make_heap(best, is_better);
+    T bar = rank_of(best.front());
+    for (Index col = count; col < args.x.cols; ++col) {
+      if (HWY_LIKELY(!(x[col] > bar))) continue;
+      std::ranges::pop_heap(best, is_better);
+      best.back() = col;
+      std::ranges::push_heap(best, is_better);
+      bar = rank_of(best.front());
+    }
+    std::ranges::sort_heap(best, is_better);
+    std::ranges::transform(best, args.values.row<T>(row), rank_of);
   });
 }
 
 void add_kernels(KernelTable& table) {
   table.add(softmax_loss);
   table.add(softmax_loss_gradient);
+  table.add(top_k);
 }
 
 }  // namespace

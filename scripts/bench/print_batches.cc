@@ -11,17 +11,24 @@
 namespace troupe {
 namespace {
 
+Json to_json(const data::FieldBatch& field) {
+  Json offsets = Json::array();
+  for (const Layout* level = field.layout.get(); level->parent(); level = level->parent().get()) {
+    offsets.insert(offsets.begin(), Json(level->offsets()));
+  }
+  return {{"ids", field.ids}, {"offsets", offsets}};
+}
+
 void print_batches(const Job& job) {
-  const std::vector<data::Field>& fields = job.model().encoding.fields;
-  data::BatchOrder order(job.train_set(), job.options().batches, job.options().seed);
-  for (Index step = 1; step <= job.options().total_steps; ++step) {
+  const config::TrainOptions& options = job.options();
+  data::BatchOrder order(job.train_set(), options.batches, options.seed);
+  for (Index step = 1; step <= options.total_steps; ++step) {
+    const Index epoch = options.epochs.epoch_of(step);
+    const data::Batch batch =
+        order.pieces(epoch, step - 1 - options.epochs.steps_before(epoch), {}).front();
     Json line;
-    for (int index = 0; index < std::ssize(fields); ++index) {
-      data::Ragged batch(fields[index].levels().size());
-      for (const Index example : order.examples(step))
-        batch.append_example(job.train_set().field(index), example);
-      line[fields[index].name] = {{"ids", batch.ids}, {"offsets", batch.offsets}};
-    }
+    for (int index = 0; const data::Field& field : job.model().encoding.fields)
+      line[field.name] = to_json(batch.fields[index++]);
     std::cout << line << '\n';
   }
 }

@@ -22,7 +22,7 @@ double distance(const Numbers& a, const Numbers& b);
 /// A graph with values for its leaves, on the CPU.
 class Workbench {
  public:
-  explicit Workbench(DType dtype = DType::kFloat64, int threads = 1);
+  explicit Workbench(DType real_type = DType::kFloat64, int threads = 1);
 
   /// A row for each of `count` examples.
   LayoutId examples(Index count);

@@ -76,7 +76,7 @@ TEST(Config, SettingsReplaceAddAndRemove) {
 
 TEST(Config, WhatIsWrittenHasEveryDefaultAndLoadsAgain) {
   const config::Config first =
-      parse({"data.train=[\"a: b #c\", \"null\", \"...\"]", "train.clip_norm=0.1234567890123456",
+      parse({R"(data.train=["a: b #c", "null", "..."])", "train.clip_norm=0.1234567890123456",
              "model.words.parameters.weight.init=xavier"})
           .config;
   const std::string yaml = config::to_yaml(first);
@@ -107,7 +107,8 @@ TEST(Network, LayersThatDoNotFitAreNamedWithTheirLine) {
   EXPECT_THAT(error({"model.spare={linear: {input: words, size: 2}}"}),
               HasSubstr("no other layer reads this one"));
   EXPECT_THAT(error({"model.words.embedding.field=txt"}), HasSubstr("did you mean 'text'?"));
-  EXPECT_THAT(error({"model.words.embedding.field=label"}), HasSubstr("cannot share a column"));
+  EXPECT_THAT(error({"model.words.embedding.field=label"}),
+              HasSubstr("would show the model its target"));
   EXPECT_THAT(error({"model.states.parameters.wieght_hh.frozen=true"}),
               HasSubstr("did you mean 'weight_hh'?"));
 }

@@ -1,8 +1,7 @@
-#include "core/data/batch.h"
-
 #include <numeric>
 #include <set>
 
+#include "core/data/batch_order.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -86,8 +85,10 @@ TEST(BatchOrder, AnEpochHasEachExampleOnceAndAStepIsAFunctionOfTheSeed) {
   const Corpus corpus(lines_of_many_lengths(103), {});
   for (const bool sorted : {false, true}) {
     const auto step = [&](int seed, Index number) {
-      data::BatchOrder order(corpus.dataset, {10, sorted}, RandomKey(seed));
-      const std::span<const Index> examples = order.examples(number);
+      data::BatchOrder order(corpus.dataset, {.size = 10, .sort_by_length = sorted},
+                             RandomKey(seed));
+      const data::Batch batch = order.pieces((number - 1) / 11, (number - 1) % 11, {}).front();
+      const std::span<const Index> examples = batch.examples->example_numbers();
       return Ids(examples.begin(), examples.end());
     };
     std::multiset<Index> seen;

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/data/batch_order.h"
+#include "core/nn/search.h"
+
+namespace troupe::config {
+
+struct Document;
+
+/// The `decode` section.
+struct DecodeOptions {
+  struct LengthLimit {
+    Index base = 0;
+    double per_source_token = 0;
+
+    [[nodiscard]] Index for_source(Index tokens) const {
+      return base + std::llround(per_source_token * static_cast<double>(tokens));
+    }
+  };
+
+  Index batch_size = 1;
+  nn::SearchOptions search;
+  LengthLimit min_length;
+  LengthLimit max_length;
+  RandomKey seed;
+  bool prints_scores = false;
+};
+
+DecodeOptions make_decode_options(const Document& document);
+
+/// The global batches of an evaluation. Running text has as many streams as in training, so that
+/// its score does not depend on the number of workers.
+data::BatchOptions scoring_batches(const Document& document, int workers);
+
+}  // namespace troupe::config

@@ -1,0 +1,129 @@
+#include "core/data/batch_order.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <queue>
+
+namespace troupe::data {
+namespace {
+
+// Sorting a group of batches, not the epoch, gives an example other neighbours in each epoch.
+constexpr Index kBatchesSortedTogether = 50;
+
+/// An empty example still costs something.
+Index cost_of(const Dataset& dataset, Index example) {
+  return std::max<Index>(dataset.tokens(example), 1);
+}
+
+}  // namespace
+
+std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
+                                              std::span<const Index> examples, Index count) {
+  // The longest first, each to the lightest piece.
+  std::vector<Index> by_length(examples.begin(), examples.end());
+  std::ranges::stable_sort(by_length, std::greater(),
+                           [&](Index example) { return dataset.tokens(example); });
+  using Load = std::pair<Index, Index>;  // Tokens, piece.
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
+  for (Index piece = 0; piece < count; ++piece) loads.emplace(0, piece);
+
+  std::vector<std::vector<Index>> pieces(count);
+  for (const Index example : by_length) {
+    const auto [tokens, piece] = loads.top();
+    loads.pop();
+    pieces[piece].push_back(example);
+    loads.emplace(tokens + cost_of(dataset, example), piece);
+  }
+  return pieces;
+}
+
+BatchOrder::BatchOrder(const Dataset& dataset, BatchOptions options, std::optional<RandomKey> seed)
+    : dataset_(dataset), options_(options), seed_(seed) {
+  if (options_.window > 0)
+    options_.size = std::clamp<Index>(std::ssize(dataset.field(0).ids), 1, options_.size);
+}
+
+Index BatchOrder::batch_count(Index epoch) {
+  if (options_.window > 0)
+    return ceil_div(ceil_div(std::ssize(dataset_.field(0).ids), options_.size), options_.window);
+  if (options_.tokens == 0) return ceil_div(dataset_.size(), options_.size);
+  arrange(epoch);
+  return std::ssize(batches_);
+}
+
+std::vector<Batch> BatchOrder::pieces(Index epoch, Index batch, Deal deal,
+                                      std::optional<RandomKey> noise) {
+  const Index count = deal.workers * deal.pieces_each;
+  std::vector<std::vector<Index>> rows(count);
+  if (options_.window > 0) {
+    for (Index stream = 0; stream < options_.size; ++stream) rows[stream % count].push_back(stream);
+  } else {
+    arrange(epoch);
+    rows = cut_by_tokens(dataset_, batches_.at(batch), count);
+  }
+  std::vector<Batch> mine;
+  for (Index piece = deal.worker; piece < count; piece += deal.workers) {
+    if (rows[piece].empty()) continue;
+    mine.push_back(
+        options_.window > 0
+            ? make_window(dataset_, {options_.size, options_.window, batch}, rows[piece], noise)
+            : make_batch(dataset_, rows[piece], noise));
+  }
+  return mine;
+}
+
+void BatchOrder::arrange(Index epoch) {
+  if (std::exchange(epoch_, epoch) == epoch) return;
+  order_.resize(dataset_.size());
+  std::iota(order_.begin(), order_.end(), 0);
+  const RandomKey key = seed_.value_or(RandomKey()).with("batch order").with(epoch);
+  if (seed_) shuffle(order_, key);
+  if (options_.sort_by_length) {
+    for (const std::span<Index> group : cut(order_, kBatchesSortedTogether)) {
+      std::ranges::stable_sort(group, {}, [&](Index example) { return dataset_.tokens(example); });
+    }
+  }
+  batches_ = cut(order_, 1);
+  if (seed_ && options_.sort_by_length) shuffle(batches_, key.with("batches"));
+}
+
+std::vector<std::span<Index>> BatchOrder::cut(std::span<Index> examples,
+                                              Index batches_in_each) const {
+  const Index budget = (options_.tokens > 0 ? options_.tokens : options_.size) * batches_in_each;
+  const auto cost = [&](Index example) {
+    return options_.tokens > 0 ? cost_of(dataset_, example) : 1;
+  };
+  std::vector<std::span<Index>> parts;
+  while (!examples.empty()) {
+    std::size_t count = 1;
+    for (Index spent = cost(examples[0]); count < examples.size(); ++count) {
+      spent += cost(examples[count]);
+      if (spent > budget) break;
+    }
+    parts.push_back(examples.first(count));
+    examples = examples.subspan(count);
+  }
+  return parts;
+}
+
+Epochs::Epochs(const Dataset& dataset, BatchOptions options, RandomKey seed, Index most_epochs,
+               Index most_steps) {
+  BatchOrder order(dataset, options, seed);
+  if (options.tokens == 0) {
+    length_ = order.batch_count(0);
+    total_steps_ = most_epochs > most_steps / length_ ? most_steps : most_epochs * length_;
+    return;
+  }
+  while (std::ssize(ends_) < most_epochs && total_steps_ < most_steps) {
+    ends_.push_back(total_steps_ += order.batch_count(std::ssize(ends_)));
+  }
+  total_steps_ = std::min(total_steps_, most_steps);
+}
+
+Index Epochs::epoch_of(Index step) const {
+  return ends_.empty() ? (step - 1) / length_
+                       : std::ranges::lower_bound(ends_, step) - ends_.begin();
+}
+
+}  // namespace troupe::data

@@ -1,0 +1,19 @@
+#include "core/data/format.h"
+
+#include <fmt/ranges.h>
+
+namespace troupe::data {
+
+void Format::read_files(std::span<const Path> files, const Visitor& visit) const {
+  for (const Path& path : files) {
+    LineReader reader(path);
+    while (const std::optional<Example> example = read(reader, std::nullopt)) visit(*example);
+  }
+}
+
+std::string Format::write(const Example& /*example*/, int /*wanted*/,
+                          std::span<const std::string> answer) const {
+  return fmt::format("{}\n", fmt::join(answer, " "));
+}
+
+}  // namespace troupe::data

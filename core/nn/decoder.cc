@@ -1,0 +1,108 @@
+#include "core/nn/decoder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/kernels.h"
+
+namespace troupe::nn {
+namespace {
+
+std::vector<Value> outputs_of(const StepFunction& step) {
+  std::vector<Value> outputs{step.output};
+  for (const StepFunction::State& state : step.states) outputs.push_back(state.after);
+  return outputs;
+}
+
+}  // namespace
+
+TopColumns top_columns(ConstView x, Index count, Stream& stream) {
+  Tensor values(stream.device(), x.dtype, x.rows, count);
+  Tensor columns(stream.device(), DType::kInt64, x.rows, count);
+  stream.launch(kernels::TopK{x, values.view(), columns.view()});
+  TopColumns top{read_values(stream, values.view()), std::vector<Index>(x.rows * count)};
+  stream.download(columns.view(), top.columns.data());
+  return top;
+}
+
+Decoder::Decoder(const StepFunction& step, Stream& stream)
+    : step_(step),
+      stream_(stream),
+      executor_(step.output.graph(), outputs_of(step), stream),
+      sums_(stream.device(), step.output.type().dtype, 0, 2) {
+  for (const StepFunction::State& state : step.states) {
+    const Type type = state.before.type();
+    states_.push_back({Tensor(stream.device(), type.dtype, 0, type.width),
+                       Tensor(stream.device(), type.dtype, 0, type.width)});
+  }
+}
+
+std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
+                                                     std::span<const SearchSource> sources,
+                                                     const SearchOptions& options) {
+  const LayoutPtr examples = encoded.layout(step_.output.graph().layout(step_.hypotheses).parent);
+  if (examples->rows() != std::ssize(sources)) {
+    throw InputError("the batch has {} sources, but {} were given to the search", examples->rows(),
+                     sources.size());
+  }
+  for (const auto& [whole, leaf] : step_.statics) {
+    executor_.bind_layout(leaf.type().layout, encoded.layout(leaf.type().layout));
+    executor_.bind(leaf, encoded.result(whole));
+  }
+  const Executor* starts = &encoded;
+  const auto advance = [&](const Frontier& frontier, Index count) {
+    gather_states(std::exchange(starts, nullptr), frontier.parents);
+    executor_.bind_layout(step_.hypotheses, Layout::nested(examples, frontier.offsets));
+    for (const StepFunction::Link& input : step_.inputs)
+      executor_.bind_ids(input.leaf, frontier.tokens);
+    executor_.run();
+    return choose(count, options.end_token);
+  };
+  return search(advance, sources, options);
+}
+
+// From the starts in `encoded` if it is given, and otherwise from the step before.
+void Decoder::gather_states(const Executor* encoded, std::span<const Index> parents) {
+  const Index* rows = stream_.stage(parents);
+  for (std::size_t index = 0; index < states_.size(); ++index) {
+    const StepFunction::State& state = step_.states[index];
+    Tensor& next = states_[index].spare;
+    next.resize(std::ssize(parents));
+    if (encoded != nullptr && !state.start) {
+      stream_.launch(kernels::fill(next.view(), 0));
+    } else {
+      const ConstView source =
+          encoded != nullptr ? encoded->result(state.start) : executor_.result(state.after);
+      stream_.launch(kernels::GatherRows{source, rows, next.view()});
+    }
+  }
+  for (std::size_t index = 0; index < states_.size(); ++index) {
+    std::swap(states_[index].current, states_[index].spare);
+    executor_.bind(step_.states[index].before, states_[index].current.view());
+  }
+}
+
+Choices Decoder::choose(Index count, Index end_token) {
+  const ConstView logits = executor_.result(step_.output);
+  const std::vector<Index> ends(logits.rows, end_token);
+  sums_.resize(logits.rows);
+  stream_.launch(kernels::SoftmaxLoss{
+      .logits = logits,
+      .targets = {.classes = stream_.stage<Index>(ends), .class_count = logits.cols},
+      .loss = sums_.view().slice_cols(0, 1),
+      .log_sum_exp = sums_.view().slice_cols(1, 1)});
+  const std::vector<double> sums = read_values(stream_, sums_.view());
+
+  count = std::min(count, logits.cols);
+  auto [values, columns] = top_columns(logits, count, stream_);
+  Choices choices{
+      .count = count, .tokens = std::move(columns), .log_probabilities = std::move(values)};
+  for (Index row = 0; row < logits.rows; ++row) {
+    choices.log_probabilities_of_end.push_back(-sums[2 * row]);
+    for (double& value : std::span(choices.log_probabilities).subspan(row * count, count))
+      value -= sums[2 * row + 1];
+  }
+  return choices;
+}
+
+}  // namespace troupe::nn

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/exec/executor.h"
+#include "core/nn/search.h"
+#include "core/passes/extract_step.h"
+#include "core/tensor/tensor.h"
+
+namespace troupe::nn {
+
+/// The highest values of each row, and their columns. Ties go to the lower column.
+struct TopColumns {
+  std::vector<double> values;  ///< [rows, count]
+  std::vector<Index> columns;  ///< [rows, count]
+};
+
+TopColumns top_columns(ConstView x, Index count, Stream& stream);
+
+/// Searches with a step whose inputs are the ids of the previous token, and whose output is the
+/// scores of the next. Each step gathers every state by parent.
+class Decoder {
+ public:
+  Decoder(const StepFunction& step, Stream& stream);
+
+  /// See Executor::bind.
+  void bind(Value parameter, ConstView values, std::uint64_t version = 0) {
+    executor_.bind(parameter, values, version);
+  }
+
+  /// `encoded` has run on the batch, with the step's preamble among its outputs.
+  std::vector<std::vector<Hypothesis>> decode(const Executor& encoded,
+                                              std::span<const SearchSource> sources,
+                                              const SearchOptions& options);
+
+ private:
+  struct StateRows {
+    Tensor current;
+    Tensor spare;  ///< A state that a step leaves alone cannot be gathered in place.
+  };
+
+  void gather_states(const Executor* encoded, std::span<const Index> parents);
+  Choices choose(Index count, Index end_token);
+
+  const StepFunction& step_;
+  Stream& stream_;
+  Executor executor_;
+  std::vector<StateRows> states_;
+  Tensor sums_;  ///< For each hypothesis, the loss of the end token and the log-sum-exp.
+};
+
+}  // namespace troupe::nn

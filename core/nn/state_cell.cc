@@ -1,0 +1,116 @@
+#include "core/nn/state_cell.h"
+
+#include "core/base/suggest.h"
+#include "core/ops/checks.h"
+#include "core/ops/ops.h"
+#include "core/ops/scan.h"
+
+namespace troupe::nn {
+namespace {
+
+Value named(const NamedValues& values, const std::string& name, std::string_view kind) {
+  if (const auto found = values.find(name); found != values.end()) return found->second;
+  std::vector<std::string> names;
+  for (const auto& [known, value] : values) names.push_back(known);
+  throw InputError("the cell has no {} '{}'; {}", kind, name, suggest(name, names));
+}
+
+void add_named(NamedValues& values, const std::string& name, Value value, std::string_view kind) {
+  if (!values.emplace(name, value).second)
+    throw InputError("the cell has two {}s named '{}'", kind, name);
+}
+
+class Tracer final : public Step {
+ public:
+  /// `like` is any of the step inputs.
+  Tracer(Value like, bool reversed)
+      : graph_(like.graph()),
+        sequences_(like.type().layout),
+        owners_(check_sequences(graph_, like.type())),
+        scan_(graph_, sequences_, reversed) {}
+
+  Unrolled trace(const StateCell& cell, const NamedValues& step_inputs,
+                 const NamedValues& static_inputs) {
+    for (const auto& [name, value] : step_inputs) {
+      if (value.type().layout != sequences_) {
+        throw InputError("the step input '{}' is {}, which is not aligned with '{}'", name,
+                         graph_.describe(value.type()), step_inputs.begin()->first);
+      }
+      inputs_[name] = scan_.step_input(value);
+    }
+    for (const auto& [name, value] : static_inputs) add_named(inputs_, name, outer(value), "input");
+    for (const StateCell::State& state : cell.states)
+      add_named(before_, state.name, open(state), "state");
+    current_ = before_;
+
+    cell.step(*this);
+    for (const auto& [name, state] : before_) {
+      scan_.set(state, current_.at(name));
+      result_.last[name] = scan_.last(state);
+    }
+    return result_;
+  }
+
+  [[nodiscard]] Value input(const std::string& name) const override {
+    return named(inputs_, name, "input");
+  }
+
+  [[nodiscard]] Value outer(Value value) const override {
+    return value.type().layout == owners_ ? scan_.step_input(ops::expand(value, sequences_))
+                                          : value;
+  }
+
+  [[nodiscard]] Value state(const std::string& name) const override {
+    return named(current_, name, "state");
+  }
+
+  void set(const std::string& name, Value next) override {
+    const Type type = state(name).type();
+    if (next.type() != type) {
+      throw InputError("the state '{}' changes its shape over a step, from {} to {}", name,
+                       graph_.describe(type), graph_.describe(next.type()));
+    }
+    current_[name] = next;
+  }
+
+  void output(const std::string& name, Value value) override {
+    if (graph_.layout(value.type().layout).unpacked != sequences_) {
+      throw InputError("the output '{}' is {}, which is not a value of the step", name,
+                       graph_.describe(value.type()));
+    }
+    add_named(result_.outputs, name, scan_.output(value), "output");
+  }
+
+ private:
+  Value open(const StateCell::State& state) {
+    if (state.start && state.start.type().layout != owners_) {
+      throw InputError("the state '{}' needs one row for each sequence to start from, got {}",
+                       state.name, graph_.describe(state.start.type()));
+    }
+    if (state.start) return scan_.state(state.start);
+    if (state.width < 1) throw InputError("the state '{}' needs a start or a width", state.name);
+    if (state.fill == 0) return scan_.state(state.width, state.dtype);
+    return scan_.state(ops::constant(
+        graph_, {.dtype = state.dtype, .layout = owners_, .width = state.width}, state.fill));
+  }
+
+  Graph& graph_;
+  LayoutId sequences_;
+  LayoutId owners_;
+  ops::Scan scan_;
+  NamedValues inputs_;
+  NamedValues before_;
+  NamedValues current_;
+  Unrolled result_;
+};
+
+}  // namespace
+
+Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs,
+                const NamedValues& static_inputs, bool reversed) {
+  if (step_inputs.empty())
+    throw InputError("a cell needs a step input, which gives the number of steps");
+  return Tracer(step_inputs.begin()->second, reversed).trace(cell, step_inputs, static_inputs);
+}
+
+}  // namespace troupe::nn

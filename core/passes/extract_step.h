@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph/graph.h"
+
+namespace troupe {
+
+/// What a graph over whole sequences does at one position, for any number of hypotheses at once.
+/// It lies in the same graph and reads the same parameters.
+struct StepFunction {
+  /// A leaf of the step, and the value of the whole graph that it stands for.
+  struct Link {
+    Value whole;
+    Value leaf;
+  };
+
+  struct State {
+    Value start;   ///< In the whole graph, with a row for each sequence. Null stands for zeros.
+    Value before;  ///< A leaf of the step.
+    Value after;
+  };
+
+  LayoutId hypotheses = LayoutId::kNone;  ///< Some rows for each sequence.
+  std::vector<Link> inputs;               ///< The leaves that have a row for each position.
+  std::vector<Link> statics;              ///< Values that are the same at every position.
+  std::vector<State> states;
+  Value output;
+
+  /// The values of the whole graph that are needed before the first step.
+  [[nodiscard]] std::vector<Value> preamble() const;
+};
+
+/// Extends the graph with the step that gives one row of `output`, a value over sequences. Each op
+/// on the way from the positions' leaves to `output` is applied again to the hypotheses, and each
+/// carry becomes a state, so whatever was trained with teacher forcing can be decoded.
+///
+/// Throws InputError if a row of `output` depends on later positions.
+StepFunction extract_step(Value output);
+
+}  // namespace troupe
