@@ -7,23 +7,24 @@ data:
   format: labelled_text
   fields:
     text: {lowercase: true, dropout: 0.2, rare_dropout: 1}
-    pieces: {column: text, hash_words: true, character_ngrams: [3, 5], buckets: 100000}
+    pieces: {column: text, hash_words: true, character_ngrams: [2, 4], buckets: 100000}
 
 model:
   words:
-    embedding: {field: text, dim: 64}
+    embedding: {field: text, dim: 96}
     parameters: {weight: {init: {uniform: 0.05}}}
   pieces: {embedding: {field: pieces, dim: 64}}
-  spelling: {pool: {input: pieces, kinds: mean}}
+  spelling: {pool: {input: pieces, kinds: max}}
   tokens: {concat: [words, spelling]}
   noisy: {dropout: {input: tokens, rate: 0.6}}
   states: {lstm: {input: noisy, hidden: 128, bidirectional: true}}
   pooled: {pool: {input: states, kinds: max, dropout: 0.5}}
-  label: {softmax: {input: pooled, target: label}}
+  label: {softmax: {input: pooled, target: label, label_smoothing: 0.1}}
 
 train:
   batch_size: 32
-  epochs: 7
+  epochs: 10
   optimizer: {adam: {rate: 0.006}}
   schedule: linear
+  weight_decay: 0.1
   clip_norm: 5

@@ -61,10 +61,12 @@ class Parser {
       throw InputError("{}; see `troupe {}--help`", error.what(),
                        chosen.empty() ? "" : chosen[0]->get_name() + " ");
     }
-    if (arguments_.command == Command::kPrint)
+    if (arguments_.command == Command::kPrint) {
       throw InputError("there is no command\n{}", app_.help());
-    if (arguments_.command == Command::kTrain && arguments_.out.empty())
+    }
+    if (arguments_.command == Command::kTrain && arguments_.out.empty()) {
       throw InputError("--out is empty");
+    }
     if (device_ == "cuda") throw InputError("--device cuda: this Troupe has only the CPU back end");
     return arguments_;
   }

@@ -47,8 +47,9 @@ std::string run_command(const Arguments& arguments, comm::Communicator& workers)
                  rank) +
            "\n";
   }
-  if (arguments.command == Command::kEval)
+  if (arguments.command == Command::kEval) {
     return evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n";
+  }
   predict(arguments, *device);
   return "";
 }
@@ -59,8 +60,9 @@ Arguments arguments_of_rank(std::span<char* const> words, int ranks) {
     throw InputError("--workers is {}, but mpirun started {}", arguments.workers.value_or(0),
                      ranks);
   }
-  if (arguments.command == Command::kPredict && ranks > 1)
+  if (arguments.command == Command::kPredict && ranks > 1) {
     throw InputError("predict runs in one process, without mpirun");
+  }
   return arguments;
 }
 

@@ -136,11 +136,13 @@ int run_under_mpirun(int ranks, std::span<char* const> arguments) {
   if (stop_signal != 0) return 128 + stop_signal;
   if (WIFSIGNALED(status)) throw Error("mpirun was killed by signal {}", WTERMSIG(status));
   const int code = WEXITSTATUS(status);
-  if (code == kCouldNotStart)
+  if (code == kCouldNotStart) {
     throw Error("--workers needs Open MPI's mpirun, which could not be started");
-  if (code > 128)
+  }
+  if (code > 128) {
     throw Error("a worker was killed by signal {}{}", code - 128,
                 code - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
+  }
   if (code > 2) throw Error("mpirun failed with status {}", code);
   return code;
 }

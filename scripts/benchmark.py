@@ -5,24 +5,27 @@ Run it with a Python that has torch and safetensors. It exits with 1 if a ratio 
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from runs import BINARIES, ROOT, output_of, print_header, print_row, troupe
+from runs import (
+    BINARIES,
+    ROOT,
+    Ratio,
+    compare_losses,
+    logged_losses,
+    measure,
+    output_of,
+    report,
+    troupe,
+)
 
 CONFIG = ROOT / "configs/bench/classify.yaml"
 PEER = ROOT / "scripts/bench/pytorch_classify.py"
 CHECKED_STEPS = 10
-LOSS_TOLERANCE = 1e-3
-
-ONE_THREAD = "Troupe, 1 thread"
-TWO_WORKERS = "Troupe, 2 workers"
-PACKED = ["PyTorch packed, sparse table", "PyTorch packed, dense table"]
 
 
 class Workload:
@@ -56,34 +59,13 @@ class Workload:
 
     def check_losses(self) -> None:
         self.train(1, 1, f"train.max_steps={CHECKED_STEPS}")
-        lines = (self.out / "metrics.jsonl").read_text().splitlines()
-        ours = [json.loads(line)["loss"] for line in lines]
         peer = self.run_pytorch("--sparse", "--steps", str(CHECKED_STEPS))
-        gap = max(abs(a - b) for a, b in zip(ours, peer["losses"], strict=True))
-        print(
-            f"PyTorch {peer['version']}: the first {len(ours)} losses differ by at most {gap:.1e}\n"
+        compare_losses(
+            f"Troupe and PyTorch {peer['version']}", logged_losses(self.out), peer["losses"]
         )
-        if not gap <= LOSS_TOLERANCE:
-            sys.exit("the two sides do not compute the same thing")
 
-
-def measure(workload: Workload, rounds: int) -> dict[str, list[float]]:
-    def pytorch(*options: str) -> float:
-        return float(workload.run_pytorch(*options)["tokens_per_s"])
-
-    setups: dict[str, Callable[[], float]] = {
-        ONE_THREAD: partial(workload.train, 1, 1),
-        "Troupe, 2 threads": partial(workload.train, 1, 2),
-        TWO_WORKERS: partial(workload.train, 2, 1),
-        PACKED[0]: partial(pytorch, "--sparse"),
-        PACKED[1]: pytorch,
-        "PyTorch padded, sparse table": partial(pytorch, "--sparse", "--padded"),
-    }
-    speeds: dict[str, list[float]] = {name: [] for name in setups}
-    for _ in range(rounds):
-        for name, run in setups.items():
-            speeds[name].append(run())
-    return speeds
+    def time_pytorch(self, *options: str) -> float:
+        return float(self.run_pytorch(*options)["tokens_per_s"])
 
 
 def main() -> int:
@@ -94,23 +76,24 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         workload = Workload(arguments.data, Path(scratch))
         workload.check_losses()
-        speeds = measure(workload, arguments.rounds)
-
-    medians = {name: statistics.median(runs) for name, runs in speeds.items()}
-    print_header("Set-up", "Tokens a second", "Range")
-    for name, runs in speeds.items():
-        print_row([name, f"{medians[name]:,.0f}", f"{min(runs):,.0f} to {max(runs):,.0f}"])
-
-    best_packed = max(medians[name] for name in PACKED)
-    ratios = [
-        ("1 thread over PyTorch's best packed", medians[ONE_THREAD] / best_packed, 2.0),
-        ("2 workers over 1", medians[TWO_WORKERS] / medians[ONE_THREAD], 1.5),
-    ]
-    print()
-    print_header("Ratio", "Measured", "Target")
-    for name, ratio, target in ratios:
-        print_row([name, f"{ratio:.2f}", str(target)])
-    return 0 if all(ratio >= target for _, ratio, target in ratios) else 1
+        speeds = measure(
+            arguments.rounds,
+            {
+                "Troupe, 1 thread": partial(workload.train, 1, 1),
+                "Troupe, 2 threads": partial(workload.train, 1, 2),
+                "Troupe, 2 workers": partial(workload.train, 2, 1),
+                "PyTorch packed, sparse table": partial(workload.time_pytorch, "--sparse"),
+                "PyTorch packed, dense table": workload.time_pytorch,
+                "PyTorch padded, sparse table": partial(
+                    workload.time_pytorch, "--sparse", "--padded"
+                ),
+            },
+        )
+    one_thread, _, two_workers, *pytorch = speeds.values()
+    return report(
+        Ratio("1 thread over PyTorch's best", one_thread / max(pytorch), at_least=2),
+        Ratio("2 workers over 1", two_workers / one_thread, at_least=1.5),
+    )
 
 
 if __name__ == "__main__":

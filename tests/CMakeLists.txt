@@ -15,7 +15,10 @@ add_executable(core_tests
   core/data/reader_test.cc
   core/exec/executor_test.cc
   core/nn/cells_test.cc
+  core/nn/decoder_test.cc
   core/nn/metrics_test.cc
+  core/nn/search_test.cc
+  core/nn/state_cell_test.cc
   core/ops/gradient_test.cc
   core/ops/ops_test.cc
   core/optim/optim_test.cc
@@ -32,6 +35,7 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_executable(threaded_tests
   dist/actor/actor_test.cc
   dist/comm/threads_test.cc
+  dist/train/generation_test.cc
   dist/train/toy_job.cc
   dist/train/train_test.cc)
 target_link_libraries(threaded_tests PRIVATE conformance troupe_train GTest::gtest_main)
@@ -51,7 +55,7 @@ foreach(ranks 1 2 3)
     LABELS mpi ENVIRONMENT "${mpi_environment}")
 endforeach()
 
-foreach(suite commands errors processes shipped_configs stored_models)
+foreach(suite commands errors generation processes shipped_configs stored_models)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)

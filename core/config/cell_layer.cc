@@ -22,8 +22,9 @@ void trace_step(const Layer& layer, LayerGroup& group, nn::Step& step) {
   const Cell& options = layer.cell();
   LayerGroup::Surroundings outside{
       group, layer, {}, [&](Value value) { return step.outer(value); }};
-  for (const CellInput& input : options.inputs())
+  for (const CellInput& input : options.inputs()) {
     outside.names[input.key()] = step.input(input.key());
+  }
   for (const CellState& state : options.states()) {
     if (!outside.names.emplace(state.key(), step.state(state.key())).second) {
       throw InputError("'{}' is both an input and a state", state.key());
@@ -44,8 +45,9 @@ LayerOutputs build_cell(const Layer& layer, LayerGroup& group) {
   const LayoutId sequences = inputs.begin()->second.type().layout;
 
   nn::StateCell cell{.step = [&](nn::Step& step) { trace_step(layer, group, step); }};
-  for (const CellState& state : options.states())
+  for (const CellState& state : options.states()) {
     cell.states.push_back(declare_state(state, sequences, group));
+  }
   const nn::Unrolled result = nn::unroll(cell, inputs, {}, options.reverse());
 
   LayerOutputs outputs{{"", result.outputs.at(options.outputs(0))}};

@@ -77,10 +77,12 @@ void check_options(const Field& options, const data::Field& field) {
         "characters, ngrams and character_ngrams exclude each other; make a field for each");
   }
   const bool has_dropout = field.dropout > 0 || field.rare_dropout > 0;
-  if (field.hash_words && has_dropout)
+  if (field.hash_words && has_dropout) {
     throw InputError("with hash_words there is no unknown token to drop to");
-  if (options.has_subword_model() && field.units != data::Units::kSubwords)
+  }
+  if (options.has_subword_model() && field.units != data::Units::kSubwords) {
     throw InputError("a subword_model needs `units: subwords`");
+  }
   if (!field.is_target) return;
   if (field.characters || field.ngrams > 1 || !lengths.empty() || field.hash_words) {
     throw InputError(
@@ -99,8 +101,9 @@ void check_pair(const data::Field& other, const data::Field& field) {
     throw InputError("'{}' and '{}' share a vocabulary, so they need the same units and hashing",
                      other.name, field.name);
   }
-  if (other.is_generated && other.name != field.name)
+  if (other.is_generated && other.name != field.name) {
     throw InputError("a model that generates '{}' can have no other target", other.name);
+  }
   if (other.is_target || !field.is_target) return;
   if (other.column == field.column) {
     throw InputError(
@@ -108,9 +111,10 @@ void check_pair(const data::Field& other, const data::Field& field) {
         "`previous: true`",
         other.name, field.name);
   }
-  if (shares_vocabulary && !field.is_generated)
+  if (shares_vocabulary && !field.is_generated) {
     throw InputError("the labels '{}' cannot share a vocabulary with the input '{}'", field.name,
                      other.name);
+  }
 }
 
 /// Adds fields to an encoding as the layers ask for them.
@@ -128,8 +132,9 @@ class FieldCollector {
     const data::Field field =
         document_.locations.blame(own_key, [&] { return make_field(name, options, role); });
 
-    for (const data::Field& other : encoding_.fields)
+    for (const data::Field& other : encoding_.fields) {
       document_.locations.blame(key, [&] { check_pair(other, field); });
+    }
     if (!is_used(name)) encoding_.fields.push_back(field);
   }
 
@@ -217,8 +222,9 @@ Sources resolve_sources(Document& document) {
     if (options.columns().empty()) {
       for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
     }
-    if (!options.has_column_count())
+    if (!options.has_column_count()) {
       options.set_column_count(data::count_conll_columns(sources.train.files[0]));
+    }
   }
   return sources;
 }

@@ -4,6 +4,13 @@
 
 namespace troupe::config {
 
+namespace {
+
+// A stream starts without context, which must not weigh on the perplexity of a short text.
+constexpr Index kShortestScoredStream = 2000;
+
+}  // namespace
+
 DecodeOptions make_decode_options(const Document& document) {
   const Decode& decode = document.config.decode();
   DecodeOptions options{.batch_size = decode.batch_size(),
@@ -30,7 +37,11 @@ DecodeOptions make_decode_options(const Document& document) {
 
 data::BatchOptions scoring_batches(const Document& document, int workers) {
   const Train& train = document.config.train();
-  if (train.has_window()) return {.size = train.batch_size(), .window = train.window()};
+  if (train.has_window()) {
+    return {.size = train.batch_size(),
+            .window = train.window(),
+            .shortest_stream = kShortestScoredStream};
+  }
   return {.size = Index{document.config.decode().batch_size()} * workers};
 }
 

@@ -30,8 +30,8 @@ struct DecodeOptions {
 
 DecodeOptions make_decode_options(const Document& document);
 
-/// The global batches of an evaluation. Running text has as many streams as in training, so that
-/// its score does not depend on the number of workers.
+/// The global batches of an evaluation. The streams of running text, and so its score, do not
+/// depend on the number of workers.
 data::BatchOptions scoring_batches(const Document& document, int workers);
 
 }  // namespace troupe::config

@@ -60,8 +60,9 @@ Value LayerGroup::read(const std::string& reference) {
   }
   const LayerOutputs& outputs = outputs_of(*layer);
   built_[name].is_read = true;
-  if (const auto found = outputs.find(reference.substr(dot)); found != outputs.end())
+  if (const auto found = outputs.find(reference.substr(dot)); found != outputs.end()) {
     return found->second;
+  }
   std::vector<std::string> known;
   for (const auto& [suffix, value] : outputs) known.push_back(name + suffix);
   throw InputError("there is no output '{}'; {}", reference, suggest(reference, known));
@@ -71,9 +72,10 @@ const LayerOutputs& LayerGroup::outputs_of(const Layer& layer) {
   const auto [entry, is_new] = built_.try_emplace(layer.key());
   std::optional<LayerOutputs>& outputs = entry->second.outputs;
   if (is_new) outputs = build(layer);
-  if (!outputs)
+  if (!outputs) {
     throw InputError("'{}' would depend on itself{}", layer.key(),
                      is_step() ? "; only a state can" : "");
+  }
   return *outputs;
 }
 
@@ -99,6 +101,9 @@ LayerOutputs LayerGroup::build(const Layer& layer) {
   try {
     LayerOutputs outputs = build_layer(layer, scope, *this);
     scope.check_options_used();
+    if (layer.has_share() && !layer.has_cell()) {
+      model_.expect_shared(key_of(layer) + ".share", scope.declared());
+    }
     return outputs;
   } catch (const LayerError&) {
     throw;

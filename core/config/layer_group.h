@@ -21,6 +21,9 @@ class ModelContext {
   [[nodiscard]] virtual ParameterRegistry& parameters() = 0;
   [[nodiscard]] virtual DType dtype() const = 0;
 
+  /// Notes that, once all layers are built, another must have declared one of these parameters too.
+  virtual void expect_shared(const std::string& key, std::vector<std::string> names) = 0;
+
   /// The field's ids are below this.
   [[nodiscard]] virtual Index id_count(const std::string& field) const = 0;
   /// A new leaf for ids of a field, which are looked up in `table` if it is given. `count` is the

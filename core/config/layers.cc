@@ -33,8 +33,9 @@ nn::CellOptions cell_options(const Options& options, bool is_lstm, Index hidden)
                        .gate_activation = activation_of(options.gate_activation()),
                        .cell_activation = activation_of(options.cell_activation())};
   if (options.has_forget_bias()) {
-    if (cell.kind != kBasicLstm)
+    if (cell.kind != kBasicLstm) {
       throw InputError("only an lstm with `form: basic` has a forget_bias");
+    }
     cell.forget_bias = options.forget_bias();
   }
   return cell;
@@ -98,8 +99,9 @@ class LayerBuilder {
   }
 
   Value attention(const Attention& options) {
-    if (options.has_hidden() && options.kind() != Attention::ADDITIVE)
+    if (options.has_hidden() && options.kind() != Attention::ADDITIVE) {
       throw InputError("only additive attention has a hidden layer");
+    }
     const Value query = group_.read(options.query());
     return nn::attention(scope_, query, group_.read(options.memory()),
                          static_cast<nn::AttentionKind>(options.kind()),
@@ -125,16 +127,18 @@ class LayerBuilder {
                                        .dropout = options.dropout(),
                                        .mask = mask_of(options.same_mask()),
                                        .initial = initial});
-    for (std::size_t state = 0; state < initial.size(); ++state)
+    for (std::size_t state = 0; state < initial.size(); ++state) {
       model_.carry(initial[state], result.states[state]);
+    }
     LayerOutputs outputs{{"", result.sequence}, {".last", result.last}, {".h", result.states[0]}};
     if (is_lstm) outputs[".c"] = result.states[1];
     return outputs;
   }
 
   LayerOutputs recurrent_step(const RecurrentStep& options, bool is_lstm) {
-    if (options.has_c() != is_lstm)
+    if (options.has_c() != is_lstm) {
       throw InputError("an lstm_cell needs the state `c`, and a gru_cell has none");
+    }
     const Value x = input(options);
     std::vector<Value> states{group_.read(options.h())};
     if (is_lstm) states.push_back(group_.read(options.c()));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/base/suggest.h"
 #include "core/config/layer_group.h"
 #include "core/data/dataset.h"
 #include "core/passes/differentiate.h"
@@ -26,6 +27,7 @@ class NetworkBuilder final : public ModelContext {
     }
     if (network_.heads.empty()) locations().fail("model", "there is no loss; add a softmax layer");
     group.check_all_read();
+    check_shares();
 
     std::vector<Value> losses;
     for (const Network::Head& head : network_.heads) losses.push_back(head.training_loss);
@@ -40,6 +42,10 @@ class NetworkBuilder final : public ModelContext {
     return document_.config.train().dtype() == Train::FLOAT64 ? DType::kFloat64 : DType::kFloat32;
   }
 
+  void expect_shared(const std::string& key, std::vector<std::string> names) override {
+    shares_[key] = std::move(names);
+  }
+
   [[nodiscard]] Index id_count(const std::string& field) const override {
     return encoding_.id_count(index_of(field));
   }
@@ -48,8 +54,9 @@ class NetworkBuilder final : public ModelContext {
                    Index count) override {
     const int index = index_of(field);
     const bool is_samples = reading == Network::Reading::kSamples;
-    if (is_samples && !encoding_.fields[index].is_generated)
+    if (is_samples && !encoding_.fields[index].is_generated) {
       throw InputError("only the output of a model that generates can be sampled");
+    }
     const LayoutId layout = is_samples ? network_.graph.fixed_layout(count) : layout_of(index);
     const Value ids =
         network_.graph.leaf(field, {.dtype = DType::kInt64, .layout = layout, .width = 1});
@@ -65,10 +72,11 @@ class NetworkBuilder final : public ModelContext {
 
   Value carried_state(LayoutId sequences, Value start, Index width, double fill) override {
     if (!document_.config.train().has_window() || sequences != layout_of(0)) return start;
-    if (start)
+    if (start) {
       throw InputError(
           "with train.window a state goes on from the window before, so it cannot start from a "
           "value");
+    }
     Graph& graph = network_.graph;
     const Value leaf = graph.leaf(
         "a carried state", {.dtype = dtype(), .layout = graph.examples_layout(), .width = width});
@@ -82,6 +90,25 @@ class NetworkBuilder final : public ModelContext {
   }
 
  private:
+  void check_shares() const {
+    const ParameterRegistry& all = network_.parameters;
+    for (const auto& [key, names] : shares_) {
+      if (names.empty()) locations().fail(key, "the layer has no parameters");
+      if (std::ranges::any_of(names,
+                              [&](const std::string& name) { return all.is_shared(name); })) {
+        continue;
+      }
+      std::vector<std::string> others;
+      for (int index = 0; index < all.size(); ++index) {
+        if (std::ranges::find(names, all.spec(index).name) == names.end()) {
+          others.push_back(all.spec(index).name);
+        }
+      }
+      locations().fail(key, "no other layer has the parameter '{}'; {}", names[0],
+                       suggest(names[0], others));
+    }
+  }
+
   [[nodiscard]] int index_of(const std::string& field) const {
     return static_cast<int>(std::ranges::find(encoding_.fields, field, &data::Field::name) -
                             encoding_.fields.begin());
@@ -89,8 +116,9 @@ class NetworkBuilder final : public ModelContext {
 
   LayoutId layout_of(int field) {
     LayoutId layout = network_.graph.examples_layout();
-    for (const std::string& level : encoding_.fields.at(field).levels())
+    for (const std::string& level : encoding_.fields.at(field).levels()) {
       layout = network_.graph.nested_layout(level, layout);
+    }
     return layout;
   }
 
@@ -140,6 +168,7 @@ class NetworkBuilder final : public ModelContext {
   const Document& document_;
   const data::Encoding& encoding_;
   Network& network_;
+  std::map<std::string, std::vector<std::string>> shares_;
   std::map<ValueId, Network::Head> heads_;  ///< By their logits.
 };
 

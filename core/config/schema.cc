@@ -9,6 +9,8 @@
 namespace troupe::config {
 namespace {
 
+constexpr int kDefaultBatchSize = 32;
+
 /// `index` counts in a repeated field, and is ignored in any other.
 std::optional<double> number_at(const Message& message, const FieldDescriptor* field, int index) {
   const auto& values = *message.GetReflection();
@@ -77,8 +79,9 @@ void check_kind_chosen(const Message& message, const std::string& key, const Loc
   const auto* kinds = message.GetDescriptor()->oneof_decl(0);
   if (message.GetReflection()->HasOneof(message, kinds)) return;
   std::vector<std::string> names(kinds->field_count());
-  for (int index = 0; index < kinds->field_count(); ++index)
+  for (int index = 0; index < kinds->field_count(); ++index) {
     names[index] = kinds->field(index)->name();
+  }
   locations.fail(key, "needs one of {}", fmt::join(names, ", "));
 }
 
@@ -103,8 +106,9 @@ void complete_message(Message& message, const std::string& outer, const Location
       set_to_default(message, field);
     }
     for (int index = 0; index < count; ++index) {
-      if (const auto number = number_at(message, field, index))
+      if (const auto number = number_at(message, field, index)) {
         check_limits(*number, *field, key, locations);
+      }
     }
   }
 }
@@ -141,6 +145,9 @@ std::string join_keys(const std::string& outer, const std::string& inner) {
 
 void complete(Config& config, const Locations& locations) {
   if (!config.train().has_optimizer()) config.mutable_train()->mutable_optimizer()->mutable_adam();
+  if (!config.train().has_batch_size() && !config.train().has_batch_tokens()) {
+    config.mutable_train()->set_batch_size(kDefaultBatchSize);
+  }
   complete_message(config, "", locations);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/config/document.h"
 #include "core/config/network.h"
@@ -37,16 +36,14 @@ ChosenOptimizer optimizer_of(const Optimizer& chosen) {
            .epsilon = adam.epsilon()}};
 }
 
-data::Epochs plan_epochs(const Document& document, const data::Dataset& train_set,
-                         const TrainOptions& options) {
+Index total_steps(const Document& document, Index steps_per_epoch) {
   const Train& train = document.config.train();
   if (!train.has_epochs() && !train.has_max_steps()) {
     document.locations.fail("train", "say how long to train, with 'epochs' or 'max_steps'");
   }
-  constexpr Index kUnlimited = std::numeric_limits<Index>::max();
-  return {train_set, options.batches, options.seed,
-          train.has_epochs() ? train.epochs() : kUnlimited,
-          train.has_max_steps() ? train.max_steps() : kUnlimited};
+  if (!train.has_epochs()) return train.max_steps();
+  const Index by_epochs = train.epochs() * steps_per_epoch;
+  return train.has_max_steps() ? std::min(by_epochs, train.max_steps()) : by_epochs;
 }
 
 void check_decays(const TrainOptions& options, const Network& network, const Locations& locations) {
@@ -64,12 +61,6 @@ void check_decays(const TrainOptions& options, const Network& network, const Loc
 
 }  // namespace
 
-bool TrainOptions::reviews_after(Index step) const {
-  if (step == total_steps) return true;
-  return eval_every_steps > 0 ? step % eval_every_steps == 0
-                              : epochs.epoch_of(step + 1) != epochs.epoch_of(step);
-}
-
 TrainOptions make_train_options(const Document& document, const Network& network,
                                 const data::Dataset& train_set) {
   const Train& train = document.config.train();
@@ -82,7 +73,7 @@ TrainOptions make_train_options(const Document& document, const Network& network
                                    .window = train.window(),
                                    .sort_by_length = train.sort_by_length()},
                        .accumulate = train.accumulate(),
-                       .eval_every_steps = train.eval_every_steps(),
+
                        .log_every_steps = train.log_every_steps(),
                        .optimizer = optimizer,
                        .clip_norm = train.clip_norm(),
@@ -90,8 +81,11 @@ TrainOptions make_train_options(const Document& document, const Network& network
                        .patience = train.early_stopping().patience(),
                        .bucket_bytes = static_cast<Index>(
                            std::ceil(document.config.cluster().bucket_mb() * (1 << 20)))};
-  options.epochs = plan_epochs(document, train_set, options);
-  options.total_steps = options.epochs.total_steps();
+  options.steps_per_epoch =
+      data::BatchOrder(train_set, options.batches, options.seed).batch_count();
+  options.total_steps = total_steps(document, options.steps_per_epoch);
+  options.eval_every_steps =
+      train.has_eval_every_steps() ? train.eval_every_steps() : options.steps_per_epoch;
   options.optimizer.weight_decay = train.weight_decay().strength();
   options.optimizer.decay_mode =
       train.weight_decay().mode() == WeightDecay::DYNET ? DecayMode::kDyNet : DecayMode::kAdamW;

@@ -16,9 +16,9 @@ struct TrainOptions {
   RandomKey seed;
   data::BatchOptions batches;
   Index accumulate = 1;
-  data::Epochs epochs;
+  Index steps_per_epoch = 1;
   Index total_steps = 0;
-  Index eval_every_steps = 0;  ///< 0 is after each epoch.
+  Index eval_every_steps = 1;
   Index log_every_steps = 1;
 
   OptimizerOptions optimizer;
@@ -32,7 +32,9 @@ struct TrainOptions {
   Index bucket_bytes = 1;
 
   /// Whether the dev set is scored after this step, and the model perhaps saved.
-  [[nodiscard]] bool reviews_after(Index step) const;
+  [[nodiscard]] bool reviews_after(Index step) const {
+    return step % eval_every_steps == 0 || step == total_steps;
+  }
 
   /// The source of a step's dropout and samples.
   [[nodiscard]] RandomKey noise(Index step) const { return seed.with("noise").with(step); }

@@ -37,8 +37,11 @@ class Reader {
     const FieldDescriptor* kind = nullptr;
     for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
       const FieldDescriptor* field = field_named(message, name, key);
-      if (field->containing_oneof() != nullptr && std::exchange(kind, field) != nullptr) {
-        locations_.fail(key, "can have only one kind, but '{}' is a second", name);
+      if (field->containing_oneof() != nullptr) {
+        if (kind != nullptr) {
+          locations_.fail(key, "'{}' and '{}' exclude each other", kind->name(), name);
+        }
+        kind = field;
       }
       read_field(value, message, field, join_keys(key, name));
     });
@@ -69,8 +72,9 @@ class Reader {
     const auto& values = *message.GetReflection();
     const int count = values.FieldSize(message, field);
     int index = 0;
-    while (index < count && key_of(values.GetRepeatedMessage(message, field, index)) != path[0])
+    while (index < count && key_of(values.GetRepeatedMessage(message, field, index)) != path[0]) {
       ++index;
+    }
     const std::string key = note(outer, path[0], path.size() == 1 || index == count);
     if (index == count) add_entry(message, field, outer, path[0]);
 
@@ -80,8 +84,9 @@ class Reader {
       for (; index + 1 < count; ++index) values.SwapElements(&message, field, index, index + 1);
       return values.RemoveLast(&message, field);
     }
-    for (const FieldDescriptor* part : visible_fields(entry))
+    for (const FieldDescriptor* part : visible_fields(entry)) {
       entry.GetReflection()->ClearField(&entry, part);
+    }
     read_message(value, entry, key);
   }
 
@@ -120,8 +125,9 @@ class Reader {
     for (const FieldDescriptor* field : visible_fields(message)) {
       if (field->options().GetExtension(shorthand)) return read_field(node, message, field, key);
       if (field->containing_oneof() == nullptr || field->message_type() == nullptr) continue;
-      if (node.IsScalar() && node.Scalar() == field->name())
+      if (node.IsScalar() && node.Scalar() == field->name()) {
         return read_field({}, message, field, key);
+      }
       kinds.emplace_back(field->name());
     }
     if (kinds.empty() || !node.IsScalar()) locations_.fail(key, "expected keys with values");
@@ -142,8 +148,10 @@ class Reader {
   void read_field(const YAML::Node& node, Message& message, const FieldDescriptor* field,
                   const std::string& key) {
     // Naming a kind chooses it, even with nothing after the name.
-    if (node.IsNull() && (field->containing_oneof() == nullptr || field->message_type() == nullptr))
+    if (node.IsNull() &&
+        (field->containing_oneof() == nullptr || field->message_type() == nullptr)) {
       return;
+    }
     if (is_mapping(*field)) {
       if (!node.IsMap()) locations_.fail(key, "expected names with values");
       for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
@@ -203,8 +211,9 @@ class Reader {
 
   [[nodiscard]] double real_number(const std::string& text, const std::string& key) const {
     const std::optional<double> number = parse_exactly<double>(text);
-    if (!number || !std::isfinite(*number))
+    if (!number || !std::isfinite(*number)) {
       locations_.fail(key, "expected a number, got '{}'", text);
+    }
     return *number;
   }
 
@@ -239,8 +248,9 @@ void apply_setting(const std::string& setting, Document& document) {
   // Anything but a list or a mapping is taken as it stands, so paths and globs need no quotes.
   YAML::Node value;
   try {
-    if (!text.empty())
+    if (!text.empty()) {
       value = text.starts_with('[') || text.starts_with('{') ? YAML::Load(text) : YAML::Node(text);
+    }
   } catch (const YAML::Exception& error) {
     throw InputError("{}: not valid YAML: {}", place, error.msg);
   }

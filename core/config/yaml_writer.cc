@@ -27,8 +27,9 @@ void write_value(const Message& message, const FieldDescriptor* field, int index
                  YAML::Emitter& out) {
   const std::string text = value_text(message, field, index);
   // The emitter leaves these plain, although its own parser then misreads them.
-  if (text.find_first_of("?:#") != std::string::npos || text.starts_with("..."))
+  if (text.find_first_of("?:#") != std::string::npos || text.starts_with("...")) {
     out << YAML::DoubleQuoted;
+  }
   out << text;
 }
 
@@ -38,8 +39,9 @@ void write_message(const Message& message, YAML::Emitter& out) {
   out << YAML::BeginMap;
   for (const FieldDescriptor* field : visible_fields(message)) {
     if (field->is_repeated() ? values.FieldSize(message, field) == 0
-                             : !values.HasField(message, field))
+                             : !values.HasField(message, field)) {
       continue;
+    }
     out << YAML::Key << std::string(field->name()) << YAML::Value;
     if (is_mapping(*field)) {
       out << YAML::BeginMap;
@@ -51,8 +53,9 @@ void write_message(const Message& message, YAML::Emitter& out) {
       out << YAML::EndMap;
     } else if (field->is_repeated()) {
       out << YAML::Flow << YAML::BeginSeq;
-      for (int index = 0; index < values.FieldSize(message, field); ++index)
+      for (int index = 0; index < values.FieldSize(message, field); ++index) {
         write_value(message, field, index, out);
+      }
       out << YAML::EndSeq;
     } else if (field->message_type() != nullptr) {
       write_message(values.GetMessage(message, field), out);

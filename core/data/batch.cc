@@ -47,8 +47,9 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
       if (!shared) shared = Layout::nested(result.layout, std::move(chosen.offsets[level]));
       result.layout = shared;
     }
-    for (Index at = 0; field.is_generated && at < std::ssize(result.ids); ++at)
+    for (Index at = 0; field.is_generated && at < std::ssize(result.ids); ++at) {
       result.previous.push_back(token_before(result.ids, at));
+    }
     drop_tokens(field, encoding.vocabulary(index), noise, result);
   }
   return batch;

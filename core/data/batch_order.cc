@@ -40,26 +40,27 @@ std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
 
 BatchOrder::BatchOrder(const Dataset& dataset, BatchOptions options, std::optional<RandomKey> seed)
     : dataset_(dataset), options_(options), seed_(seed) {
-  if (options_.window > 0)
-    options_.size = std::clamp<Index>(std::ssize(dataset.field(0).ids), 1, options_.size);
+  if (options_.window > 0) {
+    options_.size = std::clamp<Index>(std::ssize(dataset.field(0).ids) / options_.shortest_stream,
+                                      1, options_.size);
+  } else {
+    arrange(0);
+  }
 }
 
-Index BatchOrder::batch_count(Index epoch) {
-  if (options_.window > 0)
-    return ceil_div(ceil_div(std::ssize(dataset_.field(0).ids), options_.size), options_.window);
-  if (options_.tokens == 0) return ceil_div(dataset_.size(), options_.size);
-  arrange(epoch);
-  return std::ssize(batches_);
+Index BatchOrder::batch_count() const {
+  if (options_.window == 0) return std::ssize(batches_);
+  return ceil_div(ceil_div(std::ssize(dataset_.field(0).ids), options_.size), options_.window);
 }
 
-std::vector<Batch> BatchOrder::pieces(Index epoch, Index batch, Deal deal,
-                                      std::optional<RandomKey> noise) {
+std::vector<Batch> BatchOrder::pieces(Index number, Deal deal, std::optional<RandomKey> noise) {
+  const Index batch = number % batch_count();
   const Index count = deal.workers * deal.pieces_each;
   std::vector<std::vector<Index>> rows(count);
   if (options_.window > 0) {
     for (Index stream = 0; stream < options_.size; ++stream) rows[stream % count].push_back(stream);
   } else {
-    arrange(epoch);
+    arrange(number / batch_count());
     rows = cut_by_tokens(dataset_, batches_.at(batch), count);
   }
   std::vector<Batch> mine;
@@ -75,9 +76,32 @@ std::vector<Batch> BatchOrder::pieces(Index epoch, Index batch, Deal deal,
 
 void BatchOrder::arrange(Index epoch) {
   if (std::exchange(epoch_, epoch) == epoch) return;
+  const RandomKey key = seed_.value_or(RandomKey()).with("batch order").with(epoch);
+  if (places_.empty()) cut_anew(key);
+  if (options_.tokens > 0 && seed_) refill(key);
+}
+
+// Cut anew, each epoch would have another number of batches, and the schedule could not know its
+// end. So the batches keep their shapes, and each place gets a random example of its length.
+void BatchOrder::refill(RandomKey key) {
+  const auto length_of = [&](Index example) { return dataset_.tokens(example); };
+  std::vector<Index> examples(order_.size());
+  std::iota(examples.begin(), examples.end(), 0);
+  if (places_.empty()) {
+    first_batches_ = batches_;
+    places_ = examples;
+    std::ranges::stable_sort(places_, {}, [&](Index place) { return length_of(order_[place]); });
+  }
+  shuffle(examples, key.with("examples"));
+  std::ranges::stable_sort(examples, {}, length_of);
+  for (std::size_t at = 0; at < places_.size(); ++at) order_[places_[at]] = examples[at];
+  batches_ = first_batches_;
+  shuffle(batches_, key.with("shapes"));
+}
+
+void BatchOrder::cut_anew(RandomKey key) {
   order_.resize(dataset_.size());
   std::iota(order_.begin(), order_.end(), 0);
-  const RandomKey key = seed_.value_or(RandomKey()).with("batch order").with(epoch);
   if (seed_) shuffle(order_, key);
   if (options_.sort_by_length) {
     for (const std::span<Index> group : cut(order_, kBatchesSortedTogether)) {
@@ -105,25 +129,6 @@ std::vector<std::span<Index>> BatchOrder::cut(std::span<Index> examples,
     examples = examples.subspan(count);
   }
   return parts;
-}
-
-Epochs::Epochs(const Dataset& dataset, BatchOptions options, RandomKey seed, Index most_epochs,
-               Index most_steps) {
-  BatchOrder order(dataset, options, seed);
-  if (options.tokens == 0) {
-    length_ = order.batch_count(0);
-    total_steps_ = most_epochs > most_steps / length_ ? most_steps : most_epochs * length_;
-    return;
-  }
-  while (std::ssize(ends_) < most_epochs && total_steps_ < most_steps) {
-    ends_.push_back(total_steps_ += order.batch_count(std::ssize(ends_)));
-  }
-  total_steps_ = std::min(total_steps_, most_steps);
-}
-
-Index Epochs::epoch_of(Index step) const {
-  return ends_.empty() ? (step - 1) / length_
-                       : std::ranges::lower_bound(ends_, step) - ends_.begin();
 }
 
 }  // namespace troupe::data

@@ -14,6 +14,7 @@ struct BatchOptions {
       0;  ///< If not 0, a batch is as many examples as fit in this many tokens, and at least one.
   Index window =
       0;  ///< If not 0, the data is one running text, and a batch this many tokens of each stream.
+  Index shortest_stream = 1;  ///< A text has fewer streams rather than shorter ones.
   bool sort_by_length = false;
 };
 
@@ -29,22 +30,26 @@ std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
                                               std::span<const Index> examples, Index count);
 
 /// The global batches of each epoch: a function of the seed alone. Every epoch has each example
-/// once. Epochs, and the batches within one, count from 0.
+/// once. Batches count from 0, and on through the epochs.
 class BatchOrder {
  public:
   /// Without a seed, the examples stay in their order.
   BatchOrder(const Dataset& dataset, BatchOptions options,
              std::optional<RandomKey> seed = std::nullopt);
 
-  Index batch_count(Index epoch);
+  BatchOrder(BatchOrder&&) = delete;
+
+  /// It is the same in every epoch.
+  [[nodiscard]] Index batch_count() const;
 
   /// A worker's pieces of a batch, without those that are empty. A stream is in the same piece in
   /// every batch. See make_batch for `noise`.
-  std::vector<Batch> pieces(Index epoch, Index batch, Deal deal,
-                            std::optional<RandomKey> noise = std::nullopt);
+  std::vector<Batch> pieces(Index number, Deal deal, std::optional<RandomKey> noise = std::nullopt);
 
  private:
   void arrange(Index epoch);
+  void cut_anew(RandomKey key);
+  void refill(RandomKey key);
   [[nodiscard]] std::vector<std::span<Index>> cut(std::span<Index> examples,
                                                   Index batches_in_each) const;
 
@@ -54,27 +59,9 @@ class BatchOrder {
   Index epoch_ = -1;
   std::vector<Index> order_;
   std::vector<std::span<Index>> batches_;
-};
-
-/// Where the epochs of a run lie among its steps, which count from 1.
-class Epochs {
- public:
-  Epochs() = default;
-  /// Under a token budget epochs differ in length, so those are gone through that are needed for
-  /// `most_epochs` or for `most_steps`, whichever is less.
-  Epochs(const Dataset& dataset, BatchOptions options, RandomKey seed, Index most_epochs,
-         Index most_steps);
-
-  [[nodiscard]] Index total_steps() const { return total_steps_; }
-  [[nodiscard]] Index epoch_of(Index step) const;
-  [[nodiscard]] Index steps_before(Index epoch) const {
-    return ends_.empty() || epoch == 0 ? epoch * length_ : ends_[epoch - 1];
-  }
-
- private:
-  Index total_steps_ = 0;
-  Index length_ = 1;         ///< Of every epoch, if they are alike.
-  std::vector<Index> ends_;  ///< The last step of each, if they are not.
+  /// Under a token budget: the first epoch's batches, and the places in `order_` by their length.
+  std::vector<std::span<Index>> first_batches_;
+  std::vector<Index> places_;
 };
 
 }  // namespace troupe::data

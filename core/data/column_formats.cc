@@ -118,8 +118,9 @@ class Conllu final : public ColumnFormat {
     if (cells.size() != 10) reader.fail("expected 10 columns between tabs, found {}", cells.size());
     for (std::string& cell : cells) {
       cell.erase(cell.find_last_not_of(' ') + 1).erase(0, cell.find_first_not_of(' '));
-      if (cell.empty())
+      if (cell.empty()) {
         reader.fail("column {} is empty; CoNLL-U writes _ there", &cell - cells.data() + 1);
+      }
     }
     const std::string& id = cells.front();
     if (id.find_first_not_of("0123456789-.") != std::string::npos) {
@@ -168,8 +169,9 @@ std::unique_ptr<Format> conll_format(std::span<const std::string> names, int cou
 int count_conll_columns(const Path& path) {
   LineReader reader(path);
   for (std::string line; reader.next(line);) {
-    if (!is_blank(line) && !is_document_start(line))
+    if (!is_blank(line) && !is_document_start(line)) {
       return static_cast<int>(split_words(line).size());
+    }
   }
   throw InputError("{}: there are no examples", path.string());
 }

@@ -54,8 +54,10 @@ void Source::for_each_example(const Format& format, const Format::Visitor& visit
     if (example.is_blank) return;
     // The alternatives of one word go together, or the dev set would hold words of training.
     if (!takes ||
-        takes(format.has_alternatives() ? hash_text(line_of(example.columns[0])) : number))
+        takes(format.has_alternatives() ? hash_text(lowercase(line_of(example.columns[0])))
+                                        : number)) {
       visit(example);
+    }
     ++number;
   });
 }
@@ -69,8 +71,9 @@ Index build_vocabularies(const Source& source, Encoding& encoding) {
   Index examples = 0;
   std::map<std::string, Vocabulary> counts;
   source.for_each_example(*encoding.format, [&](const Example& example) {
-    for (const Field& field : encoding.fields)
+    for (const Field& field : encoding.fields) {
       field.count_tokens(example, counts[field.vocabulary]);
+    }
     ++examples;
   });
   for (const Field& field : encoding.fields) {
@@ -97,7 +100,7 @@ Dataset::Dataset(const Encoding& encoding, const Source& source, Use use) : Data
       Index holder = size_;
       if (encoding.format->has_alternatives()) {
         holder =
-            first_with_source.try_emplace(example.columns[1 - output->column], size_).first->second;
+            first_with_source.try_emplace(encoding.fields[0].words(example), size_).first->second;
       }
       references_[holder].push_back(output->words(example));
     }

@@ -131,7 +131,7 @@ Tokens Field::decode(std::span<const Index> ids, const Vocabulary& known) const 
   Tokens tokens;
   for (const Index id : ids) tokens.push_back(known.tokens()[id]);
   if (units == Units::kWords) return tokens;
-  return units == Units::kSubwords ? Subwords::join(tokens)
+  return units == Units::kSubwords ? subwords->join(tokens)
                                    : split_words(fmt::format("{}", fmt::join(tokens, "")));
 }
 

@@ -67,8 +67,9 @@ class FastText final : public LineFormat {
     Tokens& words = example.columns[kText];
     Tokens& labels = example.columns[kLabel];
     for (const std::string& word : words) {
-      if (is_fasttext_label(word) && std::ranges::find(labels, word) == labels.end())
+      if (is_fasttext_label(word) && std::ranges::find(labels, word) == labels.end()) {
         labels.push_back(word);
+      }
     }
     std::erase_if(words, is_fasttext_label);
     if (required && labels.empty()) reader.fail("there is no label: no word starts with __label__");

@@ -54,7 +54,7 @@ class Inflater {
 
 }  // namespace
 
-/// Turns a file's bytes, chunk by chunk, into 8-bit text with LF line ends.
+/// Turns a file's bytes, chunk by chunk, into 8-bit text with an LF at the end of each line.
 class LineReader::Decoder {
  public:
   /// An empty chunk is the end of the file.
@@ -70,7 +70,12 @@ class LineReader::Decoder {
       utf16_ = Utf16Decoder::detect(chunk);
     }
     if (utf16_) chunk = utf16_->decode(chunk, is_last);
-    if (after_cr_ || chunk.find('\r') != std::string::npos) unify_line_ends(chunk);
+    // Only where there is no LF does a CR end a line. Elsewhere it is stray, and splitting there
+    // would shift one of two aligned files.
+    if (!cr_ends_lines_ && chunk.find_first_of("\r\n") != std::string::npos) {
+      cr_ends_lines_ = chunk.find('\n') == std::string::npos;
+    }
+    if (cr_ends_lines_.value_or(false)) unify_line_ends(chunk);
     return chunk;
   }
 
@@ -86,6 +91,7 @@ class LineReader::Decoder {
 
   bool is_first_chunk_ = true;
   bool has_text_ = false;
+  std::optional<bool> cr_ends_lines_;
   bool after_cr_ = false;
   std::optional<Inflater> gzip_;
   std::optional<Utf16Decoder> utf16_;
@@ -117,6 +123,8 @@ bool LineReader::next(std::string& line) {
   ++line_number_;
 
   if (line.find('\0') != std::string::npos) fail("this is not text: it holds a NUL byte");
+  line.erase(line.find_last_not_of('\r') + 1);
+  std::ranges::replace(line, '\r', ' ');
   // Files that were joined can have a byte-order mark on any line.
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());

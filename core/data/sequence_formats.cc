@@ -12,6 +12,11 @@ Example example_of(std::vector<Tokens> columns) {
   return {.columns = std::move(columns), .is_blank = is_blank};
 }
 
+bool holds_a_pair(std::string_view line) {
+  const Tokens sides = split_at(line, '\t');
+  return sides.size() == 2 && !split_words(sides[0]).empty() && !split_words(sides[1]).empty();
+}
+
 class RunningText final : public Format {
  public:
   [[nodiscard]] std::vector<Column> columns() const override { return {{"text", "tokens"}}; }
@@ -51,8 +56,15 @@ class Aligned final : public PairFormat {
           "aligned files are the sources and then as many targets, but there are {} files",
           files.size());
     }
-    for (std::size_t index = 0; index < files.size() / 2; ++index)
+    if (language_of(files[0]) != language_of(files[1]) &&
+        language_of(files[0]) == language_of(files[files.size() / 2])) {
+      throw InputError(
+          "aligned files are all the sources and then all the targets, which would pair {} with {}",
+          files[0].string(), files[files.size() / 2].string());
+    }
+    for (std::size_t index = 0; index < files.size() / 2; ++index) {
       read_pair(files[index], files[index + files.size() / 2], visit);
+    }
   }
 
  private:
@@ -67,6 +79,11 @@ class Aligned final : public PairFormat {
     return {split_words(sides[0]), split_words(sides[1])};
   }
 
+  /// What is likely to name it: ".de" of "train.de.gz".
+  static Path language_of(const Path& file) {
+    return (file.extension() == ".gz" ? file.stem() : file).extension();
+  }
+
   static void read_pair(const Path& source_path, const Path& target_path, const Visitor& visit) {
     LineReader sources(source_path);
     LineReader targets(target_path);
@@ -75,6 +92,11 @@ class Aligned final : public PairFormat {
       const bool has_source = sources.next(source);
       const bool has_target = targets.next(target);
       if (!has_source && !has_target) break;
+      if (sources.line_number() == 1 && holds_a_pair(source) && holds_a_pair(target)) {
+        sources.fail(
+            "this looks like a source, a tab and a target, as {} does; join such files into one",
+            target_path.string());
+      }
       const Example example = example_of({split_words(source), split_words(target)});
       if (has_source && has_target) {
         visit(example);
@@ -99,13 +121,16 @@ class Lexicon final : public PairFormat {
 
  private:
   std::vector<Tokens> split_pair(const LineReader& reader, std::string_view line) const override {
-    if (line.starts_with(";;;")) return {{}, {}};
+    // The CMU dictionary has both kinds of comment.
+    if (line.find('\t') == std::string::npos) line = line.substr(0, line.find(" # "));
+    if (line.starts_with(";;;") || split_words(line).empty()) return {{}, {}};
     const std::size_t start = line.find_first_not_of(" \t");
     line = line.substr(start, line.find_last_not_of(" \t") + 1 - start);
     // Before a tab, an entry may be several words.
     const std::size_t gap = line.find(line.find('\t') == std::string::npos ? ' ' : '\t');
-    if (gap == std::string::npos)
+    if (gap == std::string::npos) {
       reader.fail("expected a word and its phonemes, but the line is only '{}'", line);
+    }
     return {split_words(without_variant_number(line.substr(0, gap))),
             split_words(line.substr(gap))};
   }

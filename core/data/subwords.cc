@@ -4,12 +4,20 @@
 #include <sentencepiece_trainer.h>
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 namespace troupe::data {
 namespace {
 
-constexpr std::string_view kWordStart = "\u2581";
+/// SentencePiece needs room for every character, its three control pieces and its mark for a space.
+Index fewest_pieces(std::span<const std::string> lines) {
+  std::unordered_set<std::string_view> characters;
+  for (const std::string& line : lines) {
+    for (const std::string_view character : split_characters(line)) characters.insert(character);
+  }
+  return std::ssize(characters) + 4;
+}
 
 class Lines final : public sentencepiece::SentenceIterator {
  public:
@@ -34,11 +42,12 @@ std::string Subwords::learn(std::span<const std::string> lines, Index size) {
   // Every character is kept and nothing is normalised, so that pieces join to the very text.
   const std::unordered_map<std::string, std::string> options{
       {"model_type", "bpe"},
-      {"vocab_size", std::to_string(size)},
+      {"vocab_size", std::to_string(std::max(size, fewest_pieces(lines)))},
       {"hard_vocab_limit", "false"},
       {"character_coverage", "1"},
       {"normalization_rule_name", "identity"},
       {"max_sentence_length", "1000000"},
+      {"unk_surface", "<unk>"},
       {"num_threads", "1"},
       {"minloglevel", "2"}};
   Lines iterator(lines);
@@ -62,11 +71,9 @@ Tokens Subwords::split(const std::string& line) const {
   return pieces;
 }
 
-Tokens Subwords::join(std::span<const std::string> pieces) {
+Tokens Subwords::join(const Tokens& pieces) const {
   std::string text;
-  for (const std::string& piece : pieces) text += piece;
-  for (std::size_t at = 0; (at = text.find(kWordStart, at)) != std::string::npos;)
-    std::fill_n(&text[at], kWordStart.size(), ' ');
+  check(processor_->Decode(pieces, &text), "cannot join subwords");
   return split_words(text);
 }
 

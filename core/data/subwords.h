@@ -16,7 +16,8 @@ namespace troupe::data {
 /// A SentencePiece model, which cuts words into pieces and marks the first piece of each.
 class Subwords {
  public:
-  /// Learns at most `size` pieces by byte-pair encoding, which gives the same model on every rank.
+  /// Learns about `size` pieces, and at least every character, by byte-pair encoding, which gives
+  /// the same model on every rank.
   static std::string learn(std::span<const std::string> lines, Index size);
 
   /// From the bytes of a .model file. Throws InputError if they are not one.
@@ -28,7 +29,7 @@ class Subwords {
 
   [[nodiscard]] Tokens split(const std::string& line) const;
   /// The words that some pieces spell.
-  [[nodiscard]] static Tokens join(std::span<const std::string> pieces);
+  [[nodiscard]] Tokens join(const Tokens& pieces) const;
 
  private:
   std::string model_;

@@ -94,8 +94,9 @@ std::string Utf16Decoder::decode(std::string_view chunk, bool is_last) {
         code = 0x10000 + ((code & 0x3FF) << 10) + (unit_at(at) & 0x3FF);
       }
     }
-    if (!utf8proc_codepoint_valid(code))
+    if (!utf8proc_codepoint_valid(code)) {
       throw InputError("the UTF-16 text has half a surrogate pair");
+    }
     append_character(code, text);
   }
   incomplete_.erase(0, at);

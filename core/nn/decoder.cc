@@ -8,6 +8,9 @@
 namespace troupe::nn {
 namespace {
 
+// Sources are searched in groups with no more scores than this in a step, however many the classes.
+constexpr Index kMostScores = 1 << 23;
+
 std::vector<Value> outputs_of(const StepFunction& step) {
   std::vector<Value> outputs{step.output};
   for (const StepFunction::State& state : step.states) outputs.push_back(state.after);
@@ -49,16 +52,31 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
     executor_.bind_layout(leaf.type().layout, encoded.layout(leaf.type().layout));
     executor_.bind(leaf, encoded.result(whole));
   }
-  const Executor* starts = &encoded;
-  const auto advance = [&](const Frontier& frontier, Index count) {
-    gather_states(std::exchange(starts, nullptr), frontier.parents);
-    executor_.bind_layout(step_.hypotheses, Layout::nested(examples, frontier.offsets));
-    for (const StepFunction::Link& input : step_.inputs)
-      executor_.bind_ids(input.leaf, frontier.tokens);
-    executor_.run();
-    return choose(count, options.end_token);
-  };
-  return search(advance, sources, options);
+  const Index width = options.sampling ? options.n_best : options.beam;
+  const Index group =
+      std::max<Index>(kMostScores / std::max<Index>(width * step_.output.type().width, 1), 1);
+  std::vector<std::vector<Hypothesis>> results;
+  for (Index first = 0; first < examples->rows(); first += group) {
+    const Executor* starts = &encoded;
+    const auto advance = [&](Frontier frontier, Index count) {
+      // The sources of other groups have no hypotheses.
+      frontier.offsets.insert(frontier.offsets.begin(), first, 0);
+      frontier.offsets.resize(sources.size() + 1, std::ssize(frontier.tokens));
+      for (Index& parent : frontier.parents) parent += starts == nullptr ? 0 : first;
+      gather_states(std::exchange(starts, nullptr), frontier.parents);
+      executor_.bind_layout(step_.hypotheses,
+                            Layout::nested(examples, std::move(frontier.offsets)));
+      for (const StepFunction::Link& input : step_.inputs) {
+        executor_.bind_ids(input.leaf, frontier.tokens);
+      }
+      executor_.run();
+      return choose(count, options.end_token);
+    };
+    std::ranges::move(
+        search(advance, sources.subspan(first, std::min(group, examples->rows() - first)), options),
+        std::back_inserter(results));
+  }
+  return results;
 }
 
 // From the starts in `encoded` if it is given, and otherwise from the step before.
@@ -99,8 +117,9 @@ Choices Decoder::choose(Index count, Index end_token) {
       .count = count, .tokens = std::move(columns), .log_probabilities = std::move(values)};
   for (Index row = 0; row < logits.rows; ++row) {
     choices.log_probabilities_of_end.push_back(-sums[2 * row]);
-    for (double& value : std::span(choices.log_probabilities).subspan(row * count, count))
+    for (double& value : std::span(choices.log_probabilities).subspan(row * count, count)) {
       value -= sums[2 * row + 1];
+    }
   }
   return choices;
 }

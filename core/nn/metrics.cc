@@ -48,8 +48,9 @@ using Ngram = std::vector<std::string_view>;
 
 std::vector<Ngram> sorted_ngrams(const Words& words, std::size_t order) {
   std::vector<Ngram> ngrams;
-  for (std::size_t first = 0; first + order <= words.size(); ++first)
+  for (std::size_t first = 0; first + order <= words.size(); ++first) {
     ngrams.emplace_back(&words[first], &words[first] + order);
+  }
   std::ranges::sort(ngrams);
   return ngrams;
 }

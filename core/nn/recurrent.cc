@@ -59,8 +59,9 @@ RecurrentOutputs recurrent(Scope& scope, Value x, const RecurrentOptions& option
 
   std::vector<States> last(options.cell.state_count());  // By state, then by layer and direction.
   for (int layer = 0; layer < options.layers; ++layer) {
-    if (layer > 0)
+    if (layer > 0) {
       x = ops::dropout(x, options.dropout, fmt::format("{}/{}", scope.name(), layer), options.mask);
+    }
     std::vector<Value> sequences;
     for (int direction = 0; direction < directions; ++direction) {
       const std::string suffix = fmt::format("_l{}{}", layer, direction == 1 ? "_reverse" : "");
@@ -68,8 +69,9 @@ RecurrentOutputs recurrent(Scope& scope, Value x, const RecurrentOptions& option
           run_cell(make_cell(scope, options.cell, x.type().width, suffix), options.cell.hidden, x,
                    initial[layer * directions + direction], direction == 1 || options.reverse);
       sequences.push_back(run.sequence);
-      for (std::size_t state = 0; state < last.size(); ++state)
+      for (std::size_t state = 0; state < last.size(); ++state) {
         last[state].push_back(run.last[state]);
+      }
     }
     x = ops::concat(sequences);
   }

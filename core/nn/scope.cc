@@ -33,6 +33,7 @@ void Scope::check_options_used() const {
 Value Scope::declare(const std::string& role, const std::string& suffix, ParameterSpec spec) {
   spec.name = (options_.share.empty() ? name_ : options_.share) + "." + role + suffix;
   spec.dtype = dtype_;
+  const ParameterSpec plain = spec;
   spec.frozen = options_.frozen;
   for (const std::string& key : {role, role + suffix}) {
     keys_seen_.insert(key);
@@ -45,7 +46,20 @@ Value Scope::declare(const std::string& role, const std::string& suffix, Paramet
     spec.frozen = chosen.frozen.value_or(spec.frozen);
     spec.rate_factor = chosen.rate_factor.value_or(spec.rate_factor);
   }
-  return registry_.declare(std::move(spec));
+  const Value leaf = registry_.declare(spec);
+  const ParameterSpec& first = registry_.spec(registry_.index_of(spec.name));
+  const auto is_lost = [&](auto option) {
+    return spec.*option != plain.*option && spec.*option != first.*option;
+  };
+  if (is_lost(&ParameterSpec::initializer) || is_lost(&ParameterSpec::frozen) ||
+      is_lost(&ParameterSpec::rate_factor)) {
+    throw InputError(
+        "'{}' is shared, and takes its init, frozen and rate_factor from the layer that is built "
+        "first; set them there",
+        spec.name);
+  }
+  declared_.push_back(spec.name);
+  return leaf;
 }
 
 }  // namespace troupe::nn

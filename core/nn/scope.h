@@ -37,6 +37,9 @@ class Scope {
   Value table(const std::string& role, Index rows, Index cols);
   Value vector(const std::string& role, Index size, double initial, const std::string& suffix = "");
 
+  /// The full names of those declared so far.
+  [[nodiscard]] const std::vector<std::string>& declared() const { return declared_; }
+
   /// Throws if the options name a parameter that the layer turned out not to have.
   void check_options_used() const;
 
@@ -48,6 +51,7 @@ class Scope {
   DType dtype_;
   ScopeOptions options_;
   std::set<std::string> keys_seen_;
+  std::vector<std::string> declared_;
 };
 
 }  // namespace troupe::nn

@@ -36,8 +36,9 @@ class Beam {
     }
     std::vector<Entry> next;
     for (const Candidate& chosen :
-         options_.sampling ? sample(choices, *options_.sampling) : select(choices))
+         options_.sampling ? sample(choices, *options_.sampling) : select(choices)) {
       next.push_back(extend(chosen));
+    }
     entries_ = std::move(next);
     ++length_;
     if (!can_improve()) entries_.clear();
@@ -72,17 +73,20 @@ class Beam {
     for (Index at = entry.row * choices.count;
          length_ < source_.max_length && at < (entry.row + 1) * choices.count; ++at) {
       const Index token = choices.tokens[at];
-      if (token != options_.end_token || length_ >= source_.min_length)
+      if (token != options_.end_token || length_ >= source_.min_length) {
         add(token, choices.log_probabilities[at]);
+      }
     }
-    if (candidates.size() == before)
+    if (candidates.size() == before) {
       add(options_.end_token, choices.log_probabilities_of_end[entry.row]);
+    }
   }
 
   [[nodiscard]] std::vector<Candidate> select(const Choices& choices) const {
     std::vector<Candidate> candidates;
-    for (Index index = 0; index < std::ssize(entries_); ++index)
+    for (Index index = 0; index < std::ssize(entries_); ++index) {
       add_candidates(index, choices, candidates);
+    }
     const Index kept = std::min(options_.beam, std::ssize(candidates));
     std::ranges::partial_sort(
         candidates, candidates.begin() + kept, {}, [](const Candidate& candidate) {

@@ -16,8 +16,9 @@ Value named(const NamedValues& values, const std::string& name, std::string_view
 }
 
 void add_named(NamedValues& values, const std::string& name, Value value, std::string_view kind) {
-  if (!values.emplace(name, value).second)
+  if (!values.emplace(name, value).second) {
     throw InputError("the cell has two {}s named '{}'", kind, name);
+  }
 }
 
 class Tracer final : public Step {
@@ -39,8 +40,9 @@ class Tracer final : public Step {
       inputs_[name] = scan_.step_input(value);
     }
     for (const auto& [name, value] : static_inputs) add_named(inputs_, name, outer(value), "input");
-    for (const StateCell::State& state : cell.states)
+    for (const StateCell::State& state : cell.states) {
       add_named(before_, state.name, open(state), "state");
+    }
     current_ = before_;
 
     cell.step(*this);
@@ -108,8 +110,9 @@ class Tracer final : public Step {
 
 Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs,
                 const NamedValues& static_inputs, bool reversed) {
-  if (step_inputs.empty())
+  if (step_inputs.empty()) {
     throw InputError("a cell needs a step input, which gives the number of steps");
+  }
   return Tracer(step_inputs.begin()->second, reversed).trace(cell, step_inputs, static_inputs);
 }
 

@@ -4,8 +4,9 @@ namespace troupe {
 
 void check_real(const Graph& graph, std::span<const Type> types) {
   for (const Type& type : types) {
-    if (!is_real(type.dtype))
+    if (!is_real(type.dtype)) {
       throw InputError("expected real values, got {}", graph.describe(type));
+    }
     if (type.dtype != types.front().dtype) {
       throw InputError("the dtypes of {} and {} differ", graph.describe(types.front()),
                        graph.describe(type));

@@ -36,8 +36,9 @@ class Pointwise final : public Op {
       if (type.kind == Kind::kDense) block.kind = Kind::kDense;
     }
     std::vector<Type> out;
-    for (const int count : spec_.output_blocks)
+    for (const int count : spec_.output_blocks) {
       out.push_back(block.with_width(count * block.width));
+    }
     return out;
   }
 

@@ -42,8 +42,9 @@ class SamplingCorrection final : public Op {
     }
     std::vector<double> row(samples.size());
     for (Index index = 0; const Index target : call.in[0].ids) {
-      for (std::size_t at = 0; at < row.size(); ++at)
+      for (std::size_t at = 0; at < row.size(); ++at) {
         row[at] = samples[at] == target ? kRuledOut : corrections[at];
+      }
       write_values(call.stream, row, call.out[0].view.slice_rows(index++, 1));
     }
   }

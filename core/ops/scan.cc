@@ -74,8 +74,9 @@ class WhereEmpty final : public Op {
     const Layout& packed = *call.in[1].layout;
     std::vector<Index> rows(call.out[0].view.rows);
     std::iota(rows.begin(), rows.end(), 0);
-    for (const Index started : packed.owners().first(packed.packing().rows_at(0)))
+    for (const Index started : packed.owners().first(packed.packing().rows_at(0))) {
       rows[started] = -1;
+    }
     gather(call, call.in[0].view, rows);
   }
 };

@@ -94,8 +94,9 @@ struct Blocks {
   void for_each(const OpCall& call, const Visit& visit) const {
     const ConstView x = call.in[0].view;
     const ConstView weights = call.in[2].view;
-    if (weights.rows != classes)
+    if (weights.rows != classes) {
       throw Error("a softmax needs all {} rows of its table, but has {}", classes, weights.rows);
+    }
     for (Index first = 0; first < classes; first += width) {
       const View logits = call.out.back().view.slice_cols(0, std::min(width, classes - first));
       // With no version, so that no packed copy of all the weights is kept.

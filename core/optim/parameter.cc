@@ -45,6 +45,7 @@ Value ParameterRegistry::declare(ParameterSpec spec) {
                        spec.name, name_of(shared->dtype), shared->shape, name_of(spec.dtype),
                        spec.shape);
     }
+    shared_.insert(spec.name);
     return leaves_[shared - specs_.begin()];
   }
   const LayoutId layout = spec.is_table ? graph_.table_layout(spec.name, spec.rows())

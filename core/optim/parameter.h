@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -55,6 +55,9 @@ class ParameterRegistry {
   /// Throws for a name that was never declared.
   [[nodiscard]] int index_of(const std::string& name) const;
 
+  /// Whether it was declared more than once.
+  [[nodiscard]] bool is_shared(const std::string& name) const { return shared_.contains(name); }
+
   [[nodiscard]] int size() const { return static_cast<int>(specs_.size()); }
   [[nodiscard]] const ParameterSpec& spec(int index) const { return specs_[index]; }
   [[nodiscard]] const std::vector<Value>& leaves() const { return leaves_; }
@@ -64,6 +67,7 @@ class ParameterRegistry {
   Graph& graph_;
   std::vector<ParameterSpec> specs_;
   std::vector<Value> leaves_;
+  std::set<std::string> shared_;
 };
 
 }  // namespace troupe

@@ -58,8 +58,9 @@ class StepExtractor {
           "a position cannot depend on later ones, as it does through a backward recurrence");
     }
     for (int index = 0; index < std::ssize(inputs); ++index) {
-      if (!has_positions(inputs[index]) || (keeps_positions && !node.op->reads_other_rows(index)))
+      if (!has_positions(inputs[index]) || (keeps_positions && !node.op->reads_other_rows(index))) {
         continue;
+      }
       throw InputError("a position cannot depend on later ones, as it does through {} over {}",
                        node.op->name(), graph_.describe(graph_.type(inputs[index])));
     }
@@ -71,15 +72,17 @@ class StepExtractor {
     const std::shared_ptr<const Op> moved = node.op->for_layout(step_.hypotheses);
     ValueId original = node.first_output;
     for (const Value output : graph_.add(moved ? moved : node.op, operands)) {
-      if (output.type().layout != step_.hypotheses)
+      if (output.type().layout != step_.hypotheses) {
         throw InputError("{} cannot be run one position at a time", node.op->name());
+      }
       counterparts_[original++] = output;
     }
   }
 
   Value counterpart(ValueId id) {
-    if (const auto found = counterparts_.find(id); found != counterparts_.end())
+    if (const auto found = counterparts_.find(id); found != counterparts_.end()) {
       return found->second;
+    }
     const Value whole(graph_, id);
     // Parameters, and what follows from them alone, are shared as they are.
     if (graph_.layout(whole.type().layout).has_known_rows()) return whole;

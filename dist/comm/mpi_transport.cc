@@ -124,8 +124,9 @@ bool is_mpi_rank() {
 void run_on_mpi(const std::function<void(Transport&)>& body) {
   int granted = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "MPI_Init_thread");
-  if (granted < MPI_THREAD_SERIALIZED)
+  if (granted < MPI_THREAD_SERIALIZED) {
     throw Error("this MPI cannot be called from a second thread");
+  }
   MpiTransport transport;
   body(transport);
   check(MPI_Finalize(), "MPI_Finalize");

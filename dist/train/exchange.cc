@@ -25,8 +25,9 @@ void Exchange::check_converged() const {
 }
 
 bool Exchange::fire() {
-  if (!contributions.has_message() || !to_shard.has_credit() || !to_compute.has_credit())
+  if (!contributions.has_message() || !to_shard.has_credit() || !to_compute.has_credit()) {
     return false;
+  }
   const Contribution& mine = contributions.front();
   const Outcome outcome =
       mine.gradients ? step(mine.step, mine.tally, *mine.gradients) : review(mine.step, mine.tally);
@@ -57,8 +58,9 @@ Outcome Exchange::step(Index step, nn::Tally tally, const Gradients& mine) {
 }
 
 Outcome Exchange::review(Index step, nn::Tally tally) {
-  if (job_.dev_set().size() == 0)
+  if (job_.dev_set().size() == 0) {
     return {Verdict{.step = step, .save = step == job_.options().total_steps}};
+  }
   const nn::Metrics metrics = sum_metrics(job_.network().task, tally, workers_);
   const bool is_finite = std::isfinite(nn::metric_named(metrics, "loss"));
   const bool is_best =
@@ -82,8 +84,9 @@ std::vector<RowGradient> Exchange::sum_tables(const std::vector<RowGradient>& mi
   std::vector<RowGradient> sums;
   for (const RowGradient& table : mine) {
     std::vector<Index> counts;
-    for (std::size_t at = sums.size(); at < all_counts.size(); at += mine.size())
+    for (std::size_t at = sums.size(); at < all_counts.size(); at += mine.size()) {
       counts.push_back(all_counts[at]);
+    }
     RowReducer& reducer =
         reducers_
             .try_emplace(table.parameter, stream_->device(), table.values.dtype, table.values.cols)
@@ -96,8 +99,9 @@ std::vector<RowGradient> Exchange::sum_tables(const std::vector<RowGradient>& mi
 double Exchange::sum_of_squares(const Gradients& gradients) {
   stream_->launch(kernels::fill(squares_.view(), 0));
   stream_->launch(kernels::AddSquares{gradients.dense, squares_.view()});
-  for (const RowGradient& table : gradients.tables)
+  for (const RowGradient& table : gradients.tables) {
     stream_->launch(kernels::AddSquares{table.values, squares_.view()});
+  }
   return read_values(*stream_, squares_.view()).front();
 }
 

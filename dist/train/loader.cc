@@ -21,21 +21,19 @@ Task Loader::next_step() {
   const config::TrainOptions& options = job_.options();
   ++step_;
   if (options.reviews_after(step_)) dev_batch_ = 0;
-  const Index epoch = options.epochs.epoch_of(step_);
   const RandomKey noise = options.noise(step_);
-  std::vector<data::Batch> batches =
-      train_order_.pieces(epoch, step_ - 1 - options.epochs.steps_before(epoch), deal_, noise);
+  std::vector<data::Batch> batches = train_order_.pieces(step_ - 1, deal_, noise);
   return {Task::Kind::kTrain, step_,
           deduplicate(job_.network(), make_pieces(job_.network(), std::move(batches), noise))};
 }
 
 Task Loader::next_of_review(Index& dev_batch) {
   const config::Network& network = job_.network();
-  if (dev_batch == dev_order_.batch_count(0)) {
+  if (dev_batch == dev_order_.batch_count()) {
     dev_batch_.reset();
     return {Task::Kind::kReview, step_, deduplicate(network, {})};
   }
-  std::vector<Piece> pieces = make_pieces(network, dev_order_.pieces(0, dev_batch++, deal_));
+  std::vector<Piece> pieces = make_pieces(network, dev_order_.pieces(dev_batch++, deal_));
   // A search looks up rows that nobody knows beforehand, and an exact softmax reads them all.
   return {Task::Kind::kScore, step_,
           network.step ? Share{std::move(pieces)} : deduplicate(network, std::move(pieces))};

@@ -47,8 +47,9 @@ void check_is_model(const Path& folder) {
 }
 
 void check_version(const Json& manifest, const Path& path) {
-  if (manifest.at("format") != kFormatName)
+  if (manifest.at("format") != kFormatName) {
     throw InputError("{}: this is not a Troupe model", path.string());
+  }
   const int version = manifest.at("version");
   if (version < 1 || version > kModelFormatVersion) {
     throw InputError("{}: the model has format version {}, and this Troupe reads up to {}",
@@ -59,8 +60,9 @@ void check_version(const Json& manifest, const Path& path) {
 data::Vocabulary read_vocabulary(const Json& tokens, const Path& path) {
   data::Vocabulary vocabulary;
   for (const std::string& token : tokens.get<std::vector<std::string>>()) {
-    if (vocabulary.find(token))
+    if (vocabulary.find(token)) {
       throw InputError("{}: the token '{}' is listed twice", path.string(), token);
+    }
     vocabulary.add(token);
   }
   return vocabulary;
@@ -75,8 +77,9 @@ std::vector<Path> model_files(const Path& folder) {
   std::error_code no_folder;
   for (const auto& entry : std::filesystem::directory_iterator(folder, no_folder)) {
     const Path& file = entry.path();
-    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model")
+    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model") {
       files.push_back(file);
+    }
   }
   return files;
 }

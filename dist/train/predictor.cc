@@ -10,8 +10,9 @@ Predictor::Predictor(const Path& folder, std::span<const std::string> settings, 
     : model_(load_model(folder, settings)), stream_(device.create_stream()) {
   const SafetensorsReader saved(weights_file(folder));
   const ParameterRegistry& parameters = model_.network->parameters;
-  for (int index = 0; index < parameters.size(); ++index)
+  for (int index = 0; index < parameters.size(); ++index) {
     weights_.emplace_back(parameters.spec(index), saved, *stream_);
+  }
 }
 
 nn::Tally Predictor::score(const data::Dataset& dataset, int worker, int workers) {
@@ -19,8 +20,8 @@ nn::Tally Predictor::score(const data::Dataset& dataset, int worker, int workers
   data::BatchOrder order(dataset, config::scoring_batches(model_.document, workers));
   Runner runner = make_runner(Runner::Purpose::kScore);
   nn::Tally tally;
-  for (Index batch = 0; batch < order.batch_count(0); ++batch) {
-    for (const Piece& piece : make_pieces(*model_.network, order.pieces(0, batch, deal))) {
+  for (Index batch = 0; batch < order.batch_count(); ++batch) {
+    for (const Piece& piece : make_pieces(*model_.network, order.pieces(batch, deal))) {
       runner.run(piece);
       runner.tally_losses(piece, tally);
       runner.tally_answers(piece, dataset, tally);
@@ -51,8 +52,9 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
 
 Runner Predictor::make_runner(Runner::Purpose purpose) const {
   Runner runner(model_, purpose, *stream_);
-  for (int index = 0; const Weights& weights : weights_)
+  for (int index = 0; const Weights& weights : weights_) {
     runner.bind(index++, weights.values(), weights.version());
+  }
   return runner;
 }
 
@@ -88,8 +90,9 @@ std::string Predictor::write_labels(std::span<const data::Example> examples,
     const std::size_t count =
         output.is_multi_label ? 1 : dataset.field(output.field).ids_of(example).size();
     std::vector<std::string> labels;
-    for (const Index best : classes.first(count))
+    for (const Index best : classes.first(count)) {
       labels.push_back(dataset.label(output.field, best));
+    }
     text += model_.encoding.format->write(examples[example],
                                           model_.encoding.fields[output.field].column, labels);
     classes = classes.subspan(count);

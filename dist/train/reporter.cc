@@ -112,8 +112,9 @@ void Reporter::record(const Verdict& verdict) {
                     {"best", verdict.save}};
     metrics_.write(line.dump() + "\n");
     text += "  dev:";
-    for (const auto& [name, value] : std::span(*verdict.dev).subspan(1))
+    for (const auto& [name, value] : std::span(*verdict.dev).subspan(1)) {
       text += fmt::format(" {} {:.4f} ", name, value);
+    }
     text.pop_back();
     if (verdict.save) text += "  (best)";
   }
@@ -146,8 +147,6 @@ double Reporter::per_second(Index count) const {
   return totals_.seconds > 0 ? static_cast<double>(count) / totals_.seconds : 0;
 }
 
-Index Reporter::epoch() const {
-  return last_.step == 0 ? 0 : job_.options().epochs.epoch_of(last_.step) + 1;
-}
+Index Reporter::epoch() const { return ceil_div(last_.step, job_.options().steps_per_epoch); }
 
 }  // namespace troupe

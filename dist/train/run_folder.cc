@@ -20,8 +20,9 @@ constexpr std::string_view kModel = "model";
 
 std::vector<Path> files_of_run(const Path& folder) {
   std::vector<Path> files = model_files(folder / kModel);
-  for (const std::string_view name : {kSummary, kMetrics, kStatus, kConfig})
+  for (const std::string_view name : {kSummary, kMetrics, kStatus, kConfig}) {
     files.push_back(folder / name);
+  }
   return files;
 }
 
@@ -29,11 +30,13 @@ File make_and_lock(const Path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) throw InputError("{}: cannot make the folder: {}", path.string(), error.message());
-  if (::access(path.c_str(), W_OK) != 0)
+  if (::access(path.c_str(), W_OK) != 0) {
     throw InputError("{}: the folder cannot be written to", path.string());
+  }
   File folder = File::open(path);
-  if (!folder.try_lock())
+  if (!folder.try_lock()) {
     throw InputError("{}: another run is writing to this folder", path.string());
+  }
   return folder;
 }
 

@@ -25,8 +25,9 @@ void tally_chunks(std::span<const Index> predicted, const data::FieldBatch& trut
   for (std::size_t sentence = 0; sentence + 1 < offsets.size(); ++sentence) {
     const auto tags_of = [&](std::span<const Index> ids) {
       std::vector<std::string_view> tags;
-      for (Index row = offsets[sentence]; row < offsets[sentence + 1]; ++row)
+      for (Index row = offsets[sentence]; row < offsets[sentence + 1]; ++row) {
         tags.emplace_back(dataset.label(field, ids[row]));
+      }
       return tags;
     };
     tally.count_chunks(tags_of(predicted), tags_of(truth.ids));
@@ -55,14 +56,19 @@ std::vector<Value> Runner::outputs() const {
   if (network_.step && decoder_) values = network_.step->preamble();
   if (!network_.step && purpose_ != Purpose::kTrain) values.push_back(network_.output().logits);
   if (purpose_ == Purpose::kPredict) return values;
-  for (const Network::Head& head : network_.heads) values.push_back(loss_of(head));
+  for (const Network::Head& head : heads()) values.push_back(loss_of(head));
   for (const Network::CarriedState& state : network_.carried) values.push_back(state.after);
   for (int parameter = 0; purpose_ == Purpose::kTrain && parameter < network_.parameters.size();
        ++parameter) {
-    if (!network_.parameters.spec(parameter).frozen)
+    if (!network_.parameters.spec(parameter).frozen) {
       values.push_back(network_.gradients[parameter]);
+    }
   }
   return values;
+}
+
+std::span<const Network::Head> Runner::heads() const {
+  return std::span(network_.heads).last(purpose_ == Purpose::kTrain ? network_.heads.size() : 1);
 }
 
 Value Runner::loss_of(const Network::Head& head) const {
@@ -143,7 +149,7 @@ void Runner::tally_losses(const Piece& piece, nn::Tally& tally) const {
   using enum nn::Tally::Sum;
   tally[kExamples] += static_cast<double>(piece.batch.example_count);
   tally[kTokens] += static_cast<double>(piece.batch.fields.front().ids.size());
-  for (const Network::Head& head : network_.heads) {
+  for (const Network::Head& head : heads()) {
     const std::vector<double> losses = read_values(stream_, executor_.result(loss_of(head)));
     tally[kLoss] += std::accumulate(losses.begin(), losses.end(), 0.0);
     // A row whose labels the model does not know has no loss.
@@ -175,10 +181,12 @@ void Runner::tally_classes(const Piece& piece, const data::Dataset& dataset,
                            nn::Tally& tally) const {
   const Network::Head& output = network_.output();
   const std::vector<Index> predicted = best_classes();
-  for (Index row = 0; row < std::ssize(predicted); ++row)
+  for (Index row = 0; row < std::ssize(predicted); ++row) {
     tally.count_prediction(predicted[row], targets_of(output, piece, row));
-  if (network_.task == nn::Task::kChunks)
+  }
+  if (network_.task == nn::Task::kChunks) {
     tally_chunks(predicted, piece.batch.fields[output.field], output.field, dataset, tally);
+  }
 }
 
 }  // namespace troupe

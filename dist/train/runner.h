@@ -58,6 +58,8 @@ class Runner {
  private:
   void bind_states(const Piece& piece);
   void tally_classes(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally) const;
+  /// All are trained, and only the output is scored.
+  [[nodiscard]] std::span<const config::Network::Head> heads() const;
   [[nodiscard]] Value loss_of(const config::Network::Head& head) const;
   [[nodiscard]] std::vector<Value> outputs() const;
 

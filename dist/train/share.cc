@@ -34,8 +34,9 @@ std::vector<Piece> make_pieces(const Network& network, std::vector<data::Batch> 
   std::vector<Piece> pieces;
   for (data::Batch& batch : batches) {
     Piece piece{.batch = std::move(batch), .slot = static_cast<int>(pieces.size())};
-    for (const Network::Input& input : network.inputs)
+    for (const Network::Input& input : network.inputs) {
       piece.ids.push_back(ids_for(network, input, piece.batch, noise));
+    }
     pieces.push_back(std::move(piece));
   }
   return pieces;

@@ -56,8 +56,9 @@ class Query {
 
   void attend(T* out) const {
     std::fill_n(out, in_.values.cols, T{0});
-    for (Index key = 0; key < size(); ++key)
+    for (Index key = 0; key < size(); ++key) {
       add_scaled_row(weights_[key], value(key), in_.values.cols, out);
+    }
   }
 
   void add_query_gradient(const T* d_out, const T* out, T* d_query, T* d_scorer) const {
@@ -104,8 +105,9 @@ class Query {
   template <class Visit>
   void for_score_gradients(const T* d_out, const T* out, const Visit& visit) const {
     const T mean = dot(d_out, out, in_.values.cols);
-    for (Index key = 0; key < size(); ++key)
+    for (Index key = 0; key < size(); ++key) {
       visit(key, weights_[key] * (dot(d_out, value(key), in_.values.cols) - mean));
+    }
   }
 
   /// Both scores are symmetric in the query and the key. `other` is the one that is not `d_own`'s.

@@ -31,8 +31,9 @@ class RowTargets {
   template <class Visit>
   void for_each(Index first_class, Index cols, const Visit& visit) const {
     for (const Index id : classes_) {
-      if (id >= first_class && id < first_class + cols)
+      if (id >= first_class && id < first_class + cols) {
         visit(id - first_class, (1 - targets_.smoothing) / static_cast<double>(known_));
+      }
     }
   }
 

@@ -23,12 +23,11 @@ void print_batches(const Job& job) {
   const config::TrainOptions& options = job.options();
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
   for (Index step = 1; step <= options.total_steps; ++step) {
-    const Index epoch = options.epochs.epoch_of(step);
-    const data::Batch batch =
-        order.pieces(epoch, step - 1 - options.epochs.steps_before(epoch), {}).front();
+    const data::Batch batch = order.pieces(step - 1, {}).front();
     Json line;
-    for (int index = 0; const data::Field& field : job.model().encoding.fields)
+    for (int index = 0; const data::Field& field : job.model().encoding.fields) {
       line[field.name] = to_json(batch.fields[index++]);
+    }
     std::cout << line << '\n';
   }
 }

@@ -112,9 +112,11 @@ std::vector<Numbers> gradients_of_a_model(DType dtype, int threads) {
   Value x = ops::dropout(ops::lookup(bench.table(50, 83), bench.ids(tokens, ids)), 0.2, "site");
   x = nn::recurrent(scope, ops::scale(x, 0.1), {.cell = {.hidden = 21}, .bidirectional = true})
           .sequence;
+  x = ops::add(x, nn::attention(scope, x, x, nn::AttentionKind::kAdditive, 37));
+  nn::Scope output = bench.scope("output");
   x = nn::pool(scope, ops::normalize(x, 1e-5), std::array{PoolKind::kMean, PoolKind::kLast});
   const Value loss =
-      ops::softmax_cross_entropy(nn::linear(scope, x, 13), bench.ids(bench.examples(40), lengths));
+      ops::softmax_cross_entropy(nn::linear(output, x, 13), bench.ids(bench.examples(40), lengths));
   return bench.run(differentiate(std::array{loss}, bench.leaves()), {.training = true});
 }
 

@@ -11,8 +11,9 @@ namespace troupe::test {
 
 Numbers random_numbers(Index count, std::uint64_t seed) {
   Numbers numbers;
-  for (Index at = 0; at < count; ++at)
+  for (Index at = 0; at < count; ++at) {
     numbers.push_back(2 * RandomKey(seed).with(at).uniform() - 1);
+  }
   return numbers;
 }
 
@@ -67,16 +68,18 @@ nn::Scope Workbench::scope(const std::string& name, nn::ScopeOptions options) {
 std::vector<Value> Workbench::leaves() {
   std::vector<Value> found;
   for (ValueId id = 0; id < graph.value_count(); ++id) {
-    if (!graph.node(graph.producer(id)).op && is_real(graph.type(id).dtype))
+    if (!graph.node(graph.producer(id)).op && is_real(graph.type(id).dtype)) {
       found.emplace_back(graph, id);
+    }
   }
   return found;
 }
 
 Numbers& Workbench::values_of(Value leaf) {
   const auto [entry, is_new] = values_.try_emplace(leaf.id());
-  if (is_new)
+  if (is_new) {
     entry->second = random_numbers(rows_of(leaf.type().layout) * leaf.type().width, leaf.id());
+  }
   return entry->second;
 }
 
@@ -97,8 +100,9 @@ std::vector<Numbers> Workbench::run(const std::vector<Value>& outputs, const Run
   Executor executor(graph, outputs, *stream);
   run(executor, options);
   std::vector<Numbers> results;
-  for (const Value output : outputs)
+  for (const Value output : outputs) {
     results.push_back(read_values(*stream, executor.result(output)));
+  }
   return results;
 }
 

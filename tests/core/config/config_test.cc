@@ -24,8 +24,9 @@ config::Document parse(const Settings& settings = {}, const std::string& yaml = 
   return config::parse_document(yaml, "c.yaml", settings);
 }
 
-std::unique_ptr<config::Network> build(const Settings& settings) {
-  const config::Document document = parse(settings);
+std::unique_ptr<config::Network> build(const Settings& settings,
+                                       const std::string& yaml = kConfig) {
+  const config::Document document = parse(settings, yaml);
   data::Encoding encoding = config::make_encoding(document);
   for (const data::Field& field : encoding.fields) {
     for (const char* token : {"a", "b", "c"}) encoding.vocabularies[field.vocabulary].add(token);
@@ -121,6 +122,78 @@ TEST(Network, ATableTiedToTheOutputIsKnownToHaveADenseGradient) {
   EXPECT_TRUE(is_sparse({}));
   EXPECT_FALSE(
       is_sparse({"model.states.lstm.hidden=2", "model.label.parameters.weight.name=words.weight"}));
+}
+
+constexpr const char* kGenerator = R"(data: {format: aligned}
+model:
+  source: {embedding: {field: source, dim: 4}}
+  words: {embedding: {field: target, previous: true, dim: 4}}
+  decoder:
+    cell:
+      inputs: {x: words}
+      states:
+        hidden: {size: 4, next: gru}
+      step:
+        context: {attention: {query: hidden, memory: source}}
+        sum: {add: [x, context]}
+        gru: {gru_cell: {input: sum, h: hidden}}
+      outputs: gru
+  next: {softmax: {input: decoder, target: target}}
+)";
+
+std::string generator_error(const Settings& settings) {
+  return error_of([&] { build(settings, kGenerator); });
+}
+
+TEST(Network, SharingThatWouldHaveNoEffectIsAnError) {
+  EXPECT_THAT(
+      generator_error({"model.next.share=word"}),
+      HasSubstr("no other layer has the parameter 'word.weight'; did you mean 'words.weight'?"));
+  EXPECT_THAT(generator_error({"model.next.share=words", "model.next.frozen=true"}),
+              HasSubstr("'words.weight' is shared"));
+}
+
+TEST(Config, ABatchIsCountedInExamplesOrInTokens) {
+  EXPECT_THAT(error_with("epochs: 2", "batch_size: 2\n  batch_tokens: 9"),
+              HasSubstr("'batch_size' and 'batch_tokens' exclude each other"));
+  EXPECT_FALSE(parse({"train.batch_tokens=9"}).config.train().has_batch_size());
+  EXPECT_FALSE(
+      parse({"train.batch_tokens=9", "train.batch_size=2"}).config.train().has_batch_tokens());
+}
+
+TEST(Cell, ErrorsInAStepNameTheirLayer) {
+  EXPECT_TRUE(build({}, kGenerator)->step.has_value());
+  EXPECT_EQ(generator_error({"model.decoder.cell.step.gru.gru_cell.h=hiden"}),
+            "c.yaml:13: model.decoder.cell.step.gru: there is no state, input or layer 'hiden'; "
+            "did you mean 'hidden'?");
+  EXPECT_THAT(generator_error({"model.words.embedding.dim=5"}),
+              HasSubstr("c.yaml:12: model.decoder.cell.step.sum: add: "));
+  EXPECT_THAT(generator_error({"model.decoder.cell.step.sum.add=[x, gru]"}),
+              HasSubstr("would depend on itself; only a state can"));
+  EXPECT_THAT(generator_error({"model.decoder.cell.step.x={add: hidden}"}),
+              HasSubstr("a state or an input of this name"));
+  EXPECT_THAT(generator_error({"model.decoder.cell.step.sum={lstm: {input: x, hidden: 4}}"}),
+              HasSubstr("belongs outside the cell"));
+}
+
+TEST(Cell, AStateNeedsOneStartAndKeepsItsShape) {
+  EXPECT_THAT(generator_error({"model.decoder.cell.step.wide={concat: [gru, gru]}",
+                               "model.decoder.cell.states.hidden.next=wide"}),
+              AllOf(HasSubstr("c.yaml:5: model.decoder: the state 'hidden' changes its shape"),
+                    HasSubstr("4] to "), HasSubstr("8]")));
+  EXPECT_THAT(generator_error({"model.decoder.cell.states.hidden.size="}),
+              HasSubstr("needs either a `start`"));
+  EXPECT_THAT(generator_error({"model.decoder.cell.states.hidden={start: source, next: gru}"}),
+              HasSubstr("one row for each sequence"));
+}
+
+TEST(Generator, CannotSeeTheTokenThatItPredictsOrLaterOnes) {
+  EXPECT_THAT(generator_error({"model.source.embedding.field=target"}),
+              HasSubstr("set `previous: true`"));
+  EXPECT_THAT(generator_error({"model.decoder.cell.reverse=true"}),
+              HasSubstr("c.yaml:15: model.next: a position cannot depend on later ones"));
+  EXPECT_THAT(generator_error({"train.window=5"}),
+              HasSubstr("train.window: is for the text format"));
 }
 
 TEST(Network, TheLastSoftmaxInTheConfigIsTheOutput) {

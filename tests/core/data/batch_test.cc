@@ -34,8 +34,9 @@ struct Corpus {
 /// Example n has n % 10 + 1 tokens.
 std::string lines_of_many_lengths(int count) {
   std::string text;
-  for (int line = 0; line < count; ++line)
+  for (int line = 0; line < count; ++line) {
     text += "y" + std::string(" w w w w w w w w w w").substr(0, 2 * (line % 10) + 2) + "\n";
+  }
   return text;
 }
 
@@ -87,7 +88,7 @@ TEST(BatchOrder, AnEpochHasEachExampleOnceAndAStepIsAFunctionOfTheSeed) {
     const auto step = [&](int seed, Index number) {
       data::BatchOrder order(corpus.dataset, {.size = 10, .sort_by_length = sorted},
                              RandomKey(seed));
-      const data::Batch batch = order.pieces((number - 1) / 11, (number - 1) % 11, {}).front();
+      const data::Batch batch = order.pieces(number - 1, {}).front();
       const std::span<const Index> examples = batch.examples->example_numbers();
       return Ids(examples.begin(), examples.end());
     };
@@ -95,8 +96,9 @@ TEST(BatchOrder, AnEpochHasEachExampleOnceAndAStepIsAFunctionOfTheSeed) {
     Index widest_spread = 0;
     for (Index number = 12; number <= 22; ++number) {
       std::set<Index> lengths;
-      for (const Index example : step(1, number))
+      for (const Index example : step(1, number)) {
         lengths.insert(corpus.dataset.tokens(*seen.insert(example)));
+      }
       widest_spread = std::max(widest_spread, *lengths.rbegin() - *lengths.begin());
     }
     EXPECT_EQ(seen.size(), 103);
@@ -105,6 +107,68 @@ TEST(BatchOrder, AnEpochHasEachExampleOnceAndAStepIsAFunctionOfTheSeed) {
     EXPECT_NE(step(1, 1), step(1, 12));
     EXPECT_NE(step(1, 1), step(2, 1));
   }
+}
+
+TEST(BatchOrder, ATokenBudgetIsKeptUnlessOneExampleIsOverIt) {
+  const Corpus corpus(lines_of_many_lengths(103), {});
+  for (const bool sorted : {false, true}) {
+    const data::BatchOptions options{.tokens = 9, .sort_by_length = sorted};
+    data::BatchOrder order(corpus.dataset, options, RandomKey(1));
+    std::vector<std::set<Index>> seen(3);
+    std::vector<std::set<Ids>> batches(3);
+    for (Index number = 0; number < 3 * order.batch_count(); ++number) {
+      const Index epoch = number / order.batch_count();
+      const data::Batch batch = order.pieces(number, {}).at(0);
+      batches[epoch].emplace(batch.examples->example_numbers().begin(),
+                             batch.examples->example_numbers().end());
+      EXPECT_TRUE(batch.fields[0].ids.size() <= 9 || batch.example_count == 1);
+      for (const Index example : batch.examples->example_numbers()) {
+        EXPECT_TRUE(seen.at(epoch).insert(example).second);
+      }
+    }
+    EXPECT_THAT(seen, ::testing::Each(::testing::SizeIs(103)));
+    EXPECT_LT(order.batch_count(), 90);
+    EXPECT_NE(batches[1], batches[2]);
+  }
+}
+
+TEST(Fields, AGeneratedOneEndsEachSequenceAndSpellsItsWordsAgainInAnyUnits) {
+  for (const data::Units units :
+       {data::Units::kWords, data::Units::kCharacters, data::Units::kSubwords}) {
+    const Corpus corpus(
+        "y çay çaylar ﬁ\ny aylar\n",
+        {.is_target = true, .is_generated = true, .units = units, .subword_count = 13});
+    const data::FieldBatch both = data::make_batch(corpus.dataset, Ids{1, 0}).fields[0];
+    EXPECT_EQ(both.previous.front(), data::kEndId);
+    EXPECT_TRUE(std::equal(both.ids.begin(), both.ids.end() - 1, both.previous.begin() + 1));
+
+    Ids ids = corpus.ids(0);
+    EXPECT_EQ(ids.back(), data::kEndId);
+    ids.pop_back();
+    EXPECT_THAT(corpus.encoding.fields[0].decode(ids, corpus.encoding.vocabulary(0)),
+                ElementsAre("çay", "çaylar", "ﬁ"));
+    EXPECT_EQ(ids.size() == 3, units == data::Units::kWords);
+    EXPECT_EQ(ids.size() == 12, units == data::Units::kCharacters);
+  }
+}
+
+TEST(Subwords, MoreCharactersThanPiecesAreNoObstacle) {
+  const Corpus corpus("y 一二三四五六七八九十\n",
+                      {.units = data::Units::kSubwords, .subword_count = 5});
+  EXPECT_EQ(std::ranges::count(corpus.ids(0), data::kUnknownId), 0);
+}
+
+TEST(HeldOut, TheAlternativesOfAWordStayTogether) {
+  std::string lexicon;
+  for (int line = 0; line < 200; ++line) lexicon += fmt::format("w{} p{}\n", line % 100, line);
+  const TempFolder folder;
+  const data::Source dev{{folder.write("in.txt", lexicon)},
+                         [](std::uint64_t key) { return data::is_held_out(key, 0.3); }};
+  std::map<std::string, int> lines;
+  dev.for_each_example(*data::lexicon_format(),
+                       [&](const data::Example& example) { ++lines[example.columns[0][0]]; });
+  EXPECT_NEAR(lines.size(), 30, 12);
+  EXPECT_THAT(lines, ::testing::Each(::testing::Pair(::testing::_, 2)));
 }
 
 TEST(Pieces, AreBalancedByTokensAndMayBeEmpty) {

@@ -45,6 +45,10 @@ TEST(LineReader, LinesAndLineEndsMayStraddleItsChunks) {
   EXPECT_EQ(lines_of(gzip(first + "\r\n" + second)), (Lines{first, second}));
 }
 
+TEST(LineReader, AStrayCarriageReturnDoesNotSplitALine) {
+  EXPECT_THAT(lines_of("a\rb\nc\r\r\n"), ElementsAre("a b", "c"));
+}
+
 TEST(LineReader, RefusesWhatIsNotWholeText) {
   const std::string whole = gzip("one\ntwo\n");
   EXPECT_THAT(error_of([&] { lines_of(whole.substr(0, whole.size() - 4)); }),
@@ -59,8 +63,9 @@ Lines examples_of(const data::Format& format, const std::string& text) {
   Lines examples;
   while (const auto example = format.read(reader, std::nullopt)) {
     Lines columns;
-    for (const data::Tokens& tokens : example->columns)
+    for (const data::Tokens& tokens : example->columns) {
       columns.push_back(fmt::format("{}", fmt::join(tokens, ",")));
+    }
     if (!example->is_blank) examples.push_back(fmt::format("{}", fmt::join(columns, " | ")));
   }
   return examples;
@@ -99,6 +104,44 @@ TEST(Formats, ConllHasNoCommentsAndAnyNumberOfColumns) {
   EXPECT_THAT(
       error_of([] { examples_of(*data::conll_format(kDefaultColumns, 3), "a N O\nb O\n"); }),
       HasSubstr("in.txt:2: expected 3 columns, found 2"));
+}
+
+TEST(Formats, Lexicon) {
+  const auto format = data::lexicon_format();
+  EXPECT_THAT(
+      examples_of(*format,
+                  ";;; a comment\n'TIS  T IH Z # old\n\nREAD(2) R EH D\t\nNEW YORK\tN UW\n(1) W\n"),
+      ElementsAre("'TIS | T,IH,Z", "READ | R,EH,D", "NEW,YORK | N,UW", "(1) | W"));
+  EXPECT_THAT(error_of([&] { examples_of(*format, "A  EY\nWORD \n"); }),
+              HasSubstr("in.txt:2: expected a word and its phonemes"));
+}
+
+TEST(Formats, AlignedFilesOrOneWithTabs) {
+  const auto format = data::aligned_format();
+  EXPECT_THAT(examples_of(*format, "a b\tc\n\td\n"), ElementsAre("a,b | c", " | d"));
+  EXPECT_THAT(error_of([&] { examples_of(*format, "a b\n"); }),
+              HasSubstr("in.txt:1: expected a source, one tab and a target"));
+
+  const TempFolder folder;
+  const auto count = [&](const Lines& texts) {
+    std::vector<Path> files;
+    for (const std::string& text : texts) {
+      files.push_back(folder.write(fmt::format("{}.txt", files.size()), text));
+    }
+    int examples = 0;
+    format->read_files(files,
+                       [&](const data::Example& example) { examples += example.is_blank ? 0 : 1; });
+    return examples;
+  };
+  EXPECT_EQ(count({"a\n\nb", "x\ny\nz\n\n"}), 3);
+  EXPECT_EQ(count({"a\n", "b\nc\n", "x\n", "y\nz\n"}), 3);
+  EXPECT_THAT(error_of([&] { count({"a\nb\nc\n", "x\n"}); }),
+              AllOf(HasSubstr("0.txt has 3"), HasSubstr("1.txt has 1")));
+  EXPECT_THAT(error_of([&] { count({"a", "b", "c"}); }), HasSubstr("there are 3 files"));
+  EXPECT_THAT(error_of([&] { count({"a\tx", "b\ty"}); }), HasSubstr("join such files into one"));
+  const std::vector<Path> interleaved{"1.de", "1.en.gz", "2.de.gz", "2.en"};
+  EXPECT_THAT(error_of([&] { format->read_files(interleaved, {}); }),
+              HasSubstr("would pair 1.de with 2.de.gz"));
 }
 
 TEST(Formats, ConlluSkipsCommentsMultiwordTokensAndEmptyNodes) {

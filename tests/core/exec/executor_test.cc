@@ -74,8 +74,9 @@ TEST(Hoisting, LeavesOneProductInEachLoopOfAnLstm) {
   for (const Block& block : hoist(bench.graph, differentiate(std::array{y}, bench.leaves()))) {
     for (const NodeId node : block.nodes) {
       const std::string_view name = bench.graph.node(node).op->name();
-      if (block.loop && (name == "linear" || name == "matmul" || name == "weight_gradient"))
+      if (block.loop && (name == "linear" || name == "matmul" || name == "weight_gradient")) {
         products.emplace_back(name);
+      }
     }
   }
   EXPECT_THAT(products, ElementsAre("linear", "matmul"));

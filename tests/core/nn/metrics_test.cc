@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "core/data/text.h"
+
 namespace troupe::nn {
 namespace {
 
@@ -32,6 +34,34 @@ TEST(Chunks, AreTheSameInEveryScheme) {
 TEST(Chunks, AreToldFromPartsOfSpeech) {
   EXPECT_TRUE(are_chunk_tags(std::vector<std::string>{"O", "B-NP", "I-NP"}));
   EXPECT_FALSE(are_chunk_tags(std::vector<std::string>{"O", "INTJ", "SYM"}));
+}
+
+double bleu(const std::vector<std::pair<std::string, std::string>>& outputs_and_references) {
+  Tally tally;
+  for (const auto& [output, reference] : outputs_and_references) {
+    tally.count_translation(data::split_words(output), data::split_words(reference));
+  }
+  return metric_named(compute_metrics(Task::kTranslation, tally), "bleu");
+}
+
+// The figures are those of sacreBLEU 2.6.0 with tokenize="none".
+TEST(Bleu, AgreesWithSacreBleu) {
+  EXPECT_NEAR(bleu({{"the cat sat on the mat .", "the cat sat on a mat ."},
+                    {"a a a dog runs", "a dog runs in the park"},
+                    {"", "hello there"}}),
+              31.893303986361015, 1e-10);
+  EXPECT_NEAR(bleu({{"a b c d e f", "a b x d e"}}), 22.957488466614336, 1e-10);
+  EXPECT_EQ(bleu({{"a b c", "a b c"}}), 0);
+  EXPECT_EQ(bleu({{"w x y z", "a b c d"}}), 0);
+}
+
+TEST(Transcriptions, AreScoredAgainstTheNearestReference) {
+  Tally tally;
+  tally.count_transcription({"a", "b"}, std::vector<Words>{{"a", "c"}, {"a", "b"}});
+  tally.count_transcription({"a", "b"}, std::vector<Words>{{"x", "y", "z", "w"}, {"c", "a", "b"}});
+  const Metrics metrics = compute_metrics(Task::kTranscription, tally);
+  EXPECT_EQ(metric_named(metrics, "wer"), 0.5);
+  EXPECT_EQ(metric_named(metrics, "per"), 0.2);
 }
 
 TEST(ManyLabels, PrecisionCountsExamplesAndRecallCountsLabels) {

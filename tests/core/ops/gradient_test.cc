@@ -6,6 +6,7 @@
 
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
+#include "core/nn/state_cell.h"
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"
 #include "core/passes/differentiate.h"
@@ -67,6 +68,34 @@ Value tied_table(Inputs& in) {
   return ops::linear(ops::lookup(table, in.token_ids()), table);
 }
 
+/// Memories of other lengths than the queries, one of them empty.
+Value memory(Inputs& in) { return in.input(in.sequences({2, 3, 0, 5}), 3); }
+
+Value attention_in_a_step(Inputs& in, nn::AttentionKind kind) {
+  const auto step = [&](nn::Step& cell) {
+    const Value query = ops::add(cell.state("fed"), cell.input("x"));
+    cell.set("fed", ops::add(nn::attention(in.layer, query, cell.input("memory"), kind, 5),
+                             cell.input("static")));
+    cell.output("y", cell.state("fed"));
+  };
+  return nn::unroll({{{"fed", in.per_example(3)}}, step}, {{"x", in.x()}},
+                    {{"memory", memory(in)}, {"static", in.per_example(3)}})
+      .outputs.at("y");
+}
+
+Value blocked_softmax(Inputs& in, bool has_bias) {
+  return ops::linear_cross_entropy(in.x(), in.matrix(5, 3), has_bias ? in.matrix(1, 5) : Value(),
+                                   in.token_ids(), 0.2, 2)
+      .loss;
+}
+
+Value sampled_softmax(Inputs& in) {
+  const Value samples = in.ids(in.graph.fixed_layout(3), {0, 4, 0});
+  return nn::sampled_cross_entropy(
+      in.x(), in.table(6, 3),
+      {in.token_ids(), samples, in.token_ids(), samples, in.ids(in.tokens, std::vector<Index>(8))});
+}
+
 std::vector<Case> cases() {
   // clang-format off
   std::vector<Case> all{
@@ -91,6 +120,13 @@ std::vector<Case> cases() {
     {"softmax", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(4), in.token_ids()); }},
     {"softmax_unknown_class", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(3), in.token_ids()); }},
     {"softmax_many_labels", [](Inputs& in) { return ops::softmax_cross_entropy(in.per_example(4), in.token_ids()); }},
+    {"softmax_smoothed", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(4), in.token_ids(), 0.2); }},
+    {"softmax_in_blocks", [](Inputs& in) { return blocked_softmax(in, true); }},
+    {"softmax_in_blocks_without_bias", [](Inputs& in) { return blocked_softmax(in, false); }},
+    {"softmax_sampled", sampled_softmax},
+    {"expand", [](Inputs& in) { return ops::expand(in.per_example(3), in.tokens); }},
+    {"dropout_same_mask", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site", ops::Mask::kPerSequence); }},
+    {"attention_pooling", [](Inputs& in) { return ops::attend(in.per_example(9), in.x(9), in.x(2)); }},
     {"coupled_states", coupled_states},
     {"from_zeros", [](Inputs& in) { return recurrent(in, {}, false); }},
     {"reverse", [](Inputs& in) { return recurrent(in, {.reverse = true}); }},
@@ -105,6 +141,12 @@ std::vector<Case> cases() {
   }
   for (const PoolKind kind : {kSum, kMean, kMax, kFirst, kLast}) {
     add("pool", kind, [=](Inputs& in) { return ops::pool(in.x(), kind); });
+  }
+  using enum nn::AttentionKind;
+  for (const nn::AttentionKind kind : {kDot, kGeneral, kAdditive}) {
+    add("attention", kind,
+        [=](Inputs& in) { return nn::attention(in.layer, in.x(), memory(in), kind, 5); });
+    add("attention_in_a_step", kind, [=](Inputs& in) { return attention_in_a_step(in, kind); });
   }
   for (const nn::CellKind kind : {kLstm, kBasicLstm, kGru, kBasicGru}) {
     add("stacked_cell", kind, [=](Inputs& in) {

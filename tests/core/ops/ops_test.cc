@@ -134,6 +134,82 @@ TEST(Softmax, LargeScoresDoNotOverflow) {
   EXPECT_LT(distance(losses, {1000, std::log(2)}), 1e-4);
 }
 
+TEST(Softmax, SmoothingActsOnlyInTraining) {
+  Workbench bench;
+  const Value logits = bench.input(bench.examples(1), 2, {std::log(3), 0});
+  const Value loss = ops::softmax_cross_entropy(logits, bench.ids(bench.examples(1), {0}), 0.2);
+  EXPECT_NEAR(bench.run(loss)[0], -std::log(0.75), 1e-15);
+  EXPECT_NEAR(bench.run(loss, {.training = true})[0], -0.9 * std::log(0.75) - 0.1 * std::log(0.25),
+              1e-15);
+}
+
+TEST(Softmax, InBlocksItGivesTheSameLossInMemoryThatDoesNotGrowWithTheClasses) {
+  constexpr Index kClasses = 500'000;
+  constexpr Index kRows = 24;
+  Workbench bench(DType::kFloat32);
+  const Value x = bench.input(bench.examples(kRows), 1);
+  const Value weights = bench.matrix(kClasses, 1);
+  std::vector<Index> targets(kRows, kClasses - 1);
+  targets[0] = 0;
+  const Value ids = bench.ids(bench.examples(kRows), targets);
+  const auto [logits, loss] = ops::linear_cross_entropy(x, weights, {}, ids, 0, 16384);
+  EXPECT_LT(distance(bench.run(loss), bench.run(ops::softmax_cross_entropy(logits, ids))), 1e-3);
+
+  Executor executor(bench.graph, differentiate(std::array{loss}, std::array{x, weights}),
+                    *bench.stream);
+  bench.run(executor);
+  // Blocks, and three rows as long as the classes: a bias and the two gradients.
+  EXPECT_LT(executor.arena_bytes(), 2 * 4 * (kRows * 16384 + 3 * kClasses));
+}
+
+TEST(Softmax, SampledItEstimatesTheExactLoss) {
+  constexpr Index kSamples = 20000;
+  Workbench bench;
+  const Value x = bench.input(bench.examples(3), 4);
+  const Value table = bench.table(50, 4);
+  const Value targets = bench.ids(bench.examples(3), {0, 7, 49});
+  const Value samples =
+      bench.ids(bench.graph.fixed_layout(kSamples), ops::draw_classes(kSamples, 50, RandomKey(1)));
+  const Value loss = nn::sampled_cross_entropy(
+      x, table, {targets, samples, targets, samples, bench.ids(bench.examples(3), {0, 0, 0})});
+  EXPECT_LT(distance(bench.run(loss),
+                     bench.run(ops::softmax_cross_entropy(ops::linear(x, table), targets))),
+            0.03);
+  EXPECT_EQ(gradient(loss, table).type().kind, Kind::kSparseRows);
+}
+
+TEST(Attention, WeighsItsOwnSequenceByTheSoftmaxOfTheScores) {
+  Workbench bench;
+  const LayoutId memory = bench.sequences({2, 0, 1});
+  const Value queries = bench.input(bench.examples(3), 1, {2, 1, 1000});
+  const Value keys = bench.input(memory, 1, {0, std::log(3) / 2, 1000});
+  const Value values = bench.input(memory, 1, {4, 8, 5});
+  EXPECT_LT(distance(bench.run(ops::attend(queries, keys, values)), {7, 0, 5}), 1e-14);
+
+  const Value scorer = bench.input(bench.graph.fixed_layout(1), 1, {10});
+  const double odds = std::exp(10 * (std::tanh(2 + std::log(3) / 2) - std::tanh(2)));
+  EXPECT_LT(distance(bench.run(ops::attend(queries, keys, values, scorer)),
+                     {(4 + 8 * odds) / (1 + odds), 0, 5}),
+            1e-13);
+}
+
+TEST(Dropout, CanKeepOneMaskThroughEachSequenceInsideAStepToo) {
+  Workbench bench;
+  const LayoutId tokens = bench.sequences({1, 2});
+  const Value ones = bench.input(tokens, 32, Numbers(96, 1));
+  const Numbers outside =
+      bench.run(ops::dropout(ones, 0.5, "site", ops::Mask::kPerSequence), {.training = true});
+  EXPECT_TRUE(std::equal(outside.begin() + 32, outside.begin() + 64, outside.begin() + 64));
+  EXPECT_FALSE(std::equal(outside.begin(), outside.begin() + 32, outside.begin() + 32));
+
+  const ops::Scan scan(bench.graph, tokens);
+  const Value state = scan.state(32, bench.dtype);
+  const Value next = ops::dropout(ops::add(ops::scale(state, 0), scan.step_input(ones)), 0.5,
+                                  "site", ops::Mask::kPerSequence);
+  scan.set(state, next);
+  EXPECT_EQ(bench.run(scan.output(next), {.training = true}), outside);
+}
+
 TEST(Normalize, GivesMeanZeroAndVarianceOne) {
   Workbench bench;
   const Numbers out =

@@ -20,8 +20,9 @@ TEST(Layout, PacksTheLongestSequencesFirstInEitherDirection) {
 
 TEST(DistinctIds, NumbersAnyIdsInOrderOfFirstUse) {
   std::vector<Index> original;
-  for (int at = 0; at < 20000; ++at)
+  for (int at = 0; at < 20000; ++at) {
     original.push_back(static_cast<Index>(RandomKey(1).with(at).below(5000) << 40));
+  }
   std::vector<Index> numbers = original;
   DistinctIds distinct;
   distinct.renumber(numbers);

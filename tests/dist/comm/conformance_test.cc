@@ -53,8 +53,9 @@ TEST(Conformance, AllgatherTakesUnequalAndEmptyParts) {
     std::vector<Index> counts(ranks.size());
     std::iota(counts.begin(), counts.end(), 0);
     Numbers expected;
-    for (int rank = 0; rank < ranks.size(); ++rank)
+    for (int rank = 0; rank < ranks.size(); ++rank) {
       expected.insert(expected.end(), std::size_t{2} * rank, rank);
+    }
 
     const Workbench bench;
     Tensor rows(*bench.device, bench.dtype, std::ssize(expected) / 2, 2);
@@ -64,8 +65,9 @@ TEST(Conformance, AllgatherTakesUnequalAndEmptyParts) {
 
     const std::vector<std::string> texts =
         ranks.allgather_text(std::string(ranks.rank(), 'x'), "a test");
-    for (int rank = 0; rank < ranks.size(); ++rank)
+    for (int rank = 0; rank < ranks.size(); ++rank) {
       EXPECT_EQ(texts.at(rank), std::string(rank, 'x'));
+    }
   });
 }
 

@@ -41,8 +41,9 @@ std::map<std::string, Numbers> read_weights(const Path& folder) {
 
 double Outputs::distance_to(const Outputs& other) const {
   double largest = 0;
-  for (const auto& [name, values] : weights)
+  for (const auto& [name, values] : weights) {
     largest = std::max(largest, distance(values, other.weights.at(name)));
+  }
   return largest;
 }
 

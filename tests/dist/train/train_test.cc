@@ -138,8 +138,9 @@ TEST(Clipping, TakesTheNormOfARowAfterItsUsesAreAdded) {
   const auto length_of_move = [&](const Outputs& run) {
     double squares = 0;
     for (const auto& [name, values] : run.weights) {
-      for (std::size_t at = 0; at < values.size(); ++at)
+      for (std::size_t at = 0; at < values.size(); ++at) {
         squares += std::pow(values[at] - start.weights.at(name)[at], 2);
+      }
     }
     return std::sqrt(squares);
   };

@@ -1,0 +1,122 @@
+#include <fmt/ranges.h>
+
+#include "tests/dist/train/toy_job.h"
+#include "tests/support/errors.h"
+
+namespace troupe::test {
+namespace {
+
+// A built-in layer and a user's cell, both of which carry their states.
+constexpr const char* kLanguageModel = R"(
+data: {format: text, fields: {text: {dropout: 0.1}}}
+model:
+  words: {embedding: {field: text, previous: true, dim: 5}}
+  noisy: {dropout: {input: words, rate: 0.2, same_mask: true}}
+  lower: {lstm: {input: noisy, hidden: 4, layers: 2, dropout: 0.2}}
+  upper:
+    cell:
+      inputs: {x: lower}
+      states: {h: {size: 5, fill: 0.5, next: gru}}
+      step: {gru: {gru_cell: {input: x, h: h}}}
+      outputs: gru
+  next: {softmax: {input: upper, target: text}, share: words}
+train: {dtype: float64, batch_size: 5, window: 4, max_steps: 30, eval_every_steps: 20, optimizer: {adam: {rate: 0.02}}, weight_decay: 0.1}
+)";
+
+constexpr const char* kTranslator = R"(
+data: {format: aligned}
+model:
+  source: {embedding: {field: source, dim: 6}}
+  encoder: {gru: {input: source, hidden: 4, bidirectional: true}}
+  target: {embedding: {field: target, previous: true, dim: 4}}
+  decoder: {lstm: {input: target, hidden: 8, initial_h: encoder.h}}
+  context: {attention: {query: decoder, memory: encoder, kind: additive}}
+  summary: {expand: {input: encoder.last, like: target}}
+  all: {concat: [decoder, context, summary]}
+  noisy: {dropout: {input: all, rate: 0.1}}
+  next: {softmax: {input: noisy, target: target, label_smoothing: 0.1, block: 3}}
+train: {dtype: float64, batch_tokens: 25, max_steps: 30, optimizer: {adam: {rate: 0.03}}}
+decode: {batch_size: 3, max_length: 3}
+)";
+
+/// Lines that count upwards from a seeded start; with `twice`, each is its own translation.
+std::string counting_lines(int count, int seed, bool twice = false) {
+  std::string text;
+  for (int line = 0; line < count; ++line) {
+    const RandomKey key = RandomKey(seed).with(line);
+    std::vector<std::uint64_t> words;
+    for (std::uint64_t at = 0; at <= key.below(6); ++at) {
+      words.push_back((key.with(0).below(7) + at) % 7);
+    }
+    const std::string sentence = fmt::format("{}", fmt::join(words, " "));
+    text += twice ? fmt::format("{0}\t{0}\n", sentence) : sentence + "\n";
+  }
+  return text;
+}
+
+TEST(LanguageModel, IsTheSameAtAnyNumberOfWorkersWithAFullOrASampledSoftmax) {
+  ToyJob job(kLanguageModel, counting_lines(61, 1));
+  const std::string dev =
+      "data.dev=" + job.folder().write("dev.txt", counting_lines(1400, 2)).string();
+  for (const std::string softmax :
+       {"model.next.softmax.bias=true", "model.next.softmax.samples=4"}) {
+    const Outputs one = job.train(1, {dev, softmax});
+    EXPECT_LT(one.summary["dev"]["perplexity"], 7.9);
+    for (const Outputs& many :
+         {job.train(2, {dev, softmax, "train.accumulate=2"}), job.train(7, {dev, softmax})}) {
+      EXPECT_LT(many.distance_to(one), 1e-9) << softmax;
+      EXPECT_NEAR(many.summary["dev"]["perplexity"], one.summary["dev"]["perplexity"], 1e-9);
+    }
+  }
+}
+
+TEST(LanguageModel, AnEpochHasEachTokenOnceAndTheStateGoesOnFromWindowToWindow) {
+  // With no learning and no dropout, only a lost state could make the windows' length matter.
+  const std::string text = counting_lines(20, 1);
+  ToyJob job(kLanguageModel, text);
+  const auto total_loss = [&](int window) {
+    const Outputs run =
+        job.train(2, {fmt::format("train.window={}", window), "train.max_steps=", "train.epochs=1",
+                      "train.optimizer.adam.rate=0", "data.fields.text.dropout=0",
+                      "model.noisy.dropout.rate=0", "model.lower.lstm.dropout=0",
+                      "data.dev=" + (job.folder() / "train.txt").string()});
+    EXPECT_EQ(run.summary["tokens"], std::ssize(text) / 2 + 20);
+    EXPECT_EQ(run.summary["dev"]["examples"], 20);
+    return run.summary["dev"]["loss"].get<double>();
+  };
+  EXPECT_NEAR(total_loss(3), total_loss(1000), 1e-13);
+}
+
+TEST(LanguageModel, TrainingSeesTheCarriedStateToo) {
+  // One stream in two windows of equal length, against the same in one.
+  ToyJob job(kLanguageModel, "1 2 3 4 5 6 0\n");
+  const auto losses = [&](int window) {
+    return job
+        .train(1, {fmt::format("train.window={}", window), "train.batch_size=1",
+                   "train.max_steps=3", "train.optimizer.adam.rate=0", "train.log_every_steps=1",
+                   "data.fields.text.dropout=0", "model.noisy.dropout.rate=0",
+                   "model.lower.lstm.dropout=0"})
+        .metrics;
+  };
+  const std::vector<Json> halves = losses(4);
+  EXPECT_NEAR((halves[0]["loss"].get<double>() + halves[1]["loss"].get<double>()) / 2,
+              losses(8)[0]["loss"], 1e-13);
+  EXPECT_EQ(halves[2]["loss"], halves[0]["loss"]) << "a new epoch starts afresh";
+}
+
+TEST(Translator, TrainsAndScoresAlikeAtAnyNumberOfWorkers) {
+  ToyJob job(kTranslator, counting_lines(60, 1, true) + "\t3\n");
+  const std::string test = counting_lines(11, 2, true) + "\t1 2\nnever seen\t0\n";
+  const Settings dev{"data.dev=" + job.folder().write("dev.txt", test).string()};
+  const Outputs one = job.train(1, dev);
+  const Outputs three = job.train(3, dev);
+  EXPECT_LT(three.distance_to(one), 1e-9);
+  EXPECT_GT(one.summary["dev"]["bleu"], 20);
+  EXPECT_EQ(three.summary["dev"]["bleu"], one.summary["dev"]["bleu"]);
+  const Json scores = job.evaluate(one, test, 4);
+  EXPECT_EQ(scores["examples"], 13);
+  EXPECT_EQ(scores["bleu"], one.summary["dev"]["bleu"]);
+}
+
+}  // namespace
+}  // namespace troupe::test
