@@ -50,7 +50,7 @@ class Aligned final : public PairFormat {
   }
 
   void read_files(std::span<const Path> files, const Visitor& visit) const override {
-    if (files.size() == 1) return Format::read_files(files, visit);
+    if (files.size() <= 1) return Format::read_files(files, visit);
     if (files.size() % 2 != 0) {
       throw InputError(
           "aligned files are the sources and then as many targets, but there are {} files",
@@ -69,7 +69,8 @@ class Aligned final : public PairFormat {
 
  private:
   std::vector<Tokens> split_pair(const LineReader& reader, std::string_view line) const override {
-    const Tokens sides = split_at(line, '\t');
+    Tokens sides = split_at(line, '\t');
+    while (sides.size() > 2 && split_words(sides.back()).empty()) sides.pop_back();
     if (sides.size() != 2) {
       reader.fail(
           "expected a source, one tab and a target, found {} tabs; or else name two files, the "

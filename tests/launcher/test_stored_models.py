@@ -21,7 +21,7 @@ class StoredModels(TroupeTest):
                 self.assertLessEqual(expected.keys(), scores.keys())
                 for name, value in expected.items():
                     self.assertAlmostEqual(scores[name], value, places=5)
-                answers = self.run_troupe("predict", folder / "model", folder / "test.txt").stdout
+                answers = self.run_troupe("predict", folder / "model", folder / "input.txt").stdout
                 self.assertEqual(answers, (folder / "answers.txt").read_text(encoding="utf-8"))
 
     def test_a_later_version_is_refused(self):

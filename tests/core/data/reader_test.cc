@@ -81,6 +81,7 @@ TEST(Formats, LabelledText) {
   const auto format = data::labelled_text_format();
   EXPECT_THAT(examples_of(*format, "1 a  b \n\n0\t2\u00A01/2\n"),
               ElementsAre("1 | a,b", "0 | 2\u00A01/2"));
+  EXPECT_THAT(examples_of(*format, "1\u00A0a\u00A0b\n"), ElementsAre("1 | a,b"));
   EXPECT_THAT(error_of([&] { examples_of(*format, "1 a\nword\n"); }),
               HasSubstr("in.txt:2: expected a label"));
 }
@@ -118,7 +119,7 @@ TEST(Formats, Lexicon) {
 
 TEST(Formats, AlignedFilesOrOneWithTabs) {
   const auto format = data::aligned_format();
-  EXPECT_THAT(examples_of(*format, "a b\tc\n\td\n"), ElementsAre("a,b | c", " | d"));
+  EXPECT_THAT(examples_of(*format, "a b\tc\t\n\td\n"), ElementsAre("a,b | c", " | d"));
   EXPECT_THAT(error_of([&] { examples_of(*format, "a b\n"); }),
               HasSubstr("in.txt:1: expected a source, one tab and a target"));
 

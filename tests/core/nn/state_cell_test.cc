@@ -74,7 +74,7 @@ TEST_F(Composed, ItsInputProductAndWeightGradientsLeaveTheLoops) {
   EXPECT_EQ(products_in_loops, 2);
 }
 
-struct Cells : ::testing::Test, Workbench {
+struct Steps : ::testing::Test, Workbench {
   nn::Unrolled unroll(std::function<void(Step&)> step) {
     const nn::StateCell cell{
         .states = {{.name = "a", .width = 1, .fill = 1, .dtype = dtype}, {"b", start}},
@@ -86,7 +86,7 @@ struct Cells : ::testing::Test, Workbench {
   Value start = input(examples(2), 1, {10, 20});
 };
 
-TEST_F(Cells, StatesAreCommittedTogetherAndFollowTheirSequences) {
+TEST_F(Steps, StatesAreCommittedTogetherAndFollowTheirSequences) {
   const nn::Unrolled swaps = unroll([](Step& step) {
     const Value a = step.state("a");
     step.set("a", step.state("b"));
@@ -99,14 +99,14 @@ TEST_F(Cells, StatesAreCommittedTogetherAndFollowTheirSequences) {
   EXPECT_THAT(run(swaps.last.at("a")), ElementsAre(10, 20));
 }
 
-TEST_F(Cells, StaticInputsAndStatesThatAreNotSetStayTheSame) {
+TEST_F(Steps, StaticInputsAndStatesThatAreNotSetStayTheSame) {
   const nn::Unrolled sums = unroll([](Step& step) {
     step.output("y", ops::add(ops::add(step.input("x"), step.input("static")), step.state("b")));
   });
   EXPECT_THAT(run(sums.outputs.at("y")), ElementsAre(21, 42, 43, 44));
 }
 
-TEST_F(Cells, UnknownNamesAndChangedShapesAreErrors) {
+TEST_F(Steps, UnknownNamesAndChangedShapesAreErrors) {
   EXPECT_THAT(error_of([&] { unroll([](Step& step) { step.set("aa", step.input("x")); }); }),
               HasSubstr("no state 'aa'; did you mean 'a'?"));
   EXPECT_THAT(error_of([&] { unroll([](Step& step) { step.set("a", step.input("y")); }); }),

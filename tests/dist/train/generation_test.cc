@@ -20,7 +20,7 @@ model:
       step: {gru: {gru_cell: {input: x, h: h}}}
       outputs: gru
   next: {softmax: {input: upper, target: text}, share: words}
-train: {dtype: float64, batch_size: 5, window: 4, max_steps: 30, eval_every_steps: 20, optimizer: {adam: {rate: 0.02}}, weight_decay: 0.1}
+train: {dtype: float64, batch_size: 5, window: 4, max_steps: 120, eval_every_steps: 70, optimizer: {adam: {rate: 0.04}}, weight_decay: 0.1}
 )";
 
 constexpr const char* kTranslator = R"(
@@ -35,7 +35,7 @@ model:
   all: {concat: [decoder, context, summary]}
   noisy: {dropout: {input: all, rate: 0.1}}
   next: {softmax: {input: noisy, target: target, label_smoothing: 0.1, block: 3}}
-train: {dtype: float64, batch_tokens: 25, max_steps: 30, optimizer: {adam: {rate: 0.03}}}
+train: {dtype: float64, batch_tokens: 25, max_steps: 80, optimizer: {adam: {rate: 0.03}}}
 decode: {batch_size: 3, max_length: 3}
 )";
 
@@ -59,9 +59,9 @@ TEST(LanguageModel, IsTheSameAtAnyNumberOfWorkersWithAFullOrASampledSoftmax) {
   const std::string dev =
       "data.dev=" + job.folder().write("dev.txt", counting_lines(1400, 2)).string();
   for (const std::string softmax :
-       {"model.next.softmax.bias=true", "model.next.softmax.samples=4"}) {
+       {"model.next.softmax.bias=true", "model.next.softmax.samples=16"}) {
     const Outputs one = job.train(1, {dev, softmax});
-    EXPECT_LT(one.summary["dev"]["perplexity"], 7.9);
+    EXPECT_LT(one.summary["dev"]["perplexity"], 7);
     for (const Outputs& many :
          {job.train(2, {dev, softmax, "train.accumulate=2"}), job.train(7, {dev, softmax})}) {
       EXPECT_LT(many.distance_to(one), 1e-9) << softmax;
