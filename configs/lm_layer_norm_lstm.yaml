@@ -1,5 +1,6 @@
 # A language model whose cell is not built in: an LSTM with layer normalisation (Ba, Kiros and
-# Hinton, 2016), composed from basic layers. It trains, carries its states and decodes like any other.
+# Hinton, 2016), composed from basic layers. It trains, carries its states and decodes like any
+# other.
 data:
   train: data/ptb/train.txt.gz
   dev: data/ptb/dev.txt.gz
@@ -10,7 +11,7 @@ data:
 model:
   words:
     embedding: {field: text, previous: true, dim: 200}
-    parameters: {weight: {init: {uniform: 0.1}}}
+    parameters: {weight: {init: {uniform: 0.1}, rate_factor: 3}}
   noisy: {dropout: {input: words, rate: 0.2, same_mask: true}}
   states:
     cell:
@@ -36,17 +37,18 @@ model:
         squashed: {activation: {input: normal_c, function: tanh}}
         new_h: {multiply: [gates.2, squashed]}
       outputs: new_h
-  features: {dropout: {input: states, rate: 0.2, same_mask: true}}
+  normal: {layer_norm: {input: states}}
+  features: {dropout: {input: normal, rate: 0.2, same_mask: true}}
   # Training scores 1,000 sampled words rather than all; evaluation and decoding are exact.
   next: {softmax: {input: features, target: text, samples: 1000}, share: words}
 
 train:
-  batch_size: 32
-  window: 30
+  batch_size: 24
+  window: 25
   epochs: 3
-  optimizer: {adam: {rate: 0.006, beta2: 0.99}}
+  optimizer: {adam: {rate: 0.002, beta2: 0.99}}
   schedule: {decay: linear, warmup_steps: 50}
-  weight_decay: 0.1
+  weight_decay: 0.05
   clip_norm: 1
 
 decode: {method: sample, temperature: 0.8, top_k: 40}

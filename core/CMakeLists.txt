@@ -74,12 +74,13 @@ troupe_library(config
   SOURCES
     ${schema_code}
     config/cell_layer.cc
-    config/data_setup.cc
     config/decode_options.cc
+    config/encoding.cc
     config/layer_group.cc
     config/layers.cc
     config/network.cc
     config/schema.cc
+    config/sources.cc
     config/train_options.cc
     config/yaml_reader.cc
     config/yaml_writer.cc

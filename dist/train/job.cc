@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "core/config/data_setup.h"
+#include "core/config/encoding.h"
+#include "core/config/sources.h"
 
 namespace troupe {
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/config/data_setup.h"
+#include "core/config/encoding.h"
 
 namespace troupe {
 namespace {

@@ -1,5 +1,5 @@
-#include "core/config/data_setup.h"
 #include "core/config/document.h"
+#include "core/config/encoding.h"
 #include "core/config/network.h"
 #include "tests/support/errors.h"
 

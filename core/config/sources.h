@@ -16,9 +16,6 @@ struct Sources {
 /// number of columns. The config then means the same from any working directory.
 Sources resolve_sources(Document& document);
 
-/// The format and the fields that the model uses, inputs first. The vocabularies are left empty.
-data::Encoding make_encoding(const Document& document);
-
 /// Reads the SentencePiece models that the config names, and makes their paths absolute.
 void load_subword_models(Document& document, data::Encoding& encoding);
 

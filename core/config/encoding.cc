@@ -1,4 +1,4 @@
-#include "core/config/data_setup.h"
+#include "core/config/encoding.h"
 
 #include <algorithm>
 
@@ -10,20 +10,6 @@ namespace {
 static_assert(Field::SUBWORDS == static_cast<int>(data::Units::kSubwords));
 
 enum class Role : std::uint8_t { kInput, kLabels, kGenerated };
-
-using Paths = google::protobuf::RepeatedPtrField<std::string>;
-
-std::vector<Path> resolve_files(Paths& paths, const std::string& key, const Locations& locations) {
-  return locations.blame(key, [&] {
-    std::vector<Path> files = data::expand_globs({paths.begin(), paths.end()});
-    paths.Clear();
-    for (const Path& file : files) {
-      data::check_rereadable(file);
-      paths.Add(std::filesystem::absolute(file).string());
-    }
-    return files;
-  });
-}
 
 std::unique_ptr<data::Format> make_format(const Document& document) {
   const Data& options = document.config.data();
@@ -202,33 +188,6 @@ class FieldCollector {
 
 }  // namespace
 
-Sources resolve_sources(Document& document) {
-  Data& options = *document.config.mutable_data();
-  const Locations& locations = document.locations;
-  if (options.train().empty()) locations.fail("data.train", "there is no training data");
-  Sources sources{.train = {resolve_files(*options.mutable_train(), "data.train", locations)}};
-
-  if (!options.dev().files().empty()) {
-    if (options.dev().has_held_out()) locations.fail("data.dev", "give either files or held_out");
-    sources.dev = {resolve_files(*options.mutable_dev()->mutable_files(), "data.dev", locations)};
-  } else if (options.dev().has_held_out()) {
-    const double share = options.dev().held_out();
-    sources.dev = {sources.train.files,
-                   [share](std::uint64_t key) { return data::is_held_out(key, share); }};
-    sources.train.takes = std::not_fn(sources.dev->takes);
-  }
-
-  if (options.format() == Data::CONLL) {
-    if (options.columns().empty()) {
-      for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
-    }
-    if (!options.has_column_count()) {
-      options.set_column_count(data::count_conll_columns(sources.train.files[0]));
-    }
-  }
-  return sources;
-}
-
 data::Encoding make_encoding(const Document& document) {
   data::Encoding encoding{.format = make_format(document)};
   FieldCollector collector(document, encoding);
@@ -250,17 +209,6 @@ data::Encoding make_encoding(const Document& document) {
   collector.check_all_used();
   check_format(document, generates);
   return encoding;
-}
-
-void load_subword_models(Document& document, data::Encoding& encoding) {
-  for (Field& options : *document.config.mutable_data()->mutable_fields()) {
-    if (!options.has_subword_model()) continue;
-    const auto field = std::ranges::find(encoding.fields, options.key(), &data::Field::name);
-    document.locations.blame("data.fields." + options.key() + ".subword_model", [&] {
-      encoding.set_subwords(field->vocabulary, read_file(options.subword_model()));
-    });
-    options.set_subword_model(std::filesystem::absolute(options.subword_model()).string());
-  }
 }
 
 }  // namespace troupe::config
