@@ -52,12 +52,15 @@ class Inflater {
   bool is_complete_ = false;
 };
 
-/// A no-break space belongs to its word, as in "2 1/2". But text pasted from a web page can have one
-/// in place of every space, and would be a single word.
+/// A no-break space belongs to its word, as in "2 1/2". But text pasted from a web page can have
+/// one in place of every space, and would be a single word.
 void restore_spaces(std::string& line) {
   constexpr std::string_view kNoBreakSpace = "\u00A0";
-  if (line.find_first_of(" \t") != std::string::npos || line.find(kNoBreakSpace) == line.rfind(kNoBreakSpace)) return;
-  for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos;) std::fill_n(&line[at], kNoBreakSpace.size(), ' ');
+  if (line.find_first_of(" \t") != std::string::npos ||
+      line.find(kNoBreakSpace) == line.rfind(kNoBreakSpace))
+    return;
+  for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos;)
+    std::fill_n(&line[at], kNoBreakSpace.size(), ' ');
 }
 
 }  // namespace
