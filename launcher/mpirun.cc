@@ -22,6 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kCouldNotStart = 127;
+// mpirun needs two seconds to end its ranks, but never ends if nobody reads its output.
+constexpr timespec kTimeToStop{.tv_sec = 5};
 
 /// Open MPI's sockets and shared memory, which it leaves behind when it is killed.
 class ScratchFolder {
@@ -99,10 +101,13 @@ Ending wait_for(pid_t child, const sigset_t& awaited) {
   Ending ending;
   while (::waitpid(child, &ending.status, WNOHANG) == 0) {
     siginfo_t received{};
-    if (::sigwaitinfo(&awaited, &received) < 0 || received.si_signo == SIGCHLD) continue;
+    const int signal =
+        ::sigtimedwait(&awaited, &received, ending.stop_signal == 0 ? nullptr : &kTimeToStop);
+    if (signal < 0 && errno == EAGAIN) ::kill(child, SIGKILL);
+    if (signal < 0 || signal == SIGCHLD) continue;
     // A terminal's Ctrl-C reaches mpirun too, and a second signal would cut its clean-up short.
     if (ending.stop_signal == 0 && received.si_code != SI_KERNEL) ::kill(child, SIGTERM);
-    ending.stop_signal = received.si_signo;
+    ending.stop_signal = signal;
   }
   return ending;
 }

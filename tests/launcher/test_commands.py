@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -87,7 +88,9 @@ class Commands(TroupeTest):
         while b" left" not in shown:
             shown += os.read(reader, 4096)
         job.terminate()
-        job.wait()
+        with contextlib.suppress(OSError):  # That is how a terminal ends.
+            while os.read(reader, 4096):
+                pass
         self.assertRegex(
             shown.decode(), r"\r\x1b\[K.*step \d+/13000000 .* loss \d\.\d+ .* tokens/s .* left"
         )

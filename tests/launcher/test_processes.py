@@ -18,9 +18,14 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+def fields_of(pid):
+    """Its state, its parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return fields_of(pid)[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
 
@@ -68,6 +73,13 @@ class Processes(TroupeTest):
         job, ranks = self.start_endless_job()
         job.kill()
         self.assert_ends(job, ranks, -signal.SIGKILL)
+
+    def test_a_request_to_stop_is_met_even_if_mpirun_is_stuck(self):
+        job, ranks = self.start_endless_job()
+        mpirun = int(fields_of(ranks[0])[1])
+        os.kill(mpirun, signal.SIGSTOP)
+        job.terminate()
+        self.assert_ends(job, [mpirun, *ranks], 128 + signal.SIGTERM)
 
     def test_a_folder_in_use_is_not_overwritten(self):
         job, ranks = self.start_endless_job()
