@@ -11,8 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Highway compiles a kernel once for each instruction set, and checking one of them is enough.
-TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
+TIDY = [
+    "clang-tidy-19",
+    "--quiet",
+    "--extra-arg=-DHWY_COMPILE_ONLY_STATIC",  # One instruction set of each kernel is enough.
+    "--extra-arg=-Wno-error",  # clang warns of things inside g++'s library.
+]
 
 
 def output_of(*command: str) -> str:
