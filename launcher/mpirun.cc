@@ -63,6 +63,7 @@ std::vector<std::string> job_environment(int ranks, const std::string& scratch) 
   prefer("OMPI_MCA_btl_vader_single_copy_mechanism", "none");
   prefer("OMPI_MCA_btl_vader_backing_directory", scratch);
   prefer("OMPI_MCA_orte_tmpdir_base", scratch);
+  prefer("OMPI_MCA_orte_execute_quiet", 1);  // Not as --quiet, which Open MPI 5 refuses.
   prefer("OMPI_MCA_mpi_yield_when_idle", ranks > usable_cores() ? 1 : 0);
   prefer("OMPI_MCA_plm_rsh_agent",
          "false");  // No other host is used, so ssh need not be installed.
@@ -122,7 +123,7 @@ int run_under_mpirun(int ranks, std::span<char* const> arguments) {
                                    "none",
                                    "--oversubscribe",
                                    "--allow-run-as-root",
-                                   "--quiet",
+
                                    "--stdin",
                                    "none",
                                    fs::read_symlink("/proc/self/exe")};
@@ -144,7 +145,7 @@ int run_under_mpirun(int ranks, std::span<char* const> arguments) {
   if (code == kCouldNotStart) {
     throw Error("--workers needs Open MPI's mpirun, which could not be started");
   }
-  if (code > 128) {
+  if (code > 128 && code - 128 < NSIG) {
     throw Error("a worker was killed by signal {}{}", code - 128,
                 code - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
   }

@@ -57,10 +57,12 @@ class Inflater {
 void restore_spaces(std::string& line) {
   constexpr std::string_view kNoBreakSpace = "\u00A0";
   if (line.find_first_of(" \t") != std::string::npos ||
-      line.find(kNoBreakSpace) == line.rfind(kNoBreakSpace))
+      line.find(kNoBreakSpace) == line.rfind(kNoBreakSpace)) {
     return;
-  for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos;)
+  }
+  for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos;) {
     std::fill_n(&line[at], kNoBreakSpace.size(), ' ');
+  }
 }
 
 }  // namespace

@@ -129,7 +129,7 @@ class BlockedLossGradient final : public Op {
     const View d_x = call.out[0].view;
     const kernels::Targets targets = stage_targets(call, blocks_.classes, blocks_.smoothing);
     const std::array<Index, 2> all_rows{0, x.rows};
-    const Index* offsets = call.stream.stage<Index>(all_rows);
+    const auto* offsets = call.stream.stage<Index>(all_rows);
     blocks_.for_each(call, [&](Index first, View block) {
       call.stream.launch(kernels::SoftmaxLossGradient{call.in[5].view, block, first,
                                                       call.in[4].view, targets, block});

@@ -177,7 +177,8 @@ TEST(Decoder, AWideBeamFindsTheBestOfAllSequences) {
   std::vector<Ids> all{{}};
   for (std::size_t at = 0; all[at].size() < 4; ++at) {
     for (Index token = 1; token < kClasses; ++token) {
-      all.emplace_back(Ids(all[at])).push_back(token);
+      all.push_back(all[at]);
+      all.back().push_back(token);
     }
   }
   ASSERT_EQ(all.size(), 1 + 3 + 9 + 27 + 81);

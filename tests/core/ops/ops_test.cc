@@ -159,7 +159,7 @@ TEST(Softmax, InBlocksItGivesTheSameLossInMemoryThatDoesNotGrowWithTheClasses) {
                     *bench.stream);
   bench.run(executor);
   // Blocks, and three rows as long as the classes: a bias and the two gradients.
-  EXPECT_LT(executor.arena_bytes(), 2 * 4 * (kRows * 16384 + 3 * kClasses));
+  EXPECT_LT(executor.arena_bytes(), (kRows * 16384 + 3 * kClasses) * 2 * size_of(bench.dtype));
 }
 
 TEST(Softmax, SampledItEstimatesTheExactLoss) {
