@@ -2,6 +2,8 @@ troupe_library(actor
   SOURCES actor/actor.cc
   PUBLIC troupe_base Threads::Threads
   PRIVATE Boost::headers)
+# g++ warns that its thread sanitizer ignores Asio's fences. The locks beside them are enough for it.
+target_compile_options(troupe_actor PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 troupe_library(comm
   SOURCES comm/communicator.cc comm/thread_transport.cc
