@@ -51,6 +51,9 @@ class KernelTable {
 using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 inline constexpr Index kMemoryAlignment = 64;
 
+/// A point in one stream's work, which another stream of the device can wait for.
+using Event = std::shared_ptr<void>;
+
 /// Somewhere to compute. It may be used from several threads, and outlives its streams and memory.
 class Device {
  public:
@@ -58,6 +61,8 @@ class Device {
 
   [[nodiscard]] virtual std::string description() const = 0;
   [[nodiscard]] virtual const KernelTable& kernels() const = 0;
+  /// Whether its memory is the host's, and its streams do their work as it is launched.
+  [[nodiscard]] virtual bool is_host() const = 0;
   /// The content is undefined.
   virtual Memory allocate(Index bytes) = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
@@ -91,6 +96,11 @@ class Stream {
   virtual void download(ConstView source, void* host) = 0;
   /// Waits for all work so far, after which other streams may read its results.
   virtual void synchronize() = 0;
+
+  /// The end of the work so far.
+  virtual Event record() = 0;
+  /// Holds later work back until the event, which may be null. The host does not wait.
+  virtual void wait(const Event& event) = 0;
 
  private:
   virtual const std::byte* stage_bytes(std::span<const std::byte> host) = 0;

@@ -195,11 +195,12 @@ struct AttentionMemoryGradient {
   View d_values;
 };
 
-/// total += the sum of the squares of x.
-struct AddSquares {
-  static constexpr std::string_view kName = "add_squares";
+/// total += the sum of the elements of x, or of their squares.
+struct AddUp {
+  static constexpr std::string_view kName = "add_up";
   ConstView x;
   View total;  ///< [1, 1] float64
+  bool squares = false;
 };
 
 /// One optimizer step on some or all rows of a parameter.

@@ -9,18 +9,14 @@
 namespace troupe::comm {
 namespace {
 
-std::span<std::byte> bytes_of(View view) {
+template <class Byte>
+std::span<Byte> bytes_of(BasicView<Byte> view) {
   if (view.rows > 1 && view.stride != view.cols) throw Error("a view with gaps cannot be sent");
   return {view.data, static_cast<std::size_t>(view.bytes())};
 }
 
 std::span<std::byte> slice(std::span<std::byte> all, std::span<const Index> starts, int rank) {
   return all.subspan(starts[rank], starts[rank + 1] - starts[rank]);
-}
-
-View as_row(std::span<std::byte> bytes, DType dtype) {
-  const Index cols = std::ssize(bytes) / size_of(dtype);
-  return {bytes.data(), dtype, 1, cols, cols};
 }
 
 }  // namespace
@@ -43,41 +39,41 @@ Communicator Communicator::group(std::span<const int> members) const {
 
 void Communicator::allreduce(View values, Stream& stream, std::string_view what) {
   if (size() == 1) return;
-  const std::span<std::byte> all = bytes_of(values);
-  std::vector<Index> starts;
-  for (int rank = 0; rank <= size(); ++rank) {
-    starts.push_back(values.rows * values.cols * rank / size() * size_of(values.dtype));
-  }
-  const std::span<std::byte> mine = slice(all, starts, rank_);
-  if (terms_capacity_ < size() * std::ssize(mine)) {
-    terms_capacity_ = size() * std::ssize(mine);
+  const Index count = std::ssize(bytes_of(values)) / size_of(values.dtype);
+  const auto slice_of = [&](int rank) {
+    const Index first = count * rank / size();
+    const Index cols = count * (rank + 1) / size() - first;
+    return View{values.data + first * size_of(values.dtype), values.dtype, 1, cols, cols};
+  };
+  const View mine = slice_of(rank_);
+  if (terms_capacity_ < size() * mine.bytes()) {
+    terms_capacity_ = size() * mine.bytes();
     terms_ = stream.device().allocate(terms_capacity_);
   }
-  const auto term = [&](int rank) {
-    return rank == rank_ ? mine : std::span(terms_.get() + rank * mine.size(), mine.size());
-  };
+  const View terms{terms_.get(), mine.dtype, size(), mine.cols, mine.cols};
+  const auto term = [&](int rank) { return rank == rank_ ? mine : terms.slice_rows(rank, 1); };
 
-  std::vector<Send> sends;
-  std::vector<Receive> receives;
+  Round scatter;
+  Round gather;
   for (int peer = 0; peer < size(); ++peer) {
-    sends.push_back({peer, slice(all, starts, peer)});
-    receives.push_back({peer, term(peer)});
+    scatter.send(peer, slice_of(peer));
+    scatter.receive(peer, term(peer));
+    gather.send(peer, mine);
+    gather.receive(peer, slice_of(peer));
   }
-  stream.synchronize();
-  transfer(std::move(sends), std::move(receives), what);
-
+  run(std::move(scatter), stream, what);
   // The sum grows in the first term's place, and its last addition lands in this rank's slice.
-  const View sum = as_row(term(0), values.dtype);
   for (int rank = 1; rank < size(); ++rank) {
-    const View out = rank + 1 == size() ? as_row(mine, values.dtype) : sum;
-    stream.launch(kernels::add(sum, as_row(term(rank), values.dtype), out));
+    stream.launch(kernels::add(term(0), term(rank), rank + 1 == size() ? mine : term(0)));
   }
-  stream.synchronize();
-  fill_in(all, starts, what);
+  run(std::move(gather), stream, what);
 }
 
-void Communicator::allgather_rows(View all, std::span<const Index> counts, std::string_view what) {
-  fill_in(bytes_of(all), starts_of(counts, all.row_bytes()), what);
+void Communicator::run(Round round, Stream& stream, std::string_view what) {
+  for (const auto& [peer, rows] : round.row_sends) round.send(peer, bytes_of(rows));
+  for (const auto& [peer, rows] : round.row_receives) round.receive(peer, bytes_of(rows));
+  stream.synchronize();
+  transfer(round, what);
 }
 
 std::vector<std::string> Communicator::allgather_text(std::string_view mine,
@@ -129,32 +125,32 @@ void Communicator::fill_in(std::span<std::byte> all, std::span<const Index> star
   if (std::ssize(starts) != size() + 1 || starts.back() != std::ssize(all)) {
     throw Error("the counts of {} do not fit the ranks or the buffer", what);
   }
-  std::vector<Send> sends;
-  std::vector<Receive> receives;
+  Round round;
   for (int peer = 0; peer < size(); ++peer) {
-    sends.push_back({peer, slice(all, starts, rank_)});
-    receives.push_back({peer, slice(all, starts, peer)});
+    round.send(peer, slice(all, starts, rank_));
+    round.receive(peer, slice(all, starts, peer));
   }
-  transfer(std::move(sends), std::move(receives), what);
+  transfer(round, what);
 }
 
-void Communicator::transfer(std::vector<Send> sends, std::vector<Receive> receives,
-                            std::string_view what) {
+void Communicator::transfer(Round& round, std::string_view what) {
   const auto address = [&](auto& messages) {
-    // Each rank begins with the one after it, so that they do not all fall on rank 0 first.
-    std::rotate(messages.begin(), messages.begin() + rank_, messages.end());
     std::erase_if(messages, [&](const auto& message) {
       return message.peer == rank_ || message.bytes.empty();
     });
-    for (auto& message : messages) message.peer = members_[message.peer];
+    // Each rank begins with the one after it, so that they do not all fall on rank 0 first.
+    std::ranges::stable_sort(messages, {}, [&](const auto& message) {
+      return (message.peer + size() - rank_) % size();
+    });
+    for (auto& message : messages) message.peer = members_.at(message.peer);
   };
-  address(sends);
-  address(receives);
-  for (const Send& send : sends) bytes_sent_ += std::ssize(send.bytes);
+  address(round.sends);
+  address(round.receives);
+  for (const Send& send : round.sends) bytes_sent_ += std::ssize(send.bytes);
 
   const Deadline deadline =
       Deadline::clock::now() + std::chrono::ceil<Deadline::duration>(timeout_);
-  if (const std::optional<int> late = transport_.transfer(sends, receives, deadline)) {
+  if (const std::optional<int> late = transport_.transfer(round.sends, round.receives, deadline)) {
     throw Error("gave up after waiting {} s for rank {}, over {}", timeout_.count(), *late, what);
   }
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/base/error.h"
+#include "dist/comm/round.h"
 #include "dist/comm/transport.h"
 #include "kernels/device.h"
 
@@ -47,14 +48,16 @@ class Communicator {
 
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
-  // Tensors. Their rows have no gaps.
+  // Tensors. Their rows have no gaps. They travel after the stream's work so far, and before its
+  // later work.
 
   /// Replaces the values with their sum over the ranks. Each rank sums one slice and hands it
   /// round, so of n bytes it sends 2n(P - 1)/P, in two rounds of P - 1 messages.
   void allreduce(View values, Stream& stream, std::string_view what);
 
-  /// `all` has `counts[r]` rows for each rank r in turn. Fills in those of the other ranks.
-  void allgather_rows(View all, std::span<const Index> counts, std::string_view what);
+  /// Only the ranks that have messages in the round take part. What it receives in host memory is
+  /// there on return.
+  void run(Round round, Stream& stream, std::string_view what);
 
   // Small things in host memory.
 
@@ -88,7 +91,8 @@ class Communicator {
 
   /// Rank r holds bytes starts[r] .. starts[r + 1] of `all`. Fills in the rest.
   void fill_in(std::span<std::byte> all, std::span<const Index> starts, std::string_view what);
-  void transfer(std::vector<Send> sends, std::vector<Receive> receives, std::string_view what);
+  /// The round's messages in host memory.
+  void transfer(Round& round, std::string_view what);
 
   Transport& transport_;
   std::vector<int> members_;  ///< Their ranks in the transport.

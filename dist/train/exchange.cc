@@ -98,9 +98,9 @@ std::vector<RowGradient> Exchange::sum_tables(const std::vector<RowGradient>& mi
 
 double Exchange::sum_of_squares(const Gradients& gradients) {
   stream_->launch(kernels::fill(squares_.view(), 0));
-  stream_->launch(kernels::AddSquares{gradients.dense, squares_.view()});
+  stream_->launch(kernels::AddUp{gradients.dense, squares_.view(), true});
   for (const RowGradient& table : gradients.tables) {
-    stream_->launch(kernels::AddSquares{table.values, squares_.view()});
+    stream_->launch(kernels::AddUp{table.values, squares_.view(), true});
   }
   return read_values(*stream_, squares_.view()).front();
 }

@@ -14,8 +14,12 @@ RowGradient RowReducer::reduce(const RowGradient& mine, std::span<const Index> c
   gathered_.resize(std::ssize(ids));
   const Index first = std::accumulate(counts.begin(), counts.begin() + workers.rank(), Index{0});
   stream.launch(kernels::copy(mine.values, gathered_.view().slice_rows(first, mine.values.rows)));
-  stream.synchronize();
-  workers.allgather_rows(gathered_.view(), counts, "the gradients of a table's rows");
+  comm::Round round;
+  for (Index peer = 0, start = 0; peer < workers.size(); start += counts[peer++]) {
+    round.send(peer, mine.values);
+    round.receive(peer, gathered_.view().slice_rows(start, counts[peer]));
+  }
+  workers.run(std::move(round), stream, "the gradients of a table's rows");
 
   ids_.clear();
   ids_.renumber(ids);

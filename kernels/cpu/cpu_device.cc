@@ -33,6 +33,7 @@ class CpuDevice final : public Device {
   }
 
   [[nodiscard]] const KernelTable& kernels() const override { return kernels_; }
+  [[nodiscard]] bool is_host() const override { return true; }
 
   Memory allocate(Index bytes) override {
     const Index padded = round_up(std::max<Index>(bytes, 1), kMemoryAlignment);

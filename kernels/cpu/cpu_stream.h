@@ -31,6 +31,8 @@ class CpuStream final : public Stream {
   void upload(const void* host, View destination) override;
   void download(ConstView source, void* host) override;
   void synchronize() override {}
+  Event record() override { return nullptr; }
+  void wait(const Event& /*event*/) override {}
 
  private:
   const std::byte* stage_bytes(std::span<const std::byte> host) override { return host.data(); }

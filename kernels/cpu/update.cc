@@ -11,23 +11,23 @@ namespace {
 #include "kernels/math/updates.inl.h"
 
 template <class T>
-T sum_of_squares(const T* values, Index cols) {
+T sum_of(const T* values, Index cols, bool squares) {
   Pack<T> total;
   for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
     const auto pack = Pack<T>::load(values + col, count);
-    total = total + pack * pack;
+    total = total + (squares ? pack * pack : pack);
   });
   return total.sum();
 }
 
 // On one thread, because a sum that is split depends on the split.
-void add_squares(CpuStream& stream, const kernels::AddSquares& args) {
+void add_up(CpuStream& stream, const kernels::AddUp& args) {
   for_rows(stream, args.x.dtype, args.x.rows, /*row_cost=*/0, [&]<class T>(Index row) HWY_ATTR {
     // In blocks, so that a long row of float32 loses no precision.
     constexpr Index kBlock = 1024;
     for (Index col = 0; col < args.x.cols; col += kBlock) {
       *args.total.row<double>(0) +=
-          sum_of_squares(args.x.row<T>(row) + col, std::min(kBlock, args.x.cols - col));
+          sum_of(args.x.row<T>(row) + col, std::min(kBlock, args.x.cols - col), args.squares);
     }
   });
 }
@@ -47,7 +47,7 @@ HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
   Pack<T> first;
   Pack<T> second;
   if constexpr (kRule == UpdateRule::kRowAdagrad) {
-    const double mean_square = sum_of_squares(gradient, cols) / static_cast<double>(cols);
+    const double mean_square = sum_of(gradient, cols, /*squares=*/true) / static_cast<double>(cols);
     *second_moments +=
         static_cast<T>(mean_square * factors.gradient_scale * factors.gradient_scale);
     second = Pack<T>(*second_moments);
@@ -80,7 +80,7 @@ void update_rows(CpuStream& stream, const kernels::Update& args) {
 }
 
 void add_kernels(KernelTable& table) {
-  table.add(add_squares);
+  table.add(add_up);
   table.add(update_rows);
 }
 

@@ -2,8 +2,6 @@
 
 #include "tests/dist/comm/conformance.h"
 
-#include <numeric>
-
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
 
@@ -48,21 +46,34 @@ TEST(Conformance, AllreduceSendsWhatItsCostSays) {
   });
 }
 
+TEST(Conformance, ARoundCarriesRowsAndValuesOfUnequalAndEmptySizes) {
+  on_all_ranks([](Communicator& ranks) {
+    // Rank r sends every rank r rows, and its number.
+    const Workbench bench;
+    const int own = ranks.rank();
+    Tensor mine(*bench.device, bench.dtype, own, 2);
+    write_values(*bench.stream, Numbers(std::size_t{2} * own, own), mine.view());
+    std::vector<Tensor> rows;
+    std::vector<int> numbers(ranks.size(), -1);
+    comm::Round round;
+    for (int peer = 0; peer < ranks.size(); ++peer) {
+      round.send(peer, mine.view());
+      round.send(peer, std::span(&own, 1));
+      round.receive(peer, std::span(&numbers[peer], 1));
+      round.receive(peer, rows.emplace_back(*bench.device, bench.dtype, peer, 2).view());
+    }
+    ranks.run(std::move(round), *bench.stream, "a test");
+    for (int peer = 0; peer < ranks.size(); ++peer) {
+      EXPECT_EQ(numbers[peer], peer == own ? -1 : peer);
+      if (peer == own) continue;
+      EXPECT_EQ(read_values(*bench.stream, rows[peer].view()),
+                Numbers(std::size_t{2} * peer, peer));
+    }
+  });
+}
+
 TEST(Conformance, AllgatherTakesUnequalAndEmptyParts) {
   on_all_ranks([](Communicator& ranks) {
-    std::vector<Index> counts(ranks.size());
-    std::iota(counts.begin(), counts.end(), 0);
-    Numbers expected;
-    for (int rank = 0; rank < ranks.size(); ++rank) {
-      expected.insert(expected.end(), std::size_t{2} * rank, rank);
-    }
-
-    const Workbench bench;
-    Tensor rows(*bench.device, bench.dtype, std::ssize(expected) / 2, 2);
-    write_values(*bench.stream, Numbers(expected.size(), ranks.rank()), rows.view());
-    ranks.allgather_rows(rows.view(), counts, "a test");
-    EXPECT_EQ(read_values(*bench.stream, rows.view()), expected);
-
     const std::vector<std::string> texts =
         ranks.allgather_text(std::string(ranks.rank(), 'x'), "a test");
     for (int rank = 0; rank < ranks.size(); ++rank) {
