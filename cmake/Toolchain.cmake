@@ -32,3 +32,17 @@ function(troupe_library name)
   add_library(troupe_${name} STATIC ${ARG_SOURCES})
   target_link_libraries(troupe_${name} PUBLIC troupe_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
+
+# troupe_protobuf(<file.proto> <variable>) sets the variable to the sources that protoc makes.
+set(TROUPE_GENERATED ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${TROUPE_GENERATED})
+function(troupe_protobuf file variable)
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  string(REGEX REPLACE "proto$" "pb" stem ${TROUPE_GENERATED}/${path})
+  add_custom_command(
+    OUTPUT ${stem}.cc ${stem}.h
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} -I ${Protobuf_INCLUDE_DIR}
+            --cpp_out ${TROUPE_GENERATED} ${path}
+    DEPENDS ${file})
+  set(${variable} ${stem}.cc ${stem}.h PARENT_SCOPE)
+endfunction()

@@ -1,5 +1,5 @@
 troupe_library(base
-  SOURCES base/file.cc base/random.cc base/suggest.cc
+  SOURCES base/file.cc base/random.cc base/raw_key.cc base/suggest.cc
   PUBLIC fmt::fmt
   PRIVATE PkgConfig::XxHash)
 
@@ -24,16 +24,19 @@ troupe_library(engine
     ops/sampling.cc
     ops/scan.cc
     ops/softmax.cc
+    ops/sparse_input.cc
     passes/differentiate.cc
     passes/extract_step.cc
     passes/hoist.cc
     exec/executor.cc
     exec/memory_plan.cc
+    optim/keyed_table.cc
     optim/optimizer.cc
     optim/parameter.cc
     optim/schedule.cc
     optim/weights.cc
     nn/cells.cc
+    nn/class_scores.cc
     nn/decoder.cc
     nn/layers.cc
     nn/metrics.cc
@@ -54,21 +57,16 @@ troupe_library(data
     data/format.cc
     data/line_formats.cc
     data/line_reader.cc
+    data/recommendation_formats.cc
     data/sequence_formats.cc
     data/subwords.cc
+    data/table_format.cc
     data/text.cc
     data/vocabulary.cc
   PUBLIC troupe_engine
   PRIVATE PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
 
-set(generated ${PROJECT_BINARY_DIR}/generated)
-set(schema_code ${generated}/core/config/config.pb.cc ${generated}/core/config/config.pb.h)
-file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${schema_code}
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} -I ${Protobuf_INCLUDE_DIR}
-          --cpp_out ${generated} core/config/config.proto
-  DEPENDS config/config.proto)
+troupe_protobuf(config/config.proto schema_code)
 
 troupe_library(config
   SOURCES
@@ -76,6 +74,8 @@ troupe_library(config
     config/cell_layer.cc
     config/decode_options.cc
     config/encoding.cc
+    config/field_uses.cc
+    config/formats.cc
     config/layer_group.cc
     config/layers.cc
     config/network.cc
@@ -87,4 +87,4 @@ troupe_library(config
   # Before troupe_data, or the linker would take some of it from SentencePiece.
   PUBLIC protobuf::libprotobuf troupe_data
   PRIVATE PkgConfig::Yaml)
-target_include_directories(troupe_config SYSTEM PUBLIC ${generated})
+target_include_directories(troupe_config SYSTEM PUBLIC ${TROUPE_GENERATED})

@@ -2,8 +2,6 @@ troupe_library(actor
   SOURCES actor/actor.cc
   PUBLIC troupe_base Threads::Threads
   PRIVATE Boost::headers)
-# g++ warns that its thread sanitizer ignores Asio's fences. The locks beside them are enough for it.
-target_compile_options(troupe_actor PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 troupe_library(comm
   SOURCES comm/communicator.cc comm/thread_transport.cc
@@ -16,21 +14,47 @@ troupe_library(mpi
   PRIVATE MPI::MPI_C)
 target_compile_definitions(troupe_mpi PRIVATE OMPI_SKIP_MPICXX)
 
+troupe_protobuf(control/control.proto protocol_code)
+troupe_library(control
+  SOURCES
+    ${protocol_code}
+    control/agreement.cc
+    control/coordinator.cc
+    control/invitation.cc
+    control/member.cc
+  PUBLIC protobuf::libprotobuf troupe_base Threads::Threads
+  PRIVATE Boost::headers)
+target_include_directories(troupe_control SYSTEM PUBLIC ${TROUPE_GENERATED})
+
+# g++ warns that its thread sanitizer ignores Asio's fences. The locks beside them are enough for it.
+foreach(library troupe_actor troupe_control)
+  target_compile_options(${library} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+endforeach()
+
 troupe_library(train
   SOURCES
     train/compute.cc
     train/console.cc
+    train/cost_model.cc
     train/exchange.cc
+    train/forecast.cc
+    train/gathering.cc
     train/job.cc
     train/loader.cc
     train/model.cc
+    train/model_writer.cc
+    train/plan.cc
+    train/plan_report.cc
+    train/planner.cc
     train/predictor.cc
+    train/replica_route.cc
     train/reporter.cc
-    train/row_reducer.cc
     train/run_folder.cc
     train/runner.cc
+    train/served_route.cc
     train/shard.cc
+    train/shard_scores.cc
     train/share.cc
+    train/table_route.cc
     train/trainer.cc
-    train/writer.cc
-  PUBLIC troupe_actor troupe_comm troupe_config nlohmann_json::nlohmann_json)
+  PUBLIC troupe_actor troupe_comm troupe_control troupe_config nlohmann_json::nlohmann_json)

@@ -65,6 +65,10 @@ class Device {
   [[nodiscard]] virtual bool is_host() const = 0;
   /// The content is undefined.
   virtual Memory allocate(Index bytes) = 0;
+  /// Makes memory longer and keeps its content, without holding a large block twice.
+  virtual void grow(Memory& /*memory*/, Index /*old_bytes*/, Index /*new_bytes*/) {
+    throw Error("memory cannot grow on the device '{}'", description());
+  }
   virtual std::unique_ptr<Stream> create_stream() = 0;
 };
 

@@ -11,6 +11,7 @@ namespace {
 using Command = Arguments::Command;
 
 constexpr int kMostWorkers = 4096;
+constexpr int kMostPlannedWorkers = 65536;
 constexpr int kMostThreads = 1024;
 
 class Parser {
@@ -30,6 +31,17 @@ class Parser {
         ->type_name("DIR");
     train.add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run in that folder");
     add_workers(train);
+    add_servers(train);
+
+    CLI::App& plan = add_command(Command::kPlan, "plan",
+                                 "Show the layers' types, where each parameter would live, and "
+                                 "each rank's memory and traffic",
+                                 "troupe plan configs/recommend_gru.yaml --workers 64 --servers 8");
+    plan.add_option("CONFIG", arguments_.subject, "A YAML config")->required()->type_name("");
+    add_count(plan, "--workers", arguments_.workers, kMostPlannedWorkers,
+              "Workers to plan for; none is started");
+    add_servers(plan);
+    plan.add_flag("--json", arguments_.as_json, "Print one JSON object");
 
     CLI::App& eval = add_command(Command::kEval, "eval",
                                  "Score a model on labelled data, and print one JSON object",
@@ -97,8 +109,23 @@ class Parser {
   }
 
   void add_workers(CLI::App& app) {
-    add_count(app, "--workers", arguments_.workers, kMostWorkers,
-              "Processes on this machine (default: 1; under mpirun, its ranks)");
+    add_count(
+        app, "--workers", arguments_.workers, kMostWorkers,
+        "Processes that compute (default: 1, or as many as the hosts or mpirun have room for)");
+    CLI::Option* list = app.add_option("--hosts", arguments_.hosts,
+                                       "The hosts to run on, each with its number of ranks")
+                            ->type_name("A:2,B:2");
+    app.add_option("--hostfile", arguments_.hostfile,
+                   "The same from a file, with a line such as `A slots=2` for each")
+        ->type_name("FILE")
+        ->excludes(list);
+  }
+
+  void add_servers(CLI::App& app) {
+    app.add_option("--servers", arguments_.servers,
+                   "Processes that only hold parameters (default: 0)")
+        ->check(CLI::Range(0, kMostWorkers).description(""))
+        ->type_name("M");
   }
 
   static void add_count(CLI::App& app, const std::string& name, std::optional<int>& count, int most,
@@ -120,5 +147,19 @@ class Parser {
 }  // namespace
 
 Arguments parse_arguments(std::span<char* const> words) { return Parser().parse(words); }
+
+Ranks ranks_to_start(const Arguments& arguments) {
+  if (arguments.command == Command::kPlan) return {};
+  const int asked = arguments.workers.value_or(1) + arguments.servers;
+  if (!arguments.hosts && !arguments.hostfile) return {asked};
+  Hosts hosts = arguments.hosts ? parse_hosts(*arguments.hosts)
+                                : read_hostfile(arguments.hostfile.value_or(""));
+  const int slots = slot_count(hosts);
+  if (asked > slots) {
+    throw InputError("the hosts have room for {} rank{}, but the workers and servers are {}", slots,
+                     slots == 1 ? "" : "s", asked);
+  }
+  return {arguments.workers ? asked : slots, are_all_local(hosts) ? Hosts() : std::move(hosts)};
+}
 
 }  // namespace troupe::launcher

@@ -3,6 +3,7 @@
 
 #include "dist/comm/mpi_transport.h"
 #include "dist/comm/thread_transport.h"
+#include "dist/train/plan_report.h"
 #include "dist/train/predictor.h"
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
@@ -36,51 +37,60 @@ void predict(const Arguments& arguments, Device& device) {
 }
 
 /// This rank's part of the command. Returns what rank 0 is to print.
-std::string run_command(const Arguments& arguments, comm::Communicator& workers) {
+std::string run_command(const Arguments& arguments, comm::Communicator& ranks) {
   if (arguments.command == Command::kPrint) return arguments.text;
   const std::unique_ptr<Device> device =
       make_cpu_device(arguments.threads.value_or(default_threads()));
   Console console(std::cerr, terminal_columns());
-  const Rank rank{workers, *device, console};
-  if (arguments.command == Command::kTrain) {
-    return train({arguments.subject, arguments.settings, arguments.out, arguments.overwrite},
-                 rank) +
-           "\n";
+  const Rank rank{ranks, *device, *device, console};
+  const std::string& subject = arguments.subject;
+  switch (arguments.command) {
+    case Command::kTrain:
+      return train({subject, arguments.settings, arguments.out, arguments.overwrite,
+                    arguments.servers},
+                   rank) +
+             "\n";
+    case Command::kEval:
+      return evaluate({subject, arguments.settings, arguments.files}, rank) + "\n";
+    case Command::kPlan:
+      return report_plan({subject,
+                          arguments.settings,
+                          {arguments.workers.value_or(1), arguments.servers},
+                          arguments.as_json},
+                         *device);
+    default:
+      predict(arguments, *device);
+      return "";
   }
-  if (arguments.command == Command::kEval) {
-    return evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n";
-  }
-  predict(arguments, *device);
-  return "";
 }
 
 Arguments arguments_of_rank(std::span<char* const> words, int ranks) {
   Arguments arguments = parse_arguments(words);
-  if (arguments.workers.value_or(ranks) != ranks) {
-    throw InputError("--workers is {}, but mpirun started {}", arguments.workers.value_or(0),
-                     ranks);
-  }
-  if (arguments.command == Command::kPredict && ranks > 1) {
-    throw InputError("predict runs in one process, without mpirun");
+  if (arguments.command == Command::kPredict || arguments.command == Command::kPlan) {
+    if (ranks > 1) throw InputError("{} runs in one process, without mpirun", words[1]);
+  } else if (arguments.workers && *arguments.workers + arguments.servers != ranks) {
+    throw InputError(
+        "--workers is {}{}, but mpirun started {}", *arguments.workers,
+        arguments.servers > 0 ? fmt::format(" and --servers is {}", arguments.servers) : "", ranks);
   }
   return arguments;
 }
 
 /// Returns the exit status if all ranks end alike, and throws if this one fails alone.
 int run_rank(std::span<char* const> words, comm::Transport& transport) {
-  comm::Communicator workers(transport);
+  comm::Communicator ranks(transport);
   try {
     Arguments arguments;
-    workers.agree("the arguments", [&] { arguments = arguments_of_rank(words, workers.size()); });
-    const std::string result = run_command(arguments, workers);
-    if (workers.rank() == 0) print(result);
+    ranks.agree("the arguments", [&] { arguments = arguments_of_rank(words, ranks.size()); });
+    const std::string result = run_command(arguments, ranks);
+    if (ranks.rank() == 0) print(result);
     return kDone;
   } catch (const comm::SharedError& error) {
-    if (workers.rank() == 0) report(error);
+    if (ranks.rank() == 0) report(error);
     return error.is_input_error() ? kBadInput : kFailed;
   } catch (const std::exception& error) {
-    if (workers.size() == 1) throw;
-    throw Error("rank {}: {}", workers.rank(), error.what());
+    if (ranks.size() == 1) throw;
+    throw Error("rank {}: {}", ranks.rank(), error.what());
   }
 }
 
@@ -89,8 +99,9 @@ int run(std::span<char* const> words) {
   const auto body = [&](comm::Transport& transport) { status = run_rank(words, transport); };
   if (comm::is_mpi_rank()) {
     comm::run_on_mpi(body);
-  } else if (const int workers = parse_arguments(words).workers.value_or(1); workers > 1) {
-    status = run_under_mpirun(workers, words.subspan(1));
+  } else if (const Ranks ranks = ranks_to_start(parse_arguments(words));
+             ranks.count > 1 || !ranks.hosts.empty()) {
+    status = run_under_mpirun(ranks, words.subspan(1));
   } else {
     comm::run_on_threads(1, body);  // Starting MPI takes half a second, and one worker needs none.
   }

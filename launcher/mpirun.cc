@@ -1,5 +1,6 @@
 #include "launcher/mpirun.h"
 
+#include <fmt/ranges.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@
 
 #include "core/base/environment.h"
 #include "core/base/error.h"
+#include "core/data/text.h"
+#include "dist/control/coordinator.h"
 #include "launcher/machine.h"
 
 namespace troupe::launcher {
@@ -49,13 +52,22 @@ class ScratchFolder {
   std::string path_;
 };
 
-/// This process's environment, with the settings of a job on one machine where the user has none.
-std::vector<std::string> job_environment(int ranks, const std::string& scratch) {
+/// This process's environment, with the settings of a job where the user has none.
+std::vector<std::string> job_environment(const Ranks& ranks, const std::string& scratch,
+                                         const control::Invitation& invitation) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  const std::string invitation_prefix = fmt::format("{}=", control::kInvitationVariable);
+  std::erase_if(entries,
+                [&](const std::string& entry) { return entry.starts_with(invitation_prefix); });
+  entries.push_back(invitation_prefix + invitation.to_text());
+
   const auto prefer = [&](const char* name, const auto& value) {
     if (!environment(name)) entries.push_back(fmt::format("{}={}", name, value));
   };
+  prefer(kColumnsVariable, terminal_columns());
+  if (!ranks.hosts.empty()) return entries;  // A cluster's MPI knows its own network best.
+
   // Shared memory alone halves the start-up time. Its single-copy mode needs ptrace rights, which
   // many containers withhold.
   prefer("OMPI_MCA_pml", "ob1");
@@ -64,11 +76,29 @@ std::vector<std::string> job_environment(int ranks, const std::string& scratch) 
   prefer("OMPI_MCA_btl_vader_backing_directory", scratch);
   prefer("OMPI_MCA_orte_tmpdir_base", scratch);
   prefer("OMPI_MCA_orte_execute_quiet", 1);  // Not as --quiet, which Open MPI 5 refuses.
-  prefer("OMPI_MCA_mpi_yield_when_idle", ranks > usable_cores() ? 1 : 0);
-  prefer("OMPI_MCA_plm_rsh_agent",
-         "false");  // No other host is used, so ssh need not be installed.
-  prefer(kColumnsVariable, terminal_columns());
+  prefer("OMPI_MCA_mpi_yield_when_idle", ranks.count > usable_cores() ? 1 : 0);
+  prefer("OMPI_MCA_plm_rsh_agent", "false");  // So that ssh need not be installed.
   return entries;
+}
+
+std::vector<std::string> mpirun_command(const Ranks& ranks, std::span<char* const> arguments) {
+  // A variable that is exported by its name alone stays out of every command line.
+  std::vector<std::string> command = data::split_words(
+      fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none -x {} -x {}",
+                  ranks.count, control::kInvitationVariable, kColumnsVariable));
+  if (ranks.hosts.empty()) {
+    command.emplace_back("--oversubscribe");
+  } else {
+    std::vector<std::string> entries;
+    for (const auto& [name, slots] : ranks.hosts) {
+      entries.push_back(fmt::format("{}:{}", name, slots));
+    }
+    command.insert(command.end(),
+                   {"--map-by", "slot", "--host", fmt::format("{}", fmt::join(entries, ","))});
+  }
+  command.push_back(fs::read_symlink("/proc/self/exe"));
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return command;
 }
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
@@ -115,20 +145,7 @@ Ending wait_for(pid_t child, const sigset_t& awaited) {
 
 }  // namespace
 
-int run_under_mpirun(int ranks, std::span<char* const> arguments) {
-  std::vector<std::string> command{"mpirun",
-                                   "-np",
-                                   std::to_string(ranks),
-                                   "--bind-to",
-                                   "none",
-                                   "--oversubscribe",
-                                   "--allow-run-as-root",
-
-                                   "--stdin",
-                                   "none",
-                                   fs::read_symlink("/proc/self/exe")};
-  command.insert(command.end(), arguments.begin(), arguments.end());
-
+int run_under_mpirun(const Ranks& ranks, std::span<char* const> arguments) {
   sigset_t awaited;
   sigset_t before;
   sigemptyset(&awaited);
@@ -136,17 +153,22 @@ int run_under_mpirun(int ranks, std::span<char* const> arguments) {
   std::signal(SIGCHLD, SIG_DFL);  // NOLINT(cert-err33-c): if a parent ignored it, none would come.
   ::pthread_sigmask(SIG_BLOCK, &awaited, &before);
 
+  // Only now, so that its thread has the signals blocked too.
+  const control::Coordinator coordinator(
+      ranks.count, ranks.hosts.empty() ? control::Reach::kThisMachine : control::Reach::kAllHosts);
   const ScratchFolder scratch;
   const auto [status, stop_signal] =
-      wait_for(spawn(command, job_environment(ranks, scratch.path()), before), awaited);
+      wait_for(spawn(mpirun_command(ranks, arguments),
+                     job_environment(ranks, scratch.path(), coordinator.invitation()), before),
+               awaited);
   if (stop_signal != 0) return 128 + stop_signal;
   if (WIFSIGNALED(status)) throw Error("mpirun was killed by signal {}", WTERMSIG(status));
   const int code = WEXITSTATUS(status);
   if (code == kCouldNotStart) {
-    throw Error("--workers needs Open MPI's mpirun, which could not be started");
+    throw Error("several ranks need Open MPI's mpirun, which could not be started");
   }
   if (code > 128 && code - 128 < NSIG) {
-    throw Error("a worker was killed by signal {}{}", code - 128,
+    throw Error("a rank was killed by signal {}{}", code - 128,
                 code - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
   }
   if (code > 2) throw Error("mpirun failed with status {}", code);

@@ -20,6 +20,7 @@ LAYERS = [
     "core/config",
     "dist/actor",
     "dist/comm",
+    "dist/control",
     "dist/train",
     "launcher",
     "scripts",

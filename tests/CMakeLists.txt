@@ -13,14 +13,17 @@ add_executable(core_tests
   core/config/config_test.cc
   core/data/batch_test.cc
   core/data/reader_test.cc
+  core/data/table_test.cc
   core/exec/executor_test.cc
   core/nn/cells_test.cc
+  core/nn/class_scores_test.cc
   core/nn/decoder_test.cc
   core/nn/metrics_test.cc
   core/nn/search_test.cc
   core/nn/state_cell_test.cc
   core/ops/gradient_test.cc
   core/ops/ops_test.cc
+  core/optim/keyed_table_test.cc
   core/optim/optim_test.cc
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
@@ -35,7 +38,10 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_executable(threaded_tests
   dist/actor/actor_test.cc
   dist/comm/threads_test.cc
+  dist/control/coordinator_test.cc
   dist/train/generation_test.cc
+  dist/train/placement_test.cc
+  dist/train/recommend_test.cc
   dist/train/toy_job.cc
   dist/train/train_test.cc)
 target_link_libraries(threaded_tests PRIVATE conformance troupe_train GTest::gtest_main)
@@ -55,13 +61,22 @@ foreach(ranks 1 2 3)
     LABELS mpi ENVIRONMENT "${mpi_environment}")
 endforeach()
 
-foreach(suite commands errors generation processes shipped_configs stored_models)
+set(launcher_environment
+    TROUPE=$<TARGET_FILE:troupe> TROUPE_SANITIZE=${TROUPE_SANITIZE} ASAN_OPTIONS=detect_leaks=0)
+foreach(suite cluster commands errors generation processes shipped_configs stored_models)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
   set_tests_properties(Launcher.${suite} PROPERTIES
-    LABELS mpi ENVIRONMENT "TROUPE=$<TARGET_FILE:troupe>;ASAN_OPTIONS=detect_leaks=0")
+    LABELS mpi ENVIRONMENT "${launcher_environment}")
 endforeach()
+
+add_test(NAME Launcher.multinode
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 4
+          ${Python3_EXECUTABLE} -B -m unittest -v test_multinode
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+set_tests_properties(Launcher.multinode PROPERTIES
+  LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Scripts.check_includes
   COMMAND Python3::Interpreter -B -m unittest -v test_check_includes

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,6 +40,12 @@ File File::create(const Path& path) {
   return {descriptor, path.string()};
 }
 
+File File::open_for_writing(const Path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (descriptor < 0) throw Error("{}: cannot open: {}", path.string(), last_error());
+  return {descriptor, path.string()};
+}
+
 File File::standard_input() {
   return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "standard input"};
 }
@@ -62,17 +69,6 @@ bool File::is_ready() const {
   return ::poll(&request, 1, 0) > 0;
 }
 
-void File::read_at(std::int64_t offset, std::span<std::byte> buffer) const {
-  while (!buffer.empty()) {
-    const auto count = until_not_interrupted(
-        [&] { return ::pread(descriptor_, buffer.data(), buffer.size(), offset); });
-    if (count < 0) throw InputError("{}: cannot read: {}", name_, last_error());
-    if (count == 0) throw InputError("{}: the file is cut short at byte {}", name_, offset);
-    buffer = buffer.subspan(count);
-    offset += count;
-  }
-}
-
 std::int64_t File::size() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) < 0) throw Error("{}: {}", name_, last_error());
@@ -88,6 +84,13 @@ void File::write(std::span<const std::byte> bytes) {
   }
 }
 
+void File::write_at(std::int64_t offset, std::span<const std::byte> bytes) {
+  if (::lseek(descriptor_, offset, SEEK_SET) < 0) {
+    throw Error("{}: cannot write: {}", name_, last_error());
+  }
+  write(bytes);
+}
+
 void File::sync() {
   if (::fsync(descriptor_) < 0) throw Error("{}: cannot write: {}", name_, last_error());
 }
@@ -96,8 +99,22 @@ bool File::try_lock() {
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
+MappedFile::MappedFile(const File& file) {
+  const auto size = static_cast<std::size_t>(file.size());
+  if (size == 0) return;
+  void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor_, 0);
+  if (data == MAP_FAILED) throw InputError("{}: cannot read: {}", file.name(), last_error());
+  bytes_ = {static_cast<std::byte*>(data), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+void MappedFile::release_pages() const { ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
+
 FileReplacement::FileReplacement(Path target)
-    : target_(std::move(target)), draft_(target_.string() + ".part"), file_(File::create(draft_)) {}
+    : target_(std::move(target)), draft_(draft_of(target_)), file_(File::create(draft_)) {}
 
 FileReplacement::~FileReplacement() {
   std::error_code ignored;  // After a commit there is no draft to remove.

@@ -18,6 +18,8 @@ class File {
   static File open(const Path& path);
   /// Creates the file, or empties it.
   static File create(const Path& path);
+  /// Opens a file that is there for `write_at`.
+  static File open_for_writing(const Path& path);
   static File standard_input();
 
   File(File&& other) noexcept;
@@ -28,11 +30,11 @@ class File {
   std::size_t read_some(std::span<char> buffer);
   /// Whether `read_some` would return at once.
   [[nodiscard]] bool is_ready() const;
-  void read_at(std::int64_t offset, std::span<std::byte> buffer) const;
   [[nodiscard]] std::int64_t size() const;
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void write_at(std::int64_t offset, std::span<const std::byte> bytes);
   /// Returns when what was written would survive a power cut.
   void sync();
 
@@ -43,10 +45,28 @@ class File {
   [[nodiscard]] const std::string& name() const { return name_; }
 
  private:
+  friend class MappedFile;
+
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 
   int descriptor_;
   std::string name_;
+};
+
+/// A whole file as read-only memory. Only the pages that are read come from the disk.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  MappedFile(MappedFile&&) = delete;
+  ~MappedFile();
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+  /// Takes the pages read so far out of this process's memory. They come back if read again.
+  void release_pages() const;
+
+ private:
+  std::span<std::byte> bytes_;
 };
 
 /// Replaces a file in one step: readers see the old content until `commit`, and never a part.
@@ -55,6 +75,9 @@ class FileReplacement {
   explicit FileReplacement(Path target);
   FileReplacement(FileReplacement&&) = delete;
   ~FileReplacement();
+
+  /// Where the new content lies until the commit.
+  static Path draft_of(const Path& target) { return target.string() + ".part"; }
 
   File& file() { return file_; }
   void commit();

@@ -21,7 +21,9 @@ DecodeOptions make_decode_options(const Document& document) {
                         .min_length = {decode.min_length(), decode.min_length_ratio()},
                         .max_length = {decode.max_length(), decode.max_length_ratio()},
                         .seed = RandomKey(decode.seed()).with("decoding"),
-                        .prints_scores = decode.scores()};
+                        .prints_scores = decode.scores(),
+                        .items = decode.items(),
+                        .excludes_seen = decode.exclude_seen()};
   if (decode.method() == Decode::SAMPLE) {
     options.search.sampling = {decode.temperature(), decode.top_k()};
   } else if (decode.n_best() > decode.beam()) {

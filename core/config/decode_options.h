@@ -26,6 +26,8 @@ struct DecodeOptions {
   LengthLimit max_length;
   RandomKey seed;
   bool prints_scores = false;
+  Index items = 1;
+  bool excludes_seen = false;
 };
 
 DecodeOptions make_decode_options(const Document& document);

@@ -56,4 +56,7 @@ Document load_document(const Path& path, std::span<const std::string> settings =
 /// YAML that reads back as the same config.
 std::string to_yaml(const Config& config);
 
+/// Each plain value or list by its dotted key, for telling two configs apart.
+std::map<std::string, std::string> flatten(const Config& config);
+
 }  // namespace troupe::config

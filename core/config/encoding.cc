@@ -3,53 +3,28 @@
 #include <algorithm>
 
 #include "core/base/suggest.h"
+#include "core/config/formats.h"
 
 namespace troupe::config {
 namespace {
 
 static_assert(Field::SUBWORDS == static_cast<int>(data::Units::kSubwords));
 
-enum class Role : std::uint8_t { kInput, kLabels, kGenerated };
-
-std::unique_ptr<data::Format> make_format(const Document& document) {
-  const Data& options = document.config.data();
-  if (options.format() != Data::CONLL && options.columns_size() > 0) {
-    document.locations.fail("data.columns", "only the conll format has columns to name");
+void check_content(const Field& options, const data::Field& field) {
+  using enum data::Content;
+  if (options.raw() && (field.content != kKeys || field.is_target)) {
+    throw InputError("only a field that an embedding reads, and that is no target, can be raw");
   }
-  switch (options.format()) {
-    case Data::FASTTEXT:
-      return data::fasttext_format();
-    case Data::CONLL:
-      return document.locations.blame("data.columns", [&] {
-        return data::conll_format(std::vector(options.columns().begin(), options.columns().end()),
-                                  options.column_count());
-      });
-    case Data::CONLLU:
-      return data::conllu_format();
-    case Data::TEXT:
-      return data::running_text_format();
-    case Data::ALIGNED:
-      return data::aligned_format();
-    case Data::LEXICON:
-      return data::lexicon_format();
-    case Data::LABELLED_TEXT:
-      break;
+  if ((options.has_missing() || options.log()) && field.content != kNumbers) {
+    throw InputError("`missing` and `log` are for a field of numbers");
   }
-  return data::labelled_text_format();
-}
-
-void check_format(const Document& document, bool generates) {
-  const Data::Format format = document.config.data().format();
-  if (generates != (format == Data::TEXT || format == Data::ALIGNED || format == Data::LEXICON)) {
-    document.locations.fail("data.format",
-                            "the formats text, aligned and lexicon are for models that generate, "
-                            "and those alone: models with an embedding that has `previous: true`");
-  }
-  const Train& train = document.config.train();
-  if (train.has_window() &&
-      (format != Data::TEXT || train.has_batch_tokens() || train.sort_by_length())) {
-    document.locations.fail("train.window",
-                            "is for the text format, without batch_tokens or sort_by_length");
+  if (field.content == kTokens) return;
+  if (field.characters || field.ngrams > 1 || field.shortest_piece > 0 || field.hash_words ||
+      field.dropout > 0 || field.rare_dropout > 0 || field.min_count > 1 ||
+      options.has_max_size() || options.has_vocabulary() || field.units != data::Units::kWords ||
+      (field.split_punctuation && field.content != kKeys)) {
+    throw InputError(
+        "a field of raw keys or of numbers has no vocabulary, units, n-grams, hashing or dropout");
   }
 }
 
@@ -83,6 +58,10 @@ void check_options(const Field& options, const data::Field& field) {
 /// `field` comes after `other`, so it is the target if only one of them is.
 void check_pair(const data::Field& other, const data::Field& field) {
   const bool shares_vocabulary = other.vocabulary == field.vocabulary;
+  if (shares_vocabulary && (other.content != field.content || other.size != field.size)) {
+    throw InputError("two layers read '{}' in different ways; make a field for each, with `column`",
+                     field.name);
+  }
   if (shares_vocabulary && (other.units != field.units || other.hash_words != field.hash_words)) {
     throw InputError("'{}' and '{}' share a vocabulary, so they need the same units and hashing",
                      other.name, field.name);
@@ -109,17 +88,15 @@ class FieldCollector {
   FieldCollector(const Document& document, data::Encoding& encoding)
       : document_(document), encoding_(encoding), columns_(encoding.format->columns()) {}
 
-  /// `key` is where the field was asked for.
-  void use(const std::string& name, Role role, const std::string& key) {
-    const auto& listed = document_.config.data().fields();
-    const auto found = std::ranges::find(listed, name, &Field::key);
-    const Field& options = found == listed.end() ? Field::default_instance() : *found;
-    const std::string own_key = found == listed.end() ? key : "data.fields." + name;
+  void add(const FieldUse& use) {
+    const std::string& name = use.field;
+    const Field& options = field_options(document_.config, name);
+    const std::string own_key = options.has_key() ? "data.fields." + name : use.key;
     const data::Field field =
-        document_.locations.blame(own_key, [&] { return make_field(name, options, role); });
+        document_.locations.blame(own_key, [&] { return make_field(use, options); });
 
     for (const data::Field& other : encoding_.fields) {
-      document_.locations.blame(key, [&] { check_pair(other, field); });
+      document_.locations.blame(use.key, [&] { check_pair(other, field); });
     }
     if (!is_used(name)) encoding_.fields.push_back(field);
   }
@@ -152,32 +129,43 @@ class FieldCollector {
                      suggest(name, names));
   }
 
-  [[nodiscard]] data::Field make_field(const std::string& name, const Field& options,
-                                       Role role) const {
+  [[nodiscard]] data::Field make_field(const FieldUse& use, const Field& options) const {
+    const std::string& name = use.field;
     const int column =
         column_named(options.has_column() ? options.column() : name, !options.has_key());
     const auto& lengths = options.character_ngrams();
-    data::Field field{.name = name,
-                      .column = column,
-                      .column_level = columns_[column].level,
-                      .vocabulary = options.has_vocabulary() ? options.vocabulary() : name,
-                      .is_target = role != Role::kInput,
-                      .is_generated = role == Role::kGenerated,
-                      .lowercase = options.lowercase(),
-                      .split_punctuation = options.split_punctuation(),
-                      .units = static_cast<data::Units>(options.units()),
-                      .subword_count = options.subwords(),
-                      .characters = options.characters(),
-                      .min_count = options.min_count(),
-                      .hash_words = options.hash_words(),
-                      .ngrams = options.ngrams(),
-                      .shortest_piece = lengths.empty() ? 0 : lengths[0],
-                      .longest_piece = lengths.empty() ? 0 : lengths[lengths.size() - 1],
-                      .buckets = options.buckets(),
-                      .dropout = options.dropout(),
-                      .rare_dropout = options.rare_dropout()};
+    data::Field field{
+        .name = name,
+        .column = column,
+        .column_level = columns_[column].level,
+        .vocabulary = options.has_vocabulary() ? options.vocabulary() : name,
+        .is_target = use.is_target,
+        .is_generated = use.is_generated,
+        .is_endless = use.is_generated && document_.config.data().format() == Data::HISTORIES,
+        .content = use.content,
+        .size = use.size,
+        .lowercase = options.lowercase(),
+        .split_punctuation = options.split_punctuation(),
+        .units = static_cast<data::Units>(options.units()),
+        .subword_count = options.subwords(),
+        .characters = options.characters(),
+        .min_count = options.min_count(),
+        .hash_words = options.hash_words(),
+        .ngrams = options.ngrams(),
+        .shortest_piece = lengths.empty() ? 0 : lengths[0],
+        .longest_piece = lengths.empty() ? 0 : lengths[lengths.size() - 1],
+        .buckets = options.buckets(),
+        .dropout = options.dropout(),
+        .rare_dropout = options.rare_dropout(),
+        .log = options.log()};
+    if (options.has_missing()) field.missing = options.missing();
     if (options.has_max_size()) field.max_size = options.max_size();
+    check_content(options, field);
     check_options(options, field);
+    if (field.is_endless && (columns_[column].name != "items" ||
+                             field.units != data::Units::kWords || field.split_punctuation)) {
+      throw InputError("a model of histories generates their `items`, whole");
+    }
     return field;
   }
 
@@ -189,25 +177,12 @@ class FieldCollector {
 }  // namespace
 
 data::Encoding make_encoding(const Document& document) {
-  data::Encoding encoding{.format = make_format(document)};
+  const std::vector<FieldUse> uses = field_uses(document.config);
+  data::Encoding encoding{.format = make_format(document, uses)};
   FieldCollector collector(document, encoding);
-  const auto use_embeddings = [&](bool previous) {
-    for (const Layer& layer : document.config.model()) {
-      if (!layer.has_embedding() || layer.embedding().previous() != previous) continue;
-      collector.use(layer.embedding().field(), previous ? Role::kGenerated : Role::kInput,
-                    "model." + layer.key() + ".embedding.field");
-    }
-  };
-  use_embeddings(/*previous=*/false);
-  use_embeddings(/*previous=*/true);
-  const bool generates = std::ranges::any_of(encoding.fields, &data::Field::is_generated);
-  for (const Layer& layer : document.config.model()) {
-    if (!layer.has_softmax()) continue;
-    collector.use(layer.softmax().target(), generates ? Role::kGenerated : Role::kLabels,
-                  "model." + layer.key() + ".softmax.target");
-  }
+  for (const FieldUse& use : uses) collector.add(use);
   collector.check_all_used();
-  check_format(document, generates);
+  check_format(document, std::ranges::any_of(uses, &FieldUse::is_generated));
   return encoding;
 }
 

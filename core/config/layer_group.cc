@@ -4,6 +4,7 @@
 
 #include "core/base/suggest.h"
 #include "core/config/layers.h"
+#include "core/config/train_options.h"
 
 namespace troupe::config {
 namespace {
@@ -29,6 +30,7 @@ nn::ScopeOptions scope_options(const Layer& layer) {
     if (parameter.has_init()) chosen.initializer = initializer_of(parameter.init());
     if (parameter.has_frozen()) chosen.frozen = parameter.frozen();
     if (parameter.has_rate_factor()) chosen.rate_factor = parameter.rate_factor();
+    if (parameter.has_placement()) chosen.placement = placement_of(parameter.placement());
   }
   return options;
 }
@@ -82,7 +84,7 @@ const LayerOutputs& LayerGroup::outputs_of(const Layer& layer) {
 void LayerGroup::check_all_read() {
   for (const Layer& layer : layers_) outputs_of(layer);
   for (const Layer& layer : layers_) {
-    if (layer.has_softmax() || built_[layer.key()].is_read) continue;
+    if (has_loss(layer) || built_[layer.key()].is_read) continue;
     throw LayerError("{}",
                      model_.locations().message(key_of(layer), "no other layer reads this one"));
   }

@@ -26,6 +26,7 @@ class ModelContext {
 
   /// The field's ids are below this.
   [[nodiscard]] virtual Index id_count(const std::string& field) const = 0;
+  [[nodiscard]] virtual bool is_raw(const std::string& field) const = 0;
   /// A new leaf for ids of a field, which are looked up in `table` if it is given. `count` is the
   /// number of samples.
   virtual Value read_field(const std::string& field, Network::Reading reading, Value table = {},
@@ -38,6 +39,8 @@ class ModelContext {
   /// Does nothing unless `start` is such a leaf.
   virtual void carry(Value start, Value last) = 0;
 };
+
+inline bool has_loss(const Layer& layer) { return layer.has_softmax() || layer.has_logistic(); }
 
 /// By what follows the layer's name in a reference: "" for the main output, ".last" and the like.
 using LayerOutputs = std::map<std::string, Value>;

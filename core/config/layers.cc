@@ -1,5 +1,6 @@
 #include "core/config/layers.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "core/nn/layers.h"
@@ -12,6 +13,7 @@ namespace {
 // The schema's enums are numbered as the engine's are.
 static_assert(HARD_SIGMOID == static_cast<int>(troupe::Activation::kHardSigmoid));
 static_assert(Attention::ADDITIVE == static_cast<int>(nn::AttentionKind::kAdditive));
+static_assert(Softmax::UNIFORM == static_cast<int>(ops::SamplingLaw::kUniform));
 static_assert(Pool::LAST == static_cast<int>(PoolKind::kLast));
 
 troupe::Activation activation_of(Activation activation) {
@@ -49,9 +51,23 @@ class LayerBuilder {
       : scope_(scope), group_(group), model_(group.model()) {}
 
   Value embedding(const Embedding& options) {
-    const Value table = scope_.table("weight", model_.id_count(options.field()), options.dim());
+    const bool is_raw = model_.is_raw(options.field());
+    if (!is_raw && (options.has_admit_after() || options.has_capacity())) {
+      throw InputError("admit_after and capacity are for a field with `raw: true`");
+    }
+    const Value table =
+        is_raw ? scope_.keyed_table("weight", options.dim(),
+                                    {std::max(options.admit_after(), 1), options.capacity()})
+               : scope_.table("weight", model_.id_count(options.field()), options.dim());
     const Reading reading = options.previous() ? Reading::kPrevious : Reading::kIds;
     return ops::lookup(table, model_.read_field(options.field(), reading, table));
+  }
+
+  Value numbers(const std::string& field) { return model_.read_field(field, Reading::kNumbers); }
+
+  Value sparse_input(const SparseInput& options) {
+    const Value ids = model_.read_field(options.ids(), Reading::kIds);
+    return ops::sparse_input(ids, numbers(options.values()), options.size(), options.fill());
   }
 
   Value linear(const Linear& options) {
@@ -91,7 +107,9 @@ class LayerBuilder {
   Value pool(const Pool& options) {
     std::vector<PoolKind> kinds;
     for (const int kind : options.kinds()) kinds.push_back(static_cast<PoolKind>(kind));
-    return nn::pool(scope_, input(options), kinds, options.dropout(), options.drop_factor());
+    Value x = input(options);
+    if (options.has_weights()) x = nn::weigh_rows(x, group_.read(options.weights()));
+    return nn::pool(scope_, x, kinds, options.dropout(), options.drop_factor());
   }
 
   Value expand(const Expand& options) {
@@ -166,10 +184,26 @@ class LayerBuilder {
 
     const auto [logits, loss] = ops::linear_cross_entropy(
         x, weight, bias, targets, options.label_smoothing(), options.block());
-    const Value training_loss =
-        is_sampled ? nn::sampled_cross_entropy(x, weight, sampled_ids(options, weight, targets))
-                   : loss;
-    model_.add_head(field, {.logits = logits, .loss = loss, .training_loss = training_loss});
+    Network::Head head{.features = x,
+                       .weight = weight,
+                       .bias = bias,
+                       .logits = logits,
+                       .loss = loss,
+                       .training_loss = loss};
+    if (is_sampled) {
+      const nn::SampledIds ids = sampled_ids(options, weight, targets);
+      head.training_loss = nn::sampled_cross_entropy(x, weight, ids);
+      head.sampling = ids.law;
+    }
+    model_.add_head(field, head);
+    return logits;
+  }
+
+  Value logistic(const Logistic& options) {
+    const Value logits = nn::logistic_scores(scope_, input(options));
+    const Value loss =
+        ops::softmax_cross_entropy(logits, model_.read_field(options.target(), Reading::kIds));
+    model_.add_head(options.target(), {.logits = logits, .loss = loss, .training_loss = loss});
     return logits;
   }
 
@@ -180,7 +214,8 @@ class LayerBuilder {
             .samples = model_.read_field(field, Reading::kSamples, {}, options.samples()),
             .target_rows = model_.read_field(field, Reading::kIds, table),
             .sample_rows = model_.read_field(field, Reading::kSamples, table, options.samples()),
-            .zeros = model_.read_field(field, Reading::kZeros)};
+            .zeros = model_.read_field(field, Reading::kZeros),
+            .law = static_cast<ops::SamplingLaw>(options.sampling())};
   }
 
   template <class Options>
@@ -204,8 +239,9 @@ LayerOutputs only(Value value) { return {{"", value}}; }
 }  // namespace
 
 LayerOutputs build_layer(const Layer& layer, nn::Scope& scope, LayerGroup& group) {
-  if (group.is_step() && (layer.has_embedding() || layer.has_softmax() || layer.has_cell() ||
-                          layer.has_lstm() || layer.has_gru())) {
+  if (group.is_step() &&
+      (layer.has_embedding() || layer.has_numbers() || layer.has_sparse_input() ||
+       has_loss(layer) || layer.has_cell() || layer.has_lstm() || layer.has_gru())) {
     throw InputError(
         "a layer over whole sequences belongs outside the cell; in a step there are lstm_cell and "
         "gru_cell");
@@ -231,6 +267,9 @@ LayerOutputs build_layer(const Layer& layer, nn::Scope& scope, LayerGroup& group
     case Layer::kCell: return build_cell(layer, group);
     case Layer::kLstmCell: return build.recurrent_step(layer.lstm_cell(), /*is_lstm=*/true);
     case Layer::kGruCell: return build.recurrent_step(layer.gru_cell(), /*is_lstm=*/false);
+    case Layer::kNumbers: return only(build.numbers(layer.numbers().field()));
+    case Layer::kSparseInput: return only(build.sparse_input(layer.sparse_input()));
+    case Layer::kLogistic: return only(build.logistic(layer.logistic()));
     case Layer::KIND_NOT_SET: break;
   }
   // clang-format on

@@ -1,6 +1,7 @@
 #include "core/config/network.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "core/base/suggest.h"
@@ -21,11 +22,18 @@ class NetworkBuilder final : public ModelContext {
     std::string output_key;
     for (const Layer& layer : document_.config.model()) {
       const LayerOutputs& outputs = group.outputs_of(layer);
-      if (!layer.has_softmax()) continue;
+      for (const auto& [suffix, value] : outputs) {
+        if (suffix.empty() || !outputs.contains("")) {
+          network_.layer_types.emplace_back(layer.key() + suffix, value.type());
+        }
+      }
+      if (!has_loss(layer)) continue;
       network_.heads.push_back(heads_.at(outputs.at("").id()));
       output_key = "model." + layer.key();
     }
-    if (network_.heads.empty()) locations().fail("model", "there is no loss; add a softmax layer");
+    if (network_.heads.empty()) {
+      locations().fail("model", "there is no loss; add a softmax or logistic layer");
+    }
     group.check_all_read();
     check_shares();
 
@@ -33,6 +41,7 @@ class NetworkBuilder final : public ModelContext {
     for (const Network::Head& head : network_.heads) losses.push_back(head.training_loss);
     network_.gradients = differentiate(losses, network_.parameters.leaves());
     locations().blame(output_key, [&] { find_task(); });
+    find_uses_in_scoring();
   }
 
   [[nodiscard]] const Locations& locations() const override { return document_.locations; }
@@ -50,6 +59,10 @@ class NetworkBuilder final : public ModelContext {
     return encoding_.id_count(index_of(field));
   }
 
+  [[nodiscard]] bool is_raw(const std::string& field) const override {
+    return encoding_.fields.at(index_of(field)).content == data::Content::kKeys;
+  }
+
   Value read_field(const std::string& field, Network::Reading reading, Value table,
                    Index count) override {
     const int index = index_of(field);
@@ -58,15 +71,18 @@ class NetworkBuilder final : public ModelContext {
       throw InputError("only the output of a model that generates can be sampled");
     }
     const LayoutId layout = is_samples ? network_.graph.fixed_layout(count) : layout_of(index);
-    const Value ids =
-        network_.graph.leaf(field, {.dtype = DType::kInt64, .layout = layout, .width = 1});
-    network_.inputs.push_back({index, reading, ids, table ? table_for(index, table) : kAbsent});
-    return ids;
+    const DType type = reading == Network::Reading::kNumbers ? dtype() : DType::kInt64;
+    const Value leaf = network_.graph.leaf(field, {.dtype = type, .layout = layout, .width = 1});
+    network_.inputs.push_back({index, reading, leaf, table ? table_for(index, table) : kAbsent});
+    return leaf;
   }
 
   void add_head(const std::string& field, Network::Head head) override {
     head.field = index_of(field);
     head.is_multi_label = layout_of(head.field) != head.logits.type().layout;
+    if (head.is_multi_label && encoding_.fields[head.field].content == data::Content::kTruths) {
+      throw InputError("a logistic loss needs exactly one '{}' for each row of its input", field);
+    }
     heads_[head.logits.id()] = head;
   }
 
@@ -124,8 +140,8 @@ class NetworkBuilder final : public ModelContext {
 
   /// The table's place among the parameters.
   [[nodiscard]] int table_for(int field, Value table) const {
-    const std::vector<Value>& leaves = network_.parameters.leaves();
-    const auto parameter = static_cast<int>(std::ranges::find(leaves, table) - leaves.begin());
+    const int parameter = network_.parameters.index_of(table);
+    if (network_.parameters.spec(parameter).admission) return parameter;
     for (const Network::Input& other : network_.inputs) {
       const data::Field& other_field = encoding_.fields[other.field];
       if (other.table == parameter &&
@@ -148,11 +164,39 @@ class NetworkBuilder final : public ModelContext {
           "the last softmax must score each token of '{}', whose previous tokens the model reads",
           generated->name);
     }
-    network_.step = extract_step(output.logits);
+    // A ranking needs no search, but this also shows that no position reads a later one.
+    StepFunction step = extract_step(output.logits);
+    if (network_.task == nn::Task::kRanking) {
+      network_.queries = ops::pool(output.features, PoolKind::kLast);
+      return;
+    }
+    network_.step = std::move(step);
+    if (network_.task == nn::Task::kText && output.sampling) network_.queries = output.features;
+  }
+
+  void find_uses_in_scoring() {
+    const Graph& graph = network_.graph;
+    const std::vector<bool> scored =
+        graph.ancestors(std::array{network_.queries ? network_.queries : network_.output().loss});
+    for (Network::Input& input : network_.inputs) {
+      input.is_for_training = !scored[graph.producer(input.leaf.id())];
+    }
+    std::vector<Value> searched;
+    if (network_.step && network_.task != nn::Task::kText) {
+      searched.push_back(network_.step->output);
+      for (const StepFunction::State& state : network_.step->states) {
+        searched.push_back(state.after);
+      }
+    }
+    const std::vector<bool> read = graph.ancestors(searched);
+    for (const Value leaf : network_.parameters.leaves()) {
+      network_.is_searched.push_back(read[graph.producer(leaf.id())]);
+    }
   }
 
   [[nodiscard]] nn::Task labelling_task() const {
     const Network::Head& output = network_.output();
+    if (encoding_.fields[output.field].content == data::Content::kTruths) return nn::Task::kBinary;
     if (output.is_multi_label) return nn::Task::kMultiLabel;
     const int depth = network_.graph.layout(output.logits.type().layout).depth;
     const bool is_chunked =
@@ -161,6 +205,7 @@ class NetworkBuilder final : public ModelContext {
   }
 
   [[nodiscard]] nn::Task generating_task() const {
+    if (encoding_.fields[network_.output().field].is_endless) return nn::Task::kRanking;
     if (encoding_.fields.size() == 1) return nn::Task::kText;
     return encoding_.format->has_alternatives() ? nn::Task::kTranscription : nn::Task::kTranslation;
   }

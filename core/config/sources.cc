@@ -1,6 +1,7 @@
 #include "core/config/sources.h"
 
 #include <algorithm>
+#include <array>
 
 namespace troupe::config {
 namespace {
@@ -26,19 +27,28 @@ Sources resolve_sources(Document& document) {
   const Locations& locations = document.locations;
   if (options.train().empty()) locations.fail("data.train", "there is no training data");
   Sources sources{.train = {resolve_files(*options.mutable_train(), "data.train", locations)}};
+  sources.train.dropped_items = options.test_items();
 
-  if (!options.dev().files().empty()) {
-    if (options.dev().has_held_out()) locations.fail("data.dev", "give either files or held_out");
+  const Dev& dev = options.dev();
+  if (std::ranges::count(std::array{!dev.files().empty(), dev.has_held_out(), dev.last_item()},
+                         true) > 1) {
+    locations.fail("data.dev", "give either files or held_out or last_item");
+  }
+  if (!dev.files().empty()) {
     try {
       sources.dev = {resolve_files(*options.mutable_dev()->mutable_files(), "data.dev", locations)};
     } catch (const InputError& error) {
       throw InputError("{}; `--set data.dev=` trains without a dev set", error.what());
     }
-  } else if (options.dev().has_held_out()) {
-    const double share = options.dev().held_out();
-    sources.dev = {sources.train.files,
-                   [share](std::uint64_t key) { return data::is_held_out(key, share); }};
+  } else if (dev.has_held_out()) {
+    sources.dev = sources.train;
+    sources.dev->takes = [share = dev.held_out()](std::uint64_t key) {
+      return data::is_held_out(key, share);
+    };
     sources.train.takes = std::not_fn(sources.dev->takes);
+  } else if (dev.last_item()) {
+    sources.dev = sources.train;
+    ++sources.train.dropped_items;
   }
 
   if (options.format() == Data::CONLL) {

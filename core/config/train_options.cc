@@ -61,6 +61,11 @@ void check_decays(const TrainOptions& options, const Network& network, const Loc
 
 }  // namespace
 
+troupe::Placement placement_of(int placement) {
+  static_assert(SERVER == static_cast<int>(troupe::Placement::kServer));
+  return static_cast<troupe::Placement>(placement);
+}
+
 TrainOptions make_train_options(const Document& document, const Network& network,
                                 const data::Dataset& train_set) {
   const Train& train = document.config.train();
@@ -80,7 +85,8 @@ TrainOptions make_train_options(const Document& document, const Network& network
                        .max_skipped_steps = train.max_skipped_steps(),
                        .patience = train.early_stopping().patience(),
                        .bucket_bytes = static_cast<Index>(
-                           std::ceil(document.config.cluster().bucket_mb() * (1 << 20)))};
+                           std::ceil(document.config.cluster().bucket_mb() * (1 << 20))),
+                       .staleness = document.config.cluster().staleness()};
   options.steps_per_epoch =
       data::BatchOrder(train_set, options.batches, options.seed).batch_count();
   options.total_steps = total_steps(document, options.steps_per_epoch);

@@ -4,12 +4,16 @@
 
 #include "core/data/batch_order.h"
 #include "core/optim/optimizer.h"
+#include "core/optim/parameter.h"
 #include "core/optim/schedule.h"
 
 namespace troupe::config {
 
 struct Document;
 struct Network;
+
+/// From a value of the schema's enum.
+troupe::Placement placement_of(int placement);
 
 /// The `train` and `cluster` sections, resolved against the data and the model.
 struct TrainOptions {
@@ -30,6 +34,7 @@ struct TrainOptions {
   int patience = 0;
 
   Index bucket_bytes = 1;
+  int staleness = 0;
 
   /// Whether the dev set is scored after this step, and the model perhaps saved.
   [[nodiscard]] bool reviews_after(Index step) const {

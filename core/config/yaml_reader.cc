@@ -1,11 +1,11 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <set>
 
+#include "core/base/parse.h"
 #include "core/base/suggest.h"
 #include "core/config/document.h"
 #include "core/config/schema.h"
@@ -14,15 +14,6 @@
 
 namespace troupe::config {
 namespace {
-
-template <class Number>
-std::optional<Number> parse_exactly(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
-                                                                  : std::nullopt;
-}
 
 /// Moves YAML nodes into messages, and notes where each key was.
 class Reader {
@@ -200,9 +191,9 @@ class Reader {
 
   template <class Integer>
   Integer whole_number(const std::string& text, const std::string& key) const {
-    if (const auto number = parse_exactly<Integer>(text)) return *number;
+    if (const auto number = parse<Integer>(text)) return *number;
     constexpr auto kLargest = std::numeric_limits<Integer>::max();
-    const double real = parse_exactly<double>(text).value_or(0.5);  // Such as 1e6.
+    const double real = parse<double>(text).value_or(0.5);  // Such as 1e6.
     if (real != std::floor(real) || real < 0 || real >= static_cast<double>(kLargest)) {
       locations_.fail(key, "expected a whole number from 0 to {}, got '{}'", kLargest, text);
     }
@@ -210,7 +201,7 @@ class Reader {
   }
 
   [[nodiscard]] double real_number(const std::string& text, const std::string& key) const {
-    const std::optional<double> number = parse_exactly<double>(text);
+    const std::optional<double> number = parse<double>(text);
     if (!number || !std::isfinite(*number)) {
       locations_.fail(key, "expected a number, got '{}'", text);
     }

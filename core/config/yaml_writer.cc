@@ -66,7 +66,26 @@ void write_message(const Message& message, YAML::Emitter& out) {
   out << YAML::EndMap;
 }
 
+void flatten(const YAML::Node& node, const std::string& key,
+             std::map<std::string, std::string>& values) {
+  if (!node.IsMap() || node.size() == 0) {
+    values[key] = YAML::Dump(node);
+    return;
+  }
+  for (const auto& entry : node) {
+    flatten(entry.second, join_keys(key, entry.first.Scalar()), values);
+  }
+}
+
 }  // namespace
+
+std::map<std::string, std::string> flatten(const Config& config) {
+  std::map<std::string, std::string> values;
+  flatten(YAML::Load(to_yaml(config)), "", values);
+  // The order of the layers is that of the parameters.
+  for (const Layer& layer : config.model()) values["the order of the layers"] += layer.key() + " ";
+  return values;
+}
 
 std::string to_yaml(const Config& config) {
   YAML::Emitter out;

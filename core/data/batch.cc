@@ -21,7 +21,7 @@ void drop_tokens(const Field& field, const Vocabulary& vocabulary, std::optional
   }
 }
 
-/// Every sequence ends with the end token, so that also stands before the next one.
+/// The end token also stands before a sequence.
 Index token_before(std::span<const Index> ids, Index position) {
   return position == 0 ? kEndId : ids[position - 1];
 }
@@ -40,15 +40,19 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
     Ragged chosen(levels.size());
     for (const Index example : examples) chosen.append_example(dataset.field(index), example);
 
-    FieldBatch& result =
-        batch.fields.emplace_back(FieldBatch{batch.examples, std::move(chosen.ids)});
+    FieldBatch& result = batch.fields.emplace_back(FieldBatch{batch.examples,
+                                                              std::move(chosen.ids),
+                                                              {},
+                                                              std::move(chosen.keys),
+                                                              std::move(chosen.numbers)});
     for (std::size_t level = 0; level < levels.size(); ++level) {
       LayoutPtr& shared = layouts[levels[level]];
       if (!shared) shared = Layout::nested(result.layout, std::move(chosen.offsets[level]));
       result.layout = shared;
     }
     for (Index at = 0; field.is_generated && at < std::ssize(result.ids); ++at) {
-      result.previous.push_back(token_before(result.ids, at));
+      const Index start = result.layout->offsets()[result.layout->owners()[at]];
+      result.previous.push_back(token_before(std::span(result.ids).subspan(start), at - start));
     }
     drop_tokens(field, encoding.vocabulary(index), noise, result);
   }

@@ -13,6 +13,8 @@ struct FieldBatch {
   LayoutPtr layout;
   std::vector<Index> ids;
   std::vector<Index> previous;  ///< Of a generated field, the token before each.
+  std::vector<RawKey> keys;     ///< See Ragged, as for the numbers.
+  std::vector<double> numbers;
 };
 
 /// Some examples, or a window of some streams, ready for a graph. Aligned fields have the same

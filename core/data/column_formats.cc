@@ -16,7 +16,7 @@ bool is_blank(std::string_view line) { return line.find_first_not_of(" \t") == s
 
 bool is_document_start(std::string_view line) { return line.starts_with("-DOCSTART-"); }
 
-class ColumnFormat : public Format {
+class ColumnFormat : public HeaderlessFormat {
  public:
   struct Place {
     std::string name;

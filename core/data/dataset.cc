@@ -35,7 +35,7 @@ std::vector<std::string_view> reserved_tokens(const Encoding& encoding, const Fi
     return other.is_generated && other.vocabulary == field.vocabulary;
   };
   if (std::ranges::any_of(encoding.fields, generates)) return {kUnknownToken, kEndToken};
-  if (field.is_target || field.hash_words) return {};
+  if (field.is_target || !field.has_vocabulary()) return {};
   return {kUnknownToken};
 }
 
@@ -49,6 +49,12 @@ void Encoding::set_subwords(const std::string& name, std::string model) {
 }
 
 void Source::for_each_example(const Format& format, const Format::Visitor& visit) const {
+  const auto visit_shortened = [&](Example history) {
+    Tokens& items = history.columns.back();
+    if (items.size() <= dropped_items) return;
+    items.resize(items.size() - dropped_items);
+    visit(history);
+  };
   std::uint64_t number = 0;
   format.read_files(files, [&](const Example& example) {
     if (example.is_blank) return;
@@ -56,7 +62,7 @@ void Source::for_each_example(const Format& format, const Format::Visitor& visit
     if (!takes ||
         takes(format.has_alternatives() ? hash_text(lowercase(line_of(example.columns[0])))
                                         : number)) {
-      visit(example);
+      dropped_items == 0 ? visit(example) : visit_shortened(example);
     }
     ++number;
   });
@@ -66,22 +72,21 @@ bool is_held_out(std::uint64_t key, double share) {
   return RandomKey().with("held out").with(key).uniform() < share;
 }
 
-Index build_vocabularies(const Source& source, Encoding& encoding) {
+void build_vocabularies(const Source& source, Encoding& encoding) {
   learn_subwords(source, encoding);
-  Index examples = 0;
   std::map<std::string, Vocabulary> counts;
-  source.for_each_example(*encoding.format, [&](const Example& example) {
-    for (const Field& field : encoding.fields) {
-      field.count_tokens(example, counts[field.vocabulary]);
-    }
-    ++examples;
-  });
+  if (std::ranges::any_of(encoding.fields, &Field::has_vocabulary)) {
+    source.for_each_example(*encoding.format, [&](const Example& example) {
+      for (const Field& field : encoding.fields) {
+        field.count_tokens(example, counts[field.vocabulary]);
+      }
+    });
+  }
   for (const Field& field : encoding.fields) {
     if (encoding.vocabularies.contains(field.vocabulary)) continue;
     encoding.vocabularies[field.vocabulary] = counts[field.vocabulary].pruned(
         reserved_tokens(encoding, field), field.min_count, field.max_size);
   }
-  return examples;
 }
 
 Dataset::Dataset(const Encoding& encoding)
@@ -91,8 +96,8 @@ Dataset::Dataset(const Encoding& encoding)
 
 Dataset::Dataset(const Encoding& encoding, const Source& source, Use use) : Dataset(encoding) {
   const auto output = std::ranges::find_if(encoding.fields, &Field::is_generated);
-  const bool keeps_references =
-      use == Use::kScoring && output != encoding.fields.end() && encoding.fields.size() > 1;
+  const bool keeps_references = use == Use::kScoring && output != encoding.fields.end() &&
+                                !output->is_endless && encoding.fields.size() > 1;
   std::map<Tokens, Index> first_with_source;
   source.for_each_example(*encoding.format, [&](const Example& example) {
     if (keeps_references) {
@@ -114,6 +119,24 @@ void Dataset::add(const Example& example) {
                                     fields_[index]);
   }
   ++size_;
+}
+
+std::uint64_t Dataset::digest() const {
+  RandomKey key;
+  const auto mix_in = [&](const auto& values) {
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+    key = key.with(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  };
+  for (const Ragged& field : fields_) {
+    std::ranges::for_each(field.offsets, mix_in);
+    mix_in(field.ids);
+    mix_in(field.keys);
+    mix_in(field.numbers);
+  }
+  for (const auto& [name, vocabulary] : encoding_->vocabularies) {
+    std::ranges::for_each(vocabulary.tokens(), mix_in);
+  }
+  return key.bits();
 }
 
 const std::string& Dataset::label(int field, Index id) const {

@@ -33,6 +33,9 @@ struct Source {
   std::vector<Path> files;
   /// Takes or leaves an example by a key, as a rule its number. Without one, all are taken.
   std::function<bool(std::uint64_t)> takes;
+  /// Of a history, so many of the last items are left out, and with them an example that has no
+  /// more.
+  std::size_t dropped_items = 0;
 
   void for_each_example(const Format& format, const Format::Visitor& visit) const;
 };
@@ -42,8 +45,8 @@ struct Source {
 bool is_held_out(std::uint64_t key, double share);
 
 /// Fills in the encoding's vocabularies, and any subwords that it lacks, from the training data.
-/// Returns the number of examples.
-Index build_vocabularies(const Source& source, Encoding& encoding);
+/// It reads nothing if no field has a vocabulary.
+void build_vocabularies(const Source& source, Encoding& encoding);
 
 /// Examples as ids, in memory.
 class Dataset {
@@ -54,12 +57,16 @@ class Dataset {
   explicit Dataset(const Encoding& encoding);
   Dataset(const Encoding& encoding, const Source& source, Use use = Use::kTraining);
 
+  /// After an InputError, the examples before are still good, but no more can be added.
   void add(const Example& example);
 
   [[nodiscard]] Index size() const { return size_; }
   [[nodiscard]] const Encoding& encoding() const { return *encoding_; }
   [[nodiscard]] const Ragged& field(int index) const { return fields_[index]; }
   [[nodiscard]] Index tokens(Index example) const { return std::ssize(fields_[0].ids_of(example)); }
+
+  /// A hash of all the ids and the vocabularies.
+  [[nodiscard]] std::uint64_t digest() const;
 
   /// A target's labels that the training data did not have.
   [[nodiscard]] const Vocabulary& unseen_labels(int field) const { return unseen_labels_[field]; }

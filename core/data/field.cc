@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "core/base/parse.h"
 #include "core/base/random.h"
 
 namespace troupe::data {
@@ -68,6 +70,56 @@ class IdWriter {
   std::vector<Index>& ids_;
 };
 
+double number_of(const Field& field, const std::string& token) {
+  std::optional<double> number = parse<double>(token);
+  if (token.empty() || token == "NA" || (number && std::isnan(*number))) {
+    if (!field.missing) {
+      throw InputError("'{0}' has no value; data.fields.{0}.missing can give it one", field.name);
+    }
+    number = field.missing;
+  }
+  if (!number || !std::isfinite(*number)) {
+    throw InputError(
+        "'{}' should be a number, but is '{}'{}", field.name, token,
+        token.find(',') == std::string::npos ? "" : "; write it with a decimal point and no comma");
+  }
+  return field.log ? std::copysign(std::log1p(std::abs(*number)), *number) : *number;
+}
+
+Index truth_of(const Field& field, const std::string& token) {
+  const std::string word = lowercase(token);
+  const std::optional<double> number = parse<double>(token);
+  if (number == 1 || word == "true" || word == "yes") return 1;
+  if (number == 0 || number == -1 || word == "false" || word == "no") return 0;
+  throw InputError("'{}' should be 1, true or yes, or 0, -1, false or no, but is '{}'", field.name,
+                   token);
+}
+
+Index index_of(const Field& field, const std::string& token) {
+  const Index index = parse<Index>(token).value_or(-1);
+  if (index >= 0 && index < field.size) return index;
+  throw InputError("'{}' should be a whole number from 0 to {}, but is '{}'", field.name,
+                   field.size - 1, token);
+}
+
+/// For any content but tokens.
+void encode_literally(const Field& field, const Tokens& tokens, Ragged& out) {
+  for (const std::string& token : tokens) {
+    Index& id = out.ids.emplace_back();
+    if (field.content == Content::kKeys) out.keys.push_back(RawKey::of(token));
+    if (field.content == Content::kNumbers) out.numbers.push_back(number_of(field, token));
+    if (field.content == Content::kTruths) id = truth_of(field, token);
+    if (field.content == Content::kIndices) id = index_of(field, token);
+  }
+  if (!out.offsets.empty()) out.offsets[0].push_back(std::ssize(out.ids));
+  if (field.content != Content::kIndices) return;
+  std::vector<Index> sorted(out.ids.end() - std::ssize(tokens), out.ids.end());
+  std::ranges::sort(sorted);
+  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+    throw InputError("'{}' has {} twice", field.name, *twice);
+  }
+}
+
 bool nests_under_words(const Field& field) { return field.characters || field.shortest_piece > 0; }
 
 }  // namespace
@@ -92,7 +144,12 @@ void Ragged::append_example(const Ragged& from, Index example) {
     begin = source[begin];
     end = source[end];
   }
-  ids.insert(ids.end(), from.ids.begin() + begin, from.ids.begin() + end);
+  const auto append = [&](auto& to, const auto& all) {
+    if (!all.empty()) to.insert(to.end(), all.begin() + begin, all.begin() + end);
+  };
+  append(ids, from.ids);
+  append(keys, from.keys);
+  append(numbers, from.numbers);
 }
 
 std::vector<std::string> Field::levels() const {
@@ -111,6 +168,7 @@ std::vector<std::string> Field::levels() const {
 }
 
 Index Field::id_count(const Vocabulary& known) const {
+  if (content != Content::kTokens) return content == Content::kTruths ? 2 : size;
   return known.size() + (hash_words || ngrams > 1 || shortest_piece > 0 ? buckets : 0);
 }
 
@@ -137,7 +195,7 @@ Tokens Field::decode(std::span<const Index> ids, const Vocabulary& known) const 
 
 void Field::count_tokens(const Example& example, Vocabulary& counts) const {
   if (is_generated) counts.add(kEndToken);
-  if (hash_words) return;
+  if (!has_vocabulary()) return;
   for (const std::string& word : tokens_of(*this, example)) {
     if (characters) {
       for (const std::string_view character : split_characters(word)) counts.add(character);
@@ -150,6 +208,7 @@ void Field::count_tokens(const Example& example, Vocabulary& counts) const {
 void Field::encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
                    Ragged& out) const {
   const Tokens tokens = tokens_of(*this, example);
+  if (content != Content::kTokens) return encode_literally(*this, tokens, out);
   IdWriter writer(*this, known, unseen, out.ids);
   for (const std::string& word : tokens) {
     if (characters) {
@@ -161,7 +220,7 @@ void Field::encode(const Example& example, const Vocabulary& known, Vocabulary& 
     if (nests_under_words(*this)) out.offsets.back().push_back(std::ssize(out.ids));
   }
   writer.add_ngrams(tokens);
-  if (is_generated) out.ids.push_back(kEndId);
+  if (is_generated && !is_endless) out.ids.push_back(kEndId);
 
   if (out.offsets.size() == 2) {
     out.offsets[0].push_back(std::ssize(out.offsets[1]) - 1);

@@ -2,10 +2,12 @@
 
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "core/base/raw_key.h"
 #include "core/data/format.h"
 #include "core/data/subwords.h"
 #include "core/data/vocabulary.h"
@@ -19,11 +21,23 @@ struct Ragged {
   /// For each level, outermost first: where each item of the level above starts, and the end.
   std::vector<std::vector<Index>> offsets;
   std::vector<Index> ids;
+  // A field of keys or of numbers has one for each id, and its ids are zeros.
+  std::vector<RawKey> keys;
+  std::vector<double> numbers;
 
   /// Where an example's ids start; one past the last example gives the end.
   [[nodiscard]] Index first_id(Index example) const;
   [[nodiscard]] std::span<const Index> ids_of(Index example) const;
   void append_example(const Ragged& from, Index example);
+};
+
+/// What a field's tokens stand for.
+enum class Content : std::uint8_t {
+  kTokens,   ///< Entries of a vocabulary, or hashes.
+  kKeys,     ///< Raw keys.
+  kNumbers,  ///< Real numbers.
+  kTruths,   ///< The classes 0 and 1.
+  kIndices,  ///< Whole numbers below `size`, each its own id and at most once in an example.
 };
 
 enum class Units : std::uint8_t { kWords, kCharacters, kSubwords };
@@ -38,6 +52,9 @@ struct Field {
   /// A target that is produced token by token. It has an unknown token, and ends with the end
   /// token.
   bool is_generated = false;
+  bool is_endless = false;  ///< It is generated, but never ends, as a history does not.
+  Content content = Content::kTokens;
+  Index size = 0;
 
   bool lowercase = false;
   bool split_punctuation = false;
@@ -56,6 +73,11 @@ struct Field {
 
   double dropout = 0;
   double rare_dropout = 0;
+
+  std::optional<double> missing;
+  bool log = false;
+
+  [[nodiscard]] bool has_vocabulary() const { return content == Content::kTokens && !hash_words; }
 
   /// The names of the ragged levels, outermost first. Fields whose names agree are aligned.
   [[nodiscard]] std::vector<std::string> levels() const;

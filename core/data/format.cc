@@ -7,7 +7,8 @@ namespace troupe::data {
 void Format::read_files(std::span<const Path> files, const Visitor& visit) const {
   for (const Path& path : files) {
     LineReader reader(path);
-    while (const std::optional<Example> example = read(reader, std::nullopt)) visit(*example);
+    const Cursor next = open(reader, std::nullopt);
+    while (const std::optional<Example> example = next()) reader.blame([&] { visit(*example); });
   }
 }
 

@@ -24,6 +24,9 @@ struct Example {
   std::vector<Tokens> columns;
   bool is_blank = false;  ///< Only empty lines or comments: nothing to train on or to score.
 
+  /// Set for a line that no model is shown, such as a header: what `predict` answers it with.
+  std::optional<std::string> reply;
+
   // For writing a tagger's answer.
   std::vector<std::string> lines;
   std::vector<std::size_t> token_lines;  ///< For each token, its place in `lines`.
@@ -34,6 +37,10 @@ class Format {
  public:
   using Visitor = std::function<void(const Example&)>;
 
+  /// Gives one example after another, and nothing at the end of the file. Throws InputError for a
+  /// malformed line.
+  using Cursor = std::function<std::optional<Example>()>;
+
   virtual ~Format() = default;
 
   [[nodiscard]] virtual std::vector<Column> columns() const = 0;
@@ -41,17 +48,28 @@ class Format {
   /// Whether it has two columns, and examples that agree in one are all right answers in the other.
   [[nodiscard]] virtual bool has_alternatives() const { return false; }
 
-  /// Reads labelled examples; by default, from one file after another.
+  /// Reads labelled examples; by default, from one file after another. An InputError from
+  /// `visit` gets the file and the line.
   virtual void read_files(std::span<const Path> files, const Visitor& visit) const;
 
-  /// Returns nothing at the end of the file, and throws InputError for a malformed line.
   /// `wanted` is a column that is to be predicted, and that the file therefore need not have.
-  virtual std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const = 0;
+  [[nodiscard]] virtual Cursor open(LineReader& reader, std::optional<int> wanted) const = 0;
 
   /// The lines that `predict` answers an example with. The answer is one label, or one for each
   /// token.
   [[nodiscard]] virtual std::string write(const Example& example, int wanted,
                                           std::span<const std::string> answer) const;
+};
+
+/// A format whose examples can each be read without knowing those before.
+class HeaderlessFormat : public Format {
+ public:
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final {
+    return [this, &reader, wanted] { return read(reader, wanted); };
+  }
+
+ private:
+  virtual std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const = 0;
 };
 
 /// A label, a space, the text.
@@ -80,5 +98,22 @@ std::unique_ptr<Format> aligned_format();
 
 /// A word, a tab or spaces, its phonemes. A word may have several lines.
 std::unique_ptr<Format> lexicon_format();
+
+/// A user, then their items in order.
+std::unique_ptr<Format> histories_format();
+
+/// A label, then FEATURE:VALUE pairs.
+std::unique_ptr<Format> libsvm_format();
+
+enum class CellType : std::uint8_t { kId, kList, kText, kNumber };
+
+struct TableColumn {
+  std::string name;
+  CellType type{};
+  std::optional<int> aligned_with;  ///< A column that has equally many entries in every row.
+};
+
+/// CSV or TSV, with a header that names at least these columns, in any order and case.
+std::unique_ptr<Format> table_format(std::vector<TableColumn> columns);
 
 }  // namespace troupe::data

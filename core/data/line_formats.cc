@@ -12,7 +12,7 @@ constexpr int kText = 1;
 
 bool is_fasttext_label(const std::string& word) { return word.starts_with("__label__"); }
 
-class LineFormat : public Format {
+class LineFormat : public HeaderlessFormat {
  public:
   std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const final {
     std::string line;

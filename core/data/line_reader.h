@@ -27,6 +27,7 @@ class LineReader {
   /// Whether `next` would have to wait for a pipe or a terminal.
   [[nodiscard]] bool would_wait() const;
 
+  [[nodiscard]] const std::string& name() const { return file_.name(); }
   [[nodiscard]] Index line_number() const { return line_number_; }
 
   /// Throws InputError, naming the file and the line last read.
@@ -34,6 +35,16 @@ class LineReader {
   [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) const {
     throw InputError("{}:{}: {}", file_.name(), line_number_,
                      fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  /// Calls `body`, and puts the file and that line before the message of any InputError.
+  template <class Body>
+  void blame(const Body& body) const {
+    try {
+      body();
+    } catch (const InputError& error) {
+      fail("{}", error.what());
+    }
   }
 
  private:

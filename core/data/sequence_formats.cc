@@ -17,7 +17,7 @@ bool holds_a_pair(std::string_view line) {
   return sides.size() == 2 && !split_words(sides[0]).empty() && !split_words(sides[1]).empty();
 }
 
-class RunningText final : public Format {
+class RunningText final : public HeaderlessFormat {
  public:
   [[nodiscard]] std::vector<Column> columns() const override { return {{"text", "tokens"}}; }
 
@@ -29,7 +29,7 @@ class RunningText final : public Format {
 };
 
 /// Two columns, of which `predict` is given the one that is not wanted.
-class PairFormat : public Format {
+class PairFormat : public HeaderlessFormat {
  public:
   std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const final {
     std::string line;

@@ -115,6 +115,15 @@ Tokens split_words(std::string_view text) {
   }
 }
 
+Tokens split_list(std::string_view text) {
+  const bool has_brackets = text.starts_with('[') && text.ends_with(']');
+  const std::string_view gaps = has_brackets ? ",;|'\"" : ",;|";
+  std::string entries(has_brackets ? text.substr(1, text.size() - 2) : text);
+  std::ranges::replace_if(
+      entries, [&](char byte) { return gaps.find(byte) != std::string::npos; }, ' ');
+  return split_words(entries);
+}
+
 Tokens split_at(std::string_view text, char separator) {
   Tokens parts;
   for (std::size_t begin = 0; begin <= text.size();) {

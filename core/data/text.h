@@ -32,6 +32,10 @@ class Utf16Decoder {
 /// Splits at runs of spaces and tabs. A no-break space stays inside its token.
 Tokens split_words(std::string_view text);
 
+/// Splits at runs of blanks, commas, semicolons and bars. A list in square brackets loses them,
+/// and the quotes around its entries.
+Tokens split_list(std::string_view text);
+
 /// Splits at each `separator`, so parts may be empty.
 Tokens split_at(std::string_view text, char separator);
 

@@ -28,6 +28,14 @@ Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& strea
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (needed[id] && !graph.node(id).op) leaves_.push_back(graph.node(id).first_output);
   }
+  std::vector<std::size_t> blocks_until(graph.node_count());
+  for (std::size_t count = 1; count <= blocks_.size(); ++count) {
+    for (const NodeId id : blocks_[count - 1].nodes) blocks_until[id] = count;
+  }
+  outputs_after_.resize(blocks_.size() + 1);
+  for (int number = 0; const Value output : outputs_) {
+    outputs_after_[blocks_until[graph.producer(output.id())]].push_back(number++);
+  }
 }
 
 void Executor::bind_layout(LayoutId id, LayoutPtr layout) {
@@ -60,16 +68,21 @@ void Executor::bind_ids(Value leaf, std::span<const Index> ids) {
                              .ids = ids};
 }
 
-void Executor::run(const RunOptions& options) {
-  check_leaves();
+void Executor::run(const RunOptions& options, const std::function<void(int)>& on_output) {
   place_buffers();
   place_windows();
+  const auto announce = [&](const std::vector<int>& ready) {
+    if (on_output) std::ranges::for_each(ready, std::cref(on_output));
+  };
+  auto ready = outputs_after_.begin();
+  announce(*ready++);
   for (const Block& block : blocks_) {
     if (block.loop) {
       run_loop(block.nodes, *block.loop, options);
     } else {
       run_node(block.nodes.front(), options, nullptr, 0);
     }
+    announce(*ready++);
   }
 }
 
@@ -117,7 +130,8 @@ const Layout& Executor::layout_of(ValueId value) {
   return *layout;
 }
 
-void Executor::place_buffers() {
+Index Executor::measure() {
+  check_leaves();
   const std::span<const MemoryPlan::Buffer> buffers = plan_.buffers();
   for (std::size_t index = 0; index < buffers.size(); ++index) {
     const ValueId value = buffers[index].value;
@@ -127,7 +141,12 @@ void Executor::place_buffers() {
     results_[value] = {{nullptr, type.dtype, rows, type.width, type.width}, &layout};
     buffer_bytes_[index] = results_[value].view.bytes();
   }
-  const Index bytes = plan_.place(buffer_bytes_, buffer_offsets_);
+  return plan_.place(buffer_bytes_, buffer_offsets_);
+}
+
+void Executor::place_buffers() {
+  const std::span<const MemoryPlan::Buffer> buffers = plan_.buffers();
+  const Index bytes = measure();
   if (!arena_ || bytes > arena_bytes_) {
     arena_.reset();
     arena_ = stream_.device().allocate(bytes + bytes / 4);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -24,7 +25,12 @@ class Executor {
   void bind(Value leaf, ConstView values, std::uint64_t version = 0);
   void bind_ids(Value leaf, std::span<const Index> ids);
 
-  void run(const RunOptions& options = {});
+  /// Calls `on_output` with the number of each output as soon as its work has been launched, so
+  /// that others can start on it while the rest is computed.
+  void run(const RunOptions& options = {}, const std::function<void(int)>& on_output = {});
+
+  /// The memory that a run on what is bound would take. It allocates and computes nothing.
+  Index measure();
 
   /// One of the outputs, until the next run.
   [[nodiscard]] ConstView result(Value output) const;
@@ -49,7 +55,8 @@ class Executor {
   std::vector<Value> outputs_;
   std::vector<Block> blocks_;
   MemoryPlan plan_;
-  std::vector<ValueId> leaves_;  ///< Those that the outputs need.
+  std::vector<std::vector<int>> outputs_after_;  ///< By the number of blocks that have run.
+  std::vector<ValueId> leaves_;                  ///< Those that the outputs need.
 
   std::vector<LayoutPtr> layouts_;  ///< By layout id.
   std::vector<Operand> operands_;   ///< By value.

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "core/ops/checks.h"
-#include "core/ops/ops.h"
 
 namespace troupe::nn {
 
@@ -25,6 +24,21 @@ Value pool(const Scope& scope, Value x, std::span<const PoolKind> kinds, double 
   return ops::dropout(ops::concat(pooled), dropout * drop_factor, scope.name());
 }
 
+Value weigh_rows(Value x, Value weights) {
+  Graph& graph = x.graph();
+  if (weights.type().width != 1 || weights.type().layout != x.type().layout) {
+    throw InputError("each row of {} needs one weight, but the weights are {}",
+                     graph.describe(x.type()), graph.describe(weights.type()));
+  }
+  const Value ones = ops::constant(graph, x.type().with_layout(graph.fixed_layout(1)), 1);
+  return ops::multiply(x, ops::matmul(weights, ones));
+}
+
+Value logistic_scores(Scope& scope, Value x) {
+  const Value score = linear(scope, x, 1);
+  return ops::concat(std::array{ops::constant(x.graph(), score.type(), 0), score});
+}
+
 Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Index hidden) {
   check_sequences(memory.graph(), memory.type());
   const Index query_width = query.type().width;
@@ -44,7 +58,7 @@ Value sampled_cross_entropy(Value x, Value table, const SampledIds& ids) {
   Graph& graph = x.graph();
   const Type type = x.type();
   const Value correction = ops::sampling_correction(
-      ids.targets, ids.samples, check_known_rows(graph, table.type()), type.dtype);
+      ids.targets, ids.samples, check_known_rows(graph, table.type()), type.dtype, ids.law);
   const Value of_samples = ops::linear(x, ops::lookup(table, ids.sample_rows), correction);
   const Value ones = ops::constant(graph, type.with_layout(graph.fixed_layout(1)), 1);
   const Value of_target = ops::linear(ops::multiply(x, ops::lookup(table, ids.target_rows)), ones);

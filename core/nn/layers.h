@@ -3,7 +3,7 @@
 #include <span>
 
 #include "core/nn/scope.h"
-#include "kernels/kernels.h"
+#include "core/ops/ops.h"
 
 namespace troupe::nn {
 
@@ -16,6 +16,13 @@ Value layer_norm(Scope& scope, Value x, double epsilon = 1e-5);
 /// The poolings side by side in the order given, then dropout at `dropout * drop_factor`.
 Value pool(const Scope& scope, Value x, std::span<const PoolKind> kinds, double dropout = 0,
            double drop_factor = 1);
+
+/// Each row of x times its own weight. `weights` has one column.
+Value weigh_rows(Value x, Value weights);
+
+/// The scores of the classes 0 and 1, whose cross-entropy is the logistic loss: zero, and a linear
+/// function of x. Parameters: weight [1, input], bias [1].
+Value logistic_scores(Scope& scope, Value x);
 
 enum class AttentionKind : std::uint8_t {
   kDot,       ///< query . memory
@@ -34,6 +41,7 @@ struct SampledIds {
   Value target_rows;
   Value sample_rows;
   Value zeros;  ///< Like the targets.
+  ops::SamplingLaw law{};
 };
 
 /// An estimate of the cross-entropy of linear(x, table) that reads only the rows of the targets and

@@ -72,7 +72,41 @@ double bleu(const Tally& tally) {
   return 100 * std::exp(log_brevity + log_precisions / kBleuOrders);
 }
 
+/// The chance that a true example scores above a false one, with a tie as half. NaN unless there
+/// are both.
+double area_under_curve(std::vector<Tally::BinaryScore> scores) {
+  if (std::ranges::any_of(scores, [](const auto& one) { return std::isnan(one.score); })) {
+    return NAN;
+  }
+  std::ranges::sort(scores, {}, &Tally::BinaryScore::score);
+  double trues = 0;
+  double falses = 0;
+  double wins = 0;
+  for (auto next = scores.begin(); next != scores.end();) {
+    std::array<double, 2> tied{};
+    for (const double score = next->score; next != scores.end() && next->score == score; ++next) {
+      tied.at(next->truth) += 1;
+    }
+    wins += tied[1] * (falses + tied[0] / 2);
+    falses += tied[0];
+    trues += tied[1];
+  }
+  return trues * falses == 0 ? NAN : wins / (trues * falses);
+}
+
 }  // namespace
+
+Tally& Tally::operator+=(const Tally& other) {
+  std::ranges::transform(sums_, other.sums_, sums_.begin(), std::plus());
+  binary_scores_.insert(binary_scores_.end(), other.binary_scores_.begin(),
+                        other.binary_scores_.end());
+  return *this;
+}
+
+void Tally::count_hit(Index place) {
+  sums_[kHits] += 1;
+  sums_[kDiscountedHits] += 1 / std::log2(static_cast<double>(place + 2));
+}
 
 void Tally::count_prediction(Index predicted, std::span<const Index> true_labels) {
   sums_[kPredictions] += 1;
@@ -147,6 +181,12 @@ Metrics compute_metrics(Task task, const Tally& tally) {
                              {"perplexity", std::exp(loss)}});
     case Task::kTranslation:
       return with(kOutputs, {{"bleu", bleu(tally)}, {"perplexity", std::exp(loss)}});
+    case Task::kRanking:
+      return with(kExamples, {{"hr_at_10", ratio(tally[kHits], tally[kExamples])},
+                              {"ndcg_at_10", ratio(tally[kDiscountedHits], tally[kExamples])}});
+    case Task::kBinary:
+      return with(kExamples,
+                  {{"auc", area_under_curve(tally.binary_scores())}, {"accuracy", precision}});
     case Task::kLabel:
       break;
   }

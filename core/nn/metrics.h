@@ -29,6 +29,8 @@ class Tally {
     kPredictedChunks,
     kRightChunks,
     kTrueChunks,
+    kHits,
+    kDiscountedHits,
     kOutputs,
     kWrongOutputs,
     kEdits,
@@ -39,11 +41,26 @@ class Tally {
     kSumCount = kMatchedNgrams + 4,
   };
 
+  struct BinaryScore {
+    double score = 0;
+    Index truth = 0;
+  };
+
+  /// A ranking is judged by its first so many items.
+  static constexpr Index kRankedItems = 10;
+
+  Tally& operator+=(const Tally& other);
+
   double& operator[](Sum sum) { return sums_[sum]; }
   double operator[](Sum sum) const { return sums_[sum]; }
   std::span<double> sums() { return sums_; }
+  /// No sum gives the exact AUC, so a binary task keeps every score.
+  std::vector<BinaryScore>& binary_scores() { return binary_scores_; }
+  [[nodiscard]] const std::vector<BinaryScore>& binary_scores() const { return binary_scores_; }
 
   void count_prediction(Index predicted, std::span<const Index> true_labels);
+  /// The right item was at this place in a ranking, from 0.
+  void count_hit(Index place);
   /// Counts the chunks of one sentence as the CoNLL script does.
   void count_chunks(std::span<const std::string_view> predicted,
                     std::span<const std::string_view> truth);
@@ -54,6 +71,7 @@ class Tally {
 
  private:
   std::array<double, kSumCount> sums_{};
+  std::vector<BinaryScore> binary_scores_;
 };
 
 enum class Task : std::uint8_t {
@@ -63,6 +81,8 @@ enum class Task : std::uint8_t {
   kText,           ///< A language model.
   kTranscription,  ///< A sequence that is right or wrong, such as a word's phonemes.
   kTranslation,
+  kRanking,  ///< The item that comes next in a history.
+  kBinary,   ///< The chance of a click, say.
 };
 
 /// Whether the labels are O and tags such as B-NP and I-NP (or E, S, L and U).

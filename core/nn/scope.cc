@@ -17,6 +17,10 @@ Value Scope::table(const std::string& role, Index rows, Index cols) {
   return declare(role, "", {.shape = {rows, cols}, .is_table = true});
 }
 
+Value Scope::keyed_table(const std::string& role, Index cols, Admission admission) {
+  return declare(role, "", {.shape = {0, cols}, .is_table = true, .admission = admission});
+}
+
 Value Scope::vector(const std::string& role, Index size, double initial,
                     const std::string& suffix) {
   return declare(role, suffix, {.shape = {size}, .initializer = Initializer::constant(initial)});
@@ -45,6 +49,10 @@ Value Scope::declare(const std::string& role, const std::string& suffix, Paramet
     spec.initializer = chosen.initializer.value_or(spec.initializer);
     spec.frozen = chosen.frozen.value_or(spec.frozen);
     spec.rate_factor = chosen.rate_factor.value_or(spec.rate_factor);
+    if (chosen.placement) spec.placement = chosen.placement;
+  }
+  if (spec.admission && spec.frozen) {
+    throw InputError("a table of raw keys gets its rows by training, so it cannot be frozen");
   }
   const Value leaf = registry_.declare(spec);
   const ParameterSpec& first = registry_.spec(registry_.index_of(spec.name));

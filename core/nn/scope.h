@@ -16,6 +16,7 @@ struct ParameterOptions {
   std::optional<Initializer> initializer;
   std::optional<bool> frozen;
   std::optional<double> rate_factor;
+  std::optional<Placement> placement;
 };
 
 struct ScopeOptions {
@@ -35,6 +36,7 @@ class Scope {
   /// Starts from Xavier's uniform distribution.
   Value matrix(const std::string& role, Index rows, Index cols, const std::string& suffix = "");
   Value table(const std::string& role, Index rows, Index cols);
+  Value keyed_table(const std::string& role, Index cols, Admission admission);
   Value vector(const std::string& role, Index size, double initial, const std::string& suffix = "");
 
   /// The full names of those declared so far.

@@ -74,13 +74,25 @@ struct LogitsAndLoss {
 LogitsAndLoss linear_cross_entropy(Value x, Value weights, Value bias, Value targets,
                                    double smoothing, Index block);
 
-/// Independent draws from Zipf's law, which suits classes that are numbered by falling frequency:
-/// class c has the chance log((c + 2) / (c + 1)) / log(classes + 1).
-std::vector<Index> draw_classes(Index count, Index classes, RandomKey key);
+enum class SamplingLaw : std::uint8_t {
+  /// Suits classes that are numbered by steeply falling frequency, as words are: class c has the
+  /// chance log((c + 2) / (c + 1)) / log(classes + 1).
+  kZipf,
+  kUniform,
+};
+
+/// Independent draws.
+std::vector<Index> draw_classes(Index count, Index classes, RandomKey key,
+                                SamplingLaw law = SamplingLaw::kZipf);
 
 /// What to add to each row's scores of such draws, so that the sum of their exponentials is an
 /// unbiased estimate of that over all classes but the row's target.
-Value sampling_correction(Value targets, Value samples, Index classes, DType dtype);
+Value sampling_correction(Value targets, Value samples, Index classes, DType dtype,
+                          SamplingLaw law = SamplingLaw::kZipf);
+
+/// A row of `width` for each sequence of ids, which holds their values in those columns and `fill`
+/// in the others. It takes no gradient. An id that is out of range or given twice is an error.
+Value sparse_input(Value ids, Value values, Index width, double fill);
 
 // The fused gates of the built-in cells. `options` gives the activations.
 

@@ -3,7 +3,6 @@
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
-#include "core/tensor/tensor.h"
 
 namespace troupe::ops {
 namespace {
@@ -11,14 +10,16 @@ namespace {
 // Far below any real score, and finite, so that its product with zero is zero.
 constexpr double kRuledOut = -1e30;
 
-double log_uniform_chance(Index id, Index classes) {
+double chance_of(Index id, Index classes, SamplingLaw law) {
+  if (law == SamplingLaw::kUniform) return 1 / static_cast<double>(classes);
   return std::log1p(1 / static_cast<double>(id + 1)) / std::log1p(static_cast<double>(classes));
 }
 
 /// Inputs: the targets and the samples. The ids are on the host, so it is worked out there.
 class SamplingCorrection final : public Op {
  public:
-  SamplingCorrection(Index classes, DType dtype) : classes_(classes), dtype_(dtype) {}
+  SamplingCorrection(Index classes, DType dtype, SamplingLaw law)
+      : classes_(classes), dtype_(dtype), law_(law) {}
 
   [[nodiscard]] std::string_view name() const override { return "sampling_correction"; }
 
@@ -38,36 +39,44 @@ class SamplingCorrection final : public Op {
     std::vector<double> corrections;
     for (const Index sample : samples) {
       corrections.push_back(
-          -std::log(static_cast<double>(samples.size()) * log_uniform_chance(sample, classes_)));
+          -std::log(static_cast<double>(samples.size()) * chance_of(sample, classes_, law_)));
     }
-    std::vector<double> row(samples.size());
-    for (Index index = 0; const Index target : call.in[0].ids) {
-      for (std::size_t at = 0; at < row.size(); ++at) {
-        row[at] = samples[at] == target ? kRuledOut : corrections[at];
+    const View out = call.out[0].view;
+    with_real_type(dtype_, [&]<class T>() {
+      std::vector<T> all(out.rows * out.cols);
+      for (T* row = all.data(); const Index target : call.in[0].ids) {
+        for (std::size_t at = 0; at < samples.size(); ++at) {
+          row[at] = static_cast<T>(samples[at] == target ? kRuledOut : corrections[at]);
+        }
+        row += out.cols;
       }
-      write_values(call.stream, row, call.out[0].view.slice_rows(index++, 1));
-    }
+      call.stream.upload(all.data(), out);
+    });
   }
 
  private:
   Index classes_;
   DType dtype_;
+  SamplingLaw law_;
 };
 
 }  // namespace
 
-std::vector<Index> draw_classes(Index count, Index classes, RandomKey key) {
+std::vector<Index> draw_classes(Index count, Index classes, RandomKey key, SamplingLaw law) {
   std::vector<Index> samples;
   for (Index at = 0; at < count; ++at) {
+    const double draw = key.with(at).uniform();
+    const auto range = static_cast<double>(classes);
     const double position =
-        std::expm1(key.with(at).uniform() * std::log1p(static_cast<double>(classes)));
+        law == SamplingLaw::kUniform ? draw * range : std::expm1(draw * std::log1p(range));
     samples.push_back(std::min(static_cast<Index>(position), classes - 1));
   }
   return samples;
 }
 
-Value sampling_correction(Value targets, Value samples, Index classes, DType dtype) {
-  return apply<SamplingCorrection>({targets, samples}, classes, dtype);
+Value sampling_correction(Value targets, Value samples, Index classes, DType dtype,
+                          SamplingLaw law) {
+  return apply<SamplingCorrection>({targets, samples}, classes, dtype, law);
 }
 
 }  // namespace troupe::ops

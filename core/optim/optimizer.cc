@@ -5,6 +5,13 @@
 
 namespace troupe {
 
+std::pair<Index, Index> moment_widths(UpdateRule rule, Index cols) {
+  using enum UpdateRule;
+  if (rule == kRowAdagrad) return {0, 1};
+  return {rule == kMomentum || rule == kAdam ? cols : 0,
+          rule == kAdagrad || rule == kAdam ? cols : 0};
+}
+
 double decay_factor(const OptimizerOptions& optimizer, double rate) {
   const double factor =
       1 - optimizer.weight_decay * (optimizer.decay_mode == DecayMode::kAdamW ? rate : 1);

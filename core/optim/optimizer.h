@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "core/base/dtype.h"
 #include "kernels/formula.h"
@@ -20,6 +21,9 @@ struct OptimizerOptions {
   double weight_decay = 0;
   DecayMode decay_mode = DecayMode::kAdamW;
 };
+
+/// The widths of the two moments that a rule keeps for a row. 0 stands for none.
+std::pair<Index, Index> moment_widths(UpdateRule rule, Index cols);
 
 /// What one step multiplies the weights by. Throws InputError unless that is above 0.
 double decay_factor(const OptimizerOptions& optimizer, double rate);

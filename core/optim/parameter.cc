@@ -6,45 +6,48 @@
 #include <cmath>
 
 #include "core/base/suggest.h"
-#include "core/tensor/tensor.h"
-#include "kernels/kernels.h"
 
 namespace troupe {
 
-void initialize(const ParameterSpec& spec, RandomKey seed, View values, Stream& stream) {
-  using enum Initializer::Kind;
-  const Initializer& initializer = spec.initializer;
-  if (initializer.kind == kConstant) return stream.launch(kernels::fill(values, initializer.value));
+FirstValues::FirstValues(const ParameterSpec& spec, RandomKey seed)
+    : initializer_(spec.initializer),
+      cols_(spec.cols()),
+      key_(seed.with("initial values").with(spec.name)) {
+  if (initializer_.kind != Initializer::Kind::kXavier) return;
+  // Nobody knows how many rows a keyed table will have, so it counts as square.
+  const Index rows = spec.admission ? cols_ : spec.rows();
+  initializer_ = {Initializer::Kind::kUniform, std::sqrt(6.0 / static_cast<double>(rows + cols_))};
+}
 
-  const double spread = initializer.kind == kXavier
-                            ? std::sqrt(6.0 / static_cast<double>(spec.rows() + spec.cols()))
-                            : initializer.value;
-  const RandomKey key = seed.with("initial values").with(spec.name);
-  const Index piece_rows = ceil_div(1 << 14, values.cols);
-  std::vector<double> piece;
-  for (Index first = 0; first < values.rows; first += piece_rows) {
-    const Index rows = std::min(piece_rows, values.rows - first);
-    piece.clear();
-    for (Index row = first; row < first + rows; ++row) {
-      const RandomKey row_key = key.with(row);
-      for (Index col = 0; col < values.cols; ++col) {
-        const RandomKey draw = row_key.with(col);
-        piece.push_back(spread *
-                        (initializer.kind == kNormal ? draw.normal() : 2 * draw.uniform() - 1));
-      }
-    }
-    write_values(stream, piece, values.slice_rows(first, rows));
+void FirstValues::append_row(std::uint64_t row, std::vector<double>& values) const {
+  const auto [kind, spread] = initializer_;
+  values.resize(values.size() + cols_, spread);
+  if (kind == Initializer::Kind::kConstant) return;
+  const RandomKey row_key = key_.with(row);
+  for (Index col = 0; double& value : std::span(values).last(cols_)) {
+    const RandomKey draw = row_key.with(col++);
+    value *= kind == Initializer::Kind::kNormal ? draw.normal() : 2 * draw.uniform() - 1;
   }
 }
 
 Value ParameterRegistry::declare(ParameterSpec spec) {
   const auto shared = std::ranges::find(specs_, spec.name, &ParameterSpec::name);
   if (shared != specs_.end()) {
+    if (shared->admission != spec.admission) {
+      throw InputError(
+          "the layers that share '{}' must all read raw fields, with the same capacity and "
+          "admit_after, or else none",
+          spec.name);
+    }
     if (shared->shape != spec.shape || shared->dtype != spec.dtype) {
       throw InputError("the shared parameter '{}' is {} {}, but here it would have to be {} {}",
                        spec.name, name_of(shared->dtype), shared->shape, name_of(spec.dtype),
                        spec.shape);
     }
+    if (spec.placement && shared->placement.value_or(*spec.placement) != spec.placement) {
+      throw InputError("the shared parameter '{}' is given two placements", spec.name);
+    }
+    if (spec.placement) shared->placement = spec.placement;
     shared_.insert(spec.name);
     return leaves_[shared - specs_.begin()];
   }

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/base/random.h"
 #include "core/graph/graph.h"
-#include "kernels/device.h"
 
 namespace troupe {
 
@@ -25,6 +25,22 @@ struct Initializer {
   bool operator==(const Initializer&) const = default;
 };
 
+/// Which ranks hold a parameter.
+enum class Placement : std::uint8_t {
+  kAuto,        ///< The planner chooses one of the others.
+  kReplicated,  ///< Every worker holds all of it.
+  kSharded,     ///< Each worker holds some rows.
+  kServer,      ///< Each server holds some rows.
+};
+
+/// Which keys get rows, in a table of raw keys.
+struct Admission {
+  Index after_steps = 1;  ///< Those that came in this many steps.
+  Index capacity = 0;     ///< Past this many, the longest unused lose theirs. 0 is no limit.
+
+  bool operator==(const Admission&) const = default;
+};
+
 /// What a parameter is, apart from its values.
 struct ParameterSpec {
   std::string name;
@@ -33,15 +49,27 @@ struct ParameterSpec {
   bool is_table = false;  ///< Its rows are looked up by id.
   Initializer initializer;
   bool frozen = false;
-  double rate_factor = 1;  ///< Multiplies the learning rate.
+  double rate_factor = 1;              ///< Multiplies the learning rate.
+  std::optional<Placement> placement;  ///< Where the user put it.
+  std::optional<Admission> admission;  ///< Set for a table of raw keys, whose shape has 0 rows.
 
   [[nodiscard]] Index rows() const { return shape.size() == 1 ? 1 : shape.front(); }
   [[nodiscard]] Index cols() const { return shape.back(); }
   [[nodiscard]] Index size() const { return rows() * cols(); }
 };
 
-/// Fills in a parameter's first values, each a function of (seed, name, row, column) alone.
-void initialize(const ParameterSpec& spec, RandomKey seed, View values, Stream& stream);
+/// A parameter's first values, each a function of (seed, name, row, column) alone.
+class FirstValues {
+ public:
+  FirstValues(const ParameterSpec& spec, RandomKey seed);
+
+  void append_row(std::uint64_t row, std::vector<double>& values) const;
+
+ private:
+  Initializer initializer_;
+  Index cols_;
+  RandomKey key_;
+};
 
 /// The parameters of a graph, in the order of their first use.
 class ParameterRegistry {
@@ -54,6 +82,8 @@ class ParameterRegistry {
 
   /// Throws for a name that was never declared.
   [[nodiscard]] int index_of(const std::string& name) const;
+
+  [[nodiscard]] int index_of(Value leaf) const { return index_of(graph_.leaf_name(leaf.id())); }
 
   /// Whether it was declared more than once.
   [[nodiscard]] bool is_shared(const std::string& name) const { return shared_.contains(name); }

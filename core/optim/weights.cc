@@ -1,5 +1,6 @@
 #include "core/optim/weights.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <utility>
@@ -13,43 +14,68 @@ namespace {
 // Stored values grow as the scale falls. Folding here keeps them within two bits of the true ones.
 constexpr double kFoldBelow = 0.25;
 
+constexpr Index kValuesInPiece = 1 << 14;
+constexpr Index kBytesBetweenReleases = 8 << 20;
+
+}  // namespace
+
 std::uint64_t new_version() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
 }
 
-}  // namespace
-
-Weights::Weights(ParameterSpec spec, Stream& stream)
+Weights::Weights(ParameterSpec spec, RowRange range, Device& device)
     : spec_(std::move(spec)),
-      values_(stream.device(), spec_.dtype, spec_.rows(), spec_.cols()),
-      version_(new_version()) {}
+      range_(range),
+      values_(device, spec_.dtype, range.count, spec_.cols()) {}
 
-Weights::Weights(ParameterSpec spec, RandomKey seed, Stream& stream)
-    : Weights(std::move(spec), stream) {
-  initialize(spec_, seed, values_.view(), stream);
-}
-
-Weights::Weights(ParameterSpec spec, const SafetensorsReader& saved, Stream& stream)
-    : Weights(std::move(spec), stream) {
-  saved.read(spec_.name, spec_.shape, values_.view(), stream);
-}
-
-void Weights::read_rows(std::span<const Index> ids, View out, Stream& stream) const {
-  check_range(ids, spec_.rows());
-  stream.launch(kernels::GatherRows{
-      .source = values_.view(), .rows = stream.stage(ids), .out = out, .scale = scale_});
-}
-
-ConstView Weights::whole(Stream& stream) {
-  if (scale_ != 1) {
-    stream.launch(kernels::scale(values_.view(), std::exchange(scale_, 1), values_.view()));
-    version_ = new_version();
+void Weights::initialize(RandomKey seed, Stream& stream) {
+  const FirstValues first_values(spec_, seed);
+  const Index piece_rows = ceil_div(kValuesInPiece, spec_.cols());
+  std::vector<double> piece;
+  for (Index first = 0; first < range_.count; first += piece_rows) {
+    const Index rows = std::min(piece_rows, range_.count - first);
+    piece.clear();
+    for (Index place = first; place < first + rows; ++place) {
+      first_values.append_row(range_.row(place), piece);
+    }
+    write_values(stream, piece, values_.view().slice_rows(first, rows));
   }
-  return values_.view();
 }
 
-TensorLoan Weights::lend() const { return {spec_.name, spec_.shape, values_.view(), scale_}; }
+void Weights::load(const SafetensorsReader& saved, Stream& stream) {
+  const ConstView all = saved.view({spec_.name, spec_.dtype, spec_.shape});
+  const Index piece_rows = ceil_div(kBytesBetweenReleases, range_.step * all.row_bytes());
+  std::vector<std::byte> piece;
+  for (Index first = 0; first < range_.count; first += piece_rows) {
+    const Index rows = std::min(piece_rows, range_.count - first);
+    piece.clear();
+    for (Index place = first; place < first + rows; ++place) {
+      const ConstView row = all.slice_rows(range_.row(place), 1);
+      piece.insert(piece.end(), row.data, row.data + row.bytes());
+    }
+    stream.upload(piece.data(), values_.view().slice_rows(first, rows));
+    saved.release_pages();
+  }
+}
+
+void Weights::prepare(const OptimizerOptions& optimizer, Stream& stream) {
+  const auto make = [&](Tensor& moment, Index width) {
+    if (spec_.frozen || moment.view().cols == width) return;
+    moment = Tensor::zeros(stream, spec_.dtype, range_.count, width);
+  };
+  const auto [first, second] = moment_widths(optimizer.rule, spec_.cols());
+  make(first_moment_, first);
+  make(second_moment_, second);
+}
+
+void Weights::read_rows(std::span<const Index> places, View out, Stream& stream) const {
+  const auto outside = std::ranges::find_if(
+      places, [&](Index place) { return place < -1 || place >= range_.count; });
+  if (outside != places.end()) check_range(std::span(outside, 1), range_.count);
+  stream.launch(kernels::GatherRows{
+      .source = values_.view(), .rows = stream.stage(places), .out = out, .scale = scale_});
+}
 
 void Weights::update(ConstView gradient, const OptimizerOptions& optimizer, StepSize size,
                      Stream& stream) {
@@ -59,42 +85,48 @@ void Weights::update(ConstView gradient, const OptimizerOptions& optimizer, Step
   apply(nullptr, gradient, optimizer, size, factor, gain, stream);
 }
 
-void Weights::update_rows(std::span<const Index> ids, ConstView gradient,
+void Weights::update_rows(std::span<const Index> places, ConstView gradient,
                           const OptimizerOptions& optimizer, StepSize size, Stream& stream) {
   if (spec_.frozen) return;
-  check_range(ids, spec_.rows());
+  check_range(places, range_.count);
   const double before =
       std::exchange(scale_, scale_ * decay_factor(optimizer, size.rate * spec_.rate_factor));
   const double gain = 1 / (optimizer.decay_mode == DecayMode::kAdamW ? scale_ : before);
-  apply(stream.stage(ids), gradient, optimizer, size, 1, gain, stream);
-  if (scale_ < kFoldBelow) whole(stream);
+  apply(stream.stage(places), gradient, optimizer, size, 1, gain, stream);
+  if (scale_ < kFoldBelow) {
+    stream.launch(kernels::scale(values_.view(), std::exchange(scale_, 1), values_.view()));
+  }
 }
 
-void Weights::apply(const Index* rows, ConstView gradient, const OptimizerOptions& optimizer,
+void Weights::restart_row(Index place, std::span<double> values, Stream& stream) {
+  const bool is_new = place == range_.count;
+  for (Tensor* part : {&values_, &first_moment_, &second_moment_}) {
+    if (part->view().cols == 0) continue;
+    if (is_new) part->add_row();
+    stream.launch(kernels::fill(part->view().slice_rows(place, 1), 0));
+  }
+  if (is_new) ++range_.count;
+  for (double& value : values) value /= scale_;
+  write_values(stream, values, values_.view().slice_rows(place, 1));
+}
+
+void Weights::apply(const Index* places, ConstView gradient, const OptimizerOptions& optimizer,
                     StepSize size, double keep, double gain, Stream& stream) {
-  using enum UpdateRule;
-  const UpdateRule rule = optimizer.rule;
-  if (first_moment_.view().data == nullptr && (rule == kMomentum || rule == kAdam)) {
-    first_moment_ = Tensor::zeros(stream, spec_.dtype, spec_.rows(), spec_.cols());
-  }
-  if (second_moment_.view().data == nullptr && rule != kSgd && rule != kMomentum) {
-    second_moment_ =
-        Tensor::zeros(stream, spec_.dtype, spec_.rows(), rule == kRowAdagrad ? 1 : spec_.cols());
-  }
+  prepare(optimizer, stream);
   UpdateFactors factors{.keep = keep,
                         .rate = size.rate * spec_.rate_factor * gain,
                         .gradient_scale = size.gradient_scale,
                         .first_decay = optimizer.first_decay,
                         .second_decay = optimizer.second_decay,
                         .epsilon = optimizer.epsilon};
-  if (rule == kAdam) {
+  if (optimizer.rule == UpdateRule::kAdam) {
     factors.rate /= 1 - std::pow(optimizer.first_decay, size.step);
     factors.second_correction = 1 / (1 - std::pow(optimizer.second_decay, size.step));
   }
-  stream.launch(kernels::Update{.rule = rule,
+  stream.launch(kernels::Update{.rule = optimizer.rule,
                                 .factors = factors,
                                 .gradient = gradient,
-                                .rows = rows,
+                                .rows = places,
                                 .weights = values_.view(),
                                 .first_moment = first_moment_.view(),
                                 .second_moment = second_moment_.view()});

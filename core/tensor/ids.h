@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/base/dtype.h"
+#include "core/base/raw_key.h"
 
 namespace troupe {
 
@@ -11,26 +14,33 @@ namespace troupe {
 /// the error is the same on every device.
 void check_range(std::span<const Index> ids, Index rows);
 
-/// Numbers distinct ids 0, 1, 2, ... in the order in which they first appear.
+/// Numbers distinct ids 0, 1, 2, ... in the order in which they first appear. An id is an Index or
+/// a RawKey, and is compared in full.
+template <class Id>
 class DistinctIds {
  public:
-  /// Replaces each id with its number.
-  void renumber(std::span<Index> ids);
+  /// The id's number, which is a new one if it has none.
+  Index add(Id id);
+  /// Writes the number of each id. The two may be the same memory.
+  void add(std::span<const Id> ids, std::span<Index> numbers);
+
+  [[nodiscard]] std::optional<Index> find(Id id) const;
 
   /// The id of each number.
-  [[nodiscard]] const std::vector<Index>& ids() const { return ids_; }
+  [[nodiscard]] const std::vector<Id>& ids() const { return ids_; }
 
   /// Forgets the ids and keeps the memory.
   void clear();
 
  private:
-  Index& slot_of(Index id);
-  void grow();
+  using Slot = std::int32_t;
+  static constexpr Slot kFree = -1;
 
-  static constexpr Index kFree = -1;
+  [[nodiscard]] std::size_t place_of(Id id) const;
+  void reserve(std::size_t count);
 
-  std::vector<Index> ids_;
-  std::vector<Index> slots_;  ///< Numbers, by open addressing; a power of two, at most half full.
+  std::vector<Id> ids_;
+  std::vector<Slot> slots_;  ///< Numbers, by open addressing; a power of two, at most half full.
 };
 
 }  // namespace troupe

@@ -8,10 +8,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
-#include "core/tensor/tensor.h"
-#include "kernels/kernels.h"
+#include "kernels/device.h"
 
 namespace troupe {
 namespace {
@@ -20,105 +21,98 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr Index kLengthBytes = 8;
 constexpr Index kLargestHeader = 100'000'000;  // As in the reference reader.
-constexpr Index kPieceBytes = 1 << 20;
 
-std::string code_of(DType dtype) { return dtype == DType::kFloat32 ? "F32" : "F64"; }
+std::string code_of(DType dtype) {
+  if (dtype == DType::kInt64) return "I64";
+  return dtype == DType::kFloat32 ? "F32" : "F64";
+}
 
-Index rows_per_piece(ConstView view) { return ceil_div(kPieceBytes, view.row_bytes()); }
-
-template <class T>
-void write_tensor(File& file, const TensorLoan& tensor, Stream& stream) {
-  const ConstView& values = tensor.values;
-  const Index step = std::min(rows_per_piece(values), values.rows);
-  Tensor scaled(stream.device(), values.dtype, step, values.cols);
-  std::vector<T> host;
-  for (Index row = 0; row < values.rows; row += step) {
-    scaled.resize(std::min(step, values.rows - row));
-    const View piece = scaled.view();
-    stream.launch(kernels::scale(values.slice_rows(row, piece.rows), tensor.scale, piece));
-    host.resize(piece.rows * piece.cols);
-    stream.download(piece, host.data());
-    if (!std::ranges::all_of(host, [](T value) { return std::isfinite(value); })) {
-      throw Error("training diverged: '{}' has overflowed, and was not saved", tensor.name);
-    }
-    file.write(std::as_bytes(std::span(host)));
-  }
+bool is_finite(ConstView rows) {
+  return !is_real(rows.dtype) || with_real_type(rows.dtype, [&]<class T>() {
+    return std::all_of(rows.row<T>(0), rows.row<T>(rows.rows),
+                       [](T value) { return std::isfinite(value); });
+  });
 }
 
 }  // namespace
 
-void write_safetensors(const Path& path, std::span<const TensorLoan> tensors, Stream& stream) {
-  std::vector<TensorLoan> sorted(tensors.begin(), tensors.end());
-  std::ranges::sort(sorted, {}, &TensorLoan::name);
-
-  nlohmann::json header = nlohmann::json::object();
-  Index offset = 0;
-  for (const TensorLoan& tensor : sorted) {
-    header[tensor.name] = {{"dtype", code_of(tensor.values.dtype)},
-                           {"shape", tensor.shape},
-                           {"data_offsets", {offset, offset + tensor.values.bytes()}}};
-    offset += tensor.values.bytes();
+SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors) {
+  // The widest first, so that every value is aligned in a mapped file.
+  std::ranges::sort(tensors, {}, [](const TensorInfo& tensor) {
+    return std::pair(-size_of(tensor.dtype), tensor.name);
+  });
+  nlohmann::json entries = nlohmann::json::object();
+  for (Index offset = 0; const auto& [name, dtype, shape] : tensors) {
+    offsets_[name] = offset;
+    offset += std::accumulate(shape.begin(), shape.end(), size_of(dtype), std::multiplies());
+    entries[name] = {
+        {"dtype", code_of(dtype)}, {"shape", shape}, {"data_offsets", {offsets_[name], offset}}};
   }
-  std::string text = header.dump();
-  // Padding aligns the values, for readers that map the file.
-  const Index length = round_up(kLengthBytes + std::ssize(text), kMemoryAlignment) - kLengthBytes;
-  text.resize(length, ' ');
-
-  FileReplacement replacement(path);
-  replacement.file().write(std::as_bytes(std::span(&length, 1)));
-  replacement.file().write(text);
-  for (const TensorLoan& tensor : sorted) {
-    with_real_type(tensor.values.dtype,
-                   [&]<class T>() { write_tensor<T>(replacement.file(), tensor, stream); });
-  }
-  replacement.file().sync();
-  replacement.commit();
+  header_ = std::string(kLengthBytes, ' ') + entries.dump();
+  header_.resize(round_up(std::ssize(header_), kMemoryAlignment), ' ');
+  const Index length = std::ssize(header_) - kLengthBytes;
+  std::memcpy(header_.data(), &length, kLengthBytes);
 }
 
-SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path)) {
-  Index length = 0;
-  file_.read_at(0, std::as_writable_bytes(std::span(&length, 1)));
-  if (length < 0 || length > std::min(kLargestHeader, file_.size() - kLengthBytes)) {
-    throw InputError("{}: not a safetensors file, or cut short", file_.name());
+void SafetensorsLayout::write_rows(File& file, const std::string& name, Index first_row,
+                                   ConstView rows) const {
+  if (!is_finite(rows)) {
+    throw Error("training diverged: '{}' has overflowed, and was not saved", name);
   }
-  std::string text(length, ' ');
-  file_.read_at(kLengthBytes, std::as_writable_bytes(std::span(text)));
+  file.write_at(std::ssize(header_) + offsets_.at(name) + first_row * rows.row_bytes(),
+                {rows.data, static_cast<std::size_t>(rows.bytes())});
+}
+
+SafetensorsReader::SafetensorsReader(const Path& path)
+    : name_(path.string()), file_(File::open(path)) {
+  const std::span<const std::byte> bytes = file_.bytes();
+  const Index size = std::ssize(bytes);
+  Index length = -1;
+  if (size >= kLengthBytes) std::memcpy(&length, bytes.data(), kLengthBytes);
+  if (length < 0 || length > std::min(kLargestHeader, size - kLengthBytes)) {
+    throw InputError("{}: not a safetensors file, or cut short", name_);
+  }
 
   const Index start = kLengthBytes + length;
   try {
-    const auto header = nlohmann::json::parse(text);
+    const auto header = nlohmann::json::parse(
+        std::string_view(reinterpret_cast<const char*>(bytes.data()) + kLengthBytes, length));
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
       const auto [begin, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
-      if (begin < 0 || end < begin || end > file_.size() - start) {
-        throw InputError("{}: the file is cut short in tensor '{}'", file_.name(), name);
+      if (begin < 0 || end < begin || end > size - start) {
+        throw InputError("{}: the file is cut short in tensor '{}'", name_, name);
       }
       entries_[name] = {entry.at("dtype"), entry.at("shape"), start + begin, start + end};
     }
   } catch (const nlohmann::json::exception& error) {
-    throw InputError("{}: the header is damaged: {}", file_.name(), error.what());
+    throw InputError("{}: the header is damaged: {}", name_, error.what());
   }
 }
 
-void SafetensorsReader::read(const std::string& name, std::span<const Index> shape,
-                             View destination, Stream& stream) const {
+const std::vector<Index>& SafetensorsReader::shape_of(const std::string& name) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) throw InputError("{}: there is no tensor '{}'", file_.name(), name);
-  const Entry& entry = found->second;
-  if (entry.dtype != code_of(destination.dtype) || !std::ranges::equal(entry.shape, shape) ||
-      entry.end - entry.begin != destination.bytes()) {
-    throw InputError("{}: tensor '{}' is {} {} in {} bytes, but the model needs {} {}",
-                     file_.name(), name, entry.dtype, entry.shape, entry.end - entry.begin,
-                     code_of(destination.dtype), shape);
+  if (found == entries_.end()) throw InputError("{}: there is no tensor '{}'", name_, name);
+  return found->second.shape;
+}
+
+ConstView SafetensorsReader::view(const TensorInfo& wanted) const {
+  const auto& [name, dtype, shape] = wanted;
+  const bool has_shape = shape_of(name) == shape;
+  const Entry& entry = entries_.at(name);
+  const ConstView values{file_.bytes().data() + entry.begin, dtype,
+                         shape.size() == 1 ? 1 : shape.front(), shape.back(), shape.back()};
+  const Index bytes = entry.end - entry.begin;
+  if (!has_shape || entry.dtype != code_of(dtype) || bytes % values.row_bytes() != 0 ||
+      bytes / values.row_bytes() != values.rows) {
+    throw InputError("{}: tensor '{}' is {} {} in {} bytes, but the model needs {} {}", name_, name,
+                     entry.dtype, entry.shape, bytes, code_of(dtype), shape);
   }
-  const Index step = rows_per_piece(destination);
-  std::vector<std::byte> host;
-  for (Index row = 0; row < destination.rows; row += step) {
-    const View piece = destination.slice_rows(row, std::min(step, destination.rows - row));
-    host.resize(piece.bytes());
-    file_.read_at(entry.begin + row * piece.row_bytes(), host);
-    stream.upload(host.data(), piece);
+  if (entry.begin % size_of(dtype) != 0) {
+    throw InputError("{}: tensor '{}' starts at byte {}, which is not aligned", name_, name,
+                     entry.begin);
   }
+  return values;
 }
 
 }  // namespace troupe

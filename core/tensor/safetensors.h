@@ -6,31 +6,48 @@
 #include <vector>
 
 #include "core/base/file.h"
-#include "kernels/device.h"
+#include "kernels/view.h"
 
 namespace troupe {
 
-/// A tensor to be saved, lent by its owner.
-struct TensorLoan {
+struct TensorInfo {
   std::string name;
-  std::vector<Index> shape;
-  ConstView values;
-  double scale = 1;  ///< What is written is values * scale.
+  DType dtype{};
+  std::vector<Index> shape;  ///< [columns] or [rows, columns]
 };
 
-/// Writes a .safetensors file, in order of name, and replaces `path` only once it is complete. It
-/// works in small pieces, so that saving does not double a table's memory. A value that is not
-/// finite is an error, so it never replaces a good file.
-void write_safetensors(const Path& path, std::span<const TensorLoan> tensors, Stream& stream);
+/// Where everything lies in a .safetensors file. It follows from the tensors' names and shapes
+/// alone, so that several processes can each write their rows.
+class SafetensorsLayout {
+ public:
+  explicit SafetensorsLayout(std::vector<TensorInfo> tensors);
 
+  /// What the file starts with.
+  [[nodiscard]] const std::string& header() const { return header_; }
+
+  /// Writes rows in host memory, with no gaps, from this row of a tensor on. A value that is not
+  /// finite is an error.
+  void write_rows(File& file, const std::string& name, Index first_row, ConstView rows) const;
+
+ private:
+  std::string header_;
+  std::map<std::string, Index> offsets_;  ///< From the header's end.
+};
+
+/// A .safetensors file, mapped into memory.
 class SafetensorsReader {
  public:
   /// Checks the header against the file's size.
   explicit SafetensorsReader(const Path& path);
 
-  /// Throws unless the file has this tensor with this shape and the destination's dtype.
-  void read(const std::string& name, std::span<const Index> shape, View destination,
-            Stream& stream) const;
+  /// Throws InputError if there is no such tensor.
+  [[nodiscard]] const std::vector<Index>& shape_of(const std::string& name) const;
+
+  /// The values in host memory. Throws InputError unless the file has exactly this tensor.
+  [[nodiscard]] ConstView view(const TensorInfo& wanted) const;
+
+  /// See MappedFile::release_pages.
+  void release_pages() const { file_.release_pages(); }
 
  private:
   struct Entry {
@@ -40,7 +57,8 @@ class SafetensorsReader {
     Index end = 0;
   };
 
-  File file_;
+  std::string name_;
+  MappedFile file_;
   std::map<std::string, Entry> entries_;
 };
 

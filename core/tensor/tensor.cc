@@ -24,6 +24,16 @@ void Tensor::resize(Index rows) {
   view_.rows = rows;
 }
 
+void Tensor::add_row() {
+  if (view_.rows == capacity_) {
+    const Index longer = 2 * capacity_ + 1;
+    device_->grow(memory_, capacity_ * view_.row_bytes(), longer * view_.row_bytes());
+    capacity_ = longer;
+    view_.data = memory_.get();
+  }
+  ++view_.rows;
+}
+
 std::vector<double> read_values(Stream& stream, ConstView view) {
   return with_real_type(view.dtype, [&]<class T>() {
     std::vector<T> host(view.rows * view.cols);

@@ -20,6 +20,9 @@ class Tensor {
   /// resized on every step soon stops allocating.
   void resize(Index rows);
 
+  /// Adds a row of undefined content, and keeps the others.
+  void add_row();
+
   [[nodiscard]] View view() { return view_; }
   [[nodiscard]] ConstView view() const { return view_; }
 

@@ -52,6 +52,15 @@ std::string format_count(double count) {
   return fmt::format("{:.3g}G", count / 1e9);
 }
 
+std::string format_bytes(double bytes) {
+  if (bytes < 999.5) return fmt::format("{:.0f} B", bytes);
+  for (const char* unit : {"KiB", "MiB", "GiB"}) {
+    bytes /= 1024;
+    if (bytes < 999.5) return fmt::format("{:.3g} {}", bytes, unit);
+  }
+  return fmt::format("{:.2f} TiB", bytes / 1024);
+}
+
 std::string format_duration(double seconds) {
   const auto whole = std::llround(std::clamp(seconds, 0.0, 1e12));
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);

@@ -1,20 +1,47 @@
 #include "dist/train/exchange.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
+#include "dist/train/model_writer.h"
+#include "dist/train/shard_scores.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
+namespace {
 
-Exchange::Exchange(actor::System& system, int stage, const Job& job, comm::Communicator& workers,
-                   Device& device)
+comm::Communicator peers_of(comm::Communicator& ranks, Cluster cluster) {
+  const bool is_worker = cluster.is_worker(ranks.rank());
+  std::vector<int> members(is_worker ? cluster.workers : cluster.servers);
+  std::iota(members.begin(), members.end(), is_worker ? 0 : cluster.workers);
+  return ranks.group(members);
+}
+
+nn::Tally sum_tallies(nn::Tally mine, comm::Communicator& ranks) {
+  constexpr std::string_view kWhat = "the scores of an evaluation";
+  ranks.allreduce(mine.sums(), kWhat);
+  std::vector<nn::Tally::BinaryScore>& scores = mine.binary_scores();
+  const std::vector<Index> counts = ranks.allgather<Index>(std::array{std::ssize(scores)}, kWhat);
+  scores = ranks.allgather<nn::Tally::BinaryScore>(scores, counts, kWhat);
+  return mine;
+}
+
+}  // namespace
+
+Exchange::Exchange(actor::System& system, int stage, const Job& job, const Plan& plan, Rank rank,
+                   Path model_folder)
     : Actor(system, stage, "exchange"),
-      job_(job),
-      workers_(workers),
-      stream_(device.create_stream()),
-      squares_(device, DType::kFloat64, 1, 1),
-      early_stopping_(nn::higher_is_better(job.options().metric), job.options().patience) {}
+      stream_(rank.device.create_stream()),
+      host_stream_(rank.device.is_host() ? nullptr : rank.host.create_stream()),
+      peers_(peers_of(rank.ranks, plan.cluster)),
+      context_{job, plan, rank.ranks, peers_, *stream_, host_stream_ ? *host_stream_ : *stream_},
+      options_(job.options()),
+      model_folder_(std::move(model_folder)),
+      shard_(context_),
+      totals_(rank.device, DType::kFloat64, context_.lanes(), 2),
+      early_stopping_(nn::higher_is_better(options_.metric), options_.patience) {}
 
 void Exchange::check_converged() const {
   if (!has_diverged()) return;
@@ -24,97 +51,123 @@ void Exchange::check_converged() const {
       last_step_ - skipped_in_a_row_ + 1, last_step_);
 }
 
+// What comes next never depends on what has arrived: it waits for that one thing.
 bool Exchange::fire() {
-  if (!contributions.has_message() || !to_shard.has_credit() || !to_compute.has_credit()) {
-    return false;
-  }
-  const Contribution& mine = contributions.front();
-  const Outcome outcome =
-      mine.gradients ? step(mine.step, mine.tally, *mine.gradients) : review(mine.step, mine.tally);
-  contributions.release();
-  to_shard.send(outcome);
-  to_compute.send(outcome);
+  if (has_ended_ || !reports.has_credit()) return false;
+  if (!announced_) return announce();
+  const int may_stay_open = announced_->trains() ? options_.staleness : 0;
+  return std::ssize(open_) <= may_stay_open ? start(*announced_) : take_contribution();
+}
+
+bool Exchange::announce() {
+  if (!step_began_) step_began_ = Clock::now();
+  if (!tasks.has_message()) return false;
+  const Task& task = announced_.emplace(std::move(tasks.front()));
+  tasks.release();
+  if (task.kind != Task::Kind::kReview) shard_.announce(task);
   return true;
 }
 
-Outcome Exchange::step(Index step, nn::Tally tally, const Gradients& mine) {
+bool Exchange::start(Task& task) {
+  if (!pulled.has_credit()) return false;
+  if (task.kind == Task::Kind::kReview) {
+    review(task.step);
+  } else {
+    const int lane = std::exchange(next_lane_, (next_lane_ + 1) % context_.lanes());
+    open_.push_back({task.trains(), task.step, lane, task.step - 1 - last_step_});
+    const View totals = totals_.view().slice_rows(lane, 1);
+    stream_->launch(kernels::fill(totals, 0));
+    PulledTask work = shard_.pull(std::move(task), lane);
+    work.loss = totals.slice_cols(0, 1);
+    work.forgets_states = skipped_in_a_row_ > 0;
+    work.ready = stream_->record();
+    pulled.send(std::move(work));
+  }
+  announced_.reset();
+  return true;
+}
+
+bool Exchange::take_contribution() {
+  if (!context_.is_worker()) {
+    finish({});
+  } else if (contributions.has_message()) {
+    const Contribution mine = std::move(contributions.front());
+    contributions.release();
+    stream_->wait(mine.ready);
+    mine.is_last ? finish(mine) : shard_.sum_next_bucket();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Exchange::finish(const Contribution& mine) {
+  const OpenTask task = open_.front();
+  open_.pop_front();
+  task.trains ? finish_step(task, mine.tally) : finish_scoring(task, mine);
+  shard_.end_task();
+  if (has_diverged()) end_run();
+}
+
+void Exchange::finish_step(const OpenTask& task, const nn::Tally& mine) {
   using enum nn::Tally::Sum;
-  workers_.allreduce(tally.sums(), fmt::format("the loss of step {}", step));
-  sum_dense(mine.dense);
-  const Gradients sums{mine.dense, sum_tables(mine.tables)};
+  const View totals = totals_.view().slice_rows(task.lane, 1);
+  shard_.sum_gradients(task.lane, totals.slice_cols(1, 1));
+  const std::vector<double> own = read_values(*stream_, totals);
+  std::array sums{own[0], own[1], mine[kLossTerms], mine[kExamples], mine[kTokens]};
+  context_.ranks.allreduce(sums, fmt::format("the loss of step {}", task.step));
+  const auto [loss, squares, terms, examples, tokens] = sums;
 
-  // Every rank holds the same sums, so they agree on the norm without another word.
-  const config::TrainOptions& options = job_.options();
-  const StepReport report{.step = step,
-                          .examples = static_cast<Index>(tally[kExamples]),
-                          .tokens = static_cast<Index>(tally[kTokens]),
-                          .rate = options.schedule.rate(step),
-                          .gradient = summarize_gradient(tally[kLoss], tally[kLossTerms],
-                                                         sum_of_squares(sums), options.clip_norm)};
-  last_step_ = step;
-  skipped_in_a_row_ = report.gradient.finite ? 0 : skipped_in_a_row_ + 1;
-  if (report.gradient.finite) ++updates_;
-  return {Update{report, {updates_, report.rate, report.gradient.scale}, sums}, has_diverged()};
+  const GradientSummary gradient = summarize_gradient(loss, terms, squares, options_.clip_norm);
+  const double rate = options_.schedule.rate(task.step);
+  if (gradient.finite) shard_.update({++updates_, rate, gradient.scale});
+  last_step_ = task.step;
+  skipped_in_a_row_ = gradient.finite ? 0 : skipped_in_a_row_ + 1;
+
+  const Clock::time_point now = Clock::now();
+  const std::chrono::duration<double> time = now - std::exchange(step_began_, now).value_or(now);
+  reports.send(StepReport{task.step, static_cast<Index>(examples), static_cast<Index>(tokens), rate,
+                          gradient, task.staleness, time.count()});
 }
 
-Outcome Exchange::review(Index step, nn::Tally tally) {
-  if (job_.dev_set().size() == 0) {
-    return {Verdict{.step = step, .save = step == job_.options().total_steps}};
-  }
-  const nn::Metrics metrics = sum_metrics(job_.network().task, tally, workers_);
-  const bool is_finite = std::isfinite(nn::metric_named(metrics, "loss"));
-  const bool is_best =
-      early_stopping_.observe(is_finite ? nn::metric_named(metrics, job_.options().metric) : NAN);
-  return {Verdict{step, metrics, is_best}, early_stopping_.should_stop()};
+void Exchange::finish_scoring(const OpenTask& task, const Contribution& mine) {
+  dev_tally_ += mine.tally;
+  dev_tally_[nn::Tally::kLoss] +=
+      read_values(*stream_, totals_.view().slice_rows(task.lane, 1)).front();
+  const config::Network& network = context_.job.network();
+  if (!network.queries || !network.has_sparse_output()) return;
+  nn::tally_scores(mine.queries, score_across_shards(context_, shard_.lend(), mine.queries),
+                   dev_tally_);
 }
 
-void Exchange::sum_dense(View dense) {
-  const Index bucket = ceil_div(job_.options().bucket_bytes, size_of(dense.dtype));
-  for (Index first = 0; first < dense.cols; first += bucket) {
-    workers_.allreduce(dense.slice_cols(first, std::min(bucket, dense.cols - first)), *stream_,
-                       "the dense gradients");
+void Exchange::review(Index step) {
+  const Job& job = context_.job;
+  Verdict verdict{.step = step, .save = step == options_.total_steps};
+  if (job.dev_set().size() > 0) {
+    last_metrics_ = nn::compute_metrics(job.network().task,
+                                        sum_tallies(std::exchange(dev_tally_, {}), context_.ranks));
+    if (job.saved_weights() != nullptr) return end_run();
+    const bool is_finite = std::isfinite(nn::metric_named(last_metrics_, "loss"));
+    verdict.dev = last_metrics_;
+    verdict.save =
+        early_stopping_.observe(is_finite ? nn::metric_named(last_metrics_, options_.metric) : NAN);
   }
+  if (verdict.save) write_model(context_, shard_.lend(), model_folder_);
+  reports.send(std::move(verdict));
+  step_began_.reset();
+  if (step == options_.total_steps || early_stopping_.should_stop()) end_run();
 }
 
-std::vector<RowGradient> Exchange::sum_tables(const std::vector<RowGradient>& mine) {
-  std::vector<Index> my_counts;
-  for (const RowGradient& table : mine) my_counts.push_back(table.values.rows);
-  const std::vector<Index> all_counts = workers_.allgather<Index>(my_counts, "the counts of rows");
-
-  std::vector<RowGradient> sums;
-  for (const RowGradient& table : mine) {
-    std::vector<Index> counts;
-    for (std::size_t at = sums.size(); at < all_counts.size(); at += mine.size()) {
-      counts.push_back(all_counts[at]);
-    }
-    RowReducer& reducer =
-        reducers_
-            .try_emplace(table.parameter, stream_->device(), table.values.dtype, table.values.cols)
-            .first->second;
-    sums.push_back(reducer.reduce(table, counts, workers_, *stream_));
-  }
-  return sums;
-}
-
-double Exchange::sum_of_squares(const Gradients& gradients) {
-  stream_->launch(kernels::fill(squares_.view(), 0));
-  stream_->launch(kernels::AddUp{gradients.dense, squares_.view(), true});
-  for (const RowGradient& table : gradients.tables) {
-    stream_->launch(kernels::AddUp{table.values, squares_.view(), true});
-  }
-  return read_values(*stream_, squares_.view()).front();
+void Exchange::end_run() {
+  has_ended_ = true;
+  tasks.close();
+  if (context_.is_worker()) contributions.close();
 }
 
 // A short run whose every step was skipped has diverged too.
 bool Exchange::has_diverged() const {
   return skipped_in_a_row_ > 0 &&
-         skipped_in_a_row_ >=
-             std::min<Index>(job_.options().max_skipped_steps, job_.options().total_steps);
-}
-
-nn::Metrics sum_metrics(nn::Task task, nn::Tally mine, comm::Communicator& workers) {
-  workers.allreduce(mine.sums(), "the scores of an evaluation");
-  return nn::compute_metrics(task, mine);
+         skipped_in_a_row_ >= std::min<Index>(options_.max_skipped_steps, options_.total_steps);
 }
 
 }  // namespace troupe

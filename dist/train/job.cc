@@ -16,12 +16,11 @@ Job::Job(config::Document document)
   model_.encoding = config::make_encoding(model_.document);
   model_.decode = config::make_decode_options(model_.document);
   config::load_subword_models(model_.document, model_.encoding);
-  if (data::build_vocabularies(sources.train, model_.encoding) == 0) {
-    locations.fail("data.train", "there are no examples to train on");
-  }
+  data::build_vocabularies(sources.train, model_.encoding);
+  train_set_ = data::Dataset(model_.encoding, sources.train);
+  if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
   model_.network = config::build_network(model_.document, model_.encoding);
 
-  train_set_ = data::Dataset(model_.encoding, sources.train);
   dev_set_ = data::Dataset(model_.encoding, sources.dev.value_or(data::Source()),
                            data::Dataset::Use::kScoring);
   if (sources.dev && dev_set_.size() == 0) {
@@ -29,5 +28,12 @@ Job::Job(config::Document document)
   }
   options_ = config::make_train_options(model_.document, *model_.network, train_set_);
 }
+
+Job::Job(Model model, const Path& weights, const data::Source& scored)
+    : model_(std::move(model)),
+      train_set_(model_.encoding),
+      dev_set_(model_.encoding, scored, data::Dataset::Use::kScoring),
+      options_{.accumulate = model_.document.config.train().accumulate()},
+      saved_weights_(std::make_unique<SafetensorsReader>(weights)) {}
 
 }  // namespace troupe

@@ -1,18 +1,22 @@
 #pragma once
 
-#include <optional>
+#include <chrono>
+#include <memory>
 
 #include "core/config/train_options.h"
+#include "core/tensor/safetensors.h"
 #include "dist/train/model.h"
 
 namespace troupe {
 
-/// What a training run works on. It is the same on every rank and never changes, so all actors
-/// may read it.
+/// What a training run or an evaluation works on. It is the same on every rank and never changes,
+/// so all actors may read it.
 class Job {
  public:
   /// Reads the data and builds the model. Everything that can be wrong with either is found here.
   explicit Job(config::Document document);
+  /// A job of no steps, whose dev set is the one to score.
+  Job(Model model, const Path& weights, const data::Source& scored);
   Job(Job&&) = delete;  // The data sets point to the model's encoding.
 
   [[nodiscard]] const Model& model() const { return model_; }
@@ -21,12 +25,18 @@ class Job {
   [[nodiscard]] const data::Dataset& train_set() const { return train_set_; }
   /// Empty if there is none.
   [[nodiscard]] const data::Dataset& dev_set() const { return dev_set_; }
+  /// Null if the job trains.
+  [[nodiscard]] const SafetensorsReader* saved_weights() const { return saved_weights_.get(); }
+  [[nodiscard]] std::chrono::duration<double> timeout() const {
+    return std::chrono::duration<double>(model_.document.config.cluster().timeout_s());
+  }
 
  private:
   Model model_;
   data::Dataset train_set_;
   data::Dataset dev_set_;
   config::TrainOptions options_;
+  std::unique_ptr<SafetensorsReader> saved_weights_;
 };
 
 }  // namespace troupe

@@ -2,12 +2,14 @@
 
 namespace troupe {
 
-Loader::Loader(actor::System& system, int stage, const Job& job, int worker, int workers)
+Loader::Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank)
     : Actor(system, stage, "loader"),
       job_(job),
-      deal_{worker, workers, job.options().accumulate},
+      plan_(plan),
+      rank_(rank),
       train_order_(job.train_set(), job.options().batches, job.options().seed),
-      dev_order_(job.dev_set(), config::scoring_batches(job.model().document, workers)) {
+      dev_order_(job.dev_set(),
+                 config::scoring_batches(job.model().document, plan.cluster.workers)) {
   if (job.options().total_steps == 0) dev_batch_ = 0;
 }
 
@@ -18,25 +20,36 @@ bool Loader::fire() {
 }
 
 Task Loader::next_step() {
-  const config::TrainOptions& options = job_.options();
-  ++step_;
-  if (options.reviews_after(step_)) dev_batch_ = 0;
-  const RandomKey noise = options.noise(step_);
-  std::vector<data::Batch> batches = train_order_.pieces(step_ - 1, deal_, noise);
-  return {Task::Kind::kTrain, step_,
-          deduplicate(job_.network(), make_pieces(job_.network(), std::move(batches), noise))};
+  if (job_.options().reviews_after(++step_)) dev_batch_ = 0;
+  return pack(Task::Kind::kTrain, train_order_, step_ - 1);
 }
 
 Task Loader::next_of_review(Index& dev_batch) {
-  const config::Network& network = job_.network();
-  if (dev_batch == dev_order_.batch_count()) {
-    dev_batch_.reset();
-    return {Task::Kind::kReview, step_, deduplicate(network, {})};
+  if (dev_batch < dev_order_.batch_count()) {
+    return pack(Task::Kind::kScore, dev_order_, dev_batch++);
   }
-  std::vector<Piece> pieces = make_pieces(network, dev_order_.pieces(dev_batch++, deal_));
-  // A search looks up rows that nobody knows beforehand, and an exact softmax reads them all.
-  return {Task::Kind::kScore, step_,
-          network.step ? Share{std::move(pieces)} : deduplicate(network, std::move(pieces))};
+  dev_batch_.reset();
+  return {Task::Kind::kReview, step_};
+}
+
+Task Loader::pack(Task::Kind kind, data::BatchOrder& order, Index batch) const {
+  const config::Network& network = job_.network();
+  Task task{kind, step_, {}, std::vector<WantedRows>(network.parameters.size())};
+  if (!plan_.cluster.is_worker(rank_)) return task;
+
+  const data::Deal deal{rank_, plan_.cluster.workers, job_.options().accumulate};
+  const RandomKey noise = job_.options().noise(step_);
+  task.pieces = make_pieces(
+      network, order.pieces(batch, deal, task.trains() ? std::optional(noise) : std::nullopt),
+      noise);
+  for (int table = 0; table < network.parameters.size(); ++table) {
+    if (!network.is_sparse(table)) continue;
+    const int parts = plan_.parts(table);
+    task.rows[table] = network.is_searched[table] && !task.trains()
+                           ? all_rows(network.parameters.spec(table).rows(), parts)
+                           : collect_rows(network, table, parts, task.trains(), task.pieces);
+  }
+  return task;
 }
 
 }  // namespace troupe

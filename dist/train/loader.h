@@ -5,13 +5,15 @@
 #include "dist/actor/mailbox.h"
 #include "dist/train/job.h"
 #include "dist/train/messages.h"
+#include "dist/train/plan.h"
 
 namespace troupe {
 
-/// Owns the position in the data. Packs this worker's share of each batch, ahead of its use.
+/// Owns the position in the data. Packs this rank's share of each batch, ahead of its use. A
+/// server's tasks are empty.
 class Loader final : public actor::Actor {
  public:
-  Loader(actor::System& system, int stage, const Job& job, int worker, int workers);
+  Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank);
 
   actor::Outbox<Task> tasks{*this};
 
@@ -19,9 +21,11 @@ class Loader final : public actor::Actor {
   bool fire() override;
   Task next_step();
   Task next_of_review(Index& dev_batch);
+  [[nodiscard]] Task pack(Task::Kind kind, data::BatchOrder& order, Index batch) const;
 
   const Job& job_;
-  data::Deal deal_;
+  const Plan& plan_;
+  int rank_;
   data::BatchOrder train_order_;
   data::BatchOrder dev_order_;
   Index step_ = 0;                  ///< The last that was sent.

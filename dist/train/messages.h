@@ -1,67 +1,63 @@
 #pragma once
 
-// What a worker's actors tell each other. A task goes round like this:
+// What a rank's actors tell each other. A server has no Compute, and only rank 0 has a Reporter.
 //
-//   Loader -Task-> Shard -PulledTask-> Compute -Contribution-> Exchange
-//                    ^                   ^ |                      |
-//                    +------Outcome------+-|----------------------+
-//                    |                     +-Report-> Reporter
-//                    +--Loans-> Writer <-Loans-+
+//   Loader -Task-> Exchange -PulledTask-> Compute
+//                   |    ^                   |
+//                   |    +---Contribution----+
+//                   +-Report-> Reporter
 //
-// Views in a message are lent. Rows and loans are left alone until the sender has its credit back;
-// gradients until the next task, which the Shard sends only after the update.
+// The views in a PulledTask are lent to Compute until its last Contribution to that task.
 
 #include <cstdint>
 #include <optional>
 #include <variant>
 #include <vector>
 
-#include "core/nn/metrics.h"
+#include "core/nn/class_scores.h"
 #include "core/optim/optimizer.h"
-#include "core/tensor/safetensors.h"
 #include "dist/train/share.h"
 
 namespace troupe {
 
+/// All ranks get tasks of the same kinds in the same order.
 struct Task {
   enum class Kind : std::uint8_t {
     kTrain,   ///< One step.
-    kScore,   ///< A batch of the dev set, which stays within the worker.
+    kScore,   ///< A batch of the dev set.
     kReview,  ///< The ranks add up their scores, and decide whether to save and whether to stop.
   };
 
+  [[nodiscard]] bool trains() const { return kind == Kind::kTrain; }
+
   Kind kind{};
   Index step = 0;
-  Share share;
+  std::vector<Piece> pieces;     ///< This worker's part of the global batch.
+  std::vector<WantedRows> rows;  ///< For each parameter that is a sparse table.
 };
 
 struct PulledTask {
-  struct Rows {
+  /// A parameter as the graph sees it: all of a dense one, or the wanted rows of a table.
+  struct Binding {
     ConstView values;
     std::uint64_t version = 0;
+    View gradient;  ///< Where the sum over the pieces goes, if the task trains it.
   };
 
   Task task;
-  std::vector<Rows> rows;  ///< For each parameter that is a sparse table, what the share needs.
+  std::vector<Binding> parameters;
+  View loss;  ///< [1, 1] float64, which the pieces' losses are added to.
+  Event ready;
+  bool forgets_states = false;  ///< A step was not finite, so the streams' states may not be.
 };
 
-/// A gradient that is zero but in some rows of a table.
-struct RowGradient {
-  int parameter = 0;
-  std::vector<Index> ids;  ///< Distinct.
-  ConstView values;
-};
-
-/// Gradients summed over some examples: a worker's share, or the global batch.
-struct Gradients {
-  View dense;  ///< One row, which holds those of all dense parameters in the registry's order.
-  std::vector<RowGradient> tables;
-};
-
+/// Part of a task is done. Each bucket of a step's dense gradients has one, and the last is for the
+/// task as a whole.
 struct Contribution {
-  Index step = 0;
-  nn::Tally tally;
-  std::optional<Gradients> gradients;  ///< Without them, it is for a review.
+  Event ready;
+  bool is_last = false;
+  nn::Tally tally;           ///< Without the loss.
+  nn::ClassQueries queries;  ///< Yet to be scored against the output's table.
 };
 
 struct StepReport {
@@ -70,13 +66,8 @@ struct StepReport {
   Index tokens = 0;
   double rate = 0;
   GradientSummary gradient;  ///< If it is not finite, the step was skipped.
+  Index staleness = 0;       ///< The steps before it that were still open when it pulled.
   double seconds = 0;
-};
-
-struct Update {
-  StepReport report;
-  StepSize size;
-  Gradients gradients;
 };
 
 struct Verdict {
@@ -85,14 +76,6 @@ struct Verdict {
   bool save = false;
 };
 
-/// The same on all ranks.
-struct Outcome {
-  std::variant<Update, Verdict> decision;
-  bool ends_run = false;  ///< Before the Loader's last task.
-};
-
 using Report = std::variant<StepReport, Verdict>;
-
-using Loans = std::vector<TensorLoan>;
 
 }  // namespace troupe

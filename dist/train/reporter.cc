@@ -1,7 +1,7 @@
 #include "dist/train/reporter.h"
 
+#include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "dist/train/json.h"
 
@@ -14,11 +14,11 @@ constexpr double kWeightOfNewLoss = 0.05;
 }  // namespace
 
 Reporter::Reporter(actor::System& system, int stage, const Job& job, const RunFolder& folder,
-                   std::vector<Process> ranks, Console& console)
+                   const Gathering& gathering, Console& console)
     : Actor(system, stage, "reporter"),
       job_(job),
       folder_(folder),
-      ranks_(std::move(ranks)),
+      gathering_(gathering),
       console_(console),
       metrics_(File::create(folder.metrics_file())) {
   write_status("running");
@@ -39,6 +39,7 @@ std::string Reporter::finish(Index bytes_sent, const std::vector<double>& peak_r
                      {"dev", saved_.dev ? to_json(*saved_.dev) : Json()},
                      {"saved_step", saved_.step},
                      {"skipped_steps", totals_.skipped_steps},
+                     {"max_staleness", totals_.max_staleness},
                      {"restarts", 0},
                      {"bytes_sent", bytes_sent},
                      {"peak_rss_mb", peak_rss_mb}};
@@ -76,6 +77,7 @@ void Reporter::record(const StepReport& report) {
   totals_.examples += report.examples;
   totals_.tokens += report.tokens;
   totals_.seconds += report.seconds;
+  totals_.max_staleness = std::max(totals_.max_staleness, report.staleness);
   const GradientSummary& gradient = report.gradient;
   if (gradient.finite) {
     smoothed_loss_ =
@@ -137,8 +139,13 @@ void Reporter::show_progress() {
 
 void Reporter::write_status(std::string_view state) const {
   Json status{{"state", state}, {"step", last_.step}, {"total_steps", job_.options().total_steps}};
-  for (int rank = 0; const auto& [host, pid] : ranks_) {
-    status["ranks"].push_back({{"rank", rank++}, {"role", "worker"}, {"host", host}, {"pid", pid}});
+  if (gathering_.port != 0) status["coordinator_port"] = gathering_.port;
+  for (int rank = 0; const auto& [host, pid] : gathering_.processes) {
+    status["ranks"].push_back({{"rank", rank},
+                               {"role", gathering_.plan.cluster.role(rank)},
+                               {"host", host},
+                               {"pid", pid}});
+    ++rank;
   }
   replace_file(folder_.status_file(), status.dump() + "\n", Durability::kCached);
 }

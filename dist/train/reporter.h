@@ -8,23 +8,17 @@
 
 #include "dist/actor/mailbox.h"
 #include "dist/train/console.h"
-#include "dist/train/job.h"
+#include "dist/train/gathering.h"
 #include "dist/train/messages.h"
 #include "dist/train/run_folder.h"
 
 namespace troupe {
 
-/// The process that a rank runs in.
-struct Process {
-  std::string host;
-  Index pid = 0;
-};
-
 /// Owns the console and the run's logs: metrics.jsonl, status.json and summary.json.
 class Reporter final : public actor::Actor {
  public:
   Reporter(actor::System& system, int stage, const Job& job, const RunFolder& folder,
-           std::vector<Process> ranks, Console& console);
+           const Gathering& gathering, Console& console);
 
   actor::Inbox<Report> reports{*this};
 
@@ -42,6 +36,7 @@ class Reporter final : public actor::Actor {
     Index tokens = 0;
     double seconds = 0;
     Index skipped_steps = 0;
+    Index max_staleness = 0;
   };
 
   bool fire() override;
@@ -54,7 +49,7 @@ class Reporter final : public actor::Actor {
 
   const Job& job_;
   const RunFolder& folder_;
-  std::vector<Process> ranks_;
+  const Gathering& gathering_;
   Console& console_;
   File metrics_;
   Clock::time_point began_ = Clock::now();

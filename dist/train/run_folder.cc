@@ -55,8 +55,11 @@ void RunFolder::check_unused(const Path& path) {
   }
 }
 
-RunFolder::RunFolder(Path path, bool overwrite)
-    : path_(std::move(path)), lock_(make_and_lock(path_)) {
+Path RunFolder::model_folder(const Path& path) { return path / kModel; }
+
+RunFolder::RunFolder(Path path) : path_(std::move(path)), lock_(make_and_lock(path_)) {}
+
+void RunFolder::prepare(bool overwrite) const {
   if (overwrite) {
     std::error_code ignored;  // What is left is reported next.
     for (const Path& file : files_of_run(path_)) fs::remove(file, ignored);
@@ -68,6 +71,5 @@ Path RunFolder::config_file() const { return path_ / kConfig; }
 Path RunFolder::metrics_file() const { return path_ / kMetrics; }
 Path RunFolder::status_file() const { return path_ / kStatus; }
 Path RunFolder::summary_file() const { return path_ / kSummary; }
-Path RunFolder::model_folder() const { return path_ / kModel; }
 
 }  // namespace troupe

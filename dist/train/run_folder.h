@@ -10,14 +10,19 @@ class RunFolder {
   /// Throws InputError if the folder holds an earlier run. It changes nothing.
   static void check_unused(const Path& path);
 
-  /// Makes the folder. With `overwrite`, removes an earlier run's files from it, and no others.
-  RunFolder(Path path, bool overwrite);
+  static Path model_folder(const Path& path);
+
+  /// Makes the folder, and changes nothing in it.
+  explicit RunFolder(Path path);
+
+  /// With `overwrite`, removes an earlier run's files, and no others. Without, there must be none.
+  void prepare(bool overwrite) const;
 
   [[nodiscard]] Path config_file() const;
   [[nodiscard]] Path metrics_file() const;
   [[nodiscard]] Path status_file() const;
   [[nodiscard]] Path summary_file() const;
-  [[nodiscard]] Path model_folder() const;
+  [[nodiscard]] Path model_folder() const { return model_folder(path_); }
 
  private:
   Path path_;

@@ -1,7 +1,6 @@
 #include "dist/train/runner.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/tensor/tensor.h"
 #include "kernels/kernels.h"
@@ -41,6 +40,16 @@ std::unique_ptr<nn::Decoder> decoder_for(const Network& network, Runner::Purpose
   return network.step && searches ? std::make_unique<nn::Decoder>(*network.step, stream) : nullptr;
 }
 
+std::vector<int> trained_by(const Network& network, Runner::Purpose purpose) {
+  std::vector<int> trained;
+  for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
+    if (purpose == Runner::Purpose::kTrain && !network.parameters.spec(parameter).frozen) {
+      trained.push_back(parameter);
+    }
+  }
+  return trained;
+}
+
 }  // namespace
 
 Runner::Runner(const Model& model, Purpose purpose, Stream& stream)
@@ -49,26 +58,27 @@ Runner::Runner(const Model& model, Purpose purpose, Stream& stream)
       purpose_(purpose),
       stream_(stream),
       decoder_(decoder_for(network_, purpose, stream)),
-      executor_(network_.graph, outputs(), stream) {}
+      trained_(trained_by(network_, purpose)),
+      executor_(network_.graph, outputs(), stream),
+      parameters_(network_.parameters.size()) {}
 
 std::vector<Value> Runner::outputs() const {
   std::vector<Value> values;
-  if (network_.step && decoder_) values = network_.step->preamble();
-  if (!network_.step && purpose_ != Purpose::kTrain) values.push_back(network_.output().logits);
+  for (const int parameter : trained_) values.push_back(network_.gradients[parameter]);
+  if (network_.step && decoder_) {
+    values = network_.step->preamble();
+  } else if (purpose_ != Purpose::kTrain && (network_.queries || !network_.step)) {
+    values.push_back(network_.queries ? network_.queries : network_.output().logits);
+  }
   if (purpose_ == Purpose::kPredict) return values;
   for (const Network::Head& head : heads()) values.push_back(loss_of(head));
   for (const Network::CarriedState& state : network_.carried) values.push_back(state.after);
-  for (int parameter = 0; purpose_ == Purpose::kTrain && parameter < network_.parameters.size();
-       ++parameter) {
-    if (!network_.parameters.spec(parameter).frozen) {
-      values.push_back(network_.gradients[parameter]);
-    }
-  }
   return values;
 }
 
 std::span<const Network::Head> Runner::heads() const {
-  return std::span(network_.heads).last(purpose_ == Purpose::kTrain ? network_.heads.size() : 1);
+  if (purpose_ == Purpose::kTrain) return network_.heads;
+  return std::span(network_.heads).last(network_.queries ? 0 : 1);
 }
 
 Value Runner::loss_of(const Network::Head& head) const {
@@ -76,25 +86,48 @@ Value Runner::loss_of(const Network::Head& head) const {
 }
 
 void Runner::bind(int parameter, ConstView values, std::uint64_t version) {
+  parameters_[parameter] = values;
   executor_.bind(network_.parameters.leaves()[parameter], values, version);
   if (decoder_) decoder_->bind(network_.parameters.leaves()[parameter], values, version);
 }
 
-void Runner::run(const Piece& piece, const RunOptions& options) {
-  for (std::size_t index = 0; index < network_.inputs.size(); ++index) {
-    const Network::Input& input = network_.inputs[index];
-    if (input.reading != Network::Reading::kSamples) {
-      executor_.bind_layout(input.ids.type().layout, piece.batch.fields[input.field].layout);
-    }
-    executor_.bind_ids(input.ids, piece.ids[index]);
-  }
-  bind_states(piece);
-  executor_.run(options);
+void Runner::run(const Piece& piece, const RunOptions& options,
+                 const std::function<void(int, ConstView)>& take_gradient) {
+  bind_inputs(piece);
+  executor_.run(options, [&](int output) {
+    if (output >= std::ssize(trained_)) return;
+    take_gradient(trained_[output], executor_.result(network_.gradients[trained_[output]]));
+  });
   for (std::size_t index = 0; purpose_ != Purpose::kPredict && index < network_.carried.size();
        ++index) {
     stream_.launch(kernels::copy(executor_.result(network_.carried[index].after),
                                  states_[piece.slot][index].view()));
   }
+}
+
+Index Runner::measure(const Piece& piece) {
+  bind_inputs(piece);
+  return executor_.measure();
+}
+
+void Runner::bind_inputs(const Piece& piece) {
+  for (std::size_t index = 0; index < network_.inputs.size(); ++index) {
+    const Network::Input& input = network_.inputs[index];
+    const data::FieldBatch& field = piece.batch.fields[input.field];
+    const Type type = input.leaf.type();
+    if (input.reading != Network::Reading::kSamples) {
+      executor_.bind_layout(type.layout, field.layout);
+    }
+    if (input.reading != Network::Reading::kNumbers) {
+      executor_.bind_ids(input.leaf, piece.ids[index]);
+      continue;
+    }
+    Tensor& numbers = numbers_.try_emplace(index, stream_.device(), type.dtype, 0, 1).first->second;
+    numbers.resize(std::ssize(field.numbers));
+    write_values(stream_, field.numbers, numbers.view());
+    executor_.bind(input.leaf, numbers.view());
+  }
+  bind_states(piece);
 }
 
 void Runner::bind_states(const Piece& piece) {
@@ -110,12 +143,43 @@ void Runner::bind_states(const Piece& piece) {
   }
 }
 
-ConstView Runner::gradient(int parameter) const {
-  return executor_.result(network_.gradients[parameter]);
-}
-
 std::vector<Index> Runner::best_classes() const {
   return nn::top_columns(executor_.result(network_.output().logits), 1, stream_).columns;
+}
+
+std::vector<double> Runner::binary_scores() const {
+  return read_values(stream_, executor_.result(network_.output().logits).slice_cols(1, 1));
+}
+
+nn::ClassQueries Runner::queries(const Piece& piece) const {
+  const data::FieldBatch& field = piece.batch.fields[network_.output().field];
+  nn::ClassQueries queries{read_values(stream_, executor_.result(network_.queries))};
+  if (network_.task != nn::Task::kRanking) {
+    queries.targets = field.ids;
+    queries.excluded_ends.resize(field.ids.size());
+    return queries;
+  }
+  std::vector<Index>& excluded = queries.excluded;
+  for (Index start = 0; const Index end : field.layout->offsets().subspan(1)) {
+    queries.targets.push_back(field.ids[end - 1]);
+    excluded.insert(excluded.end(), {data::kUnknownId, data::kEndId});
+    if (model_.decode.excludes_seen) {
+      excluded.insert(excluded.end(), &field.ids[start], &field.ids[end - 1]);
+    }
+    queries.excluded_ends.push_back(std::ssize(excluded));
+    start = end;
+  }
+  return queries;
+}
+
+nn::ClassScores Runner::score(const nn::ClassQueries& queries, Index best_count) const {
+  const auto bound = [&](Value leaf) {
+    return leaf ? parameters_[network_.parameters.index_of(leaf)] : ConstView();
+  };
+  const ConstView weights = bound(network_.output().weight);
+  return nn::score_classes(queries, best_count,
+                           {weights, bound(network_.output().bias), RowRange::all(weights.rows)},
+                           stream_);
 }
 
 std::vector<std::vector<Runner::Output>> Runner::generate(const Piece& piece,
@@ -145,18 +209,18 @@ std::vector<std::vector<Runner::Output>> Runner::generate(const Piece& piece,
   return all;
 }
 
-void Runner::tally_losses(const Piece& piece, nn::Tally& tally) const {
+void Runner::tally_losses(const Piece& piece, nn::Tally& tally, View loss) const {
   using enum nn::Tally::Sum;
   tally[kExamples] += static_cast<double>(piece.batch.example_count);
   tally[kTokens] += static_cast<double>(piece.batch.fields.front().ids.size());
   for (const Network::Head& head : heads()) {
-    const std::vector<double> losses = read_values(stream_, executor_.result(loss_of(head)));
-    tally[kLoss] += std::accumulate(losses.begin(), losses.end(), 0.0);
+    const ConstView losses = executor_.result(loss_of(head));
+    stream_.launch(kernels::AddUp{.x = losses, .total = loss});
     // A row whose labels the model does not know has no loss.
     const auto is_known = [classes = head.logits.type().width](Index target) {
       return target < classes;
     };
-    for (Index row = 0; row < std::ssize(losses); ++row) {
+    for (Index row = 0; row < losses.rows; ++row) {
       if (std::ranges::any_of(targets_of(head, piece, row), is_known)) tally[kLossTerms] += 1;
     }
   }
@@ -183,6 +247,11 @@ void Runner::tally_classes(const Piece& piece, const data::Dataset& dataset,
   const std::vector<Index> predicted = best_classes();
   for (Index row = 0; row < std::ssize(predicted); ++row) {
     tally.count_prediction(predicted[row], targets_of(output, piece, row));
+  }
+  if (network_.task == nn::Task::kBinary) {
+    for (Index row = 0; const double score : binary_scores()) {
+      tally.binary_scores().push_back({score, targets_of(output, piece, row++).front()});
+    }
   }
   if (network_.task == nn::Task::kChunks) {
     tally_chunks(predicted, piece.batch.fields[output.field], output.field, dataset, tally);

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "core/exec/executor.h"
+#include "core/nn/class_scores.h"
 #include "core/nn/decoder.h"
-#include "core/nn/metrics.h"
 #include "dist/train/model.h"
 #include "dist/train/share.h"
 
@@ -34,31 +35,44 @@ class Runner {
   /// See Executor::bind.
   void bind(int parameter, ConstView values, std::uint64_t version = 0);
 
-  void run(const Piece& piece, const RunOptions& options = {});
+  /// In training, calls `take_gradient` for each parameter that is not frozen, as soon as its
+  /// gradient has been launched.
+  void run(const Piece& piece, const RunOptions& options = {},
+           const std::function<void(int parameter, ConstView gradient)>& take_gradient = {});
+  /// See Executor::measure.
+  Index measure(const Piece& piece);
   /// Starts the streams afresh, as after a step whose states may not be finite.
   void forget_states() { states_.clear(); }
 
   // The rest are about the last run, and take its piece.
 
-  [[nodiscard]] ConstView gradient(int parameter) const;
-
   /// The best class for each row of the output. The first of equal scores wins.
   [[nodiscard]] std::vector<Index> best_classes() const;
+  /// For each row of a logistic output, the logit of the class 1.
+  [[nodiscard]] std::vector<double> binary_scores() const;
+
+  /// Of a network that has queries.
+  [[nodiscard]] nn::ClassQueries queries(const Piece& piece) const;
+  /// Against the output's weights, which must be bound whole.
+  [[nodiscard]] nn::ClassScores score(const nn::ClassQueries& queries, Index best_count) const;
 
   /// For each example, its outputs, the best first. In predicting, what the example has of the
   /// generated field is a prompt. Samples depend on `first_number` plus the example's own number.
   std::vector<std::vector<Output>> generate(const Piece& piece, const data::Dataset& dataset,
                                             Index first_number = 0);
 
-  /// Adds the examples, their tokens and their losses.
-  void tally_losses(const Piece& piece, nn::Tally& tally) const;
+  /// Counts the examples, their tokens and their losses, and adds those to `loss`, which is [1, 1]
+  /// float64 on the device, so that the host need not wait. Scoring by queries gives no losses
+  /// here.
+  void tally_losses(const Piece& piece, nn::Tally& tally, View loss) const;
   /// Adds how the model's answers compare with the right ones.
   void tally_answers(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally);
 
  private:
+  void bind_inputs(const Piece& piece);
   void bind_states(const Piece& piece);
   void tally_classes(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally) const;
-  /// All are trained, and only the output is scored.
+  /// All are trained, and only the output is scored, unless queries do that.
   [[nodiscard]] std::span<const config::Network::Head> heads() const;
   [[nodiscard]] Value loss_of(const config::Network::Head& head) const;
   [[nodiscard]] std::vector<Value> outputs() const;
@@ -68,7 +82,10 @@ class Runner {
   Purpose purpose_;
   Stream& stream_;
   std::unique_ptr<nn::Decoder> decoder_;  ///< If it generates.
+  std::vector<int> trained_;  ///< The parameters whose gradients are the executor's first outputs.
   Executor executor_;
+  std::vector<ConstView> parameters_;
+  std::map<std::size_t, Tensor> numbers_;      ///< By input.
   std::map<int, std::vector<Tensor>> states_;  ///< By the piece's slot.
 };
 

@@ -4,62 +4,62 @@
 
 namespace troupe {
 
-Shard::Shard(actor::System& system, int stage, const Job& job, Device& device)
-    : Actor(system, stage, "shard"), job_(job), stream_(device.create_stream()) {
-  for (int parameter = 0; parameter < job.network().parameters.size(); ++parameter) {
-    if (!job.network().is_sparse(parameter)) continue;
-    const ParameterSpec& spec = job.network().parameters.spec(parameter);
-    tables_.emplace(parameter, Table{Weights(spec, job.options().seed, *stream_),
-                                     Tensor(device, spec.dtype, 0, spec.cols())});
-  }
-}
-
-bool Shard::fire() {
-  if (!loans.has_credit()) return false;
-  if (outcomes.has_message()) {
-    std::visit([&](const auto& decision) { apply(decision); }, outcomes.front().decision);
-    if (outcomes.front().ends_run) tasks.close();
-    outcomes.release();
-    awaits_outcome_ = false;
-    return true;
-  }
-  if (awaits_outcome_ || !tasks.has_message() || !pulled.has_credit()) return false;
-  awaits_outcome_ = tasks.front().kind != Task::Kind::kScore;
-  pull(std::move(tasks.front()));
-  tasks.release();
-  return true;
-}
-
-void Shard::pull(Task task) {
-  std::vector<PulledTask::Rows> rows(job_.network().parameters.size());
-  for (auto& [parameter, table] : tables_) {
-    if (task.share.rows.empty()) {
-      rows[parameter] = {table.weights.whole(*stream_), table.weights.version()};
-      continue;
+Shard::Shard(const RouteContext& context)
+    : context_(context), replicas_(context), routes_{&replicas_} {
+  const config::Network& network = context.job.network();
+  for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
+    if (context.plan.is_replicated(parameter) && !context.is_worker()) continue;
+    if (network.is_sparse(parameter)) {
+      others_.push_back(make_table_route(context, parameter));
+    } else if (!context.plan.is_replicated(parameter)) {
+      others_.push_back(make_served_route(context, parameter));
     }
-    const std::vector<Index>& ids = task.share.rows[parameter];
-    table.pulled_rows.resize(std::ssize(ids));
-    table.weights.read_rows(ids, table.pulled_rows.view(), *stream_);
-    rows[parameter] = {table.pulled_rows.view()};
   }
-  stream_->synchronize();
-  pulled.send({std::move(task), std::move(rows)});
+  for (const std::unique_ptr<Route>& route : others_) routes_.push_back(route.get());
 }
 
-void Shard::apply(const Update& update) {
-  if (!update.report.gradient.finite) return;
-  for (const auto& [parameter, ids, values] : update.gradients.tables) {
-    tables_.at(parameter).weights.update_rows(ids, values, job_.options().optimizer, update.size,
-                                              *stream_);
-  }
-  stream_->synchronize();
+template <class Phase>
+void Shard::run_round(std::string_view what, const Phase& phase) {
+  comm::Round round;
+  for (Route* route : routes_) phase(*route, round);
+  context_.ranks.run(std::move(round), context_.stream, what);
 }
 
-void Shard::apply(const Verdict& verdict) {
-  if (!verdict.save) return;
-  Loans lent;
-  for (const auto& [parameter, table] : tables_) lent.push_back(table.weights.lend());
-  loans.send(std::move(lent));
+void Shard::announce(const Task& task) {
+  run_round("the counts of ids",
+            [&](Route& route, comm::Round& round) { route.count_ids(task, round); });
+  run_round("the ids of rows",
+            [&](Route& route, comm::Round& round) { route.send_ids(task, round); });
+  for (Route* route : routes_) route->merge_ids();
+}
+
+PulledTask Shard::pull(Task task, int lane) {
+  PulledTask pulled{std::move(task),
+                    std::vector<PulledTask::Binding>(context_.job.network().parameters.size())};
+  run_round("the pull of weights",
+            [&](Route& route, comm::Round& round) { route.pull(pulled, lane, round); });
+  for (Route* route : routes_) route->arrange(pulled, lane);
+  return pulled;
+}
+
+void Shard::sum_gradients(int lane, View squares) {
+  run_round("the push of gradients",
+            [&](Route& route, comm::Round& round) { route.push(lane, round); });
+  for (Route* route : routes_) route->sum(lane, squares);
+}
+
+void Shard::update(StepSize size) {
+  for (Route* route : routes_) route->update(size);
+}
+
+void Shard::end_task() {
+  for (Route* route : routes_) route->end_task();
+}
+
+std::vector<Loan> Shard::lend() const {
+  std::vector<Loan> loans(context_.job.network().parameters.size());
+  for (const Route* route : routes_) route->lend(loans);
+  return loans;
 }
 
 }  // namespace troupe

@@ -1,40 +1,42 @@
 #pragma once
 
-#include <map>
 #include <memory>
+#include <vector>
 
-#include "core/optim/weights.h"
-#include "dist/actor/mailbox.h"
-#include "dist/train/job.h"
-#include "dist/train/messages.h"
+#include "dist/train/replica_route.h"
 
 namespace troupe {
 
-/// Owns the rows of the sparse tables, with their optimizer state. Every worker has them all.
-class Shard final : public actor::Actor {
+/// All the weights that one rank holds, with their optimizer state. It takes a task through the
+/// phases of their routes, so each call but `update` is collective.
+class Shard {
  public:
-  Shard(actor::System& system, int stage, const Job& job, Device& device);
+  explicit Shard(const RouteContext& context);
 
-  actor::Inbox<Task> tasks{*this};
-  actor::Outbox<PulledTask> pulled{*this};
-  actor::Inbox<Outcome> outcomes{*this};
-  actor::Outbox<Loans> loans{*this};
+  /// Tells the owners which rows a task will want.
+  void announce(const Task& task);
+  /// For the task that was announced last.
+  PulledTask pull(Task task, int lane);
+
+  // For the oldest task.
+
+  void sum_next_bucket() { replicas_.sum_next_bucket(); }
+  /// See Route::sum.
+  void sum_gradients(int lane, View squares);
+  void update(StepSize size);
+  void end_task();
+
+  /// By parameter, until the next update.
+  [[nodiscard]] std::vector<Loan> lend() const;
 
  private:
-  struct Table {
-    Weights weights;
-    Tensor pulled_rows;
-  };
+  template <class Phase>
+  void run_round(std::string_view what, const Phase& phase);
 
-  bool fire() override;
-  void pull(Task task);
-  void apply(const Update& update);
-  void apply(const Verdict& verdict);
-
-  const Job& job_;
-  std::unique_ptr<Stream> stream_;
-  std::map<int, Table> tables_;  ///< By parameter.
-  bool awaits_outcome_ = false;  ///< Steps are synchronous: no rows are read until it has come.
+  const RouteContext& context_;
+  ReplicaRoute replicas_;
+  std::vector<std::unique_ptr<Route>> others_;
+  std::vector<Route*> routes_;  ///< All of those.
 };
 
 }  // namespace troupe

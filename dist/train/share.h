@@ -1,5 +1,6 @@
 #pragma once
 
+#include <variant>
 #include <vector>
 
 #include "core/config/network.h"
@@ -18,16 +19,21 @@ struct Piece {
 std::vector<Piece> make_pieces(const config::Network& network, std::vector<data::Batch> batches,
                                RandomKey noise = {});
 
-/// One worker's part of a global batch.
-struct Share {
-  std::vector<Piece> pieces;
-  /// For each parameter, the distinct rows that the pieces look up, if it is a sparse table. The
-  /// pieces' ids count in these rows, so the graph sees them as a small table. If it is empty, the
-  /// pieces need the tables whole.
-  std::vector<std::vector<Index>> rows;
+/// The distinct rows of one table that some pieces look up, grouped by the part that holds them.
+struct WantedRows {
+  [[nodiscard]] Index size() const { return starts.back(); }
+
+  /// A row's place within its part, or its key.
+  std::variant<std::vector<Index>, std::vector<RawKey>> ids;
+  std::vector<Index> starts{0};  ///< [parts + 1]
 };
 
-/// A share whose rows are to be pulled.
-Share deduplicate(const config::Network& network, std::vector<Piece> pieces);
+/// Finds the rows, and renumbers the pieces' ids to count in them, so that the graph sees them as a
+/// small table.
+WantedRows collect_rows(const config::Network& network, int table, int parts, bool is_training,
+                        std::span<Piece> pieces);
+
+/// All the rows of a table. The pieces' ids stay as they are.
+WantedRows all_rows(Index rows, int parts);
 
 }  // namespace troupe

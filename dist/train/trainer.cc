@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <array>
 #include <numeric>
@@ -10,64 +9,51 @@
 
 #include "dist/train/compute.h"
 #include "dist/train/exchange.h"
+#include "dist/train/gathering.h"
 #include "dist/train/json.h"
 #include "dist/train/loader.h"
-#include "dist/train/predictor.h"
+#include "dist/train/planner.h"
 #include "dist/train/reporter.h"
-#include "dist/train/shard.h"
-#include "dist/train/writer.h"
 
 namespace troupe {
 namespace {
 
-// Shard, Compute and Exchange take turns within a step, so on one thread they hand over without
-// waking another and share its cache.
-enum Stage : std::uint8_t { kLoaderStage, kStepStage, kWriterStage, kReporterStage, kStageCount };
+enum Stage : std::uint8_t {
+  kLoaderStage,
+  kComputeStage,
+  kExchangeStage,
+  kReporterStage,
+  kStageCount
+};
 
 constexpr int kBatchesAhead = 4;
 constexpr int kReportsAhead = 1024;
-constexpr int kLoan = 1;  ///< The credit of an edge whose messages lend the sender's one buffer.
 
-/// The actors of one rank. Only rank 0, which has the folder, has a writer and a reporter.
-struct Worker {
-  Worker(const Job& job, Rank rank, const std::optional<RunFolder>& folder,
-         std::vector<Process> processes)
-      : loader(system, kLoaderStage, job, rank.workers.rank(), rank.workers.size()),
-        shard(system, kStepStage, job, rank.device),
-        compute(system, kStepStage, job, rank.device),
-        exchange(system, kStepStage, job, rank.workers, rank.device) {
-    loader.tasks.connect(shard.tasks, kBatchesAhead);
-    shard.pulled.connect(compute.tasks, kLoan);
-    compute.contributions.connect(exchange.contributions, kLoan);
-    exchange.to_shard.connect(shard.outcomes, kLoan);
-    exchange.to_compute.connect(compute.outcomes, kLoan);
-    if (!folder) return;
-    writer.emplace(system, kWriterStage, job.model(), folder->model_folder(), rank.device);
-    compute.loans.connect(writer->dense, kLoan);
-    shard.loans.connect(writer->tables, kLoan);
-    reporter.emplace(system, kReporterStage, job, *folder, std::move(processes), rank.console);
-    compute.reports.connect(reporter->reports, kReportsAhead);
+/// The actors of one rank.
+struct Actors {
+  Actors(const Job& job, const Plan& plan, Rank rank, const Path& model_folder)
+      : loader(system, kLoaderStage, job, plan, rank.ranks.rank()),
+        // A lone rank has nothing to overlap, and on one thread the two hand over without a
+        // wake-up.
+        exchange(system, rank.ranks.size() == 1 ? kComputeStage : kExchangeStage, job, plan, rank,
+                 model_folder) {
+    loader.tasks.connect(exchange.tasks, kBatchesAhead);
+    if (!plan.cluster.is_worker(rank.ranks.rank())) return;
+    const std::vector<std::vector<int>> buckets =
+        plan.buckets(job.network(), job.options().bucket_bytes);
+    const int lanes = job.options().staleness + 1;
+    compute.emplace(system, kComputeStage, job, buckets, rank.device);
+    exchange.pulled.connect(compute->tasks, lanes);
+    compute->contributions.connect(exchange.contributions,
+                                   lanes + static_cast<int>(buckets.size()));
   }
 
   actor::System system{kStageCount};
   Loader loader;
-  Shard shard;
-  Compute compute;
   Exchange exchange;
-  std::optional<Writer> writer;
+  std::optional<Compute> compute;
   std::optional<Reporter> reporter;
 };
-
-std::vector<Process> gather_processes(comm::Communicator& workers) {
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  const std::vector<std::string> hosts = workers.allgather_text(host.data(), "the start");
-  const std::vector<Index> pids =
-      workers.allgather<Index>(std::array<Index, 1>{::getpid()}, "the start");
-  std::vector<Process> processes;
-  for (int rank = 0; rank < workers.size(); ++rank) processes.push_back({hosts[rank], pids[rank]});
-  return processes;
-}
 
 double peak_rss_mb() {
   rusage usage{};
@@ -75,14 +61,10 @@ double peak_rss_mb() {
   return static_cast<double>(usage.ru_maxrss) / 1024;  // Linux counts in KiB.
 }
 
-void set_timeout(comm::Communicator& workers, const Model& model) {
-  workers.set_timeout(comm::Communicator::Seconds(model.document.config.cluster().timeout_s()));
-}
-
-void warn_of_unseen_labels(const config::Network& network, const data::Dataset& dataset,
-                           std::string_view name, Console& console) {
+void warn_of_unseen_labels(const Job& job, std::string_view name, Console& console) {
   constexpr std::size_t kMostShown = 3;
-  const std::vector<std::string>& labels = dataset.unseen_labels(network.output().field).tokens();
+  const std::vector<std::string>& labels =
+      job.dev_set().unseen_labels(job.network().output().field).tokens();
   if (labels.empty()) return;
   console.print(
       fmt::format("warning: {} has {} label{} that the model lacks and never predicts: {}{}", name,
@@ -91,83 +73,118 @@ void warn_of_unseen_labels(const config::Network& network, const data::Dataset& 
                   labels.size() > kMostShown ? ", ..." : ""));
 }
 
-void introduce(const Job& job, Rank rank) {
+void introduce(const Job& job, const Proposal& proposal, Rank rank) {
   const ParameterRegistry& parameters = job.network().parameters;
   Index weights = 0;
   for (int index = 0; index < parameters.size(); ++index) weights += parameters.spec(index).size();
   const Index dev_size = job.dev_set().size();
+  const auto& [cluster, placements] = proposal.plan;
+  const auto count = [](int number, std::string_view noun) {
+    return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
+  };
   rank.console.print(fmt::format(
-      "{} training examples, {} dev; {} classes; {} weights; {} steps on {} worker{}, {}",
+      "{} training examples, {} dev; {} classes; {} weights; {} steps on {}{}, {}",
       job.train_set().size(), dev_size == 0 ? "no" : std::to_string(dev_size),
       job.network().output().logits.type().width, format_count(static_cast<double>(weights)),
-      job.options().total_steps, rank.workers.size(), rank.workers.size() == 1 ? "" : "s",
+      job.options().total_steps, count(cluster.workers, "worker"),
+      cluster.servers > 0 ? " and " + count(cluster.servers, "server") : "",
       rank.device.description()));
-  warn_of_unseen_labels(job.network(), job.dev_set(), "the dev set", rank.console);
+  for (int index = 0; cluster.ranks() > 1 && index < parameters.size(); ++index) {
+    if (!parameters.spec(index).is_table) continue;
+    rank.console.print(fmt::format("{}: {} ({})", parameters.spec(index).name,
+                                   name_of(placements[index]), proposal.reasons[index]));
+  }
+  if (cluster.servers > 0 && std::ranges::count(placements, Placement::kServer) == 0) {
+    rank.console.print(
+        "warning: the servers hold nothing; `--set cluster.tables=server` gives them the tables");
+  }
+  warn_of_unseen_labels(job, "the dev set", rank.console);
 }
 
 /// Runs the actors, and returns the summary on rank 0.
-std::string run(Worker& worker, comm::Communicator& workers) {
-  worker.system.run();
-  workers.agree("the end of training", [&] { worker.exchange.check_converged(); });
+std::string run(Actors& actors, comm::Communicator& ranks) {
+  actors.system.run();
+  ranks.agree("the end of training", [&] { actors.exchange.check_converged(); });
   const std::vector<Index> bytes =
-      workers.allgather<Index>(std::array{workers.bytes_sent()}, "the summary");
+      ranks.allgather<Index>(std::array{actors.exchange.bytes_sent()}, "the summary");
   const std::vector<double> memory =
-      workers.allgather<double>(std::array{peak_rss_mb()}, "the summary");
-  if (!worker.reporter) return "";
-  return worker.reporter->finish(std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
+      ranks.allgather<double>(std::array{peak_rss_mb()}, "the summary");
+  if (!actors.reporter) return "";
+  return actors.reporter->finish(std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
 }
 
 }  // namespace
 
 std::string train(const TrainRequest& request, Rank rank) {
-  comm::Communicator& workers = rank.workers;
-  const bool is_first = workers.rank() == 0;
+  comm::Communicator& ranks = rank.ranks;
+  const bool is_first = ranks.rank() == 0;
   std::unique_ptr<Job> job;
-  workers.agree("reading the config and the data", [&] {
+  Proposal proposal{.plan = {{ranks.size() - request.servers, request.servers}}};
+  ranks.agree("reading the config and the data", [&] {
+    if (proposal.plan.cluster.workers < 1) {
+      throw InputError("--servers {} leaves none of the {} ranks to work", request.servers,
+                       ranks.size());
+    }
     config::Document document = config::load_document(request.config, request.settings);
     if (is_first && !request.overwrite) RunFolder::check_unused(request.out);
     job = std::make_unique<Job>(std::move(document));
-    set_timeout(workers, job->model());
+    ranks.set_timeout(job->timeout());
+    if (is_first) proposal = propose_plan(*job, proposal.plan.cluster);
   });
+  const Gathering gathering = gather(*job, proposal.plan, ranks);
 
   std::optional<RunFolder> folder;
-  std::unique_ptr<Worker> worker;
-  const std::vector<Process> processes = gather_processes(workers);
-  workers.agree("setting up the weights", [&] {
-    if (is_first) {
-      folder.emplace(request.out, request.overwrite);
+  ranks.agree("making the run's folder", [&] {
+    if (is_first) folder.emplace(request.out);
+  });
+  check_shared(request.out, gathering, ranks);
+
+  std::unique_ptr<Actors> actors;
+  ranks.agree("setting up the weights", [&] {
+    if (folder) {
+      folder->prepare(request.overwrite);
       replace_file(folder->config_file(), config::to_yaml(job->model().document.config));
-      introduce(*job, rank);
+      introduce(*job, proposal, rank);
     }
-    worker = std::make_unique<Worker>(*job, rank, folder, processes);
+    actors =
+        std::make_unique<Actors>(*job, gathering.plan, rank, RunFolder::model_folder(request.out));
+    if (!folder) return;
+    Reporter& reporter = actors->reporter.emplace(actors->system, kReporterStage, *job, *folder,
+                                                  gathering, rank.console);
+    actors->exchange.reports.connect(reporter.reports, kReportsAhead);
   });
 
   try {
-    return run(*worker, workers);
+    return run(*actors, ranks);
   } catch (...) {
-    if (worker->reporter) worker->reporter->mark_failed();
+    if (actors->reporter) actors->reporter->mark_failed();
     throw;
   }
 }
 
 std::string evaluate(const EvalRequest& request, Rank rank) {
-  comm::Communicator& workers = rank.workers;
-  nn::Tally tally;
-  nn::Task task{};
-  workers.agree("an evaluation", [&] {
-    Predictor predictor(request.model, request.settings, rank.device);
-    const Model& model = predictor.model();
-    set_timeout(workers, model);
+  comm::Communicator& ranks = rank.ranks;
+  std::unique_ptr<Job> job;
+  Plan proposal{{ranks.size()}};
+  ranks.agree("reading the model and the data", [&] {
+    Model model = load_model(request.model, request.settings);
     const data::Source source{data::expand_globs(request.files)};
-    if (workers.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
-    const data::Dataset dataset(model.encoding, source, data::Dataset::Use::kScoring);
+    if (ranks.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
+    job = std::make_unique<Job>(std::move(model), weights_file(request.model), source);
+    ranks.set_timeout(job->timeout());
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
-    if (dataset.size() == 0) throw InputError("{}: there are no examples", name);
-    if (workers.rank() == 0) warn_of_unseen_labels(*model.network, dataset, name, rank.console);
-    tally = predictor.score(dataset, workers.rank(), workers.size());
-    task = model.network->task;
+    if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);
+    if (ranks.rank() != 0) return;
+    warn_of_unseen_labels(*job, name, rank.console);
+    proposal = propose_plan(*job, proposal.cluster).plan;
   });
-  return to_json(sum_metrics(task, tally, workers)).dump();
+  const Gathering gathering = gather(*job, proposal, ranks);
+
+  std::unique_ptr<Actors> actors;
+  ranks.agree("reading the weights",
+              [&] { actors = std::make_unique<Actors>(*job, gathering.plan, rank, Path()); });
+  actors->system.run();
+  return to_json(actors->exchange.last_metrics()).dump();
 }
 
 }  // namespace troupe

@@ -4,23 +4,16 @@
 #include <vector>
 
 #include "core/base/file.h"
-#include "dist/comm/communicator.h"
-#include "dist/train/console.h"
+#include "dist/train/rank.h"
 
 namespace troupe {
-
-/// What one rank of a job has to work with.
-struct Rank {
-  comm::Communicator& workers;
-  Device& device;
-  Console& console;  ///< Only rank 0 writes to it.
-};
 
 struct TrainRequest {
   Path config;
   std::vector<std::string> settings;  ///< KEY=VALUE
   Path out;
   bool overwrite = false;
+  int servers = 0;  ///< So many of the last ranks.
 };
 
 /// Every rank of the job calls this. On rank 0 it returns the run's summary, as a line of JSON.

@@ -1,9 +1,11 @@
 #include "kernels/cpu/cpu_device.h"
 
 #include <hwy/targets.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 #include "kernels/cpu/cpu_stream.h"
 #include "kernels/cpu/registration.h"
@@ -12,6 +14,20 @@
 namespace troupe {
 namespace cpu {
 namespace {
+
+// From this size on, memory is mapped: it can then grow in place, and use huge pages, which spare
+// a table's random lookups their misses in the TLB.
+constexpr Index kMappedBytes = 4 << 20;
+
+[[noreturn]] void fail_to_allocate(Index bytes) {
+  throw Error("out of memory: could not allocate {} MiB", bytes >> 20);
+}
+
+Memory own_mapping(void* memory, Index bytes) {
+  if (memory == MAP_FAILED) fail_to_allocate(bytes);
+  ::madvise(memory, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(memory), [bytes](std::byte* data) { ::munmap(data, bytes); }};
+}
 
 class CpuDevice final : public Device {
  public:
@@ -36,10 +52,27 @@ class CpuDevice final : public Device {
   [[nodiscard]] bool is_host() const override { return true; }
 
   Memory allocate(Index bytes) override {
+    if (bytes >= kMappedBytes) {
+      return own_mapping(
+          ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+          bytes);
+    }
     const Index padded = round_up(std::max<Index>(bytes, 1), kMemoryAlignment);
     void* memory = std::aligned_alloc(kMemoryAlignment, padded);
-    if (memory == nullptr) throw Error("out of memory: could not allocate {} MiB", bytes >> 20);
+    if (memory == nullptr) fail_to_allocate(bytes);
     return {static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); }};
+  }
+
+  void grow(Memory& memory, Index old_bytes, Index new_bytes) override {
+    Memory longer;
+    if (old_bytes >= kMappedBytes) {
+      longer = own_mapping(::mremap(memory.get(), old_bytes, new_bytes, MREMAP_MAYMOVE), new_bytes);
+      std::ignore = memory.release();
+    } else {
+      longer = allocate(new_bytes);
+      std::copy_n(memory.get(), old_bytes, longer.get());
+    }
+    memory = std::move(longer);
   }
 
   std::unique_ptr<Stream> create_stream() override {

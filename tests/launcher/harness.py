@@ -3,8 +3,10 @@
 import json
 import os
 import random
+import socket
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -37,6 +39,22 @@ def reviews(count, seed):
         rng.shuffle(words)
         lines.append(f"{label} {' '.join(words)}\n")
     return "".join(lines)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(0.01)
+
+
+def listening_address(port):
+    for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
+        _, local, _, state, *_ = line.split()
+        if local.endswith(f":{port:04X}") and state == "0A":
+            return socket.inet_ntoa(bytes.fromhex(local[:8])[::-1])
+    return None
 
 
 class TroupeTest(unittest.TestCase):

@@ -4,18 +4,9 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
-from harness import TIMEOUT_S, TroupeTest, settings
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(0.01)
+from harness import TIMEOUT_S, TroupeTest, listening_address, settings, wait_until
 
 
 def fields_of(pid):
@@ -54,6 +45,13 @@ class Processes(TroupeTest):
         self.assertEqual(job.returncode, status, messages)
         wait_until(lambda: not any(map(is_alive, ranks)))
         return messages
+
+    def test_the_coordinator_listens_only_on_this_machine(self):
+        job, ranks = self.start_endless_job()
+        port = self.read_json("run/status.json")["coordinator_port"]
+        self.assertEqual(listening_address(port), "127.0.0.1")
+        job.terminate()
+        self.assert_ends(job, ranks, 128 + signal.SIGTERM)
 
     def test_a_killed_rank_fails_the_job(self):
         job, ranks = self.start_endless_job()

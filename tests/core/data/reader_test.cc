@@ -61,7 +61,8 @@ Lines examples_of(const data::Format& format, const std::string& text) {
   const TempFolder folder;
   data::LineReader reader(folder.write("in.txt", text));
   Lines examples;
-  while (const auto example = format.read(reader, std::nullopt)) {
+  const data::Format::Cursor next = format.open(reader, std::nullopt);
+  while (const auto example = next()) {
     Lines columns;
     for (const data::Tokens& tokens : example->columns) {
       columns.push_back(fmt::format("{}", fmt::join(tokens, ",")));

@@ -24,8 +24,8 @@ TEST(DistinctIds, NumbersAnyIdsInOrderOfFirstUse) {
     original.push_back(static_cast<Index>(RandomKey(1).with(at).below(5000) << 40));
   }
   std::vector<Index> numbers = original;
-  DistinctIds distinct;
-  distinct.renumber(numbers);
+  DistinctIds<Index> distinct;
+  distinct.add(numbers, numbers);
   std::map<Index, Index> expected;
   for (std::size_t at = 0; at < original.size(); ++at) {
     ASSERT_EQ(numbers[at], expected.try_emplace(original[at], std::ssize(expected)).first->second);
@@ -37,14 +37,17 @@ class Safetensors : public ::testing::Test {
  protected:
   Safetensors() {
     write_values(*bench_.stream, values_, tensor_.view());
-    write_safetensors(path_, std::array{TensorLoan{"w", {3000, 50}, tensor_.view()}},
-                      *bench_.stream);
+    const SafetensorsLayout layout(
+        {{"w", bench_.dtype, {3000, 50}}, {"odd", DType::kFloat32, {1}}});
+    File file = File::create(path_);
+    file.write(layout.header());
+    layout.write_rows(file, "w", 1000, tensor_.view().slice_rows(1000, 2000));
+    layout.write_rows(file, "w", 0, tensor_.view().slice_rows(0, 1000));
+    layout.write_rows(file, "odd", 0, Tensor::zeros(*bench_.stream, DType::kFloat32, 1, 1).view());
   }
 
   Numbers read(const std::string& name, const std::vector<Index>& shape) {
-    Tensor loaded(*bench_.device, bench_.dtype, shape[0], shape[1]);
-    SafetensorsReader(path_).read(name, shape, loaded.view(), *bench_.stream);
-    return read_values(*bench_.stream, loaded.view());
+    return read_values(*bench_.stream, SafetensorsReader(path_).view({name, bench_.dtype, shape}));
   }
 
   Workbench bench_;

@@ -62,8 +62,8 @@ TEST(LanguageModel, IsTheSameAtAnyNumberOfWorkersWithAFullOrASampledSoftmax) {
        {"model.next.softmax.bias=true", "model.next.softmax.samples=16"}) {
     const Outputs one = job.train(1, {dev, softmax});
     EXPECT_LT(one.summary["dev"]["perplexity"], 7);
-    for (const Outputs& many :
-         {job.train(2, {dev, softmax, "train.accumulate=2"}), job.train(7, {dev, softmax})}) {
+    for (const Outputs& many : {job.train(2, {dev, softmax, "train.accumulate=2"}),
+                                job.train(5, {dev, softmax, "cluster.tables=sharded"})}) {
       EXPECT_LT(many.distance_to(one), 1e-9) << softmax;
       EXPECT_NEAR(many.summary["dev"]["perplexity"], one.summary["dev"]["perplexity"], 1e-9);
     }
@@ -111,6 +111,12 @@ TEST(Translator, TrainsAndScoresAlikeAtAnyNumberOfWorkers) {
   const Outputs one = job.train(1, dev);
   const Outputs three = job.train(3, dev);
   EXPECT_LT(three.distance_to(one), 1e-9);
+  for (const Outputs& split :
+       {job.train(2, dev + Settings{"cluster.tables=sharded"}),
+        job.train({2, 2}, dev + Settings{"cluster.tables=server", "cluster.dense=server"})}) {
+    EXPECT_LT(split.distance_to(one), 1e-9);
+    EXPECT_EQ(split.summary["dev"]["bleu"], one.summary["dev"]["bleu"]);
+  }
   EXPECT_GT(one.summary["dev"]["bleu"], 20);
   EXPECT_EQ(three.summary["dev"]["bleu"], one.summary["dev"]["bleu"]);
   const Json scores = job.evaluate(one, test, 4);

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/optim/weights.h"
 #include "dist/comm/thread_transport.h"
-#include "dist/train/model.h"
+#include "dist/train/predictor.h"
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
 
@@ -19,7 +18,7 @@ Json run_ranks(int workers, std::ostream& messages, const std::function<std::str
   comm::run_on_threads(workers, [&](comm::Transport& transport) {
     comm::Communicator ranks(transport);
     const std::unique_ptr<Device> device = make_cpu_device(workers == 1 ? 2 : 1);
-    const std::string mine = body({ranks, *device, console});
+    const std::string mine = body({ranks, *device, *device, console});
     if (ranks.rank() == 0) result = mine;
   });
   return Json::parse(result);
@@ -31,8 +30,16 @@ std::map<std::string, Numbers> read_weights(const Path& folder) {
   const SafetensorsReader saved(weights_file(folder));
   std::map<std::string, Numbers> all;
   for (int index = 0; index < model.network->parameters.size(); ++index) {
-    const Weights weights(model.network->parameters.spec(index), saved, *bench.stream);
-    all[weights.spec().name] = read_values(*bench.stream, weights.values());
+    const ParameterSpec& spec = model.network->parameters.spec(index);
+    if (!spec.admission) {
+      all[spec.name] = read_values(*bench.stream, saved.view({spec.name, spec.dtype, spec.shape}));
+      continue;
+    }
+    const SavedKeyedTable table(spec, saved);
+    all[spec.name] = read_values(*bench.stream, table.values());
+    for (const RawKey key : table.keys()) {
+      all[spec.name + ".keys"].push_back(static_cast<double>(key.hash()));
+    }
   }
   return all;
 }
@@ -52,12 +59,17 @@ ToyJob::ToyJob(const std::string& yaml, const std::string& data) {
   folder_.write("train.txt", data);
 }
 
-Outputs ToyJob::train(int workers, Settings settings) {
-  settings.push_back("data.train=" + (folder_ / "train.txt").string());
+Outputs ToyJob::train(Cluster cluster, const Settings& settings, const Settings& odd_settings) {
+  const Settings all = Settings{"data.train=" + (folder_ / "train.txt").string()} + settings;
   Outputs outputs{.folder = folder_ / fmt::format("run{}", ++runs_)};
   std::ostringstream messages;
-  outputs.summary = run_ranks(workers, messages, [&](Rank rank) {
-    return troupe::train({folder_ / "config.yaml", settings, outputs.folder}, rank);
+  outputs.summary = run_ranks(cluster.ranks(), messages, [&](Rank rank) {
+    const bool is_last = rank.ranks.rank() + 1 == cluster.ranks();
+    return troupe::train({.config = folder_ / "config.yaml",
+                          .settings = is_last ? all + odd_settings : all,
+                          .out = outputs.folder,
+                          .servers = cluster.servers},
+                         rank);
   });
   outputs.messages = messages.str();
   std::istringstream lines(read_file(outputs.folder / "metrics.jsonl"));
@@ -71,6 +83,15 @@ Json ToyJob::evaluate(const Outputs& run, const std::string& data, int workers) 
                             .files = {folder_.write("test.txt", data)}};
   std::ostringstream messages;
   return run_ranks(workers, messages, [&](Rank rank) { return troupe::evaluate(request, rank); });
+}
+
+std::string ToyJob::predict(const Outputs& run, const std::string& data,
+                            const Settings& settings) const {
+  const std::unique_ptr<Device> device = make_cpu_device(1);
+  data::LineReader input(folder_.write("input.txt", data));
+  std::ostringstream answers;
+  Predictor(run.folder / "model", settings, *device).predict(input, answers);
+  return answers.str();
 }
 
 std::string toy_sentences(int count, int seed) {

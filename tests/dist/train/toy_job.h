@@ -4,13 +4,48 @@
 #include <string>
 #include <vector>
 
+#include "dist/comm/communicator.h"
 #include "dist/train/json.h"
+#include "dist/train/plan.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/workbench.h"
 
 namespace troupe::test {
 
 using Settings = std::vector<std::string>;
+
+inline Settings operator+(Settings first, const Settings& more) {
+  first.insert(first.end(), more.begin(), more.end());
+  return first;
+}
+
+/// Dropout of every kind, nested sequences, two tables and both cells.
+inline constexpr const char* kToyTagger = R"(
+data:
+  format: conll
+  fields:
+    word: {dropout: 0.1, rare_dropout: 1}
+    letters: {column: word, characters: true}
+model:
+  words: {embedding: {field: word, dim: 6}}
+  letters: {embedding: {field: letters, dim: 3}}
+  spelling: {gru: {input: letters, hidden: 3}}
+  spelt: {pool: {input: spelling, kinds: [mean, last], dropout: 0.2}}
+  tokens: {concat: [words, spelt]}
+  noisy: {dropout: {input: tokens, rate: 0.2}}
+  states: {lstm: {input: noisy, hidden: 5, layers: 2, bidirectional: true, dropout: 0.2}}
+  normal: {layer_norm: {input: states}}
+  tag: {softmax: {input: normal, target: tag}}
+train:
+  dtype: float64
+  batch_size: 8
+  max_steps: 50
+  optimizer: {adam: {rate: 0.02}}
+  schedule: {decay: cosine, warmup_steps: 3}
+  weight_decay: 0.1
+  clip_norm: 0.5
+cluster: {bucket_mb: 0.002}
+)";
 
 /// What a run left.
 struct Outputs {
@@ -30,7 +65,13 @@ class ToyJob {
   /// `yaml` gets the data's path as data.train.
   ToyJob(const std::string& yaml, const std::string& data);
 
-  Outputs train(int workers, Settings settings = {});
+  /// The last rank alone also gets `odd_settings`.
+  Outputs train(Cluster cluster, const Settings& settings = {}, const Settings& odd_settings = {});
+  Outputs train(int workers, const Settings& settings = {}) {
+    return train(Cluster{workers}, settings);
+  }
+  [[nodiscard]] std::string predict(const Outputs& run, const std::string& data,
+                                    const Settings& settings = {}) const;
   [[nodiscard]] Json evaluate(const Outputs& run, const std::string& data, int workers) const;
 
   [[nodiscard]] const TempFolder& folder() const { return folder_; }

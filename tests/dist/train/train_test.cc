@@ -1,40 +1,11 @@
 #include <cmath>
 
-#include "dist/comm/thread_transport.h"
-#include "dist/train/row_reducer.h"
+#include "core/optim/optimizer.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
 
 namespace troupe::test {
 namespace {
-
-// Dropout of every kind, nested sequences, two tables and both cells.
-constexpr const char* kTagger = R"(
-data:
-  format: conll
-  fields:
-    word: {dropout: 0.1, rare_dropout: 1}
-    letters: {column: word, characters: true}
-model:
-  words: {embedding: {field: word, dim: 6}}
-  letters: {embedding: {field: letters, dim: 3}}
-  spelling: {gru: {input: letters, hidden: 3}}
-  spelt: {pool: {input: spelling, kinds: [mean, last], dropout: 0.2}}
-  tokens: {concat: [words, spelt]}
-  noisy: {dropout: {input: tokens, rate: 0.2}}
-  states: {lstm: {input: noisy, hidden: 5, layers: 2, bidirectional: true, dropout: 0.2}}
-  normal: {layer_norm: {input: states}}
-  tag: {softmax: {input: normal, target: tag}}
-train:
-  dtype: float64
-  batch_size: 8
-  max_steps: 50
-  optimizer: {adam: {rate: 0.02}}
-  schedule: {decay: cosine, warmup_steps: 3}
-  weight_decay: 0.1
-  clip_norm: 0.5
-cluster: {bucket_mb: 0.002}
-)";
 
 // Scores are a bias plus a looked-up row, so gradients can be worked out by hand.
 constexpr const char* kCounts = R"(
@@ -46,7 +17,7 @@ train: {dtype: float64, batch_size: 8, epochs: 1, log_every_steps: 1, optimizer:
 )";
 
 TEST(Workers, OneTwoAndThreeGiveTheSameWeightsWithDropoutOn) {
-  ToyJob job(kTagger, toy_sentences(41, 1));
+  ToyJob job(kToyTagger, toy_sentences(41, 1));
   const Outputs one = job.train(1);
   EXPECT_GT(one.distance_to(job.train(1, {"train.max_steps=0"})), 0.1);
   for (const int workers : {2, 3}) {
@@ -57,7 +28,7 @@ TEST(Workers, OneTwoAndThreeGiveTheSameWeightsWithDropoutOn) {
 }
 
 TEST(Workers, EveryOptimizerAgreesAcrossWorkersAndAccumulation) {
-  ToyJob job(kTagger, toy_sentences(41, 1));
+  ToyJob job(kToyTagger, toy_sentences(41, 1));
   for (const std::string optimizer : {"sgd", "momentum", "adagrad", "{adagrad: {by_row: true}}"}) {
     const Outputs whole = job.train(1, {"train.max_steps=8", "train.optimizer=" + optimizer});
     const Outputs pieces =
@@ -67,46 +38,35 @@ TEST(Workers, EveryOptimizerAgreesAcrossWorkersAndAccumulation) {
 }
 
 TEST(Workers, ARepeatedRunGivesTheSameBitsAndAnotherSeedDoesNot) {
-  ToyJob job(kTagger, toy_sentences(41, 1));
+  ToyJob job(kToyTagger, toy_sentences(41, 1));
   const Outputs first = job.train(3, {"train.dtype=float32"});
   EXPECT_EQ(first.distance_to(job.train(3, {"train.dtype=float32"})), 0);
   EXPECT_GT(first.distance_to(job.train(3, {"train.dtype=float32", "train.seed=2"})), 0.1);
 }
 
 TEST(Workers, ALastBatchSmallerThanTheirNumberFinishes) {
-  ToyJob job(kTagger, toy_sentences(9, 1));
+  ToyJob job(kToyTagger, toy_sentences(9, 1));
   const Outputs many = job.train(4, {"train.epochs=2"});
   EXPECT_EQ(many.summary["steps"], 4);
   EXPECT_EQ(many.summary["examples"], 18);
   EXPECT_LT(many.distance_to(job.train(1, {"train.epochs=2"})), 1e-9);
 }
 
-TEST(Rows, EachRankSendsOneForEachDistinctId) {
-  const std::vector<std::vector<Index>> lookups{{0, 1, 1}, {0, 2}};
-  comm::run_on_threads(2, [&](comm::Transport& transport) {
-    comm::Communicator ranks(transport);
-    Workbench bench;
-    std::vector<Index> ids = lookups[ranks.rank()];
-    DistinctIds distinct;
-    distinct.renumber(ids);
-    Numbers uses(distinct.ids().size());
-    for (const Index id : ids) uses[id] += 1;
-    Tensor gradient(*bench.device, bench.dtype, 2, 1);
-    write_values(*bench.stream, uses, gradient.view());
-
-    RowReducer reducer(*bench.device, bench.dtype, 1);
-    const RowGradient sum = reducer.reduce({0, distinct.ids(), gradient.view()},
-                                           std::vector<Index>{2, 2}, ranks, *bench.stream);
-    EXPECT_THAT(sum.ids, ElementsAre(0, 1, 2));
-    EXPECT_THAT(read_values(*bench.stream, sum.values), ElementsAre(2, 2, 1));
-    EXPECT_EQ(ranks.bytes_sent(), 2 * (sizeof(Index) + sizeof(double)));
-  });
+TEST(Rows, ARowsGradientIsTheSumOfItsUsesOnAllRanks) {
+  // From equal weights and with equal tags, each use has the same gradient.
+  ToyJob job(kCounts, "w0 A\nw1 A\nw1 A\n\nw0 A\nw2 A\n\nw3 B\n");
+  for (const std::string tables : {"replicated", "sharded"}) {
+    const Numbers rows = job.train(2, {"cluster.tables=" + tables}).weights.at("words.weight");
+    const double one_use = rows[std::size_t{3} * 2];  // After <unk>, w0 and w1.
+    EXPECT_NE(one_use, 0);
+    EXPECT_LT(distance({rows[2], rows[4]}, {2 * one_use, 2 * one_use}), 1e-15);
+  }
 }
 
 TEST(Rows, TrafficFollowsTheDistinctIdsAndNotTheirUses) {
   const auto bytes = [](const std::string& first_sentence) {
     return ToyJob(kCounts, first_sentence + "\nw0 A\nw2 B\n")
-        .train(2)
+        .train(2, {"cluster.tables=replicated"})
         .summary["bytes_sent"]
         .get<Index>();
   };
@@ -149,8 +109,18 @@ TEST(Clipping, TakesTheNormOfARowAfterItsUsesAreAdded) {
   EXPECT_NEAR(length_of_move(job.train(2, {"train.clip_norm=0.01"})), 0.01, 1e-14);
 }
 
+TEST(Decay, ARowThatNoStepTouchedIsSavedAndLoadedWithItsTrueValue) {
+  ToyJob job(kCounts, "x A\ny B\n");
+  const Outputs run =
+      job.train(2, {"model.words.parameters.weight.init.constant=1", "train.epochs=3",
+                    "train.weight_decay=0.1", "cluster.tables=sharded", "train.eval_every_steps=3",
+                    "data.dev=" + job.folder().write("dev.txt", "unknown A\n").string()});
+  EXPECT_NEAR(run.weights.at("words.weight")[0], 0.729, 1e-15);
+  EXPECT_NEAR(job.evaluate(run, "unknown A\n", 2)["loss"], run.summary["dev"]["loss"], 1e-15);
+}
+
 TEST(Frozen, ParametersNeitherLearnNorDecay) {
-  ToyJob job(kTagger, toy_sentences(20, 1));
+  ToyJob job(kToyTagger, toy_sentences(20, 1));
   const Outputs start = job.train(1, {"train.max_steps=0"});
   const Outputs end = job.train(2, {"train.max_steps=5", "model.words.frozen=true",
                                     "model.states.parameters.weight_hh.frozen=true"});
@@ -218,7 +188,7 @@ TEST(Evaluation, IsExactOnAnyNumberOfWorkers) {
 }
 
 TEST(Evaluation, DuringTrainingEqualsThatOfTheSavedModelWhichIsTheBest) {
-  ToyJob job(kTagger, toy_sentences(60, 1));
+  ToyJob job(kToyTagger, toy_sentences(60, 1));
   const std::string dev = toy_sentences(21, 2);
   const Outputs run = job.train(3, {"data.dev=" + job.folder().write("dev.txt", dev).string(),
                                     "train.max_steps=2000", "train.early_stopping.patience=3"});

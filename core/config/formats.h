@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "core/config/field_uses.h"
+#include "core/data/format.h"
+
+namespace troupe::config {
+
+/// The reader of `data.format`. Throws InputError for options that do not go with that format.
+std::unique_ptr<data::Format> make_format(const Document& document, std::span<const FieldUse> uses);
+
+/// Throws InputError unless the format suits a model that generates, or one that does not.
+void check_format(const Document& document, bool generates);
+
+}  // namespace troupe::config

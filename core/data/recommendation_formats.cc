@@ -1,0 +1,88 @@
+// Users' histories, and libsvm's sparse rows.
+
+#include <algorithm>
+
+#include "core/base/parse.h"
+#include "core/data/format.h"
+#include "core/data/vocabulary.h"
+
+namespace troupe::data {
+namespace {
+
+class Histories final : public HeaderlessFormat {
+ public:
+  [[nodiscard]] std::vector<Column> columns() const override {
+    return {{"user", ""}, {"items", "items"}};
+  }
+
+ private:
+  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const override {
+    std::string line;
+    if (!reader.next(line)) return std::nullopt;
+    Tokens items = split_list(line);
+    Example example{.columns = {{items.empty() ? "" : items.front()}}, .is_blank = items.empty()};
+    if (!wanted && items.size() == 1) {
+      reader.fail("expected a user and their items, but the line is only '{}'", items.front());
+    }
+    if (!items.empty()) items.erase(items.begin());
+    // The last item is the one that is ranked, so the unknown next one needs a place.
+    if (wanted) items.emplace_back(kUnknownToken);
+    example.columns.push_back(std::move(items));
+    return example;
+  }
+};
+
+class Libsvm final : public HeaderlessFormat {
+ public:
+  [[nodiscard]] std::vector<Column> columns() const override {
+    return {{"label", ""}, {"features", "features"}, {"values", "features"}};
+  }
+
+ private:
+  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const override {
+    std::string line;
+    if (!reader.next(line)) return std::nullopt;
+    const Tokens words = split_words(line.substr(0, line.find('#')));
+    const bool has_label = !words.empty() && words.front().find(':') == std::string::npos;
+    if (!wanted && !words.empty() && !has_label) {
+      reader.fail("expected a label before the first feature, '{}'", words.front());
+    }
+    Tokens features;
+    Tokens values;
+    for (const std::string& word : std::span(words).subspan(has_label ? 1 : 0)) {
+      const std::size_t colon = word.rfind(':');
+      if (colon == std::string::npos || colon == 0 || !parse<double>(word.substr(colon + 1))) {
+        reader.fail("expected FEATURE:NUMBER, got '{}'", word);
+      }
+      if (word.starts_with("qid:")) continue;
+      features.push_back(word.substr(0, colon));
+      values.push_back(word.substr(colon + 1));
+    }
+    check_distinct(reader, features);
+    return Example{.columns = {{wanted || !has_label ? "0" : plain_label(words.front())},
+                               std::move(features),
+                               std::move(values)},
+                   .is_blank = words.empty()};
+  }
+
+  /// Files write one class as both +1 and 1.
+  static std::string plain_label(const std::string& label) {
+    return label.substr(label.starts_with('+') ? 1 : 0);
+  }
+
+  static void check_distinct(const LineReader& reader, const Tokens& features) {
+    std::vector<std::string_view> sorted(features.begin(), features.end());
+    std::ranges::sort(sorted);
+    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+      reader.fail("the feature {} is given twice", *twice);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Format> histories_format() { return std::make_unique<Histories>(); }
+
+std::unique_ptr<Format> libsvm_format() { return std::make_unique<Libsvm>(); }
+
+}  // namespace troupe::data

@@ -1,0 +1,200 @@
+#include "core/optim/keyed_table.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "kernels/kernels.h"
+
+namespace troupe {
+namespace {
+
+constexpr Index kMostBuckets = 4096;
+// Large enough that the buckets fill evenly, to within about a tenth.
+constexpr Index kSmallestBucket = 1024;
+constexpr Index kUnlimited = std::numeric_limits<std::int32_t>::max();
+// Forgetting rebuilds a bucket, so it makes room for this share of the capacity in advance.
+constexpr Index kSpareShare = 32;
+constexpr Index kRowsBetweenReleases = 4096;
+
+}  // namespace
+
+Index KeyedTable::bucket_count(const Admission& admission) {
+  return admission.capacity == 0
+             ? kMostBuckets
+             : std::clamp<Index>(admission.capacity / kSmallestBucket, 1, kMostBuckets);
+}
+
+KeyedTable::KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device)
+    : admission_(spec.admission.value_or(Admission())),
+      range_(buckets),
+      buckets_(buckets.count),
+      rows_(spec, RowRange::all(0), device),
+      admitted_gradient_(device, spec.dtype, 0, spec.cols()) {
+  for (Index place = 0; place < range_.count; ++place) {
+    buckets_[place].capacity =
+        admission_.capacity == 0
+            ? kUnlimited
+            : RowRange::cut(admission_.capacity, range_.row(place), bucket_count(admission_)).count;
+  }
+}
+
+void KeyedTable::load(const SafetensorsReader& saved, Stream& stream) {
+  const SavedKeyedTable table(spec(), saved);
+  std::vector<double> values;
+  for (Index row = 0; row < std::ssize(table.keys()); ++row) {
+    if (row % kRowsBetweenReleases == 0) saved.release_pages();
+    const RawKey key = table.keys()[row];
+    const Index place = place_of(key);
+    if (place == range_.count) continue;
+    with_real_type(spec().dtype, [&]<class T>() {
+      values.assign(table.values().row<T>(row), table.values().row<T>(row + 1));
+    });
+    give_row(buckets_[place], key, values, stream);
+  }
+}
+
+void KeyedTable::read_rows(std::span<const RawKey> keys, View out, Stream& stream) const {
+  std::vector<Index> rows;
+  for (const RawKey key : keys) rows.push_back(row_of(key));
+  rows_.read_rows(rows, out, stream);
+}
+
+void KeyedTable::update_rows(std::span<const RawKey> keys, ConstView gradient,
+                             const OptimizerOptions& optimizer, StepSize size, Stream& stream) {
+  const auto step = static_cast<std::uint32_t>(size.step);
+  std::vector<Index> rows;
+  std::map<Index, std::vector<RawKey>> due;  // By bucket, for each that has a key without a row.
+  for (const RawKey key : keys) {
+    const Index place = place_of(key);
+    Entry& entry = buckets_.at(place).add(key);
+    entry.last_step = step;
+    rows.push_back(entry.row);
+    if (entry.row != kNoRow) continue;
+    std::vector<RawKey>& ready = due[place];
+    if (++entry.steps_seen >= admission_.after_steps) ready.push_back(key);
+  }
+  for (auto& [place, ready] : due) admit(buckets_[place], std::move(ready), step, stream);
+
+  std::vector<Index> kept;
+  for (Index at = 0; at < std::ssize(keys); ++at) {
+    const Index row = rows[at] == kNoRow ? row_of(keys[at]) : rows[at];
+    if (row == kNoRow) continue;
+    rows[kept.size()] = row;
+    kept.push_back(at);
+  }
+  if (kept.size() < keys.size()) {
+    rows.resize(kept.size());
+    admitted_gradient_.resize(std::ssize(kept));
+    stream.launch(
+        kernels::GatherRows{gradient, stream.stage<Index>(kept), admitted_gradient_.view()});
+    gradient = admitted_gradient_.view();
+  }
+  rows_.update_rows(rows, gradient, optimizer, size, stream);
+}
+
+std::vector<RawKey> KeyedTable::keys(Index place) const {
+  const Bucket& bucket = buckets_[place];
+  std::vector<RawKey> keys;
+  for (std::size_t number = 0; number < bucket.entries.size(); ++number) {
+    if (bucket.entries[number].row != kNoRow) keys.push_back(bucket.keys.ids()[number]);
+  }
+  std::ranges::sort(keys, {}, SavedKeyedTable::order_of);
+  return keys;
+}
+
+KeyedTable::Entry& KeyedTable::Bucket::add(RawKey key) {
+  const Index number = keys.add(key);
+  return number < std::ssize(entries) ? entries[number] : entries.emplace_back();
+}
+
+Index KeyedTable::place_of(RawKey key) const {
+  return range_.place_of(bucket_of(key, bucket_count(admission_)));
+}
+
+Index KeyedTable::row_of(RawKey key) const {
+  const Bucket& bucket = buckets_.at(place_of(key));
+  const std::optional<Index> number = bucket.keys.find(key);
+  return number ? bucket.entries[*number].row : kNoRow;
+}
+
+void KeyedTable::admit(Bucket& bucket, std::vector<RawKey> keys, std::uint32_t step,
+                       Stream& stream) {
+  const Index spare = bucket.capacity / kSpareShare;
+  if (const Index excess = bucket.rows + std::ssize(keys) - bucket.capacity; excess > 0) {
+    forget(bucket, excess + spare, /*with_rows=*/true, step);
+    // If this step alone has more keys than fit, the rest go on waiting.
+    std::ranges::sort(keys, {}, SavedKeyedTable::order_of);
+    keys.resize(std::min(std::ssize(keys), bucket.capacity - bucket.rows));
+  }
+  const FirstValues first_values(spec(), seed_);
+  std::vector<double> values;
+  for (const RawKey key : keys) {
+    values.clear();
+    first_values.append_row(key.hash(), values);
+    give_row(bucket, key, values, stream);
+  }
+  const Index waiting = std::ssize(bucket.entries) - bucket.rows;
+  if (const Index excess = waiting - kWaitingKeys * bucket.capacity; excess > 0) {
+    forget(bucket, excess + kWaitingKeys * spare, /*with_rows=*/false, step);
+  }
+}
+
+// The keys that have gone unused the longest, and none of this step.
+void KeyedTable::forget(Bucket& bucket, Index count, bool with_rows, std::uint32_t step) {
+  const std::vector<RawKey> keys = bucket.keys.ids();
+  std::vector<std::size_t> idle;
+  for (std::size_t number = 0; number < keys.size(); ++number) {
+    const Entry& entry = bucket.entries[number];
+    if ((entry.row != kNoRow) == with_rows && entry.last_step != step) idle.push_back(number);
+  }
+  count = std::min(count, std::ssize(idle));
+  if (count == 0) return;
+  std::ranges::nth_element(idle, idle.begin() + count - 1, {}, [&](std::size_t number) {
+    return std::pair(bucket.entries[number].last_step, keys[number]);
+  });
+  std::vector<bool> is_forgotten(keys.size());
+  for (const std::size_t number : std::span(idle).first(count)) {
+    is_forgotten[number] = true;
+    if (with_rows) free_rows_.push_back(bucket.entries[number].row);
+  }
+  if (with_rows) bucket.rows -= count;
+
+  bucket.keys.clear();
+  for (std::size_t number = 0; number < keys.size(); ++number) {
+    if (!is_forgotten[number]) {
+      bucket.entries[bucket.keys.add(keys[number])] = bucket.entries[number];
+    }
+  }
+  bucket.entries.resize(keys.size() - count);
+}
+
+void KeyedTable::give_row(Bucket& bucket, RawKey key, std::span<double> values, Stream& stream) {
+  if (free_rows_.empty()) free_rows_.push_back(rows_.range().count);
+  rows_.restart_row(free_rows_.back(), values, stream);
+  bucket.add(key).row = free_rows_.back();
+  free_rows_.pop_back();
+  ++bucket.rows;
+}
+
+TensorInfo SavedKeyedTable::keys_info(const ParameterSpec& spec, Index rows) {
+  return {spec.name + ".keys", DType::kInt64, {rows, 2}};
+}
+
+TensorInfo SavedKeyedTable::values_info(const ParameterSpec& spec, Index rows) {
+  return {spec.name, spec.dtype, {rows, spec.cols()}};
+}
+
+SavedKeyedTable::SavedKeyedTable(const ParameterSpec& spec, const SafetensorsReader& saved) {
+  const std::vector<Index>& shape = saved.shape_of(spec.name);
+  values_ = saved.view(values_info(spec, shape.empty() ? 0 : shape.front()));
+  keys_ = {reinterpret_cast<const RawKey*>(saved.view(keys_info(spec, values_.rows)).data),
+           static_cast<std::size_t>(values_.rows)};
+}
+
+Index SavedKeyedTable::row_of(RawKey key) const {
+  const auto found = std::ranges::lower_bound(keys_, order_of(key), {}, order_of);
+  return found != keys_.end() && *found == key ? found - keys_.begin() : -1;
+}
+
+}  // namespace troupe

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/optim/weights.h"
+#include "core/tensor/ids.h"
+
+namespace troupe {
+
+/// The rows of a table that has no vocabulary, by raw key, in host memory. A key that has no row
+/// reads as zeros, and gets one in the update that admits it.
+///
+/// Keys fall into a fixed number of buckets, each with its share of the capacity, and a table is
+/// split over its owners by bucket. So what is admitted and evicted does not depend on the owners.
+class KeyedTable {
+ public:
+  using Id = RawKey;
+
+  static Index bucket_count(const Admission& admission);
+  /// It rises with the key's hash.
+  static Index bucket_of(RawKey key, Index buckets) {
+    return static_cast<Index>((key.hash() >> 32) * buckets >> 32);
+  }
+
+  /// About what the index takes for each key that it knows, admitted or not.
+  static constexpr Index kIndexBytes = 56;
+  /// At a capacity, so many keys for each row may wait for admission.
+  static constexpr Index kWaitingKeys = 4;
+
+  /// Holds the keys of these buckets, and at first none.
+  KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device);
+
+  void initialize(RandomKey seed, Stream& /*stream*/) { seed_ = seed; }
+  void load(const SafetensorsReader& saved, Stream& stream);
+  void prepare(const OptimizerOptions& optimizer, Stream& stream) {
+    rows_.prepare(optimizer, stream);
+  }
+
+  [[nodiscard]] const ParameterSpec& spec() const { return rows_.spec(); }
+  [[nodiscard]] RowRange range() const { return range_; }
+
+  void read_rows(std::span<const RawKey> keys, View out, Stream& stream) const;
+  /// `keys` are distinct, and their order does not matter.
+  void update_rows(std::span<const RawKey> keys, ConstView gradient,
+                   const OptimizerOptions& optimizer, StepSize size, Stream& stream);
+
+  /// For the bucket at a place in the range: how many keys have rows, and those in saved order.
+  [[nodiscard]] Index row_count(Index place) const { return buckets_[place].rows; }
+  [[nodiscard]] std::vector<RawKey> keys(Index place) const;
+
+ private:
+  static constexpr Index kNoRow = -1;
+
+  struct Entry {
+    Index row = kNoRow;
+    std::uint32_t last_step = 0;
+    std::uint32_t steps_seen = 0;  ///< Up to its admission.
+  };
+
+  struct Bucket {
+    Entry& add(RawKey key);
+
+    DistinctIds<RawKey> keys;
+    std::vector<Entry> entries;  ///< By the key's number.
+    Index rows = 0;
+    Index capacity = 0;
+  };
+
+  [[nodiscard]] Index place_of(RawKey key) const;
+  [[nodiscard]] Index row_of(RawKey key) const;
+  void admit(Bucket& bucket, std::vector<RawKey> keys, std::uint32_t step, Stream& stream);
+  void forget(Bucket& bucket, Index count, bool with_rows, std::uint32_t step);
+  void give_row(Bucket& bucket, RawKey key, std::span<double> values, Stream& stream);
+
+  Admission admission_;
+  RowRange range_;
+  RandomKey seed_;
+  std::vector<Bucket> buckets_;
+  Weights rows_;
+  std::vector<Index> free_rows_;
+  Tensor admitted_gradient_;
+};
+
+/// A keyed table in a mapped file. Its keys are sorted by their hashes, so it needs no index.
+class SavedKeyedTable {
+ public:
+  static TensorInfo keys_info(const ParameterSpec& spec, Index rows);
+  static TensorInfo values_info(const ParameterSpec& spec, Index rows);
+  static auto order_of(RawKey key) { return std::pair(key.hash(), key); }
+
+  SavedKeyedTable(const ParameterSpec& spec, const SafetensorsReader& saved);
+
+  [[nodiscard]] std::span<const RawKey> keys() const { return keys_; }
+  [[nodiscard]] ConstView values() const { return values_; }
+
+  /// -1 for a key that has no row.
+  [[nodiscard]] Index row_of(RawKey key) const;
+
+ private:
+  std::span<const RawKey> keys_;
+  ConstView values_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/base/file.h"
+#include "dist/train/plan.h"
+#include "kernels/device.h"
+
+namespace troupe {
+
+struct PlanRequest {
+  Path config;
+  std::vector<std::string> settings;  ///< KEY=VALUE
+  Cluster cluster;
+  bool as_json = false;
+};
+
+/// What `troupe plan` prints. It reads the data, and starts and trains nothing.
+std::string report_plan(const PlanRequest& request, Device& host);
+
+}  // namespace troupe

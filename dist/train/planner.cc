@@ -1,0 +1,148 @@
+#include "dist/train/planner.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "dist/train/console.h"
+
+namespace troupe {
+namespace {
+
+using enum Placement;
+
+constexpr double kMiB = 1 << 20;
+
+struct Choice {
+  Placement placement{};
+  std::string reason;
+};
+
+class Planner {
+ public:
+  Planner(const Job& job, Cluster cluster)
+      : job_(job),
+        network_(job.network()),
+        cluster_(cluster),
+        options_(job.model().document.config.cluster()) {}
+
+  Choice choose(int parameter) {
+    const ParameterSpec& spec = network_.parameters.spec(parameter);
+    const bool is_sparse = network_.is_sparse(parameter);
+    const std::string key = is_sparse ? "cluster.tables" : "cluster.dense";
+    const Placement asked = spec.placement.value_or(
+        config::placement_of(is_sparse ? options_.tables() : options_.dense()));
+    if (job_.saved_weights() != nullptr) return choose_for_scoring(parameter, asked);
+
+    const std::string asker =
+        spec.placement ? fmt::format("the placement of '{}'", spec.name) : key;
+    const auto refuse = [&](std::string_view why) {
+      job_.model().document.locations.fail(spec.placement ? "model" : key, "{} is `{}`, but {}",
+                                           spec.placement ? asker : "it", name_of(asked), why);
+    };
+    if (asked == kServer && cluster_.servers == 0) refuse("there are no servers; add --servers");
+    if (options_.staleness() > 0) {
+      if (asked != kAuto && asked != kServer) {
+        refuse("cluster.staleness needs every parameter on servers");
+      }
+      return {kServer, "cluster.staleness needs it"};
+    }
+    const std::string_view whole = why_needed_whole(parameter);
+    if (asked == kSharded && !whole.empty()) {
+      if (spec.placement || !is_sparse) {
+        refuse(fmt::format("{}, so each worker needs all of it", whole));
+      }
+      return {kReplicated, std::string(whole)};
+    }
+    if (asked != kAuto) {
+      return {asked, fmt::format("{} says so", spec.placement ? "its placement" : key)};
+    }
+    if (cluster_.ranks() == 1) return {kReplicated, "there is one rank"};
+    if (!whole.empty() && (is_sparse || cluster_.servers == 0)) {
+      return {kReplicated, std::string(whole)};
+    }
+    if (const std::string large = why_too_large(parameter); is_sparse && !large.empty()) {
+      return {cluster_.servers > 0 ? kServer : kSharded, large};
+    }
+    return cheapest(parameter);
+  }
+
+ private:
+  [[nodiscard]] Choice choose_for_scoring(int parameter, Placement asked) const {
+    const bool is_split = asked == kAuto ? !why_too_large(parameter).empty() : asked != kReplicated;
+    return {is_split && why_needed_whole(parameter).empty() ? kSharded : kReplicated};
+  }
+
+  /// Empty if it is not.
+  [[nodiscard]] std::string_view why_needed_whole(int parameter) const {
+    if (!network_.is_sparse(parameter)) return "its gradient is dense";
+    return network_.is_searched[parameter] ? "decoding looks up rows that nobody knows beforehand"
+                                           : "";
+  }
+
+  /// For replicating. Empty if it is not.
+  [[nodiscard]] std::string why_too_large(int parameter) const {
+    const std::optional<Admission>& admission = network_.parameters.spec(parameter).admission;
+    if (admission && admission->capacity == 0) return "it grows without a limit";
+    const double bytes =
+        cost_of(job_, {}, parameter, kReplicated, {}, extent_of(parameter)).worker.weights;
+    if (bytes <= options_.replicate_mb() * kMiB) return "";
+    return fmt::format("with its moments it takes {}, over cluster.replicate_mb",
+                       format_bytes(bytes));
+  }
+
+  [[nodiscard]] Extent extent_of(int parameter) const {
+    const ParameterSpec& spec = network_.parameters.spec(parameter);
+    const auto rows = static_cast<double>(spec.admission ? spec.admission->capacity : spec.rows());
+    return {rows, spec.admission ? rows : 0};
+  }
+
+  Choice cheapest(int parameter) {
+    const bool is_sparse = network_.is_sparse(parameter);
+    if (usage_.empty()) usage_ = sample_usage(job_, cluster_.workers);
+    const Usage usage = usage_[parameter];
+    std::vector<std::pair<double, Placement>> times;
+    for (const Placement placement : {kReplicated, kSharded, kServer}) {
+      if (placement == kSharded ? !is_sparse || cluster_.workers == 1
+                                : placement == kServer && cluster_.servers == 0) {
+        continue;
+      }
+      const Cost cost = cost_of(job_, cluster_, parameter, placement, usage, extent_of(parameter));
+      times.emplace_back(seconds_of(cost, cluster_, options_), placement);
+    }
+    std::ranges::sort(times);
+    std::vector<std::string> all;
+    for (const auto& [seconds, placement] : times) {
+      all.push_back(fmt::format("{} {:.2f} ms", name_of(placement), seconds * 1e3));
+    }
+    const std::string rows = fmt::format("{} of a step's {} rows on each worker; ",
+                                         format_count(usage.by_worker), format_count(usage.by_all));
+    return {times.front().second, fmt::format("{}{}", is_sparse ? rows : "", fmt::join(all, ", "))};
+  }
+
+  const Job& job_;
+  const config::Network& network_;
+  Cluster cluster_;
+  const config::Cluster& options_;
+  std::vector<Usage> usage_;  ///< Sampled when it is first needed.
+};
+
+}  // namespace
+
+Proposal propose_plan(const Job& job, Cluster cluster) {
+  if (job.options().staleness > 0 && cluster.servers == 0) {
+    job.model().document.locations.fail("cluster.staleness",
+                                        "needs the parameters on servers; add --servers");
+  }
+  Planner planner(job, cluster);
+  Proposal proposal{{cluster}};
+  for (int parameter = 0; parameter < job.network().parameters.size(); ++parameter) {
+    auto [placement, reason] = planner.choose(parameter);
+    proposal.plan.placements.push_back(placement);
+    proposal.reasons.push_back(std::move(reason));
+  }
+  return proposal;
+}
+
+}  // namespace troupe

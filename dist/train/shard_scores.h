@@ -1,0 +1,13 @@
+#pragma once
+
+#include "dist/train/route.h"
+
+namespace troupe {
+
+/// Scores a worker's queries against the whole table of the model's output, wherever its rows are.
+/// The queries go to the rows, so no rank needs the table. All ranks call this, a server with no
+/// queries.
+nn::ClassScores score_across_shards(const RouteContext& context, std::span<const Loan> loans,
+                                    const nn::ClassQueries& mine);
+
+}  // namespace troupe

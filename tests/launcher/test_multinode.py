@@ -1,0 +1,84 @@
+"""Jobs over four hosts. It runs inside `scripts/cluster 4`."""
+
+import array
+import json
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+from harness import TIMEOUT_S, TROUPE, TroupeTest, listening_address, settings, wait_until
+
+HOSTS = "h1,h2,h3,h4"
+EVERYTHING_ON = settings(
+    "train.dtype=float64", "train.clip_norm=0.1", "train.weight_decay=0.1", "train.accumulate=2"
+)
+
+
+def read_or_nothing(path):
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+class Multinode(TroupeTest):
+    def assert_same_weights(self, *outs):
+        first, second = (self.weights(out) for out in outs)
+        start = 8 + struct.unpack_from("<Q", first)[0]
+        self.assertEqual(first[:start], second[:start])
+        pairs = zip(array.array("d", first[start:]), array.array("d", second[start:]), strict=True)
+        self.assertLess(max(abs(a - b) for a, b in pairs), 1e-9)
+
+    def test_every_placement_gives_the_weights_of_one_worker(self):
+        self.train(*EVERYTHING_ON, out="one")
+        self.write("hosts", "h1 slots=2\nh2:1\nh3\nh4 # the last\n")
+        for out, shape in {
+            "replicated": ["--hosts", HOSTS],
+            "sharded": ["--hostfile", "hosts"],
+            "server": ["--hosts", HOSTS, "--servers", 2, *settings("cluster.dense=server")],
+        }.items():
+            self.train(*EVERYTHING_ON, *shape, *settings(f"cluster.tables={out}"), out=out)
+            self.assert_same_weights("one", out)
+        hosts = [rank["host"] for rank in self.read_json("sharded/status.json")["ranks"]]
+        self.assertEqual(hosts, ["h1", "h1", "h2", "h3", "h4"])
+
+        scores = self.run_troupe("eval", "sharded/model", "dev.txt", "--hosts", HOSTS).stdout
+        expected = self.read_json("one/summary.json")["dev"]["loss"]
+        self.assertAlmostEqual(json.loads(scores)["loss"], expected, delta=1e-9)
+
+    def test_under_a_bare_mpirun_rank_0_coordinates_the_hosts(self):
+        self.train(*EVERYTHING_ON, out="one")
+        mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", HOSTS, TROUPE]
+        job = ["train", "c.yaml", "--out", "bare", "--servers", "1", *EVERYTHING_ON]
+        command = [*mpirun, *job, *settings("cluster.tables=server")]
+        subprocess.run(command, cwd=self.folder, timeout=TIMEOUT_S, check=True, capture_output=True)
+        self.assert_same_weights("one", "bare")
+
+    def test_a_folder_that_the_hosts_do_not_share_is_refused(self):
+        refusal = self.train("--hosts", HOSTS, out="/dev/shm/run", status=2).stderr
+        self.assertIn("h2 does not see the folder that h1 does", refusal)
+
+    def test_the_token_is_in_no_command_line_and_a_stray_connection_is_dropped(self):
+        endless = settings("train.epochs=1000000", "train.eval_every_steps=1e9")
+        job = self.start_troupe(
+            "train", "c.yaml", "--out", "run", "--hosts", HOSTS, *endless, stderr=subprocess.DEVNULL
+        )
+        wait_until((self.folder / "run/status.json").exists)
+        status = self.read_json("run/status.json")
+        variables = Path(f"/proc/{status['ranks'][0]['pid']}/environ").read_bytes().split(b"\0")
+        token = next(v for v in variables if v.startswith(b"TROUPE_INVITATION=")).split()[1]
+        self.assertEqual(len(token), 32)
+        # This namespace holds only the test's own processes.
+        commands = [read_or_nothing(path) for path in Path("/proc").glob("[0-9]*/cmdline")]
+        self.assertTrue(any(b"mpirun" in command for command in commands))
+        self.assertFalse(any(token in command for command in commands))
+
+        self.assertEqual(listening_address(status["coordinator_port"]), "0.0.0.0")
+        with socket.create_connection(("head", status["coordinator_port"]), TIMEOUT_S) as stray:
+            stray.sendall(b"\xff\xff\xff\x7f")
+            self.assertNotIn(token, stray.makefile("rb").read())
+        step = self.read_json("run/status.json")["step"]
+        wait_until(lambda: self.read_json("run/status.json")["step"] > step)
+        job.terminate()
+        job.wait(TIMEOUT_S)
