@@ -10,7 +10,7 @@ data:
 model:
   history:
     embedding: {field: items, previous: true, dim: 64}
-    parameters: {weight: {init: {normal: 0.02}, placement: sharded}}
+    parameters: {weight: {init: {normal: 0.02}}}
   scaled: {layer_norm: {input: history}}
   noisy: {dropout: {input: scaled, rate: 0.5}}
   states: {gru: {input: noisy, hidden: 64}}
@@ -23,10 +23,13 @@ model:
 
 train:
   batch_size: 256
-  epochs: 25
+  epochs: 15
   optimizer: {adam: {rate: 0.003}}
   schedule: {decay: linear, warmup_steps: 50}
   weight_decay: 0.1
   early_stopping: {metric: ndcg_at_10}
 
+cluster: {tables: sharded}
+
+# Where users take the same item again, turn exclude_seen off.
 decode: {batch_size: 256, exclude_seen: true}

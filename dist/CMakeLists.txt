@@ -39,6 +39,7 @@ troupe_library(train
     train/exchange.cc
     train/forecast.cc
     train/gathering.cc
+    train/introduction.cc
     train/job.cc
     train/loader.cc
     train/model.cc

@@ -171,7 +171,10 @@ int run_under_mpirun(const Ranks& ranks, std::span<char* const> arguments) {
     throw Error("a rank was killed by signal {}{}", code - 128,
                 code - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
   }
-  if (code > 2) throw Error("mpirun failed with status {}", code);
+  if (code > 2) {
+    throw Error("mpirun failed with status {}{}", code,
+                ranks.hosts.empty() ? "" : "; can ssh reach every host without a password?");
+  }
   return code;
 }
 

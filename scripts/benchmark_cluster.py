@@ -112,7 +112,7 @@ class Peer:
             for rank, host in enumerate(HOSTS)
         ]
         outputs = [rank.communicate()[0] for rank in ranks]
-        self.result = json.loads(outputs[0])
+        self.result = json.loads(outputs[0].splitlines()[-1])  # Gloo prints lines of its own.
         return float(self.result["tokens_per_s"])
 
 

@@ -49,6 +49,7 @@ TASKS = [
     Task("ptb", "lm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz", "perplexity", 115.9),
     Task("ptb", "lm_layer_norm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz",
          "perplexity", None),
+    Task("amazon-beauty", "recommend_gru", "all.txt.gz", None, "all.txt.gz", "hr_at_10", 0.05),
 ]
 # fmt: on
 MOST_OF_FASTTEXTS_TIME = 0.5

@@ -221,7 +221,16 @@ class NetworkBuilder final : public ModelContext {
 
 std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding) {
   auto network = std::make_unique<Network>();
-  NetworkBuilder(document, encoding, *network).build();
+  try {
+    NetworkBuilder(document, encoding, *network).build();
+  } catch (const InputError& error) {
+    const bool lacks_sequences =
+        std::string_view(error.what()).find("expected sequences") != std::string::npos;
+    if (!lacks_sequences || document.config.data().format() != Data::TABLE) throw;
+    throw InputError(
+        "{}; a column holds one id, unless data.column_types makes it a list or a text",
+        error.what());
+  }
   return network;
 }
 

@@ -91,8 +91,10 @@ Index truth_of(const Field& field, const std::string& token) {
   const std::optional<double> number = parse<double>(token);
   if (number == 1 || word == "true" || word == "yes") return 1;
   if (number == 0 || number == -1 || word == "false" || word == "no") return 0;
-  throw InputError("'{}' should be 1, true or yes, or 0, -1, false or no, but is '{}'", field.name,
-                   token);
+  throw InputError(
+      "'{}' should be 1, true or yes, or 0, -1, false or no, but is '{}'; other classes need a "
+      "softmax",
+      field.name, token);
 }
 
 Index index_of(const Field& field, const std::string& token) {

@@ -1,6 +1,7 @@
 // Users' histories, and libsvm's sparse rows.
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/parse.h"
 #include "core/data/format.h"
@@ -15,11 +16,47 @@ class Histories final : public HeaderlessFormat {
     return {{"user", ""}, {"items", "items"}};
   }
 
+  // A log with a row for each event would pass for histories, with its ratings and times as items.
+  void read_files(std::span<const Path> files, const Visitor& visit) const override {
+    constexpr std::size_t kFewestLines = 50;
+    constexpr std::size_t kMostCells = 4;
+    std::set<std::size_t> lengths;
+    std::set<std::string> users;
+    std::size_t lines = 0;
+    Format::read_files(files, [&](const Example& example) {
+      if (!example.is_blank && lengths.size() < 2) {
+        lengths.insert(example.columns[1].size());
+        users.insert(example.columns[0].front());
+        ++lines;
+      }
+      visit(example);
+    });
+    if (lengths.size() == 1 && *lengths.begin() <= kMostCells && lines >= kFewestLines &&
+        lines >= 2 * users.size()) {
+      throw InputError(
+          "{}: this looks like a row for each event; put all of a user's items on one line, oldest "
+          "first",
+          files.front().string());
+    }
+  }
+
  private:
+  static bool is_header(const Tokens& words) {
+    const std::set<std::string_view> names{"user", "userid", "user_id", "session", "session_id"};
+    const auto has_digit = [](const std::string& word) {
+      return word.find_first_of("0123456789") != std::string::npos;
+    };
+    return words.size() > 1 && names.contains(lowercase(words[0])) &&
+           std::ranges::none_of(words, has_digit);
+  }
+
   std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const override {
     std::string line;
     if (!reader.next(line)) return std::nullopt;
     Tokens items = split_list(line);
+    if (reader.line_number() == 1 && is_header(items)) {
+      return Example{.is_blank = true, .reply = items[1]};
+    }
     Example example{.columns = {{items.empty() ? "" : items.front()}}, .is_blank = items.empty()};
     if (!wanted && items.size() == 1) {
       reader.fail("expected a user and their items, but the line is only '{}'", items.front());
@@ -47,6 +84,9 @@ class Libsvm final : public HeaderlessFormat {
     if (!wanted && !words.empty() && !has_label) {
       reader.fail("expected a label before the first feature, '{}'", words.front());
     }
+    if (!wanted && has_label && words.front().find(',') != std::string::npos) {
+      reader.fail("a row has one label, but this one has '{}'", words.front());
+    }
     Tokens features;
     Tokens values;
     for (const std::string& word : std::span(words).subspan(has_label ? 1 : 0)) {
@@ -59,15 +99,10 @@ class Libsvm final : public HeaderlessFormat {
       values.push_back(word.substr(colon + 1));
     }
     check_distinct(reader, features);
-    return Example{.columns = {{wanted || !has_label ? "0" : plain_label(words.front())},
+    return Example{.columns = {{wanted || !has_label ? "0" : plain_integer(words.front())},
                                std::move(features),
                                std::move(values)},
                    .is_blank = words.empty()};
-  }
-
-  /// Files write one class as both +1 and 1.
-  static std::string plain_label(const std::string& label) {
-    return label.substr(label.starts_with('+') ? 1 : 0);
   }
 
   static void check_distinct(const LineReader& reader, const Tokens& features) {

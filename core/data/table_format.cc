@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "core/base/suggest.h"
 #include "core/data/format.h"
@@ -19,50 +20,66 @@ std::string trimmed(std::string_view text) {
   return std::string(text.substr(first, text.find_last_not_of(" \t") + 1 - first));
 }
 
-/// Moves `at` from an opening quote to after the closing one, and returns what lies between. Where
-/// the line ends first, it goes on with the reader's next, or without a reader returns nothing.
-std::optional<std::string> read_quoted(std::string& record, std::size_t& at, LineReader* reader) {
-  const Index first_line = reader == nullptr ? 0 : reader->line_number();
-  std::string cell;
-  for (++at;; ++at) {
-    if (at == record.size()) {
-      std::string more;
-      if (reader == nullptr) return std::nullopt;
-      if (!reader->next(more)) reader->fail("the quote on line {} is never closed", first_line);
-      record += "\n" + more;
-    }
-    if (record[at] == '"' && record[++at] != '"') return cell;
-    cell += record[at] == '\n' ? ' ' : record[at];
-  }
-}
+/// Splits a line into cells. A quoted cell may go on over the lines that `more` gives.
+class RecordSplitter {
+ public:
+  using More = std::function<bool(std::string&)>;
 
-Tokens split_record(std::string record, char delimiter, LineReader* reader) {
-  const auto end_from = [&](std::size_t at) {
-    return std::min(record.find(delimiter, at), record.size());
-  };
-  Tokens cells;
-  for (std::size_t start = 0; start <= record.size();) {
-    std::size_t at = std::min(record.find_first_not_of(' ', start), record.size());
-    std::optional<std::string> quoted;
-    if (record[at] == '"') quoted = read_quoted(record, at, reader);
-    if (!quoted || !trimmed(record.substr(at, end_from(at) - at)).empty()) {
-      // The quotes are part of the text, as in a TSV file that escapes nothing.
-      if (quoted && record.find('\n', start) != std::string::npos) {
-        reader->fail("a quote on an earlier line closes here, in the middle of a cell");
-      }
-      at = start;
-      quoted = record.substr(start, end_from(start) - start);
-    }
-    cells.push_back(trimmed(*quoted));
-    start = end_from(at) + 1;
+  RecordSplitter(std::string line, char delimiter, More more = {})
+      : record_(std::move(line)), delimiter_(delimiter), more_(std::move(more)) {
+    for (std::size_t start = 0; start <= record_.size();) start = end_from(read_cell(start)) + 1;
   }
-  return cells;
-}
+
+  Tokens cells;
+  /// A quote was not closed, or closed in the middle of a cell on a later line. It counts as text.
+  bool has_open_quote = false;
+
+ private:
+  /// Returns a place in the cell's end.
+  std::size_t read_cell(std::size_t start) {
+    std::size_t at = std::min(record_.find_first_not_of(' ', start), record_.size());
+    if (record_[at] == '"') {
+      const std::optional<std::string> quoted = read_quoted(at);
+      if (quoted && trimmed(record_.substr(at, end_from(at) - at)).empty()) {
+        cells.push_back(trimmed(*quoted));
+        return at;
+      }
+      has_open_quote = has_open_quote || !quoted || record_.find('\n', start) != std::string::npos;
+    }
+    cells.push_back(trimmed(record_.substr(start, end_from(start) - start)));
+    return start;
+  }
+
+  /// Moves `at` from an opening quote to after the closing one, and returns what lies between.
+  std::optional<std::string> read_quoted(std::size_t& at) {
+    std::string cell;
+    for (++at;; ++at) {
+      if (at == record_.size()) {
+        std::string line;
+        if (!more_ || !more_(line)) return std::nullopt;
+        record_ += "\n" + line;
+      }
+      if (record_[at] == '"' && record_[++at] != '"') return cell;
+      cell += record_[at] == '\n' ? ' ' : record_[at];
+    }
+  }
+
+  [[nodiscard]] std::size_t end_from(std::size_t at) const {
+    return std::min(record_.find(delimiter_, at), record_.size());
+  }
+
+  std::string record_;
+  char delimiter_;
+  More more_;
+};
 
 /// A comma is a decimal one, unless it could as well separate thousands.
 std::string with_decimal_point(std::string number, char delimiter) {
   const std::size_t comma = number.find(',');
-  if (comma == std::string::npos) return number;
+  if (comma == std::string::npos || number.find_first_of(".,", comma + 1) != std::string::npos ||
+      number.find('.') != std::string::npos) {
+    return number;
+  }
   const bool may_be_thousands = number.size() - comma == 4 && !number.starts_with("0,");
   if (delimiter == ';' || !may_be_thousands) number[comma] = '.';
   return number;
@@ -82,8 +99,8 @@ class TableCursor {
       return line;
     }
     std::string line;
-    if (!reader_.next(line)) return std::nullopt;
-    const Tokens cells = split_record(line, header_->delimiter, &reader_);
+    if (!next_line(line)) return std::nullopt;
+    const Tokens cells = read_row(line, *header_);
     // Files that were joined have the header again.
     if (std::ranges::all_of(cells, &std::string::empty) || cells == header_->names) {
       return Example{.is_blank = true, .reply = ""};
@@ -103,8 +120,35 @@ class TableCursor {
     std::vector<int> places;  ///< Each column's among the names.
   };
 
+  bool next_line(std::string& line) {
+    if (!line_ahead_) return reader_.next(line);
+    line = std::exchange(line_ahead_, std::nullopt).value_or("");
+    return true;
+  }
+
+  Tokens read_row(const std::string& line, const Header& header) {
+    RecordSplitter alone(line, header.delimiter);
+    if (!alone.has_open_quote) return std::move(alone.cells);
+    const Index first_line = reader_.line_number();
+    // Many TSV files escape nothing. There a quote is text, if its line and the next are whole
+    // rows.
+    if (header.delimiter == '\t' && alone.cells.size() == header.names.size()) {
+      std::string ahead;
+      if (!reader_.next(ahead)) return std::move(alone.cells);
+      line_ahead_ = ahead;
+      if (split_at(ahead, '\t').size() == header.names.size()) return std::move(alone.cells);
+    }
+    RecordSplitter joined(line, header.delimiter,
+                          [&](std::string& more) { return next_line(more); });
+    if (joined.has_open_quote) {
+      throw InputError("{}:{}: a quote opens here, and is not closed at the end of a cell",
+                       reader_.name(), first_line);
+    }
+    return std::move(joined.cells);
+  }
+
   [[nodiscard]] Header as_header(const std::string& line, char delimiter) const {
-    Header header{reader_.line_number(), delimiter, split_record(line, delimiter, nullptr)};
+    Header header{reader_.line_number(), delimiter, RecordSplitter(line, delimiter).cells};
     for (const TableColumn& column : columns_) {
       auto found = std::ranges::find(header.names, column.name);
       if (found == header.names.end()) {
@@ -183,13 +227,14 @@ class TableCursor {
       case CellType::kId:
         break;
     }
-    return {cell};
+    return {plain_integer(cell)};
   }
 
   std::span<const TableColumn> columns_;
   LineReader& reader_;
   std::optional<int> wanted_;
   std::optional<Header> header_;
+  std::optional<std::string> line_ahead_;
   std::deque<std::string> replies_;  ///< To the lines down to the header.
 };
 

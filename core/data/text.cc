@@ -9,6 +9,8 @@
 
 #include "core/base/error.h"
 
+#include "core/base/parse.h"
+
 namespace troupe::data {
 namespace {
 
@@ -116,12 +118,27 @@ Tokens split_words(std::string_view text) {
 }
 
 Tokens split_list(std::string_view text) {
-  const bool has_brackets = text.starts_with('[') && text.ends_with(']');
-  const std::string_view gaps = has_brackets ? ",;|'\"" : ",;|";
-  std::string entries(has_brackets ? text.substr(1, text.size() - 2) : text);
+  if ((text.starts_with('(') && text.ends_with(')')) ||
+      (text.starts_with('{') && text.ends_with('}'))) {
+    text = text.substr(1, text.size() - 2);
+  }
+  std::string spaced(text);
   std::ranges::replace_if(
-      entries, [&](char byte) { return gaps.find(byte) != std::string::npos; }, ' ');
-  return split_words(entries);
+      spaced, [](char byte) { return byte == ',' || byte == ';' || byte == '|'; }, ' ');
+  constexpr std::string_view kWrapping = "\"'[]";
+  Tokens entries = split_words(spaced);
+  for (std::string& entry : entries) {
+    entry.erase(entry.find_last_not_of(kWrapping) + 1).erase(0, entry.find_first_not_of(kWrapping));
+  }
+  std::erase(entries, "");
+  return entries;
+}
+
+std::string plain_integer(std::string token) {
+  std::string_view digits = token;
+  if (digits.ends_with(".0")) digits.remove_suffix(2);
+  if (!parse<std::int64_t>(digits)) return token;
+  return std::string(digits.substr(digits.starts_with('+') ? 1 : 0));
 }
 
 Tokens split_at(std::string_view text, char separator) {

@@ -32,9 +32,13 @@ class Utf16Decoder {
 /// Splits at runs of spaces and tabs. A no-break space stays inside its token.
 Tokens split_words(std::string_view text);
 
-/// Splits at runs of blanks, commas, semicolons and bars. A list in square brackets loses them,
-/// and the quotes around its entries.
+/// Splits at runs of blanks, commas, semicolons and bars. Quotes and square brackets around the
+/// entries are dropped, and any brackets around the whole.
 Tokens split_list(std::string_view text);
+
+/// The same token without a plus sign or a fraction of zero, if it is a whole number. Programs
+/// write one id or class as 3 here and as 3.0 there.
+std::string plain_integer(std::string token);
 
 /// Splits at each `separator`, so parts may be empty.
 Tokens split_at(std::string_view text, char separator);

@@ -32,15 +32,15 @@ double RateSchedule::rate(Index step) const {
   return peak;
 }
 
-bool EarlyStopping::observe(double metric) {
-  const double score =
-      std::isnan(metric) ? -std::numeric_limits<double>::infinity() : sign_ * metric;
-  if (best_ && score <= *best_) {
-    ++since_best_;
-    return false;
-  }
+bool EarlyStopping::observe(double metric, double loss) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (!std::isfinite(loss)) loss = kInfinity;
+  const double score = std::isnan(metric) || loss == kInfinity ? -kInfinity : sign_ * metric;
+  const bool has_risen = !best_ || score > *best_;
+  since_best_ = has_risen ? 0 : since_best_ + 1;
+  if (!has_risen && !(score == best_ && loss < loss_of_best_)) return false;
   best_ = score;
-  since_best_ = 0;
+  loss_of_best_ = loss;
   return true;
 }
 

@@ -29,8 +29,9 @@ class EarlyStopping {
   EarlyStopping(bool higher_is_better, int patience)
       : sign_(higher_is_better ? 1 : -1), patience_(patience) {}
 
-  /// Returns whether this is the best so far. The first always is.
-  bool observe(double metric);
+  /// Returns whether this is the best so far. The first always is. Where the metric ties or is NaN,
+  /// the lower loss is better, but that alone does not put off stopping.
+  bool observe(double metric, double loss = 0);
 
   [[nodiscard]] bool should_stop() const { return patience_ > 0 && since_best_ >= patience_; }
 
@@ -38,6 +39,7 @@ class EarlyStopping {
   double sign_;
   int patience_;
   std::optional<double> best_;
+  double loss_of_best_ = 0;
   int since_best_ = 0;
 };
 

@@ -132,6 +132,16 @@ Cost cost_of(const Job& job, Cluster cluster, int parameter, Placement placement
   const Shape shape{static_cast<double>(cluster.workers), static_cast<double>(cluster.servers),
                     job.options().staleness + 1.0};
   const Sizes sizes(job, parameter);
+  const std::optional<Admission>& admission = job.network().parameters.spec(parameter).admission;
+  if (admission && placement != Placement::kReplicated) {
+    // Owners hold whole buckets, of which there may be few. This counts as if all had the most.
+    const Index buckets = KeyedTable::bucket_count(*admission);
+    const Index owners = placement == Placement::kServer ? cluster.servers : cluster.workers;
+    const double excess =
+        static_cast<double>(round_up(buckets, owners)) / static_cast<double>(buckets);
+    extent = {extent.rows * excess, extent.keys * excess};
+    usage.by_all *= excess;
+  }
   return job.network().is_sparse(parameter) ? sparse_cost(shape, placement, sizes, usage, extent)
                                             : dense_cost(shape, placement, sizes, extent.rows);
 }

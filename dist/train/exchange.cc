@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <numeric>
 
 #include "dist/train/model_writer.h"
@@ -147,10 +146,9 @@ void Exchange::review(Index step) {
     last_metrics_ = nn::compute_metrics(job.network().task,
                                         sum_tallies(std::exchange(dev_tally_, {}), context_.ranks));
     if (job.saved_weights() != nullptr) return end_run();
-    const bool is_finite = std::isfinite(nn::metric_named(last_metrics_, "loss"));
     verdict.dev = last_metrics_;
-    verdict.save =
-        early_stopping_.observe(is_finite ? nn::metric_named(last_metrics_, options_.metric) : NAN);
+    verdict.save = early_stopping_.observe(nn::metric_named(last_metrics_, options_.metric),
+                                           nn::metric_named(last_metrics_, "loss"));
   }
   if (verdict.save) write_model(context_, shard_.lend(), model_folder_);
   reports.send(std::move(verdict));

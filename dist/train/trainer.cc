@@ -10,6 +10,7 @@
 #include "dist/train/compute.h"
 #include "dist/train/exchange.h"
 #include "dist/train/gathering.h"
+#include "dist/train/introduction.h"
 #include "dist/train/json.h"
 #include "dist/train/loader.h"
 #include "dist/train/planner.h"
@@ -59,46 +60,6 @@ double peak_rss_mb() {
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
   return static_cast<double>(usage.ru_maxrss) / 1024;  // Linux counts in KiB.
-}
-
-void warn_of_unseen_labels(const Job& job, std::string_view name, Console& console) {
-  constexpr std::size_t kMostShown = 3;
-  const std::vector<std::string>& labels =
-      job.dev_set().unseen_labels(job.network().output().field).tokens();
-  if (labels.empty()) return;
-  console.print(
-      fmt::format("warning: {} has {} label{} that the model lacks and never predicts: {}{}", name,
-                  labels.size(), labels.size() == 1 ? "" : "s",
-                  fmt::join(std::span(labels).first(std::min(labels.size(), kMostShown)), ", "),
-                  labels.size() > kMostShown ? ", ..." : ""));
-}
-
-void introduce(const Job& job, const Proposal& proposal, Rank rank) {
-  const ParameterRegistry& parameters = job.network().parameters;
-  Index weights = 0;
-  for (int index = 0; index < parameters.size(); ++index) weights += parameters.spec(index).size();
-  const Index dev_size = job.dev_set().size();
-  const auto& [cluster, placements] = proposal.plan;
-  const auto count = [](int number, std::string_view noun) {
-    return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
-  };
-  rank.console.print(fmt::format(
-      "{} training examples, {} dev; {} classes; {} weights; {} steps on {}{}, {}",
-      job.train_set().size(), dev_size == 0 ? "no" : std::to_string(dev_size),
-      job.network().output().logits.type().width, format_count(static_cast<double>(weights)),
-      job.options().total_steps, count(cluster.workers, "worker"),
-      cluster.servers > 0 ? " and " + count(cluster.servers, "server") : "",
-      rank.device.description()));
-  for (int index = 0; cluster.ranks() > 1 && index < parameters.size(); ++index) {
-    if (!parameters.spec(index).is_table) continue;
-    rank.console.print(fmt::format("{}: {} ({})", parameters.spec(index).name,
-                                   name_of(placements[index]), proposal.reasons[index]));
-  }
-  if (cluster.servers > 0 && std::ranges::count(placements, Placement::kServer) == 0) {
-    rank.console.print(
-        "warning: the servers hold nothing; `--set cluster.tables=server` gives them the tables");
-  }
-  warn_of_unseen_labels(job, "the dev set", rank.console);
 }
 
 /// Runs the actors, and returns the summary on rank 0.
@@ -175,7 +136,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
     if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);
     if (ranks.rank() != 0) return;
-    warn_of_unseen_labels(*job, name, rank.console);
+    warn_of_scored_data(*job, name, rank.console);
     proposal = propose_plan(*job, proposal.cluster).plan;
   });
   const Gathering gathering = gather(*job, proposal, ranks);

@@ -80,6 +80,13 @@ class Cluster(TroupeTest):
             for peak in summary["peak_rss_mb"]:
                 self.assertAlmostEqual(planned / peak, 1, delta=0.1, msg=f"{shape} {peak}")
 
+    def test_plan_gives_the_fullest_rank_where_a_table_has_fewer_buckets_than_owners(self):
+        self.write_bag(200)
+        keyed = settings("data.fields.text={raw: true}", "model.words.embedding.capacity=2000")
+        alone = self.plan(*keyed, config="bag.yaml")["ranks"][0]["weight_bytes"]
+        split = [*keyed, "--workers", 4, *settings("cluster.tables=sharded")]
+        self.assertEqual(self.plan(*split, config="bag.yaml")["ranks"][0]["weight_bytes"], alone)
+
     def test_hosts_that_do_not_fit_are_refused(self):
         self.write("hosts", "a slots=2  # two\n\nb cores=2\n")
         for arguments, message in (

@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 
 from harness import ROOT, TroupeTest, reviews, settings
 
@@ -66,3 +68,29 @@ class ShippedConfigs(TroupeTest):
             gold.replace("\tB-NP\t", "\t_\t").replace("\tB-VP\t", "\t_\t").replace("\tO\t", "\t_\t")
         )
         self.assertEqual(self.predict(blank), gold)
+
+    def test_recommend_gru(self):
+        rounds = ([f"i{(user + at) % 40}" for at in range(6)] for user in range(2000))
+        self.write("all.txt", "".join(f"user {' '.join(items)}\n" for items in rounds))
+        fewer_samples = settings("data.train=all.txt", "model.next.softmax.samples=64")
+        self.train(*fewer_samples, "--workers", 2, config=ROOT / "configs/recommend_gru.yaml")
+        scores = json.loads(self.run_troupe("eval", "run/model", "all.txt").stdout)
+        self.assertEqual(scores["ndcg_at_10"], 1)
+        answers = self.predict("new i7 i8\nnewer\n").splitlines()
+        self.assertEqual([len(answer.split()) for answer in answers], [10, 10])
+        self.assertEqual(answers[0].split()[0], "i9")
+
+    def test_click_history(self):
+        # A user keeps to one of ten kinds of item.
+        rng = random.Random(1)
+        items = ([f"{n % 10}-{k}" for k in rng.sample(range(9), 9)] for n in range(1500))
+        users = (" ".join(["user", *taken]) for taken in items)
+        self.write("all.txt", "\n".join(users))
+        script = ROOT / "scripts/beauty_clicks.py"
+        subprocess.run(
+            [sys.executable, script, "all.txt", "runs/clicks"], cwd=self.folder, check=True
+        )
+        self.train(config=ROOT / "configs/click_history.yaml")
+        self.assertGreater(self.read_json("run/summary.json")["dev"]["auc"], 0.95)
+        answers = self.predict("Item;History\n3-2;3-0 3-1\n4-2;3-0 3-1\n")
+        self.assertEqual(answers, "label\n1\n0\n")

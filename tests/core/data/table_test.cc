@@ -15,7 +15,9 @@ std::string read_as(const data::Format& format, const std::string& text) {
   std::string all;
   format.read_files(std::array{folder.write("file", text)}, [&](const data::Example& example) {
     if (example.is_blank) return;
-    for (const data::Tokens& tokens : example.columns) all += fmt::format("[{}]", fmt::join(tokens, "/"));
+    for (const data::Tokens& tokens : example.columns) {
+      all += fmt::format("[{}]", fmt::join(tokens, "/"));
+    }
     all += "\n";
   });
   return all;
@@ -41,6 +43,11 @@ TEST(Table, ReadsTheSameHoweverItWasSaved) {
   EXPECT_THAT(read_table("title,ids,price\n\"a \"\"b\"\"\",,1\n"), HasSubstr(R"([a/"b"])"));
 }
 
+TEST(Table, AStrayQuoteInATsvFileSwallowsNoRow) {
+  EXPECT_EQ(read_table("price\tids\ttitle\n1\t(7, 8)\t\"great\n2\t\t5\"\n3\t\t\"two\nlines\"\n"),
+            "[\"great][7/8][1]\n[5\"][][2]\n[two/lines][][3]\n");
+}
+
 TEST(Table, NamesTheLineAndTheCause) {
   const auto error = [](const std::string& text) { return error_of([&] { read_table(text); }); };
   EXPECT_THAT(error("title,ids,prize\na,1,2\n"),
@@ -48,10 +55,9 @@ TEST(Table, NamesTheLineAndTheCause) {
   EXPECT_THAT(error("title,ids,price\na,1\n"),
               HasSubstr("file:2: the header has 3 columns, but this row has 2"));
   EXPECT_THAT(error("title,ids,price\na,1,2,3\n"), HasSubstr("this row has 4"));
-  EXPECT_THAT(error("title,ids,price\n\"a,1,2\nb,1,2\n"),
-              HasSubstr("the quote on line 2 is never closed"));
+  EXPECT_THAT(error("title,ids,price\n\"a,1,2\nb,1,2\n"), HasSubstr("file:2: a quote opens here"));
   EXPECT_THAT(error("title,ids,price\n\"a,1,2\n\"b,1,2\n"),
-              HasSubstr("file:3: a quote on an earlier line closes here"));
+              HasSubstr("file:2: a quote opens here"));
   EXPECT_THAT(error("title,ids,price,ids\n"), HasSubstr("two columns named 'ids'"));
 
   const auto aligned = data::table_format({{"a", CellType::kList}, {"b", CellType::kList, 0}});
@@ -66,11 +72,18 @@ TEST(Libsvm, RefusesMalformedRows) {
   EXPECT_THAT(error("1 2:3\n1 2:x\n"), HasSubstr("file:2: expected FEATURE:NUMBER, got '2:x'"));
   EXPECT_THAT(error("1 2:3 2:4\n"), HasSubstr("the feature 2 is given twice"));
   EXPECT_THAT(error("2:3\n"), HasSubstr("expected a label"));
+  EXPECT_THAT(error("1,2 2:3\n"), HasSubstr("a row has one label"));
+  EXPECT_EQ(read_as(*data::libsvm_format(), "+1\n1.0\n"), "[1][][]\n[1][][]\n");
 }
 
 TEST(Histories, TakeAnySeparatorAndNeedAnItem) {
   const auto format = data::histories_format();
-  EXPECT_EQ(read_as(*format, "u\t1,2\n\n"), read_as(*format, "u 1 2"));
+  for (const char* text : {"u\t1,2\n\n", "user_id,items\nu,\"1 2\"", "u ['1', '2']"}) {
+    EXPECT_EQ(read_as(*format, text), "[u][1/2]\n");
+  }
+  std::string events;
+  for (int row = 0; row < 60; ++row) events += fmt::format("u{},{},4.5,999\n", row / 5, row);
+  EXPECT_THAT(error_of([&] { read_as(*format, events); }), HasSubstr("a row for each event"));
   EXPECT_THAT(error_of([&] { read_as(*format, "u 1\nv\n"); }),
               HasSubstr("file:2: expected a user and their items"));
 }

@@ -176,6 +176,17 @@ TEST(Staleness, GivesOneModelAtAnyNumberOfRanks) {
   EXPECT_GT(job.train(1, {stale[0], stale[2]}).distance_to(one), 1e-3);
 }
 
+TEST(Staleness, ARunEndsInOrderWithStepsStillOpen) {
+  ToyJob job(kBag, bag_lines(64, 5, 30));
+  const Settings stale{"cluster.staleness=3", "train.epochs=100", "train.eval_every_steps=50"};
+  const Settings overflow{"model.words.parameters.weight.init.constant=1e308"};
+  EXPECT_THAT(error_of<comm::SharedError>([&] { job.train({2, 1}, stale + overflow); }),
+              HasSubstr("not finite in steps 1 to 10"));
+  const Settings stuck{"train.optimizer.adagrad.rate=0", "data.dev.held_out=0.2",
+                       "train.early_stopping.patience=1"};
+  EXPECT_EQ(job.train({2, 1}, stale + stuck).summary["steps"], 100);
+}
+
 TEST(Planner, RefusesWhatCannotBeMet) {
   ToyJob job(kBag, bag_lines(4, 5, 30));
   const auto refusal = [&](Cluster cluster, const Settings& settings) {

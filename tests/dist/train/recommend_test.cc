@@ -160,6 +160,19 @@ TEST(Clicks, TheSavedModelScoresAndPredictsAsTheRunDid) {
   EXPECT_NEAR(scores["loss"], loss, 1e-4);
 }
 
+TEST(Clicks, WhereTheMetricSaysNothingTheLossChoosesTheModel) {
+  ToyJob job(kClicks, clicks(120, 1));
+  const Path one_class = job.folder().write("dev.csv", "item,clicked,past,age,price\n0,0,,,1\n");
+  const Outputs run = job.train(1, {"data.dev=" + one_class.string()});
+  EXPECT_TRUE(run.summary["dev"]["auc"].is_null());
+  EXPECT_EQ(run.summary["saved_step"], run.summary["steps"]);
+}
+
+TEST(Recommender, WarnsOfTargetsThatItIsToldToRuleOut) {
+  EXPECT_THAT(ToyJob(kRecommender, "a 1 2 1 2\nb 1 2 3 4\n").train(1).messages,
+              HasSubstr("1 of the 2 last items"));
+}
+
 TEST(Libsvm, ASparseInputEqualsAWeightedSumOfRows) {
   // Both are linear in the values, and start from zero.
   constexpr const char* kLinear = R"(

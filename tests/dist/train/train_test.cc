@@ -192,7 +192,10 @@ TEST(Evaluation, DuringTrainingEqualsThatOfTheSavedModelWhichIsTheBest) {
   const std::string dev = toy_sentences(21, 2);
   const Outputs run = job.train(3, {"data.dev=" + job.folder().write("dev.txt", dev).string(),
                                     "train.max_steps=2000", "train.early_stopping.patience=3"});
-  EXPECT_EQ(run.summary["steps"], run.summary["saved_step"].get<Index>() + Index{3} * 8);
+  const auto first_best = std::ranges::find_if(run.metrics, [&](const Json& line) {
+    return line.contains("dev") && line["dev"]["f1"] == run.summary["dev"]["f1"];
+  });
+  EXPECT_EQ(run.summary["steps"], (*first_best)["step"].get<Index>() + Index{3} * 8);
   EXPECT_GT(run.summary["dev"]["f1"], 0.9);
   for (const Json& line : run.metrics) {
     EXPECT_TRUE(!line.contains("dev") || line["dev"]["f1"] <= run.summary["dev"]["f1"]);
