@@ -7,6 +7,7 @@ set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsan
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(core)
 add_subdirectory(kernels)

@@ -6,7 +6,7 @@ troupe_library(actor
 target_compile_options(troupe_actor PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 troupe_library(comm
-  SOURCES comm/communicator.cc comm/thread_transport.cc
+  SOURCES comm/communicator.cc comm/host_copies.cc comm/thread_transport.cc
   PUBLIC troupe_engine)
 
 # Apart from the rest, so that the thread sanitizer's tests need no MPI.

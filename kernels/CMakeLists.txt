@@ -1,5 +1,7 @@
 troupe_library(kernels
   SOURCES
+    check.cc
+    check_rig.cc
     device.cc
     cpu/attention.cc
     cpu/cpu_device.cc
@@ -14,10 +16,15 @@ troupe_library(kernels
     cpu/softmax.cc
     cpu/thread_pool.cc
     cpu/update.cc
+    cuda/gpus.cc
   PUBLIC troupe_base Threads::Threads
-  PRIVATE Eigen3::Eigen PkgConfig::Highway)
+  PRIVATE Eigen3::Eigen PkgConfig::Highway ${CMAKE_DL_LIBS})
 
 # SVE's vectors have no size and cannot be members of a struct, so Arm runs NEON. The x86 sets left
 # out add compile time and no speed.
 target_compile_definitions(troupe_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+if(TROUPE_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

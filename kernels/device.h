@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "kernels/fabric.h"
 #include "kernels/view.h"
 
 namespace troupe {
@@ -36,6 +38,11 @@ class KernelTable {
     return true;
   }
 
+  /// What gives each name its slot. A plug-in has its own copy of this class, and takes the
+  /// program's numbering before it adds a kernel.
+  using Numbering = std::size_t (*)(std::string_view name);
+  static Numbering& numbering();
+
  private:
   template <class Args>
   static std::size_t slot() {
@@ -54,6 +61,12 @@ inline constexpr Index kMemoryAlignment = 64;
 /// A point in one stream's work, which another stream of the device can wait for.
 using Event = std::shared_ptr<void>;
 
+/// In bytes.
+struct MemoryRoom {
+  Index free = 0;
+  Index total = 0;
+};
+
 /// Somewhere to compute. It may be used from several threads, and outlives its streams and memory.
 class Device {
  public:
@@ -63,6 +76,10 @@ class Device {
   [[nodiscard]] virtual const KernelTable& kernels() const = 0;
   /// Whether its memory is the host's, and its streams do their work as it is launched.
   [[nodiscard]] virtual bool is_host() const = 0;
+  /// Nothing, if its memory is the host's.
+  [[nodiscard]] virtual std::optional<MemoryRoom> memory_room() const { return std::nullopt; }
+  /// Null if it has no links of its own to other ranks' devices.
+  virtual std::unique_ptr<Fabric> open_fabric() { return nullptr; }
   /// The content is undefined.
   virtual Memory allocate(Index bytes) = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
@@ -83,6 +100,9 @@ class Stream {
       throw Error("the device '{}' has no {} kernel", device_.description(), Args::kName);
     }
   }
+
+  /// A device cannot see when `host` ends, so it keeps a staged copy for this many later calls.
+  static constexpr Index kStagesKept = 16;
 
   /// Makes host data readable by kernels that are launched while `host` is alive and unchanged.
   template <class T>

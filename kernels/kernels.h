@@ -39,7 +39,8 @@ inline Pointwise add(ConstView a, ConstView b, View out) {
   return {Formula::kAdd, {}, {a, b}, {out}};
 }
 
-/// out = a * b + addend. A row of `out` does not depend on how many other rows there are.
+/// out = a * b + addend. On the CPU, a row of `out` does not depend on how many other rows there
+/// are. cuBLAS chooses its order of summation by the shapes.
 struct MatMul {
   static constexpr std::string_view kName = "matmul";
   ConstView a;  ///< [m, k], or [k, m] if transposed.
@@ -62,7 +63,8 @@ struct GatherRows {
   double scale = 1;
 };
 
-/// out[rows[i]] += source[i], in order of i.
+/// out[rows[i]] += source[i], in order of i. A GPU first sums the terms of a row after its 64th in
+/// groups of 64. Either way, a row's sum depends on its own terms alone.
 struct ScatterAddRows {
   static constexpr std::string_view kName = "scatter_add_rows";
   ConstView source;
@@ -87,6 +89,30 @@ struct PoolGradient {
   ConstView pooled;  ///< Read for max only.
   const Index* offsets = nullptr;
   View d_x;
+};
+
+/// Sequences of rows of a table, each reduced to its sum or its mean.
+struct Bags {
+  PoolKind kind{};
+  Index size = 0;                  ///< Of all bags together.
+  const Index* rows = nullptr;     ///< [size]
+  const Index* offsets = nullptr;  ///< [bags + 1]
+};
+
+/// GatherRows and then Pool, without the rows in between.
+struct PooledLookup {
+  static constexpr std::string_view kName = "pooled_lookup";
+  ConstView table;
+  Bags bags;
+  View out;
+};
+
+/// PoolGradient and then ScatterAddRows, without the rows in between.
+struct PooledLookupGradient {
+  static constexpr std::string_view kName = "pooled_lookup_gradient";
+  ConstView d_pooled;
+  Bags bags;
+  View d_table;  ///< It is added to.
 };
 
 /// Zeroes a share `rate` of the elements and scales the others up. The mask of an element follows
@@ -164,6 +190,7 @@ struct AttentionInputs {
   Index sequences = 0;
   const Index* offsets = nullptr;  ///< [sequences + 1]
   const Index* owners = nullptr;   ///< The sequence of each query, or null for 0, 1, 2, ...
+  Index longest = 0;               ///< No sequence has more keys.
 
   [[nodiscard]] constexpr Index owner_of(Index query) const {
     return owners == nullptr ? query : owners[query];

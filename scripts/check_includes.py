@@ -53,7 +53,7 @@ def main() -> int:
     faults = [
         fault
         for path in sorted(paths)
-        if path.suffix in (".h", ".cc")
+        if path.suffix in (".h", ".cc", ".cuh", ".cu")
         for fault in faults_in(str(path.relative_to(ROOT)), path.read_text(encoding="utf-8"))
     ]
     print("\n".join(faults) or "includes: all point the right way")

@@ -3,12 +3,17 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
 troupe_library(test_support
-  SOURCES support/temp_folder.cc support/workbench.cc
+  SOURCES support/device_under_test.cc support/temp_folder.cc support/workbench.cc
   PUBLIC troupe_engine GTest::gtest GTest::gmock)
 target_compile_definitions(troupe_test_support PUBLIC
   TROUPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
+# One table of ops, linked once for each back end.
+add_library(op_table OBJECT core/ops/gradient_test.cc)
+target_link_libraries(op_table PUBLIC troupe_test_support)
+
 add_executable(core_tests
+  kernels/check_test.cc
   kernels/cpu_test.cc
   core/config/config_test.cc
   core/data/batch_test.cc
@@ -19,12 +24,11 @@ add_executable(core_tests
   core/nn/metrics_test.cc
   core/nn/search_test.cc
   core/nn/state_cell_test.cc
-  core/ops/gradient_test.cc
   core/ops/ops_test.cc
   core/optim/optim_test.cc
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
-  troupe_test_support troupe_config GTest::gtest_main
+  op_table troupe_config GTest::gtest_main
   nlohmann_json::nlohmann_json PkgConfig::Highway ZLIB::ZLIB)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST)
 
@@ -54,6 +58,11 @@ foreach(ranks 1 2 3)
   set_tests_properties(Conformance.OverMpi/${ranks} PROPERTIES
     LABELS mpi ENVIRONMENT "${mpi_environment}")
 endforeach()
+
+# The thread sanitizer cannot follow the emulator's fibers.
+if(TROUPE_HAS_CUDA AND TROUPE_NCCL_INCLUDE_DIR AND NOT TROUPE_SANITIZE MATCHES thread)
+  add_subdirectory(cuda)
+endif()
 
 foreach(suite commands errors generation processes shipped_configs stored_models)
   add_test(NAME Launcher.${suite}

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
@@ -10,15 +12,21 @@ kernels::AttentionInputs stage_inputs(const OpCall& call, std::span<const Operan
   const Layout& queries = *in[0].layout;
   const Layout& memory = *in[1].layout;
   const bool one_each = &queries == memory.parent().get();
+  const std::span<const Index> offsets = memory.offsets();
+  Index longest = 0;
+  for (std::size_t at = 1; at < offsets.size(); ++at) {
+    longest = std::max(longest, offsets[at] - offsets[at - 1]);
+  }
   return {.queries = in[0].view,
           .keys = in[1].view,
           .values = in[2].view,
           .scorer = in.size() == 4 ? in[3].view : ConstView(),
           .sequences = memory.parent()->rows(),
-          .offsets = call.stream.stage(memory.offsets()),
+          .offsets = call.stream.stage(offsets),
           .owners = one_each ? nullptr
                              : call.stream.stage(
-                                   queries.owners().subspan(call.first_row, in[0].view.rows))};
+                                   queries.owners().subspan(call.first_row, in[0].view.rows)),
+          .longest = longest};
 }
 
 // The two halves of the gradient are ops of their own, because inside a step only that by the

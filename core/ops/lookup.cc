@@ -1,3 +1,5 @@
+#include "core/ops/lookup.h"
+
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
@@ -5,6 +7,11 @@
 
 namespace troupe::ops {
 namespace {
+
+Type gradient_type(Value table) {
+  const bool is_sparse = table.graph().is_table(table.id());
+  return table.type().with_kind(is_sparse ? Kind::kSparseRows : Kind::kDense);
+}
 
 /// Inputs: the gradient of the rows looked up, and their ids. The output has a row for each row
 /// that the table was bound with, so it is as small as the pull was.
@@ -45,10 +52,7 @@ class Lookup final : public Op {
   }
 
   [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    const Value table = call.in[0];
-    const bool is_sparse = table.graph().is_table(table.id());
-    const Type type = table.type().with_kind(is_sparse ? Kind::kSparseRows : Kind::kDense);
-    return {apply<LookupGradient>({call.d_out[0], call.in[1]}, type)};
+    return {apply<LookupGradient>({call.d_out[0], call.in[1]}, gradient_type(call.in[0]))};
   }
 
   void run(const OpCall& call) const override {
@@ -59,8 +63,81 @@ class Lookup final : public Op {
   }
 };
 
+/// Input 1 is the ids.
+kernels::Bags stage_bags(const OpCall& call, PoolKind kind, Index table_rows) {
+  const Operand& ids = call.in[1];
+  check_range(ids.ids, table_rows);
+  return {.kind = kind,
+          .size = std::ssize(ids.ids),
+          .rows = call.stream.stage(ids.ids),
+          .offsets = call.stream.stage(ids.layout->offsets())};
+}
+
+/// Inputs: the gradient of the pooled rows, and the ids. The output is like LookupGradient's.
+class PooledLookupGradient final : public Op {
+ public:
+  PooledLookupGradient(PoolKind kind, Type type) : kind_(kind), type_(type) {}
+
+  [[nodiscard]] std::string_view name() const override { return "pooled_lookup_gradient"; }
+
+  [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
+                                        std::span<const Type> /*in*/) const override {
+    return {type_};
+  }
+
+  void run(const OpCall& call) const override {
+    const View out = call.out[0].view;
+    call.stream.launch(kernels::fill(out, 0));
+    call.stream.launch(
+        kernels::PooledLookupGradient{call.in[0].view, stage_bags(call, kind_, out.rows), out});
+  }
+
+ private:
+  PoolKind kind_;
+  Type type_;
+};
+
+/// Inputs: the table and sequences of ids.
+class PooledLookup final : public Op {
+ public:
+  explicit PooledLookup(PoolKind kind) : kind_(kind) {}
+
+  [[nodiscard]] std::string_view name() const override { return "pooled_lookup"; }
+  [[nodiscard]] bool reads_other_rows(int /*input*/) const override { return true; }
+
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override {
+    return {in[0].with_layout(check_sequences(graph, in[1]))};
+  }
+
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
+    return {
+        apply<PooledLookupGradient>({call.d_out[0], call.in[1]}, kind_, gradient_type(call.in[0]))};
+  }
+
+  void run(const OpCall& call) const override {
+    const ConstView table = call.in[0].view;
+    call.stream.launch(
+        kernels::PooledLookup{table, stage_bags(call, kind_, table.rows), call.out[0].view});
+  }
+
+ private:
+  PoolKind kind_;
+};
+
 }  // namespace
 
 Value lookup(Value table, Value ids) { return apply<Lookup>({table, ids}); }
+
+Value fuse_lookup_and_pool(Value x, PoolKind kind) {
+  Graph& graph = x.graph();
+  const NodeId node = graph.producer(x.id());
+  const bool fuses = (kind == PoolKind::kSum || kind == PoolKind::kMean) &&
+                     graph.layout(x.type().layout).origin == LayoutInfo::Origin::kNested &&
+                     dynamic_cast<const Lookup*>(graph.node(node).op.get()) != nullptr;
+  if (!fuses) return {};
+  const std::span<const ValueId> inputs = graph.inputs(node);
+  return apply<PooledLookup>({{graph, inputs[0]}, {graph, inputs[1]}}, kind);
+}
 
 }  // namespace troupe::ops

@@ -37,7 +37,8 @@ std::vector<Value> split_rows(Value x, std::span<const Index> heights);
 /// Row ids[i] of the table for each i. The gradient of a table that is a leaf is sparse.
 Value lookup(Value table, Value ids);
 
-/// Reduces the innermost sequences to a row each. An empty one gives zeros.
+/// Reduces the innermost sequences to a row each. An empty one gives zeros. The sum or mean of a
+/// lookup is taken straight from the table.
 Value pool(Value x, PoolKind kind);
 /// Repeats each row of x along its sequence in `sequences`.
 Value expand(Value x, LayoutId sequences);

@@ -2,6 +2,7 @@
 
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
+#include "core/ops/lookup.h"
 #include "core/ops/ops.h"
 
 namespace troupe::ops {
@@ -128,7 +129,10 @@ class SumRows final : public Op {
 
 }  // namespace
 
-Value pool(Value x, PoolKind kind) { return apply<Pool>({x}, kind); }
+Value pool(Value x, PoolKind kind) {
+  const Value fused = fuse_lookup_and_pool(x, kind);
+  return fused ? fused : apply<Pool>({x}, kind);
+}
 
 Value expand(Value x, LayoutId sequences) { return apply<Expand>({x}, sequences); }
 

@@ -1,9 +1,12 @@
 #include "dist/comm/communicator.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <exception>
 #include <numeric>
 
+#include "dist/comm/host_copies.h"
 #include "kernels/kernels.h"
 
 namespace troupe::comm {
@@ -34,23 +37,79 @@ Communicator Communicator::group(std::span<const int> members) const {
   for (const int member : members) group.members_.push_back(members_.at(member));
   group.rank_ = static_cast<int>(self - members.begin());
   group.timeout_ = timeout_;
+  group.links_ = links_;
   return group;
+}
+
+std::string Communicator::connect(Device& device, SumOrder order) {
+  constexpr std::string_view kWhat = "the start of NCCL";
+  std::unique_ptr<Fabric> fabric;
+  agree(kWhat, [&] { fabric = size() == 1 ? nullptr : device.open_fabric(); });
+  const std::vector<std::string> names = allgather_text(fabric ? fabric->device_name() : "", kWhat);
+  std::vector<int> linked;
+  for (int rank = 0; rank < size(); ++rank) {
+    if (!names[rank].empty() && std::ranges::count(names, names[rank]) == 1) linked.push_back(rank);
+  }
+  const auto self = std::ranges::find(linked, rank_);
+  if (linked.size() > 1) {
+    std::string invitation;
+    agree(kWhat, [&] { invitation = self == linked.begin() ? fabric->invite() : ""; });
+    invitation = allgather_text(invitation, kWhat)[linked.front()];
+    agree(kWhat, [&] {
+      if (self == linked.end()) return;
+      fabric->join(invitation, static_cast<int>(self - linked.begin()), std::ssize(linked),
+                   {timeout_, fmt::format("the other GPUs, over {}", kWhat)});
+    });
+  }
+
+  if (size() == 1) return "no other rank";
+  if (device.is_host()) return "host memory";
+  if (!fabric) return "host memory, as NCCL was not found";
+  if (self == linked.end()) return "host memory, as ranks share this GPU";
+  if (linked.size() == 1) return "host memory, as no other rank has NCCL and a GPU to itself";
+  for (int& member : linked) member = members_[member];
+  *links_ = {std::move(fabric), &device, std::move(linked), order};
+  return fmt::format("{} among {} GPUs", links_->fabric->description(), links_->members.size());
+}
+
+std::optional<int> Communicator::link_to(int member, const Stream& stream) const {
+  const auto found = std::ranges::find(links_->members, members_.at(member));
+  if (&stream.device() != links_->device || found == links_->members.end()) return std::nullopt;
+  return found - links_->members.begin();
+}
+
+bool Communicator::sums_in_fabric(const Stream& stream) const {
+  return links_->order == SumOrder::kAny && &stream.device() == links_->device &&
+         std::ranges::is_permutation(members_, links_->members);
+}
+
+// A GPU's allocator caches, and knows when every stream is done with a block.
+std::byte* Communicator::room_for_terms(Index bytes, Device& device, Memory& for_one_sum) {
+  if (!device.is_host()) return (for_one_sum = device.allocate(bytes)).get();
+  if (terms_capacity_ < bytes) {
+    terms_ = device.allocate(bytes);
+    terms_capacity_ = bytes;
+  }
+  return terms_.get();
 }
 
 void Communicator::allreduce(View values, Stream& stream, std::string_view what) {
   if (size() == 1) return;
   const Index count = std::ssize(bytes_of(values)) / size_of(values.dtype);
+  if (sums_in_fabric(stream)) {
+    bytes_sent_ += 2 * values.bytes() * (size() - 1) / size();
+    return links_->fabric->allreduce(values, stream,
+                                     {timeout_, fmt::format("the other GPUs, over {}", what)});
+  }
   const auto slice_of = [&](int rank) {
     const Index first = count * rank / size();
     const Index cols = count * (rank + 1) / size() - first;
     return View{values.data + first * size_of(values.dtype), values.dtype, 1, cols, cols};
   };
   const View mine = slice_of(rank_);
-  if (terms_capacity_ < size() * mine.bytes()) {
-    terms_capacity_ = size() * mine.bytes();
-    terms_ = stream.device().allocate(terms_capacity_);
-  }
-  const View terms{terms_.get(), mine.dtype, size(), mine.cols, mine.cols};
+  Memory memory;
+  const View terms{room_for_terms(size() * mine.bytes(), stream.device(), memory), mine.dtype,
+                   size(), mine.cols, mine.cols};
   const auto term = [&](int rank) { return rank == rank_ ? mine : terms.slice_rows(rank, 1); };
 
   Round scatter;
@@ -70,10 +129,42 @@ void Communicator::allreduce(View values, Stream& stream, std::string_view what)
 }
 
 void Communicator::run(Round round, Stream& stream, std::string_view what) {
-  for (const auto& [peer, rows] : round.row_sends) round.send(peer, bytes_of(rows));
-  for (const auto& [peer, rows] : round.row_receives) round.receive(peer, bytes_of(rows));
-  stream.synchronize();
+  const auto goes_nowhere = [&](const auto& message) {
+    return bytes_of(message.rows).empty() || message.peer == rank_;
+  };
+  std::erase_if(round.row_sends, goes_nowhere);
+  std::erase_if(round.row_receives, goes_nowhere);
+  std::vector<int> peers;
+  const Fabric::Messages linked = take_linked(round, stream, peers);
+
+  // Copying out waits for the stream, so it comes before the stream is given work that waits for
+  // other ranks.
+  HostCopies copies(round, stream);
+  if (!peers.empty()) {
+    links_->fabric->exchange(
+        linked, stream,
+        {timeout_, fmt::format("rank {}, over {}", fmt::join(peers, " or "), what)});
+  }
   transfer(round, what);
+  copies.deliver();
+}
+
+Fabric::Messages Communicator::take_linked(Round& round, const Stream& stream,
+                                           std::vector<int>& peers) {
+  const auto take = [&](auto& from, auto& to) {
+    for (const auto& [peer, rows] : from) {
+      const std::optional<int> link = link_to(peer, stream);
+      if (!link) continue;
+      to.push_back({*link, rows});
+      if (std::ranges::count(peers, members_[peer]) == 0) peers.push_back(members_[peer]);
+    }
+    std::erase_if(from, [&](const auto& sent) { return link_to(sent.peer, stream).has_value(); });
+  };
+  Fabric::Messages linked;
+  take(round.row_sends, linked.sends);
+  take(round.row_receives, linked.receives);
+  for (const auto& send : linked.sends) bytes_sent_ += send.rows.bytes();
+  return linked;
 }
 
 std::vector<std::string> Communicator::allgather_text(std::string_view mine,

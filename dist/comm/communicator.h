@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,6 +29,14 @@ class SharedError : public Error {
   bool is_input_error_;
 };
 
+/// The order in which `allreduce` may add the terms of a tensor.
+enum class SumOrder : std::uint8_t {
+  kByRank,
+  /// NCCL chooses, where the group is all the ranks that it links. It knows the machines' topology,
+  /// but its order changes with the number of ranks and the size.
+  kAny,
+};
+
 /// Collectives among a group of ranks. All members make the same calls in the same order, and all
 /// end with the same bits. Sums are taken in order of rank, whatever the transport.
 ///
@@ -47,6 +57,14 @@ class Communicator {
   [[nodiscard]] Index bytes_sent() const { return bytes_sent_; }
 
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
+
+  /// Links the ranks that have a GPU to themselves, and NCCL. From then on, in all groups, tensors
+  /// between two such ranks travel on the GPUs' streams with no wait on the host. All others pass
+  /// through host memory and the transport, as they do without this call. Returns which it is for
+  /// this rank, in words.
+  ///
+  /// Two linked ranks must both give a stream of the linked device, or both another.
+  std::string connect(Device& device, SumOrder order = SumOrder::kByRank);
 
   // Tensors. Their rows have no gaps. They travel after the stream's work so far, and before its
   // later work.
@@ -87,6 +105,21 @@ class Communicator {
   void agree(std::string_view what, const std::function<void()>& work);
 
  private:
+  /// What `connect` made. All groups share it, so that NCCL sees one order of operations.
+  struct Links {
+    std::unique_ptr<Fabric> fabric;  ///< Null unless this rank is linked.
+    const Device* device = nullptr;
+    std::vector<int> members;  ///< Their ranks in the transport, by rank in the fabric.
+    SumOrder order{};
+  };
+
+  /// The member's rank in the fabric, if this stream's tensors reach it that way.
+  [[nodiscard]] std::optional<int> link_to(int member, const Stream& stream) const;
+  [[nodiscard]] bool sums_in_fabric(const Stream& stream) const;
+  /// Takes the row messages that have a link out of the round, and counts their bytes.
+  Fabric::Messages take_linked(Round& round, const Stream& stream, std::vector<int>& peers);
+  std::byte* room_for_terms(Index bytes, Device& device, Memory& for_one_sum);
+
   static std::vector<Index> starts_of(std::span<const Index> counts, Index unit);
 
   /// Rank r holds bytes starts[r] .. starts[r + 1] of `all`. Fills in the rest.
@@ -99,7 +132,8 @@ class Communicator {
   int rank_;
   Seconds timeout_ = std::chrono::minutes(10);
   Index bytes_sent_ = 0;
-  Memory terms_;  ///< The other ranks' terms of this rank's slice of a sum.
+  std::shared_ptr<Links> links_ = std::make_shared<Links>();
+  Memory terms_;  ///< On the host, the other ranks' terms of this rank's slice of a sum.
   Index terms_capacity_ = 0;
 };
 

@@ -1,3 +1,5 @@
+#include <vector>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pool.cc"
 #include <hwy/foreach_target.h>
@@ -88,9 +90,47 @@ void pool_gradient(CpuStream& stream, const kernels::PoolGradient& args) {
            });
 }
 
+void pooled_lookup(CpuStream& stream, const kernels::PooledLookup& args) {
+  const kernels::Bags& bags = args.bags;
+  const View& out = args.out;
+  const Index cost = bags.size * out.cols / std::max<Index>(out.rows, 1);
+  for_rows(stream, out.dtype, out.rows, cost, [&]<class T>(Index bag) HWY_ATTR {
+    T* sum = out.row<T>(bag);
+    std::fill_n(sum, out.cols, T{0});
+    const Index size = bags.offsets[bag + 1] - bags.offsets[bag];
+    for (const Index row : std::span(bags.rows + bags.offsets[bag], size)) {
+      add_row(args.table.row<T>(row), out.cols, sum);
+    }
+    if (size > 1) scale_row(sum, out.cols, share_of_row(bags.kind, 0, size), sum);
+  });
+}
+
+// Each thread owns a range of the table, so every row's sum is taken in order.
+void pooled_lookup_gradient(CpuStream& stream, const kernels::PooledLookupGradient& args) {
+  const kernels::Bags& bags = args.bags;
+  const View& d_table = args.d_table;
+  const Index cost = bags.size * d_table.cols / std::max<Index>(d_table.rows, 1);
+  with_real_type(d_table.dtype, [&]<class T>() HWY_ATTR {
+    stream.pool().for_ranges(d_table.rows, cost, [&](Index begin, Index end) HWY_ATTR {
+      std::vector<T> term(d_table.cols);
+      for (Index bag = 0; bag < args.d_pooled.rows; ++bag) {
+        const Index size = bags.offsets[bag + 1] - bags.offsets[bag];
+        if (size == 0) continue;
+        scale_row(args.d_pooled.row<T>(bag), d_table.cols, share_of_row(bags.kind, 0, size),
+                  term.data());
+        for (const Index row : std::span(bags.rows + bags.offsets[bag], size)) {
+          if (begin <= row && row < end) add_row(term.data(), d_table.cols, d_table.row<T>(row));
+        }
+      }
+    });
+  });
+}
+
 void add_kernels(KernelTable& table) {
   table.add(pool);
   table.add(pool_gradient);
+  table.add(pooled_lookup);
+  table.add(pooled_lookup_gradient);
 }
 
 }  // namespace

@@ -61,9 +61,13 @@ struct Lstm : Arity<5, 7> {
   template <class V>
   TROUPE_MATH static Operands<V, 7> apply(const Operands<V, 5>& in, const FormulaOptions& with) {
     const auto& [z_i, z_second, z_third, z_o, c_before] = in;
+    // Copies, because a choice between references would put the operands in a GPU's local memory.
+    V z_f = z_second;
+    V z_g = z_third;
+    if (with.candidate_second) std::swap(z_f, z_g);
     const V i = activate(with.gate, z_i);
-    const V f = activate(with.gate, (with.candidate_second ? z_third : z_second) + V(with.scalar));
-    const V g = activate(with.activation, with.candidate_second ? z_second : z_third);
+    const V f = activate(with.gate, z_f + V(with.scalar));
+    const V g = activate(with.activation, z_g);
     const V o = activate(with.gate, z_o);
     const V c = f * c_before + i * g;
     const V squashed = activate(with.activation, c);

@@ -28,7 +28,10 @@ double distance(const Numbers& a, const Numbers& b) {
 }
 
 Workbench::Workbench(DType real_type, int threads)
-    : dtype(real_type), device(make_cpu_device(threads)), stream(device->create_stream()) {}
+    : Workbench(real_type, make_cpu_device(threads)) {}
+
+Workbench::Workbench(DType real_type, std::shared_ptr<Device> on)
+    : dtype(real_type), device(std::move(on)), stream(device->create_stream()) {}
 
 LayoutId Workbench::examples(Index count) {
   layouts_.try_emplace(graph.examples_layout(), Layout::flat(count));

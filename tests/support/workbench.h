@@ -19,10 +19,11 @@ Numbers random_numbers(Index count, std::uint64_t seed);
 /// The largest difference of two lists of one length. It is infinite if a NaN is in either.
 double distance(const Numbers& a, const Numbers& b);
 
-/// A graph with values for its leaves, on the CPU.
+/// A graph with values for its leaves, on the CPU unless it is given a device.
 class Workbench {
  public:
   explicit Workbench(DType real_type = DType::kFloat64, int threads = 1);
+  Workbench(DType real_type, std::shared_ptr<Device> on);
 
   /// A row for each of `count` examples.
   LayoutId examples(Index count);
@@ -54,7 +55,7 @@ class Workbench {
   }
 
   DType dtype;
-  std::unique_ptr<Device> device;
+  std::shared_ptr<Device> device;
   std::unique_ptr<Stream> stream;
   Graph graph;
   ParameterRegistry parameters{graph};

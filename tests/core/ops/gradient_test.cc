@@ -1,4 +1,5 @@
-// Every op and layer against finite differences. A new op needs one row in the table.
+// Every op and layer against finite differences, on every back end. A new op needs one row in the
+// table.
 
 #include <array>
 #include <functional>
@@ -10,6 +11,8 @@
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"
 #include "core/passes/differentiate.h"
+#include "kernels/cpu/cpu_device.h"
+#include "tests/support/device_under_test.h"
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
 
@@ -20,16 +23,31 @@ using enum Activation;
 using enum PoolKind;
 using enum nn::CellKind;
 
-/// Four sequences, one of them empty.
+using Lengths = std::vector<Index>;
+
+std::vector<Index> repeated(std::initializer_list<Index> pattern, Index count) {
+  std::vector<Index> values(count);
+  for (Index at = 0; at < count; ++at) values[at] = std::data(pattern)[at % std::ssize(pattern)];
+  return values;
+}
+
 struct Inputs : Workbench {
-  using Workbench::Workbench;
+  Inputs(DType real_type, std::shared_ptr<Device> on, const Lengths& lengths)
+      : Workbench(real_type, std::move(on)),
+        example_count(std::ssize(lengths)),
+        token_count(std::accumulate(lengths.begin(), lengths.end(), Index{0})),
+        tokens(sequences(lengths)) {}
 
   Value x(Index width = 3) { return input(tokens, width); }
-  Value per_example(Index width) { return input(examples(4), width); }
-  Value token_ids() { return ids(tokens, {2, 0, 2, 1, 3, 3, 0, 2}); }
-  Value nested(Index width) { return input(sequences({2, 1, 0, 3, 1, 1, 2, 1}, tokens), width); }
+  Value per_example(Index width) { return input(examples(example_count), width); }
+  Value token_ids() { return ids(tokens, repeated({2, 0, 2, 1, 3, 3, 0, 2}, token_count)); }
+  Value nested(Index width) {
+    return input(sequences(repeated({2, 1, 0, 3, 1, 1, 2, 1}, token_count), tokens), width);
+  }
 
-  LayoutId tokens = sequences({3, 0, 1, 4});
+  Index example_count;
+  Index token_count;
+  LayoutId tokens;
   nn::Scope layer = scope("layer");
 };
 
@@ -69,7 +87,9 @@ Value tied_table(Inputs& in) {
 }
 
 /// Memories of other lengths than the queries, one of them empty.
-Value memory(Inputs& in) { return in.input(in.sequences({2, 3, 0, 5}), 3); }
+Value memory(Inputs& in) {
+  return in.input(in.sequences(repeated({2, 3, 0, 5}, in.example_count)), 3);
+}
 
 Value attention_in_a_step(Inputs& in, nn::AttentionKind kind) {
   const auto step = [&](nn::Step& cell) {
@@ -91,9 +111,9 @@ Value blocked_softmax(Inputs& in, bool has_bias) {
 
 Value sampled_softmax(Inputs& in) {
   const Value samples = in.ids(in.graph.fixed_layout(3), {0, 4, 0});
-  return nn::sampled_cross_entropy(
-      in.x(), in.table(6, 3),
-      {in.token_ids(), samples, in.token_ids(), samples, in.ids(in.tokens, std::vector<Index>(8))});
+  return nn::sampled_cross_entropy(in.x(), in.table(6, 3),
+                                   {in.token_ids(), samples, in.token_ids(), samples,
+                                    in.ids(in.tokens, std::vector<Index>(in.token_count))});
 }
 
 std::vector<Case> cases() {
@@ -141,6 +161,8 @@ std::vector<Case> cases() {
   }
   for (const PoolKind kind : {kSum, kMean, kMax, kFirst, kLast}) {
     add("pool", kind, [=](Inputs& in) { return ops::pool(in.x(), kind); });
+    add("pooled_lookup", kind,
+        [=](Inputs& in) { return ops::pool(ops::lookup(in.table(5, 4), in.token_ids()), kind); });
   }
   using enum nn::AttentionKind;
   for (const nn::AttentionKind kind : {kDot, kGeneral, kAdditive}) {
@@ -162,11 +184,15 @@ std::vector<Case> cases() {
 
 /// A loss that weighs each element of the case's output differently, and its gradients.
 struct Problem {
-  Problem(const Case& row, DType dtype) : in(dtype) {
+  Problem(const Case& row, DType dtype, std::shared_ptr<Device> device,
+          const Lengths& lengths = {3, 0, 1, 4})
+      : in(dtype, std::move(device), lengths) {
     const Value output = row.build(in);
     leaves = in.leaves();
     loss = ops::multiply(output, in.input(output.type().layout, output.type().width));
-    gradients = in.run(differentiate(std::array{loss}, leaves), kOptions);
+    std::vector<Value> wanted = differentiate(std::array{loss}, leaves);
+    wanted.push_back(output);
+    results = in.run(wanted, kOptions);
   }
 
   double loss_with(double& element, double change) {
@@ -181,25 +207,39 @@ struct Problem {
   Inputs in;
   std::vector<Value> leaves;
   Value loss;
-  std::vector<Numbers> gradients;
+  std::vector<Numbers> results;  ///< The gradient by each leaf, and then the output.
 };
 
 class Gradient : public ::testing::TestWithParam<int> {};
 
 TEST_P(Gradient, MatchesFiniteDifferences) {
   constexpr double kStep = 1e-6;
-  Problem exact(cases()[GetParam()], DType::kFloat64);
-  const Problem rough(cases()[GetParam()], DType::kFloat32);
+  const Case row = cases()[GetParam()];
+  Problem probed(row, DType::kFloat64, make_cpu_device());
+  const Problem exact(row, DType::kFloat64, device_under_test());
+  const Problem rough(row, DType::kFloat32, device_under_test());
   for (std::size_t leaf = 0; leaf < exact.leaves.size(); ++leaf) {
     Numbers slopes;
-    for (double& element : exact.in.values_of(exact.leaves[leaf])) {
-      slopes.push_back((exact.loss_with(element, kStep) - exact.loss_with(element, -kStep)) /
+    for (double& element : probed.in.values_of(probed.leaves[leaf])) {
+      slopes.push_back((probed.loss_with(element, kStep) - probed.loss_with(element, -kStep)) /
                        (2 * kStep));
     }
     EXPECT_GT(distance(slopes, Numbers(slopes.size())), 1e-4)
         << "leaf " << leaf << " has no effect";
-    EXPECT_LT(distance(exact.gradients[leaf], slopes), 1e-7) << "leaf " << leaf;
-    EXPECT_LT(distance(rough.gradients[leaf], slopes), 1e-4) << "leaf " << leaf << " in float32";
+    EXPECT_LT(distance(exact.results[leaf], slopes), 1e-7) << "leaf " << leaf;
+    EXPECT_LT(distance(rough.results[leaf], slopes), 1e-4) << "leaf " << leaf << " in float32";
+  }
+}
+
+TEST_P(Gradient, MatchesOneCpuThreadWhenEmptyOddOrLargerThanABlock) {
+  const Case row = cases()[GetParam()];
+  for (const Lengths& lengths : {Lengths{}, {0, 0}, {1}, repeated({9, 0, 13, 1, 17}, 33)}) {
+    const Problem expected(row, DType::kFloat64, make_cpu_device(), lengths);
+    const Problem found(row, DType::kFloat64, device_under_test(), lengths);
+    for (std::size_t at = 0; at < found.results.size(); ++at) {
+      EXPECT_LT(distance(found.results[at], expected.results[at]), 1e-10)
+          << "result " << at << " of " << lengths.size() << " sequences";
+    }
   }
 }
 

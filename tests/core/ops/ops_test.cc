@@ -98,6 +98,20 @@ TEST(Lookup, AnIdOutOfRangeIsAnError) {
   EXPECT_EQ(error_of([&] { bench.run(rows); }), "id 10 is out of range for a table of 10 rows");
 }
 
+TEST(Lookup, ItsSumOrMeanIsTakenWithoutTheRowsInBetween) {
+  for (const PoolKind kind : {PoolKind::kSum, PoolKind::kMean}) {
+    Workbench bench;
+    const Value table = bench.table(4, 19);
+    const Value rows = ops::lookup(table, bench.ids(bench.sequences({3, 0, 2}), {1, 3, 1, 0, 1}));
+    const Value fused = ops::pool(rows, kind);
+    const Value composed = ops::pool(ops::scale(rows, 1), kind);
+    const std::vector<Value> outputs{fused, gradient(fused, table)};
+    EXPECT_FALSE(bench.graph.ancestors(outputs)[bench.graph.producer(rows.id())]);
+    EXPECT_EQ(outputs[1].type().kind, Kind::kSparseRows);
+    EXPECT_EQ(bench.run(outputs), bench.run({composed, gradient(composed, table)}));
+  }
+}
+
 TEST(Inference, ATablesGradientIsSparseUntilItIsUsedWhole) {
   Workbench bench;
   const Value table = bench.table(4, 2);

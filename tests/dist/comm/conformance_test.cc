@@ -2,6 +2,7 @@
 
 #include "tests/dist/comm/conformance.h"
 
+#include "tests/support/device_under_test.h"
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
 
@@ -12,7 +13,7 @@ using comm::Communicator;
 
 template <class T>
 void check_sum(Communicator& ranks, Index count) {
-  const Workbench bench(dtype_of<T>());
+  const Workbench bench(dtype_of<T>(), device_under_test());
   Tensor tensor(*bench.device, bench.dtype, 1, count);
   write_values(*bench.stream, random_numbers(count, ranks.rank()), tensor.view());
   ranks.allreduce(tensor.view(), *bench.stream, "a test");
@@ -41,15 +42,16 @@ TEST(Conformance, AllreduceGivesEveryRankTheBitsOfTheSumInRankOrder) {
 
 TEST(Conformance, AllreduceSendsWhatItsCostSays) {
   on_all_ranks([](Communicator& ranks) {
+    const Index before = ranks.bytes_sent();
     check_sum<float>(ranks, Index{10} * ranks.size());
-    EXPECT_EQ(ranks.bytes_sent(), 2 * 10 * 4 * (ranks.size() - 1));
+    EXPECT_EQ(ranks.bytes_sent() - before, 2 * 10 * 4 * (ranks.size() - 1));
   });
 }
 
 TEST(Conformance, ARoundCarriesRowsAndValuesOfUnequalAndEmptySizes) {
   on_all_ranks([](Communicator& ranks) {
     // Rank r sends every rank r rows, and its number.
-    const Workbench bench;
+    const Workbench bench(DType::kFloat64, device_under_test());
     const int own = ranks.rank();
     Tensor mine(*bench.device, bench.dtype, own, 2);
     write_values(*bench.stream, Numbers(std::size_t{2} * own, own), mine.view());

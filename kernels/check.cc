@@ -1,0 +1,341 @@
+#include "kernels/check.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/check_rig.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/kernels.h"
+
+namespace troupe {
+namespace {
+
+using namespace kernels;
+using enum PoolKind;
+
+void run_pointwise(CheckRig& rig) {
+  Pointwise args;
+  for (ConstView& input : args.inputs) input = rig.matrix();
+  if (rig.rows % 2 == 0) args.inputs[1] = rig.matrix(1, rig.cols).broadcast(rig.rows);
+  constexpr std::array kOutputs{1, 1, 1, 1, 1, 1, 7, 5, 5, 7, 3, 3, 2, 3};
+  static_assert(kOutputs.size() == static_cast<int>(Formula::kGruBlendGradient) + 1);
+  for (int formula = 0; formula < std::ssize(kOutputs); ++formula) {
+    args.formula = static_cast<Formula>(formula);
+    args.options = {.scalar = 0.7,
+                    .activation = static_cast<Activation>((formula + rig.rows) % 6),
+                    .candidate_second = rig.cols % 2 == 0};
+    for (int output = 0; output < kOutputs[formula]; ++output) args.outputs[output] = rig.matrix();
+    rig.launch(args);
+  }
+}
+
+void run_matmul(CheckRig& rig) {
+  constexpr Index kDepth = 9;
+  const View a = rig.matrix(rig.rows, kDepth);
+  const View b = rig.matrix(kDepth, rig.cols);
+  const View sum = rig.matrix();
+  rig.launch(MatMul{.a = a, .b = b, .out = rig.matrix()});
+  rig.launch(MatMul{.a = a, .b = b, .addend = sum, .out = sum});
+  rig.launch(MatMul{.a = rig.matrix(1, kDepth).broadcast(rig.rows),
+                    .b = rig.matrix(rig.cols, kDepth),
+                    .transpose_b = true,
+                    .addend = rig.matrix(1, rig.cols).broadcast(rig.rows),
+                    .out = rig.matrix()});
+  rig.launch(
+      MatMul{.a = a, .transpose_a = true, .b = rig.matrix(), .out = rig.matrix(kDepth, rig.cols)});
+}
+
+void run_gather_rows(CheckRig& rig) {
+  rig.launch(GatherRows{rig.matrix(11, rig.cols), rig.stage(rig.ids(rig.rows, -1, 11)),
+                        rig.matrix(), 0.3});
+}
+
+void run_scatter_add_rows(CheckRig& rig) {
+  for (const Index height : {Index{3}, rig.rows + 1}) {
+    rig.launch(ScatterAddRows{rig.matrix(), rig.stage(rig.ids(rig.rows, 0, height)),
+                              rig.matrix(height, rig.cols)});
+  }
+}
+
+/// One long segment, a few, and many short ones.
+std::array<Index, 3> segment_counts(const CheckRig& rig) { return {1, 5, rig.rows}; }
+
+template <bool kWithGradient>
+void run_pool(CheckRig& rig) {
+  const View x = rig.matrix();
+  for (const Index segments : segment_counts(rig)) {
+    const Index* offsets = rig.stage(rig.offsets(segments, rig.rows));
+    for (const PoolKind kind : {kSum, kMean, kMax, kFirst, kLast}) {
+      const View pooled = rig.matrix(segments, rig.cols);
+      rig.launch(Pool{kind, x, offsets, pooled});
+      if (!kWithGradient) continue;
+      rig.launch(
+          PoolGradient{kind, rig.matrix(segments, rig.cols), x, pooled, offsets, rig.matrix()});
+    }
+  }
+}
+
+template <class Args>
+void run_on_bags(CheckRig& rig) {
+  for (const Index count : segment_counts(rig)) {
+    for (const PoolKind kind : {kSum, kMean}) {
+      const View table = rig.matrix(rig.rows + 1, rig.cols);
+      const View pooled = rig.matrix(count, rig.cols);
+      const Bags bags{kind, rig.rows, rig.stage(rig.ids(rig.rows, 0, table.rows)),
+                      rig.stage(rig.offsets(count, rig.rows))};
+      rig.launch(std::is_same_v<Args, PooledLookup> ? Args{table, bags, pooled}
+                                                    : Args{pooled, bags, table});
+    }
+  }
+}
+
+void run_dropout(CheckRig& rig) {
+  rig.launch(Dropout{rig.matrix(), 0.4, RandomKey(7), rig.row_keys(), rig.matrix()});
+}
+
+void run_normalize(CheckRig& rig) {
+  rig.launch(Normalize{rig.matrix(), 0.01, rig.matrix(), rig.matrix(rig.rows, 1)});
+}
+
+void run_normalize_gradient(CheckRig& rig) {
+  rig.launch(NormalizeGradient{rig.matrix(), rig.matrix(), rig.matrix(rig.rows, 1), rig.matrix()});
+}
+
+/// For two blocks of classes. Some targets lie outside both.
+std::array<Targets, 2> targets_for(CheckRig& rig) {
+  const Index classes = 2 * rig.cols;
+  return {Targets{rig.stage(rig.ids(rig.rows, 0, classes + 1)), nullptr, classes},
+          Targets{rig.stage(rig.ids(2 * rig.rows, 0, classes + 1)),
+                  rig.stage(rig.offsets(rig.rows, 2 * rig.rows)), classes, 0.2}};
+}
+
+void run_softmax_loss(CheckRig& rig) {
+  for (const Targets& targets : targets_for(rig)) {
+    const View loss = rig.matrix(rig.rows, 1);
+    const View log_sum_exp = rig.matrix(rig.rows, 1);
+    for (const Index first : {Index{0}, rig.cols}) {
+      // So high that their exponentials overflow float32 unless they are shifted.
+      rig.launch(SoftmaxLoss{rig.matrix(rig.dtype, rig.rows, rig.cols, 100), first, targets, loss,
+                             log_sum_exp});
+    }
+  }
+}
+
+void run_softmax_loss_gradient(CheckRig& rig) {
+  for (const Targets& targets : targets_for(rig)) {
+    for (const Index first : {Index{0}, rig.cols}) {
+      const View logits = rig.matrix();
+      rig.launch(SoftmaxLossGradient{rig.matrix(rig.rows, 1), logits, first,
+                                     rig.matrix(rig.rows, 1), targets, logits});
+    }
+  }
+}
+
+void run_top_k(CheckRig& rig) {
+  const View x = rig.matrix();
+  const Index count = std::min<Index>(rig.cols, 5);
+  rig.launch(fill(x.slice_cols(0, 1), NAN));
+  rig.launch(TopK{x, rig.matrix(rig.rows, count), rig.matrix(DType::kInt64, rig.rows, count)});
+}
+
+/// Calls launch(inputs) for both scores, with and without owners.
+template <class Launch>
+void for_attention_inputs(CheckRig& rig, const Launch& launch) {
+  constexpr Index kSequences = 6;
+  for (const int variant : {0, 1, 2, 3}) {
+    const bool has_owners = variant % 2 == 1;
+    const Index queries = has_owners ? std::min<Index>(rig.rows, 40) : kSequences;
+    const std::vector<Index> offsets = rig.offsets(kSequences, rig.rows);
+    std::vector<Index> lengths(offsets.size());
+    std::adjacent_difference(offsets.begin(), offsets.end(), lengths.begin());
+    launch(
+        AttentionInputs{.queries = rig.matrix(queries, rig.cols),
+                        .keys = rig.matrix(),
+                        .values = rig.matrix(rig.rows, has_owners ? rig.cols + 4 : 4),
+                        .scorer = variant < 2 ? View() : rig.matrix(1, rig.cols),
+                        .sequences = kSequences,
+                        .offsets = rig.stage(offsets),
+                        .owners = has_owners ? rig.stage(rig.ids(queries, 0, kSequences)) : nullptr,
+                        .longest = std::ranges::max(lengths)});
+  }
+}
+
+View like_output(CheckRig& rig, const AttentionInputs& in) {
+  return rig.matrix(in.queries.rows, in.values.cols);
+}
+
+void run_attention(CheckRig& rig) {
+  for_attention_inputs(
+      rig, [&](const AttentionInputs& in) { rig.launch(Attention{in, like_output(rig, in)}); });
+}
+
+void run_attention_query_gradient(CheckRig& rig) {
+  for_attention_inputs(rig, [&](const AttentionInputs& in) {
+    rig.launch(AttentionQueryGradient{
+        in, like_output(rig, in), like_output(rig, in), rig.matrix(in.queries.rows, rig.cols),
+        in.scorer.data == nullptr ? View() : rig.matrix(in.queries.rows, rig.cols)});
+  });
+}
+
+void run_attention_memory_gradient(CheckRig& rig) {
+  for_attention_inputs(rig, [&](const AttentionInputs& in) {
+    rig.launch(AttentionMemoryGradient{in, like_output(rig, in), like_output(rig, in), rig.matrix(),
+                                       rig.matrix(rig.rows, in.values.cols)});
+  });
+}
+
+void run_add_up(CheckRig& rig) {
+  for (const bool squares : {false, true}) {
+    rig.launch(AddUp{rig.matrix(), rig.matrix(DType::kFloat64, 1, 1), squares});
+  }
+}
+
+void run_update(CheckRig& rig) {
+  using enum UpdateRule;
+  std::vector<Index> odd_rows(rig.rows);
+  for (Index at = 0; at < rig.rows; ++at) odd_rows[at] = 2 * (rig.rows - at) - 1;
+  for (const Index* rows : {rig.stage(odd_rows), static_cast<const Index*>(nullptr)}) {
+    for (const UpdateRule rule : {kSgd, kMomentum, kAdagrad, kRowAdagrad, kAdam}) {
+      const Index height = 2 * rig.rows;
+      rig.launch(Update{rule,
+                        {0.9, 0.1, 0.5, 0.8, 0.7, 1.5, 1e-3},
+                        rig.matrix(),
+                        rows,
+                        rig.matrix(height, rig.cols),
+                        rig.matrix(height, rig.cols),
+                        rig.matrix(rig.dtype, height, rule == kRowAdagrad ? 1 : rig.cols, 0.5)});
+    }
+  }
+}
+
+void run_tiny_step(CheckRig& rig) {
+  const View table = rig.matrix();
+  const View weights = rig.matrix(rig.cols, rig.cols);
+  const View x = rig.matrix();
+  const View logits = rig.matrix();
+  const View loss = rig.matrix(rig.rows, 1);
+  const View log_sum_exp = rig.matrix(rig.rows, 1);
+  const Index* ids = rig.stage(rig.ids(rig.rows, 0, rig.rows));
+  const Targets targets{rig.stage(rig.ids(rig.rows, 0, rig.cols)), nullptr, rig.cols};
+  rig.launch(GatherRows{table, ids, x});
+  rig.launch(MatMul{.a = x, .b = weights, .out = logits});
+  rig.launch(SoftmaxLoss{logits, 0, targets, loss, log_sum_exp});
+  rig.launch(SoftmaxLossGradient{loss, logits, 0, log_sum_exp, targets, logits});
+  rig.launch(ScatterAddRows{logits, ids, x});
+  rig.launch(Update{.factors = {.rate = 0.1}, .gradient = x, .weights = table});
+}
+
+using Case = void (*)(CheckRig&);
+
+/// The largest difference in any matrix, as a share of its largest value or of 1. It is infinite
+/// where only one side is finite.
+double difference(const std::vector<std::vector<double>>& found,
+                  const std::vector<std::vector<double>>& expected) {
+  double largest = 0;
+  for (std::size_t matrix = 0; matrix < expected.size(); ++matrix) {
+    double size = 1;
+    double gap = 0;
+    for (std::size_t at = 0; at < expected[matrix].size(); ++at) {
+      const double a = found[matrix][at];
+      const double b = expected[matrix][at];
+      if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+      if (!std::isfinite(a - b)) return HUGE_VAL;
+      size = std::max(size, std::abs(b));
+      gap = std::max(gap, std::abs(a - b));
+    }
+    largest = std::max(largest, gap / size);
+  }
+  return largest;
+}
+
+class Checker {
+ public:
+  explicit Checker(Device& device) : device_(device) {}
+
+  KernelCheck check(std::string_view name, Case run, std::span<const CheckRig::Size> sizes,
+                    std::initializer_list<DType> dtypes) {
+    const auto result = [&](bool passed, const std::string& verdict) {
+      return KernelCheck{std::string(name), passed, fmt::format("{}: {}", name, verdict)};
+    };
+    double largest = 0;
+    try {
+      if (!stream_) stream_ = device_.create_stream();
+      for (const DType dtype : dtypes) {
+        for (const CheckRig::Size& size : sizes) {
+          const double gap = difference(results_of(run, *stream_, dtype, size),
+                                        results_of(run, *cpu_stream_, dtype, size));
+          if (gap > (dtype == DType::kFloat32 ? 1e-4 : 1e-11)) {
+            return result(false, fmt::format("FAILED, off by {:.1e} in {} [{}, {}]", gap,
+                                             name_of(dtype), size.rows, size.cols));
+          }
+          largest = std::max(largest, gap);
+        }
+      }
+    } catch (const Error& error) {
+      return result(false, fmt::format("FAILED, {}", error.what()));
+    }
+    return result(true, fmt::format("within {:.1e} of the CPU", largest));
+  }
+
+ private:
+  static std::vector<std::vector<double>> results_of(Case run, Stream& stream, DType dtype,
+                                                     CheckRig::Size size) {
+    CheckRig rig(stream, dtype, size);
+    run(rig);
+    return rig.read_all();
+  }
+
+  Device& device_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Device> cpu_ = make_cpu_device();
+  std::unique_ptr<Stream> cpu_stream_ = cpu_->create_stream();
+};
+
+}  // namespace
+
+std::vector<KernelCheck> check_kernels(Device& device) {
+  // A width and a margin that are multiples of 4 allow 16-byte accesses.
+  constexpr std::array<CheckRig::Size, 8> kSizes{{{0, 4, 0},
+                                                  {1, 1, 0},
+                                                  {8, 5, 1},
+                                                  {39, 36, 4},
+                                                  {10, 8, 1},
+                                                  {605, 4, 0},
+                                                  {9, 1028, 0},
+                                                  {2, 1031, 2}}};
+  const std::initializer_list<std::pair<std::string_view, Case>> cases{
+      {Pointwise::kName, run_pointwise},
+      {MatMul::kName, run_matmul},
+      {GatherRows::kName, run_gather_rows},
+      {ScatterAddRows::kName, run_scatter_add_rows},
+      {Pool::kName, run_pool<false>},
+      {PoolGradient::kName, run_pool<true>},
+      {PooledLookup::kName, run_on_bags<PooledLookup>},
+      {PooledLookupGradient::kName, run_on_bags<PooledLookupGradient>},
+      {Dropout::kName, run_dropout},
+      {Normalize::kName, run_normalize},
+      {NormalizeGradient::kName, run_normalize_gradient},
+      {SoftmaxLoss::kName, run_softmax_loss},
+      {SoftmaxLossGradient::kName, run_softmax_loss_gradient},
+      {TopK::kName, run_top_k},
+      {Attention::kName, run_attention},
+      {AttentionQueryGradient::kName, run_attention_query_gradient},
+      {AttentionMemoryGradient::kName, run_attention_memory_gradient},
+      {AddUp::kName, run_add_up},
+      {Update::kName, run_update}};
+  Checker checker(device);
+  std::vector<KernelCheck> checks;
+  for (const auto& [name, run] : cases) {
+    checks.push_back(checker.check(name, run, kSizes, {DType::kFloat32, DType::kFloat64}));
+  }
+  return checks;
+}
+
+KernelCheck check_tiny_step(Device& device) {
+  constexpr std::array<CheckRig::Size, 1> kSize{{{6, 8, 0}}};
+  return Checker(device).check("a tiny step", run_tiny_step, kSize, {DType::kFloat32});
+}
+
+}  // namespace troupe

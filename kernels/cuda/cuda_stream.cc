@@ -1,0 +1,150 @@
+#include "kernels/cuda/cuda_stream.h"
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+
+#include "kernels/cuda/allocator.h"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr Index kChunkBytes = 256 << 10;
+// A larger copy goes in pieces, so that it does not pin its whole size.
+constexpr Index kPieceBytes = 16 << 20;
+
+/// Part of a copy between a view and host memory without gaps. All but `height` are in bytes.
+struct Piece {
+  Index device_offset;
+  Index host_offset;
+  Index width;
+  Index height;
+  Index device_pitch;
+
+  [[nodiscard]] Index bytes() const { return width * height; }
+};
+
+std::vector<Piece> pieces_of(ConstView view) {
+  if (view.bytes() == 0) return {};
+  const bool has_gaps = view.rows > 1 && view.stride != view.cols;
+  const Index rows = has_gaps ? view.rows : 1;
+  const Index width = view.bytes() / rows;
+  const Index pitch = view.stride * size_of(view.dtype);
+  // CUDA takes no pitch below the width, as that of a repeated row is.
+  const Index height = pitch < width ? 1 : std::max<Index>(kPieceBytes / width, 1);
+  std::vector<Piece> pieces;
+  for (Index row = 0; row < rows; row += height) {
+    for (Index first = 0; first < width; first += kPieceBytes) {
+      pieces.push_back({row * pitch + first, row * width + first,
+                        std::min(kPieceBytes, width - first), std::min(height, rows - row), pitch});
+    }
+  }
+  return pieces;
+}
+
+void copy(void* to, const void* from, const Piece& piece, cudaMemcpyKind kind,
+          cudaStream_t stream) {
+  const bool is_upload = kind == cudaMemcpyHostToDevice;
+  check(piece.height == 1 ? cudaMemcpyAsync(to, from, piece.width, kind, stream)
+                          : cudaMemcpy2DAsync(to, is_upload ? piece.device_pitch : piece.width,
+                                              from, is_upload ? piece.width : piece.device_pitch,
+                                              piece.width, piece.height, kind, stream),
+        "queueing a copy");
+}
+
+}  // namespace
+
+CudaStream::CudaStream(Device& device, std::shared_ptr<Gpu> gpu, std::shared_ptr<Allocator> pinned,
+                       bool tf32)
+    : Stream(device),
+      gpu_(std::move(gpu)),
+      pinned_allocator_(std::move(pinned)),
+      tf32_(tf32),
+      stream_(gpu_->add_stream()) {}
+
+// The allocators know only the living streams, so this one's work must end first.
+CudaStream::~CudaStream() {
+  try {
+    if (std::uncaught_exceptions() > 0) gpu_->abandon_watched_work();
+    // Destroying a cuBLAS handle waits for the whole GPU, with no deadline.
+    blas_ ? gpu_->wait_for_all() : synchronize();
+  } catch (const std::exception&) {
+    // Nothing is left that waits for another rank, and other waits will report the failure.
+    cudaStreamSynchronize(stream_.get());
+  }
+}
+
+void CudaStream::upload(const void* host, View destination) {
+  for (const Piece& piece : pieces_of(destination)) {
+    std::byte* held = pinned(piece.bytes());
+    std::memcpy(held, static_cast<const std::byte*>(host) + piece.host_offset, piece.bytes());
+    copy(destination.data + piece.device_offset, held, piece, cudaMemcpyHostToDevice, handle());
+  }
+}
+
+void CudaStream::download(ConstView source, void* host) {
+  for (const Piece& piece : pieces_of(source)) {
+    std::byte* held = pinned(piece.bytes());
+    copy(held, source.data + piece.device_offset, piece, cudaMemcpyDeviceToHost, handle());
+    synchronize();
+    std::memcpy(static_cast<std::byte*>(host) + piece.host_offset, held, piece.bytes());
+    pinned_.used = 0;  // No copy is in flight.
+  }
+}
+
+void CudaStream::synchronize() { gpu_->wait_for(stream_.get()); }
+
+Event CudaStream::record() { return gpu_->record(stream_.get()); }
+
+void CudaStream::wait(const Event& event) {
+  if (!event) return;
+  check(cudaStreamWaitEvent(handle(), static_cast<cudaEvent_t>(event.get()), 0),
+        "joining two streams");
+}
+
+const std::byte* CudaStream::stage_bytes(std::span<const std::byte> host) {
+  const Index bytes = std::ssize(host);
+  ++stages_;
+  while (!staged_.empty() && staged_.front().last_stage + kStagesKept < stages_) {
+    staged_.pop_front();
+  }
+  if (staged_.empty() || !staged_.back().has_room(bytes)) {
+    const Index size = std::max(bytes, kChunkBytes);
+    staged_.push_back({{device().allocate(size), size}});
+  }
+  staged_.back().last_stage = stages_;
+  std::byte* data = staged_.back().take(bytes);
+  for (Index first = 0; first < bytes; first += kPieceBytes) {
+    const Piece piece{.width = std::min(kPieceBytes, bytes - first), .height = 1};
+    std::byte* held = pinned(piece.width);
+    std::memcpy(held, &host[first], piece.width);
+    copy(data + first, held, piece, cudaMemcpyHostToDevice, handle());
+  }
+  return data;
+}
+
+std::byte* CudaStream::pinned(Index bytes) {
+  if (!pinned_.has_room(bytes)) {
+    const Index size = std::max(bytes, kChunkBytes);
+    pinned_ = {{pinned_allocator_->allocate(size), size}};
+  }
+  return pinned_.take(bytes);
+}
+
+std::byte* CudaStream::Chunk::take(Index wanted) {
+  std::byte* data = memory.get() + used;
+  used += round_up(wanted, kMemoryAlignment);
+  return data;
+}
+
+std::byte* Scratch::take_bytes(Index bytes) {
+  if (taken_ == stream_.scratch_.size()) stream_.scratch_.emplace_back();
+  CudaStream::Buffer& buffer = stream_.scratch_[taken_++];
+  if (!buffer.memory || buffer.bytes < bytes) {
+    buffer.memory.reset();
+    buffer = {stream_.device().allocate(bytes + bytes / 4), bytes + bytes / 4};
+  }
+  return buffer.memory.get();
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,31 @@
+#pragma once
+
+// The way to NVIDIA GPUs. Their back end is a plug-in, because linking cuBLAS would slow every
+// start. Nothing is loaded until one of these functions is called.
+
+#include <memory>
+#include <string>
+
+#include "kernels/device.h"
+
+namespace troupe {
+
+struct CudaOptions {
+  /// Lets products in float32 round their operands to 10 bits of mantissa, for the tensor cores.
+  bool tf32 = false;
+  /// NCCL's file. If empty, that which TROUPE_NCCL names, or else the system's.
+  std::string nccl_library;
+};
+
+struct GpuSurvey {
+  int count = 0;         ///< Of those that CUDA_VISIBLE_DEVICES leaves.
+  std::string why_none;  ///< Such as that there is no driver.
+};
+
+/// It takes no memory on any GPU.
+GpuSurvey survey_gpus();
+
+/// Throws InputError with the reason if there is no such GPU, no driver or no plug-in.
+std::unique_ptr<Device> make_cuda_device(int index, const CudaOptions& options = {});
+
+}  // namespace troupe

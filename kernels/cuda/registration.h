@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kernels/device.h"
+
+// Each adds the kernels of one file.
+namespace troupe::cuda {
+
+void add_attention_kernels(KernelTable& table);
+void add_matmul_kernels(KernelTable& table);
+void add_pointwise_kernels(KernelTable& table);
+void add_pool_kernels(KernelTable& table);
+void add_row_kernels(KernelTable& table);
+void add_rowwise_kernels(KernelTable& table);
+void add_update_kernels(KernelTable& table);
+
+}  // namespace troupe::cuda

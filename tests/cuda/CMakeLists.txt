@@ -1,0 +1,76 @@
+find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
+
+# Stands in for the CUDA runtime, cuBLAS and NCCL. Nothing in this folder is installed.
+add_library(troupe_emulator SHARED
+  emulator/cublas.cc emulator/memory.cc emulator/nccl.cc emulator/runtime.cc emulator/threads.cc)
+target_link_libraries(troupe_emulator
+  PUBLIC troupe_options fmt::fmt PRIVATE Boost::context Threads::Threads)
+target_include_directories(troupe_emulator SYSTEM PUBLIC
+  ${CUDAToolkit_INCLUDE_DIRS} ${TROUPE_NCCL_INCLUDE_DIR})
+target_compile_options(troupe_emulator PRIVATE -fno-semantic-interposition)
+# A program may link it only for its choice of plug-in.
+target_link_options(troupe_emulator INTERFACE LINKER:--no-as-needed)
+
+# Source properties hold for one directory, so these files are CUDA only in their own.
+set_source_files_properties(${TROUPE_CUDA_KERNELS} emulator_test.cu PROPERTIES
+  LANGUAGE CXX
+  COMPILE_OPTIONS "-include;tests/cuda/emulator/cuda_language.h;-Wno-unknown-pragmas")
+
+add_library(troupe_cuda_emulated MODULE ${TROUPE_CUDA_KERNELS})
+target_link_libraries(troupe_cuda_emulated PRIVATE troupe_cuda_host troupe_emulator)
+target_link_options(troupe_cuda_emulated PRIVATE LINKER:--no-undefined)
+set_target_properties(troupe_cuda_emulated PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# A GPU faults on a misaligned access. -O1 compiles in half the time.
+target_compile_options(troupe_cuda_emulated PRIVATE -O1
+  $<$<NOT:$<BOOL:${TROUPE_SANITIZE}>>:-fsanitize=alignment -fsanitize-undefined-trap-on-error>)
+set_source_files_properties(emulator/runtime.cc PROPERTIES COMPILE_DEFINITIONS
+  TROUPE_EMULATED_PLUGIN="$<TARGET_FILE_NAME:troupe_cuda_emulated>")
+
+set(emulated_plugin TROUPE_CUDA_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>)
+
+# It runs on whichever plug-in it finds, so on a machine with a GPU it tests the real one.
+add_executable(gpu_tests device_test.cc kernels_test.cc)
+target_link_libraries(gpu_tests PRIVATE op_table GTest::gtest_main)
+add_dependencies(gpu_tests troupe_cuda_emulated)
+
+function(add_emulated_test name program filter)
+  add_test(NAME Cuda.${name} COMMAND ${program} --gtest_filter=${filter})
+  set_tests_properties(Cuda.${name} PROPERTIES
+    LABELS cuda-emulated ENVIRONMENT "${emulated_plugin};${ARGN}"
+    FAIL_REGULAR_EXPRESSION " 0 tests from")
+endfunction()
+
+foreach(order forward reverse shuffled)
+  add_emulated_test(Kernels/${order} gpu_tests "Kernels.*" TROUPE_EMULATED_ORDER=${order})
+endforeach()
+add_emulated_test(Device gpu_tests "Device.*")
+add_emulated_test(OpTable gpu_tests "Ops/*")
+
+add_executable(emulated_tests emulator_test.cu ranks_test.cc)
+target_link_libraries(emulated_tests PRIVATE conformance troupe_emulator GTest::gtest_main)
+# It launches on the plug-in's stream class, whose type information the plug-in keeps to itself.
+target_compile_options(emulated_tests PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-fno-sanitize=vptr>)
+add_dependencies(emulated_tests troupe_cuda_emulated)
+add_emulated_test(Emulator emulated_tests "Emulator*")
+add_emulated_test(Ranks emulated_tests "Ranks.*")
+add_emulated_test(Conformance emulated_tests "Conformance.*")
+
+# Ranks as processes, in a program that knows of the emulator only through its environment.
+add_dependencies(mpi_tests troupe_cuda_emulated)
+add_test(NAME Cuda.ConformanceOverMpi
+  COMMAND ${MPIEXEC_EXECUTABLE} -np 3 --oversubscribe --allow-run-as-root --bind-to none
+          $<TARGET_FILE:mpi_tests>)
+set_tests_properties(Cuda.ConformanceOverMpi PROPERTIES
+  LABELS "cuda-emulated;mpi" ENVIRONMENT "${mpi_environment};${emulated_plugin}"
+  FAIL_REGULAR_EXPRESSION "through host memory")
+
+if(TROUPE_HAS_NVCC)
+  add_test(NAME Cuda.Ptxas COMMAND Python3::Interpreter -B -m unittest -v test_ptxas
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(Cuda.Ptxas PROPERTIES LABELS cuda-emulated
+    ENVIRONMENT "PLUGIN=$<TARGET_FILE:troupe_cuda>;PTXAS=${CUDAToolkit_BIN_DIR}/ptxas")
+  add_test(NAME Cuda.RealPluginLoads COMMAND gpu_tests --gtest_filter=Plugin.*)
+  set_tests_properties(Cuda.RealPluginLoads PROPERTIES LABELS cuda-emulated
+    ENVIRONMENT "TROUPE_CUDA_PLUGIN=$<TARGET_FILE:troupe_cuda>;CUDA_VISIBLE_DEVICES=-1")
+endif()

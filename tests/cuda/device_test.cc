@@ -1,0 +1,136 @@
+// Memory, copies and streams. These hold on a real GPU as in the emulator.
+
+#include <numeric>
+#include <thread>
+
+#include "core/ops/ops.h"
+#include "kernels/cuda/gpus.h"
+#include "tests/support/device_under_test.h"
+#include "tests/support/errors.h"
+#include "tests/support/workbench.h"
+
+namespace troupe::test {
+namespace {
+
+struct Device : ::testing::Test {
+  Tensor filled(Stream& on, Index cols, double value) const {
+    Tensor tensor(*gpu, DType::kFloat32, 1, cols);
+    on.launch(kernels::fill(tensor.view(), value));
+    return tensor;
+  }
+
+  std::unique_ptr<troupe::Device> gpu = make_cuda_device(0);
+  std::unique_ptr<Stream> stream = gpu->create_stream();
+  std::unique_ptr<Stream> other = gpu->create_stream();
+};
+
+TEST_F(Device, AnIdOutOfRangeGivesTheErrorOfTheCpu) {
+  for (const bool pools : {false, true}) {
+    const auto error_on = [&](Workbench&& bench) {
+      const Value rows = ops::lookup(bench.table(10, 2), bench.ids(bench.sequences({1}), {10}));
+      return error_of([&] { bench.run(pools ? ops::pool(rows, PoolKind::kSum) : rows); });
+    };
+    EXPECT_EQ(error_on(Workbench(DType::kFloat32, device_under_test())), error_on(Workbench()));
+  }
+}
+
+TEST_F(Device, AGpuThatIsNotThereIsAnInputError) {
+  EXPECT_THAT(error_of([] { make_cuda_device(survey_gpus().count); }),
+              HasSubstr("those visible are numbered 0 to"));
+}
+
+TEST_F(Device, RunningOutOfMemoryNamesTheSizeAndWhatToLower) {
+  EXPECT_THAT(error_of<Error>([&] { gpu->allocate(Index{1} << 42); }),
+              AllOf(HasSubstr("4194304.0 MiB were asked for"), HasSubstr("train.batch_size"),
+                    HasSubstr("train.accumulate"), HasSubstr("shard")));
+  EXPECT_THAT(read_values(*stream, filled(*stream, 1, 3).view()), ElementsAre(3));
+}
+
+TEST_F(Device, CachedMemoryCountsAsFreeAndMakesWayForALargerBlock) {
+  const auto free = [&] { return gpu->memory_room().value_or(MemoryRoom()).free; };
+  const Index before = free();
+  Memory first = gpu->allocate(before / 10 * 6);
+  EXPECT_LT(free(), before / 2);
+  first.reset();
+  EXPECT_GT(free(), before / 10 * 9);
+  EXPECT_NE(gpu->allocate(before / 10 * 7), nullptr);
+}
+
+TEST_F(Device, FreedMemoryIsNotReusedUntilEveryStreamIsDoneWithIt) {
+  Tensor copy(*gpu, DType::kFloat32, 1, 1000);
+  Tensor source = filled(*stream, 1000, 1);
+  const std::byte* place = source.view().data;
+  stream->launch(kernels::copy(source.view(), copy.view()));
+  std::jthread([&] { source = {}; }).join();
+
+  const Tensor next = filled(*other, 1000, 2);
+  other->synchronize();
+  EXPECT_EQ(read_values(*stream, copy.view()), Numbers(1000, 1));
+  EXPECT_EQ(read_values(*other, next.view()), Numbers(1000, 2));
+  const Tensor later(*gpu, DType::kFloat32, 1, 1000);
+  EXPECT_TRUE(later.view().data == place || next.view().data == place);
+}
+
+TEST_F(Device, AnEventOrdersStreamsOfTwoThreads) {
+  const Tensor source = filled(*stream, 5, 4);
+  const Event event = stream->record();
+  std::jthread([&] {
+    other->wait(nullptr);
+    other->wait(event);
+    EXPECT_EQ(read_values(*other, source.view()), Numbers(5, 4));
+  }).join();
+}
+
+TEST_F(Device, StagedIdsOutlastLaterStagesAndUploadsLeaveTheHostFree) {
+  Tensor table(*gpu, DType::kFloat32, 3, 1);
+  write_values(*stream, Numbers{10, 11, 12}, table.view());
+  const std::vector<Index> ids{2, 0};
+  const Index* staged = stream->stage<Index>(ids);
+  const std::vector<Index> long_list(30000, 1);
+  for (Index later = 0; later < Stream::kStagesKept; ++later) {
+    stream->stage<Index>(long_list);
+    stream->synchronize();
+  }
+  Tensor rows(*gpu, DType::kFloat32, 2, 1);
+  stream->launch(kernels::GatherRows{table.view(), staged, rows.view()});
+  EXPECT_THAT(read_values(*stream, rows.view()), ElementsAre(12, 10));
+}
+
+TEST_F(Device, CopiesLargerThanAPieceArriveWholeWithOrWithoutGaps) {
+  constexpr Index kRows = 2200;
+  Tensor tensor(*gpu, DType::kInt64, kRows, 1001);
+  for (const View view : {tensor.view(), tensor.view().slice_cols(1, 999)}) {
+    std::vector<Index> sent(view.rows * view.cols);
+    std::iota(sent.begin(), sent.end(), view.cols);
+    stream->upload(sent.data(), view);
+    std::vector<Index> received(sent.size());
+    stream->download(view, received.data());
+    EXPECT_TRUE(received == sent);
+  }
+  std::vector<Index> repeated(4);
+  stream->download(tensor.view().slice_rows(0, 1).slice_cols(1, 2).broadcast(2), repeated.data());
+  EXPECT_THAT(repeated, ElementsAre(999, 1000, 999, 1000));
+}
+
+TEST_F(Device, ProductsLosePrecisionOnlyWithTf32) {
+  const auto product = [](Workbench&& bench) {
+    return bench.run(ops::matmul(bench.input(bench.examples(128), 128), bench.matrix(128, 128)));
+  };
+  const Numbers exact = product(Workbench());
+  EXPECT_LT(distance(product(Workbench(DType::kFloat32, device_under_test())), exact), 5e-5);
+  const double rough =
+      distance(product(Workbench(DType::kFloat32, make_cuda_device(0, {.tf32 = true}))), exact);
+  EXPECT_GT(rough, 5e-4);
+  EXPECT_LT(rough, 5e-2);
+}
+
+// For the real plug-in, with no driver or with every GPU hidden.
+TEST(Plugin, LoadsAndSaysWhyThereIsNoGpu) {
+  if (survey_gpus().count > 0) GTEST_SKIP() << "there is a GPU";
+  EXPECT_THAT(
+      error_of([] { make_cuda_device(0); }),
+      ::testing::ContainsRegex("cannot use a GPU: the (NVIDIA )?driver (is missing|finds)"));
+}
+
+}  // namespace
+}  // namespace troupe::test
