@@ -101,7 +101,8 @@ class Stream {
     }
   }
 
-  /// A device cannot see when `host` ends, so it keeps a staged copy for this many later calls.
+  /// A GPU cannot see when staged data dies, so its copy lasts for this many later calls of
+  /// `stage`.
   static constexpr Index kStagesKept = 16;
 
   /// Makes host data readable by kernels that are launched while `host` is alive and unchanged.

@@ -129,7 +129,7 @@ void with_pack(DType dtype, bool may_be_wide, const Body& body) {
 /// The same, for the dtype of the first view.
 template <class Body>
 void with_pack(std::initializer_list<ConstView> views, const Body& body) {
-  with_pack(views.begin()->dtype, std::all_of(views.begin(), views.end(), takes_wide_packs), body);
+  with_pack(views.begin()->dtype, std::ranges::all_of(views, takes_wide_packs), body);
 }
 
 }  // namespace troupe::cuda

@@ -32,8 +32,7 @@ __global__ void pointwise_kernel(kernels::Pointwise args) {
 /// Views without gaps become one row each, so that a narrow or odd width leaves no lane idle.
 kernels::Pointwise flattened(kernels::Pointwise args) {
   const auto has_gaps = [](ConstView view) { return view.stride != view.cols; };
-  if (std::any_of(args.inputs.begin(), args.inputs.end(), has_gaps) ||
-      std::any_of(args.outputs.begin(), args.outputs.end(), has_gaps)) {
+  if (std::ranges::any_of(args.inputs, has_gaps) || std::ranges::any_of(args.outputs, has_gaps)) {
     return args;
   }
   for (ConstView& input : args.inputs) input = as_one_row(input);
@@ -44,8 +43,8 @@ kernels::Pointwise flattened(kernels::Pointwise args) {
 void pointwise(CudaStream& stream, const kernels::Pointwise& given) {
   const kernels::Pointwise args = flattened(given);
   const View& out = args.outputs[0];
-  const bool may_be_wide = std::all_of(args.inputs.begin(), args.inputs.end(), takes_wide_packs) &&
-                           std::all_of(args.outputs.begin(), args.outputs.end(), takes_wide_packs);
+  const bool may_be_wide = std::ranges::all_of(args.inputs, takes_wide_packs) &&
+                           std::ranges::all_of(args.outputs, takes_wide_packs);
   with_formula(args.formula, [&]<class F>(F /*formula*/) {
     with_pack(out.dtype, may_be_wide, [&]<class P>(P /*pack*/) {
       launch(stream, pointwise_kernel<F, P>, pack_grid<P>(out.rows, out.cols), args);

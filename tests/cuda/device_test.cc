@@ -85,7 +85,7 @@ TEST_F(Device, StagedIdsOutlastLaterStagesAndUploadsLeaveTheHostFree) {
   Tensor table(*gpu, DType::kFloat32, 3, 1);
   write_values(*stream, Numbers{10, 11, 12}, table.view());
   const std::vector<Index> ids{2, 0};
-  const Index* staged = stream->stage<Index>(ids);
+  const auto* staged = stream->stage<Index>(ids);
   const std::vector<Index> long_list(30000, 1);
   for (Index later = 0; later < Stream::kStagesKept; ++later) {
     stream->stage<Index>(long_list);

@@ -57,5 +57,7 @@ class Ptxas(unittest.TestCase):
         wide = [kernel for kernel in kernels if "PackIfLi4E" in kernel.partition("(")[0]]
         self.assertGreater(len(wide), 20)
         for kernel in wide:
-            self.assertTrue(re.search(r"(ld|st)\.global\S*\.v(4\.\w32|2\.\w64)", kernel), kernel[:200])
+            self.assertTrue(
+                re.search(r"(ld|st)\.global\S*\.v(4\.\w32|2\.\w64)", kernel), kernel[:200]
+            )
         self.assertFalse(any(re.search(r"\s(atom|red)\.", kernel) for kernel in kernels))

@@ -33,16 +33,29 @@ void find_pointers(T& value, std::vector<void*>& found) {
     for (auto& element : value) within(element);
   } else if constexpr (std::is_aggregate_v<T>) {
     constexpr int kFields = count_fields<T>();
-    static_assert(kFields >= 3 && kFields <= 9, "add a line for this number of fields");
-    // clang-format off
-    if constexpr (kFields == 3) { auto& [a, b, c] = value; within(a, b, c); }
-    if constexpr (kFields == 4) { auto& [a, b, c, d] = value; within(a, b, c, d); }
-    if constexpr (kFields == 5) { auto& [a, b, c, d, e] = value; within(a, b, c, d, e); }
-    if constexpr (kFields == 6) { auto& [a, b, c, d, e, f] = value; within(a, b, c, d, e, f); }
-    if constexpr (kFields == 7) { auto& [a, b, c, d, e, f, g] = value; within(a, b, c, d, e, f, g); }
-    if constexpr (kFields == 8) { auto& [a, b, c, d, e, f, g, h] = value; within(a, b, c, d, e, f, g, h); }
-    if constexpr (kFields == 9) { auto& [a, b, c, d, e, f, g, h, i] = value; within(a, b, c, d, e, f, g, h, i); }
-    // clang-format on
+    static_assert(kFields >= 3 && kFields <= 9, "add a case for this number of fields");
+    if constexpr (kFields == 3) {
+      auto& [a, b, c] = value;
+      within(a, b, c);
+    } else if constexpr (kFields == 4) {
+      auto& [a, b, c, d] = value;
+      within(a, b, c, d);
+    } else if constexpr (kFields == 5) {
+      auto& [a, b, c, d, e] = value;
+      within(a, b, c, d, e);
+    } else if constexpr (kFields == 6) {
+      auto& [a, b, c, d, e, f] = value;
+      within(a, b, c, d, e, f);
+    } else if constexpr (kFields == 7) {
+      auto& [a, b, c, d, e, f, g] = value;
+      within(a, b, c, d, e, f, g);
+    } else if constexpr (kFields == 8) {
+      auto& [a, b, c, d, e, f, g, h] = value;
+      within(a, b, c, d, e, f, g, h);
+    } else if constexpr (kFields == 9) {
+      auto& [a, b, c, d, e, f, g, h, i] = value;
+      within(a, b, c, d, e, f, g, h, i);
+    }
   }
 }
 

@@ -166,8 +166,9 @@ class Rank : public std::enable_shared_from_this<Rank> {
     if (!std::exchange(operation.has_started, true)) {
       for (const Transfer& one : operation.transfers) {
         std::string note = one.purpose + '\n';
-        if (one.sends)
+        if (one.sends) {
           note.append(reinterpret_cast<const char*>(one.bytes.data()), one.bytes.size());
+        }
         board_.post(one.own_note, note);
       }
     }
