@@ -21,9 +21,12 @@ target_link_libraries(troupe_cuda_emulated PRIVATE troupe_cuda_host troupe_emula
 target_link_options(troupe_cuda_emulated PRIVATE LINKER:--no-undefined)
 set_target_properties(troupe_cuda_emulated PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-# A GPU faults on a misaligned access. -O1 compiles in half the time.
-target_compile_options(troupe_cuda_emulated PRIVATE -O1
-  $<$<NOT:$<BOOL:${TROUPE_SANITIZE}>>:-fsanitize=alignment -fsanitize-undefined-trap-on-error>)
+target_compile_options(troupe_cuda_emulated PRIVATE -O1)  # It compiles sooner.
+if(NOT TROUPE_SANITIZE)
+  # A GPU faults on a misaligned access.
+  target_compile_options(troupe_cuda_emulated PRIVATE
+    -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+endif()
 set_source_files_properties(emulator/runtime.cc PROPERTIES COMPILE_DEFINITIONS
   TROUPE_EMULATED_PLUGIN="$<TARGET_FILE_NAME:troupe_cuda_emulated>")
 
@@ -50,7 +53,7 @@ add_emulated_test(OpTable gpu_tests "Ops/*")
 add_executable(emulated_tests emulator_test.cu ranks_test.cc)
 target_link_libraries(emulated_tests PRIVATE conformance troupe_emulator GTest::gtest_main)
 # It launches on the plug-in's stream class, whose type information the plug-in keeps to itself.
-target_compile_options(emulated_tests PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-fno-sanitize=vptr>)
+set_property(SOURCE emulator_test.cu APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)
 add_dependencies(emulated_tests troupe_cuda_emulated)
 add_emulated_test(Emulator emulated_tests "Emulator*")
 add_emulated_test(Ranks emulated_tests "Ranks.*")
