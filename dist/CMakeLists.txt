@@ -4,7 +4,7 @@ troupe_library(actor
   PRIVATE Boost::headers)
 
 troupe_library(comm
-  SOURCES comm/communicator.cc comm/thread_transport.cc
+  SOURCES comm/communicator.cc comm/host_copies.cc comm/thread_transport.cc
   PUBLIC troupe_engine)
 
 # Apart from the rest, so that the thread sanitizer's tests need no MPI.

@@ -58,6 +58,10 @@ class Parser {
     add_model(predict);
     predict.add_option("FILE", arguments_.files, "Unlabelled data (default: standard input)")
         ->type_name("");
+
+    add_command(Command::kDoctor, "doctor",
+                "Report the CPU, MPI, the GPUs and NCCL, and check each GPU kernel against the CPU",
+                "troupe doctor");
   }
 
   Arguments parse(std::span<char* const> words) {
@@ -79,7 +83,8 @@ class Parser {
     if (arguments_.command == Command::kTrain && arguments_.out.empty()) {
       throw InputError("--out is empty");
     }
-    if (device_ == "cuda") throw InputError("--device cuda: this Troupe has only the CPU back end");
+    if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
+    if (device_ == "cuda") arguments_.device = Arguments::DeviceKind::kCuda;
     return arguments_;
   }
 
@@ -90,15 +95,19 @@ class Parser {
     names_.push_back(name);
     app.callback([this, command] { arguments_.command = command; });
     app.footer("Example:\n  " + example);
+    if (command == Command::kDoctor) return app;
     app.add_option("--set", arguments_.settings,
                    "Change a key of the config; an empty value removes it")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
     add_count(app, "--threads", arguments_.threads, kMostThreads,
               "Threads for each worker (default: its share of the cores, up to 8)");
-    app.add_option("--device", device_, "Where to compute")
+    app.add_option("--device", device_,
+                   "Where to compute (default: auto, which takes GPUs if they work)")
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
         ->type_name("");
+    app.add_flag("--tf32", arguments_.tf32,
+                 "Let a GPU's products round to 10 bits, for its tensor cores");
     return app;
   }
 
@@ -109,9 +118,9 @@ class Parser {
   }
 
   void add_workers(CLI::App& app) {
-    add_count(
-        app, "--workers", arguments_.workers, kMostWorkers,
-        "Processes that compute (default: 1, or as many as the hosts or mpirun have room for)");
+    add_count(app, "--workers", arguments_.workers, kMostWorkers,
+              "Processes that compute (default: one for each GPU, or 1, or all that the hosts or "
+              "mpirun have room for)");
     CLI::Option* list = app.add_option("--hosts", arguments_.hosts,
                                        "The hosts to run on, each with its number of ranks")
                             ->type_name("A:2,B:2");
@@ -147,19 +156,5 @@ class Parser {
 }  // namespace
 
 Arguments parse_arguments(std::span<char* const> words) { return Parser().parse(words); }
-
-Ranks ranks_to_start(const Arguments& arguments) {
-  if (arguments.command == Command::kPlan) return {};
-  const int asked = arguments.workers.value_or(1) + arguments.servers;
-  if (!arguments.hosts && !arguments.hostfile) return {asked};
-  Hosts hosts = arguments.hosts ? parse_hosts(*arguments.hosts)
-                                : read_hostfile(arguments.hostfile.value_or(""));
-  const int slots = slot_count(hosts);
-  if (asked > slots) {
-    throw InputError("the hosts have room for {} rank{}, but the workers and servers are {}", slots,
-                     slots == 1 ? "" : "s", asked);
-  }
-  return {arguments.workers ? asked : slots, are_all_local(hosts) ? Hosts() : std::move(hosts)};
-}
 
 }  // namespace troupe::launcher

@@ -6,12 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "launcher/hosts.h"
-
 namespace troupe::launcher {
 
 struct Arguments {
-  enum class Command : std::uint8_t { kPrint, kTrain, kEval, kPredict, kPlan };
+  enum class Command : std::uint8_t { kPrint, kTrain, kEval, kPredict, kPlan, kDoctor };
+  enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
+
+  /// Whether the command can span several ranks.
+  [[nodiscard]] bool is_job() const {
+    return command == Command::kTrain || command == Command::kEval;
+  }
 
   Command command = Command::kPrint;
   std::string text;  ///< The help or the version to print.
@@ -26,20 +30,13 @@ struct Arguments {
   std::optional<int> workers;
   int servers = 0;
   std::optional<int> threads;
+  DeviceKind device = DeviceKind::kAuto;
+  bool tf32 = false;
   std::optional<std::string> hosts;
   std::optional<std::string> hostfile;
 };
 
 /// Throws InputError for a command line that is wrong.
 Arguments parse_arguments(std::span<char* const> words);
-
-/// The ranks that a launcher is to start.
-struct Ranks {
-  int count = 1;
-  Hosts hosts;  ///< Empty for this machine alone.
-};
-
-/// Throws InputError if the hosts cannot be read, or do not fit the numbers of workers and servers.
-Ranks ranks_to_start(const Arguments& arguments);
 
 }  // namespace troupe::launcher

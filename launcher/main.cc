@@ -8,6 +8,8 @@
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
 #include "launcher/arguments.h"
+#include "launcher/devices.h"
+#include "launcher/doctor.h"
 #include "launcher/machine.h"
 #include "launcher/mpirun.h"
 
@@ -36,37 +38,40 @@ void predict(const Arguments& arguments, Device& device) {
   }
 }
 
-/// This rank's part of the command. Returns what rank 0 is to print.
+/// For the commands that compute. Returns what rank 0 is to print.
+std::string compute(const Arguments& arguments, comm::Communicator& ranks, Device& host) {
+  Console console(std::cerr, terminal_columns());
+  const std::unique_ptr<Device> gpu = choose_gpu(arguments, ranks, console);
+  const Rank rank{ranks, gpu ? *gpu : host, host, console};
+  if (arguments.command == Command::kTrain) {
+    const TrainRequest request{arguments.subject, arguments.settings, arguments.out,
+                               arguments.overwrite, arguments.servers};
+    return train(request, rank) + "\n";
+  }
+  if (arguments.command == Command::kEval) {
+    return evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n";
+  }
+  predict(arguments, rank.device);
+  return "";
+}
+
+/// This rank's part of any command.
 std::string run_command(const Arguments& arguments, comm::Communicator& ranks) {
   if (arguments.command == Command::kPrint) return arguments.text;
-  const std::unique_ptr<Device> device =
-      make_cpu_device(arguments.threads.value_or(default_threads()));
-  Console console(std::cerr, terminal_columns());
-  const Rank rank{ranks, *device, *device, console};
-  const std::string& subject = arguments.subject;
-  switch (arguments.command) {
-    case Command::kTrain:
-      return train({subject, arguments.settings, arguments.out, arguments.overwrite,
-                    arguments.servers},
-                   rank) +
-             "\n";
-    case Command::kEval:
-      return evaluate({subject, arguments.settings, arguments.files}, rank) + "\n";
-    case Command::kPlan:
-      return report_plan({subject,
-                          arguments.settings,
-                          {arguments.workers.value_or(1), arguments.servers},
-                          arguments.as_json},
-                         *device);
-    default:
-      predict(arguments, *device);
-      return "";
+  if (arguments.command == Command::kDoctor) {
+    run_doctor(std::cout);
+    return "";
   }
+  const std::unique_ptr<Device> host =
+      make_cpu_device(arguments.threads.value_or(default_threads()));
+  if (arguments.command != Command::kPlan) return compute(arguments, ranks, *host);
+  const Cluster cluster{arguments.workers.value_or(1), arguments.servers};
+  return report_plan({arguments.subject, arguments.settings, cluster, arguments.as_json}, *host);
 }
 
 Arguments arguments_of_rank(std::span<char* const> words, int ranks) {
   Arguments arguments = parse_arguments(words);
-  if (arguments.command == Command::kPredict || arguments.command == Command::kPlan) {
+  if (!arguments.is_job() && arguments.command != Command::kPrint) {
     if (ranks > 1) throw InputError("{} runs in one process, without mpirun", words[1]);
   } else if (arguments.workers && *arguments.workers + arguments.servers != ranks) {
     throw InputError(

@@ -17,6 +17,7 @@
 #include "core/base/error.h"
 #include "core/data/text.h"
 #include "dist/control/coordinator.h"
+#include "launcher/devices.h"
 #include "launcher/machine.h"
 
 namespace troupe::launcher {
@@ -81,11 +82,17 @@ std::vector<std::string> job_environment(const Ranks& ranks, const std::string& 
   return entries;
 }
 
-std::vector<std::string> mpirun_command(const Ranks& ranks, std::span<char* const> arguments) {
-  // A variable that is exported by its name alone stays out of every command line.
+std::vector<std::string> mpirun_command(const Ranks& ranks, std::span<char* const> arguments,
+                                        std::span<const std::string> variables) {
   std::vector<std::string> command = data::split_words(
-      fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none -x {} -x {}",
-                  ranks.count, control::kInvitationVariable, kColumnsVariable));
+      fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none", ranks.count));
+  // Other hosts get only what is exported. By its name alone, a value stays out of command lines.
+  for (const std::string& entry : variables) {
+    if (entry.starts_with("TROUPE_") || entry.starts_with("NCCL_") ||
+        entry.starts_with("CUDA_VISIBLE_DEVICES=")) {
+      command.insert(command.end(), {"-x", entry.substr(0, entry.find('='))});
+    }
+  }
   if (ranks.hosts.empty()) {
     command.emplace_back("--oversubscribe");
   } else {
@@ -145,6 +152,23 @@ Ending wait_for(pid_t child, const sigset_t& awaited) {
 
 }  // namespace
 
+Ranks ranks_to_start(const Arguments& arguments) {
+  if (!arguments.is_job()) return {};
+  if (!arguments.hosts && !arguments.hostfile) {
+    return {(arguments.workers ? *arguments.workers : default_workers(arguments)) +
+            arguments.servers};
+  }
+  const int asked = arguments.workers.value_or(1) + arguments.servers;
+  Hosts hosts = arguments.hosts ? parse_hosts(*arguments.hosts)
+                                : read_hostfile(arguments.hostfile.value_or(""));
+  const int slots = slot_count(hosts);
+  if (asked > slots) {
+    throw InputError("the hosts have room for {} rank{}, but the workers and servers are {}", slots,
+                     slots == 1 ? "" : "s", asked);
+  }
+  return {arguments.workers ? asked : slots, are_all_local(hosts) ? Hosts() : std::move(hosts)};
+}
+
 int run_under_mpirun(const Ranks& ranks, std::span<char* const> arguments) {
   sigset_t awaited;
   sigset_t before;
@@ -157,10 +181,10 @@ int run_under_mpirun(const Ranks& ranks, std::span<char* const> arguments) {
   const control::Coordinator coordinator(
       ranks.count, ranks.hosts.empty() ? control::Reach::kThisMachine : control::Reach::kAllHosts);
   const ScratchFolder scratch;
+  const std::vector<std::string> variables =
+      job_environment(ranks, scratch.path(), coordinator.invitation());
   const auto [status, stop_signal] =
-      wait_for(spawn(mpirun_command(ranks, arguments),
-                     job_environment(ranks, scratch.path(), coordinator.invitation()), before),
-               awaited);
+      wait_for(spawn(mpirun_command(ranks, arguments, variables), variables, before), awaited);
   if (stop_signal != 0) return 128 + stop_signal;
   if (WIFSIGNALED(status)) throw Error("mpirun was killed by signal {}", WTERMSIG(status));
   const int code = WEXITSTATUS(status);

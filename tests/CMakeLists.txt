@@ -3,12 +3,17 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
 troupe_library(test_support
-  SOURCES support/temp_folder.cc support/workbench.cc
+  SOURCES support/device_under_test.cc support/temp_folder.cc support/workbench.cc
   PUBLIC troupe_engine GTest::gtest GTest::gmock)
 target_compile_definitions(troupe_test_support PUBLIC
   TROUPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
+# One table of ops, linked once for each back end.
+add_library(op_table OBJECT core/ops/gradient_test.cc)
+target_link_libraries(op_table PUBLIC troupe_test_support)
+
 add_executable(core_tests
+  kernels/check_test.cc
   kernels/cpu_test.cc
   core/config/config_test.cc
   core/data/batch_test.cc
@@ -21,19 +26,21 @@ add_executable(core_tests
   core/nn/metrics_test.cc
   core/nn/search_test.cc
   core/nn/state_cell_test.cc
-  core/ops/gradient_test.cc
   core/ops/ops_test.cc
   core/optim/keyed_table_test.cc
   core/optim/optim_test.cc
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
-  troupe_test_support troupe_config GTest::gtest_main
+  op_table troupe_config GTest::gtest_main
   nlohmann_json::nlohmann_json PkgConfig::Highway ZLIB::ZLIB)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST)
 
 # One suite for the collectives, linked once with threads as its ranks and once with MPI.
 add_library(conformance OBJECT dist/comm/conformance_test.cc)
 target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
+
+add_library(toy_job OBJECT dist/train/toy_job.cc)
+target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
 add_executable(threaded_tests
   dist/actor/actor_test.cc
@@ -42,9 +49,8 @@ add_executable(threaded_tests
   dist/train/generation_test.cc
   dist/train/placement_test.cc
   dist/train/recommend_test.cc
-  dist/train/toy_job.cc
   dist/train/train_test.cc)
-target_link_libraries(threaded_tests PRIVATE conformance troupe_train GTest::gtest_main)
+target_link_libraries(threaded_tests PRIVATE conformance toy_job GTest::gtest_main)
 gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS threaded)
 
 # Open MPI frees little of what it allocates, in libraries that it unloads before a leak check.
@@ -63,6 +69,14 @@ endforeach()
 
 set(launcher_environment
     TROUPE=$<TARGET_FILE:troupe> TROUPE_SANITIZE=${TROUPE_SANITIZE} ASAN_OPTIONS=detect_leaks=0)
+
+# The thread sanitizer cannot follow the emulator's fibers.
+if(TROUPE_HAS_CUDA AND TROUPE_NCCL_INCLUDE_DIR AND NOT TROUPE_SANITIZE MATCHES thread)
+  add_subdirectory(cuda)
+endif()
+
+# The rest are about the CPU, also on a machine that has GPUs.
+list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
 foreach(suite cluster commands errors generation processes shipped_configs stored_models)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}

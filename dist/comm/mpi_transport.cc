@@ -121,6 +121,14 @@ bool is_mpi_rank() {
   return environment("OMPI_COMM_WORLD_SIZE") || environment("PMIX_RANK") || environment("PMI_RANK");
 }
 
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  check(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
+  const std::string all = text.data();
+  return all.substr(0, all.find_first_of(",\n"));
+}
+
 void run_on_mpi(const std::function<void(Transport&)>& body) {
   int granted = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "MPI_Init_thread");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "dist/comm/transport.h"
 
@@ -8,6 +9,9 @@ namespace troupe::comm {
 
 /// Whether `mpirun`, `srun` or the like started this process as a rank of a job.
 bool is_mpi_rank();
+
+/// Such as "Open MPI v4.1.4". It does not start MPI.
+std::string mpi_version();
 
 /// Starts MPI, which a process can do only once, and runs this rank's part of the job.
 ///

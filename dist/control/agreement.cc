@@ -46,7 +46,7 @@ Frame settle(std::span<const Join> joins) {
     }
     *answer.mutable_start()->add_processes() = join.process();
   }
-  *answer.mutable_start()->mutable_placements() = joins.front().placements();
+  *answer.mutable_start()->mutable_plan() = joins.front().plan();
   return answer;
 }
 

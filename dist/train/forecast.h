@@ -1,7 +1,6 @@
 #pragma once
 
 #include "dist/train/planner.h"
-#include "kernels/device.h"
 
 namespace troupe {
 

@@ -45,8 +45,10 @@ control::Join introduction(const Job& job, const Plan& proposal, int rank) {
     fact.set_value(value);
   }
   for (const Placement placement : proposal.placements) {
-    join.add_placements(static_cast<int>(placement));
+    join.mutable_plan()->add_placements(static_cast<int>(placement));
   }
+  join.mutable_plan()->mutable_is_on_host()->Add(proposal.is_on_host.begin(),
+                                                 proposal.is_on_host.end());
   return join;
 }
 
@@ -89,9 +91,11 @@ Gathering gather(const Job& job, Plan proposal, comm::Communicator& ranks) {
     for (const control::Process& process : start.processes()) {
       gathering.processes.push_back({process.host(), process.pid()});
     }
-    for (const int placement : start.placements()) {
+    for (const int placement : start.plan().placements()) {
       gathering.plan.placements.push_back(static_cast<Placement>(placement));
     }
+    gathering.plan.is_on_host.assign(start.plan().is_on_host().begin(),
+                                     start.plan().is_on_host().end());
   });
   return gathering;
 }

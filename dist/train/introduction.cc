@@ -36,12 +36,12 @@ void warn_of_unseen_labels(const Job& job, std::string_view name, Console& conso
 
 }  // namespace
 
-void introduce(const Job& job, const Proposal& proposal, Rank rank) {
+void introduce(const Job& job, const Proposal& proposal, std::string_view links, Rank rank) {
   const ParameterRegistry& parameters = job.network().parameters;
   Index weights = 0;
   for (int index = 0; index < parameters.size(); ++index) weights += parameters.spec(index).size();
   const Index dev_size = job.dev_set().size();
-  const auto& [cluster, placements] = proposal.plan;
+  const auto& [cluster, placements, is_on_host] = proposal.plan;
   const auto count = [](int number, std::string_view noun) {
     return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
   };
@@ -52,10 +52,14 @@ void introduce(const Job& job, const Proposal& proposal, Rank rank) {
       job.options().total_steps, count(cluster.workers, "worker"),
       cluster.servers > 0 ? " and " + count(cluster.servers, "server") : "",
       rank.device.description()));
-  for (int index = 0; cluster.ranks() > 1 && index < parameters.size(); ++index) {
-    if (!parameters.spec(index).is_table) continue;
-    rank.console.print(fmt::format("{}: {} ({})", parameters.spec(index).name,
-                                   name_of(placements[index]), proposal.reasons[index]));
+  if (cluster.ranks() > 1 && !rank.device.is_host()) {
+    rank.console.print(fmt::format("tensors travel through {}", links));
+  }
+  for (int index = 0; index < parameters.size(); ++index) {
+    if (!parameters.spec(index).is_table || (cluster.ranks() == 1 && !is_on_host[index])) continue;
+    rank.console.print(
+        fmt::format("{}: {}{} ({})", parameters.spec(index).name, name_of(placements[index]),
+                    is_on_host[index] ? ", in host memory" : "", proposal.reasons[index]));
   }
   if (cluster.servers > 0 && std::ranges::count(placements, Placement::kServer) == 0) {
     rank.console.print(

@@ -7,8 +7,8 @@
 
 namespace troupe {
 
-/// Says what is about to be trained, and where.
-void introduce(const Job& job, const Proposal& proposal, Rank rank);
+/// Says what is about to be trained, and where. `links` is what Communicator::connect said.
+void introduce(const Job& job, const Proposal& proposal, std::string_view links, Rank rank);
 
 /// Says what in the job's dev set, which is called `name`, the model cannot get right.
 void warn_of_scored_data(const Job& job, std::string_view name, Console& console);

@@ -51,6 +51,9 @@ struct Plan {
 
   Cluster cluster;
   std::vector<Placement> placements;
+  /// Tables that workers keep in host memory although they compute on GPUs. Only the pulled rows go
+  /// to the GPU.
+  std::vector<bool> is_on_host;
 };
 
 /// Whether the workers sum a replicated table's gradient as one dense matrix of the `distinct`

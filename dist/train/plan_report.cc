@@ -37,7 +37,7 @@ class PlanReport {
       : network_(job.network()),
         links_(job.model().document.config.cluster()),
         cluster_(cluster),
-        proposal_(propose_plan(job, cluster)),
+        proposal_(propose_plan(job, cluster, host)),
         forecast_(forecast(job, proposal_.plan, host)) {}
 
   [[nodiscard]] std::string text() const {

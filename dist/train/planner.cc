@@ -13,6 +13,7 @@ namespace {
 using enum Placement;
 
 constexpr double kMiB = 1 << 20;
+constexpr double kTablesShareOfGpu = 0.5;
 
 struct Choice {
   Placement placement{};
@@ -68,7 +69,31 @@ class Planner {
     return cheapest(parameter);
   }
 
+  /// The smallest tables go to the GPU first. A table of raw keys needs its index and room to grow.
+  [[nodiscard]] std::vector<bool> choose_host_tables(const Plan& plan, const Device& device) const {
+    std::vector<bool> is_on_host(plan.placements.size());
+    const std::optional<MemoryRoom> room = device.memory_room();
+    if (!room) return is_on_host;
+    std::vector<std::pair<double, int>> tables;
+    for (int parameter = 0; parameter < std::ssize(is_on_host); ++parameter) {
+      if (!network_.is_sparse(parameter) || plan.placements[parameter] == kServer) continue;
+      tables.emplace_back(bytes_of(parameter) / plan.parts(parameter), parameter);
+    }
+    std::ranges::sort(tables);
+    double left = kTablesShareOfGpu * static_cast<double>(room->total);
+    for (const auto& [bytes, parameter] : tables) {
+      is_on_host[parameter] = network_.parameters.spec(parameter).admission || bytes > left;
+      if (!is_on_host[parameter]) left -= bytes;
+    }
+    return is_on_host;
+  }
+
  private:
+  /// With its moments.
+  [[nodiscard]] double bytes_of(int parameter) const {
+    return cost_of(job_, {}, parameter, kReplicated, {}, extent_of(parameter)).worker.weights;
+  }
+
   [[nodiscard]] Choice choose_for_scoring(int parameter, Placement asked) const {
     const bool is_split = asked == kAuto ? !why_too_large(parameter).empty() : asked != kReplicated;
     return {is_split && why_needed_whole(parameter).empty() ? kSharded : kReplicated};
@@ -85,8 +110,7 @@ class Planner {
   [[nodiscard]] std::string why_too_large(int parameter) const {
     const std::optional<Admission>& admission = network_.parameters.spec(parameter).admission;
     if (admission && admission->capacity == 0) return "it grows without a limit";
-    const double bytes =
-        cost_of(job_, {}, parameter, kReplicated, {}, extent_of(parameter)).worker.weights;
+    const double bytes = bytes_of(parameter);
     if (bytes <= options_.replicate_mb() * kMiB) return "";
     return fmt::format("with its moments it takes {}, over cluster.replicate_mb",
                        format_bytes(bytes));
@@ -130,7 +154,7 @@ class Planner {
 
 }  // namespace
 
-Proposal propose_plan(const Job& job, Cluster cluster) {
+Proposal propose_plan(const Job& job, Cluster cluster, const Device& device) {
   if (job.options().staleness > 0 && cluster.servers == 0) {
     job.model().document.locations.fail("cluster.staleness",
                                         "needs the parameters on servers; add --servers");
@@ -142,6 +166,7 @@ Proposal propose_plan(const Job& job, Cluster cluster) {
     proposal.plan.placements.push_back(placement);
     proposal.reasons.push_back(std::move(reason));
   }
+  proposal.plan.is_on_host = planner.choose_host_tables(proposal.plan, device);
   return proposal;
 }
 

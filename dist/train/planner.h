@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dist/train/cost_model.h"
+#include "kernels/device.h"
 
 namespace troupe {
 
@@ -15,7 +16,7 @@ struct Proposal {
 
 /// Places each parameter as the config asks, or else where it costs least. For a job that only
 /// scores, there are no servers, and only a table's size counts. Throws InputError for a request
-/// that cannot be met.
-Proposal propose_plan(const Job& job, Cluster cluster);
+/// that cannot be met. `device` stands for every worker's.
+Proposal propose_plan(const Job& job, Cluster cluster, const Device& device);
 
 }  // namespace troupe

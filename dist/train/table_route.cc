@@ -261,10 +261,11 @@ class TableRoute final : public Route {
 }  // namespace
 
 std::unique_ptr<Route> make_table_route(const RouteContext& context, int parameter) {
+  Stream& stream = context.plan.is_on_host[parameter] ? context.host_stream : context.stream;
   if (context.spec(parameter).admission) {
-    return std::make_unique<TableRoute<KeyedTable>>(context, parameter, context.host_stream);
+    return std::make_unique<TableRoute<KeyedTable>>(context, parameter, stream);
   }
-  return std::make_unique<TableRoute<Weights>>(context, parameter, context.stream);
+  return std::make_unique<TableRoute<Weights>>(context, parameter, stream);
 }
 
 }  // namespace troupe

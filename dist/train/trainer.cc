@@ -90,7 +90,7 @@ std::string train(const TrainRequest& request, Rank rank) {
     if (is_first && !request.overwrite) RunFolder::check_unused(request.out);
     job = std::make_unique<Job>(std::move(document));
     ranks.set_timeout(job->timeout());
-    if (is_first) proposal = propose_plan(*job, proposal.plan.cluster);
+    if (is_first) proposal = propose_plan(*job, proposal.plan.cluster, rank.device);
   });
   const Gathering gathering = gather(*job, proposal.plan, ranks);
 
@@ -99,13 +99,14 @@ std::string train(const TrainRequest& request, Rank rank) {
     if (is_first) folder.emplace(request.out);
   });
   check_shared(request.out, gathering, ranks);
+  const std::string links = ranks.connect(rank.device, comm::SumOrder::kAny);
 
   std::unique_ptr<Actors> actors;
   ranks.agree("setting up the weights", [&] {
     if (folder) {
       folder->prepare(request.overwrite);
       replace_file(folder->config_file(), config::to_yaml(job->model().document.config));
-      introduce(*job, proposal, rank);
+      introduce(*job, proposal, links, rank);
     }
     actors =
         std::make_unique<Actors>(*job, gathering.plan, rank, RunFolder::model_folder(request.out));
@@ -137,9 +138,10 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);
     if (ranks.rank() != 0) return;
     warn_of_scored_data(*job, name, rank.console);
-    proposal = propose_plan(*job, proposal.cluster).plan;
+    proposal = propose_plan(*job, proposal.cluster, rank.device).plan;
   });
   const Gathering gathering = gather(*job, proposal, ranks);
+  ranks.connect(rank.device);
 
   std::unique_ptr<Actors> actors;
   ranks.agree("reading the weights",

@@ -29,6 +29,12 @@ Memory own_mapping(void* memory, Index bytes) {
   return {static_cast<std::byte*>(memory), [bytes](std::byte* data) { ::munmap(data, bytes); }};
 }
 
+// Highway numbers its targets so that the best is the lowest bit.
+std::int64_t best_target() {
+  const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  return usable & -usable;
+}
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(int threads) : pool_(threads) {
@@ -80,12 +86,6 @@ class CpuDevice final : public Device {
   }
 
  private:
-  // Highway numbers its targets so that the best is the lowest bit.
-  static std::int64_t best_target() {
-    const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
-    return usable & -usable;
-  }
-
   std::int64_t target_ = best_target();
   ThreadPool pool_;
   KernelTable kernels_;
@@ -93,6 +93,13 @@ class CpuDevice final : public Device {
 
 }  // namespace
 }  // namespace cpu
+
+int cpu_vector_bits() {
+  const std::int64_t target = cpu::best_target();
+  if (target == HWY_SCALAR) return 32;
+  if (target == HWY_AVX2) return 256;
+  return target < HWY_AVX2 ? 512 : 128;
+}
 
 std::unique_ptr<Device> make_cpu_device(int threads) {
   return std::make_unique<cpu::CpuDevice>(threads);

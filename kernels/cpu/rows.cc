@@ -11,6 +11,9 @@ namespace {
 void gather_rows(CpuStream& stream, const kernels::GatherRows& args) {
   const View& out = args.out;
   for_rows(stream, out.dtype, out.rows, out.cols, [&]<class T>(Index row) HWY_ATTR {
+    if (row + kRowsAhead < out.rows && args.rows[row + kRowsAhead] >= 0) {
+      prefetch_row(args.source, args.rows[row + kRowsAhead]);
+    }
     if (args.rows[row] < 0) {
       std::fill_n(out.row<T>(row), out.cols, T{0});
     } else {

@@ -115,6 +115,18 @@ HWY_INLINE void for_packs(Index cols, const Body& body) {
   for (Index col = 0; col < cols; col += Pack<T>::kLanes) body(col, cols - col);
 }
 
+/// Rows that are looked up at random are asked for this far ahead, or each would wait for memory.
+inline constexpr Index kRowsAhead = 8;
+
+/// Asks for the start of a row. The processor follows a longer one by itself.
+HWY_INLINE void prefetch_row(ConstView matrix, Index row) {
+  constexpr Index kLine = 64;
+  const ConstView wanted = matrix.slice_rows(row, 1);
+  for (Index at = 0; at < std::min(wanted.bytes(), 4 * kLine); at += kLine) {
+    __builtin_prefetch(wanted.data + at);
+  }
+}
+
 /// to += from
 template <class T>
 HWY_INLINE void add_row(const T* from, Index cols, T* to) {

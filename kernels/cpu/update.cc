@@ -44,6 +44,12 @@ HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
   T* first_moments = args.first_moment.row<T>(row);
   T* second_moments = args.second_moment.row<T>(row);
 
+  if (args.rows != nullptr && gradient_row + kRowsAhead < args.gradient.rows) {
+    for (const View& part : {args.weights, args.first_moment, args.second_moment}) {
+      prefetch_row(part, args.rows[gradient_row + kRowsAhead]);
+    }
+  }
+
   Pack<T> first;
   Pack<T> second;
   if constexpr (kRule == UpdateRule::kRowAdagrad) {

@@ -1,7 +1,8 @@
 // print_batches CONFIG [KEY=VALUE]...
 //
 // Prints the global batch of each training step as a line of JSON, so that a peer can be timed on
-// the very batches that Troupe trains on. Each field has its ids, and its offsets for each level.
+// the very batches that Troupe trains on. Each field has its ids, the id before each if it is
+// generated, and its offsets for each level.
 
 #include <iostream>
 
@@ -16,7 +17,7 @@ Json to_json(const data::FieldBatch& field) {
   for (const Layout* level = field.layout.get(); level->parent(); level = level->parent().get()) {
     offsets.insert(offsets.begin(), Json(level->offsets()));
   }
-  return {{"ids", field.ids}, {"offsets", offsets}};
+  return {{"ids", field.ids}, {"previous", field.previous}, {"offsets", offsets}};
 }
 
 void print_batches(const Job& job) {

@@ -87,6 +87,11 @@ class Cluster(TroupeTest):
         split = [*keyed, "--workers", 4, *settings("cluster.tables=sharded")]
         self.assertEqual(self.plan(*split, config="bag.yaml")["ranks"][0]["weight_bytes"], alone)
 
+    def test_doctor_reports_the_machine(self):
+        report = self.run_troupe("doctor").stdout
+        self.assertRegex(report, r"CPU .* vectors of \d+ bits.*\nMPI +Open MPI v\d")
+        self.assertRegex(report, "GPU +none: .*(driver|plug-in)")
+
     def test_hosts_that_do_not_fit_are_refused(self):
         self.write("hosts", "a slots=2  # two\n\nb cores=2\n")
         for arguments, message in (

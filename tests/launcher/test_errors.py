@@ -38,7 +38,7 @@ class Errors(TroupeTest):
         self.assert_refused("c.yaml:2: data.train: there are no examples")
 
     def test_wrong_arguments(self):
-        self.assert_refused("--device cuda", "--device", "cuda")
+        self.assert_refused("--device cuda: ", "--device", "cuda")
         self.assert_refused("--threads", "--threads", 0)
         self.assertIn("did you mean 'train'", self.run_troupe("trian", status=2).stderr)
         self.assertEqual(

@@ -51,7 +51,7 @@ control::Join join_as(int rank, const std::string& build = "1") {
   control::Join join;
   join.set_rank(rank);
   join.mutable_process()->set_host(fmt::format("host{}", rank));
-  join.add_placements(rank + 1);
+  join.mutable_plan()->add_placements(rank + 1);
   control::Fact& fact = *join.add_facts();
   fact.set_name("the build");
   fact.set_value(build);
@@ -69,7 +69,7 @@ TEST(Coordinator, HandsEveryRankThePlanOfTheFirst) {
   const Coordinator coordinator(2, control::Reach::kThisMachine);
   EXPECT_THAT(coordinator.invitation().addresses, ElementsAre("127.0.0.1"));
   const control::Start start = join_both(coordinator, join_as(1));
-  EXPECT_THAT(start.placements(), ElementsAre(1));
+  EXPECT_THAT(start.plan().placements(), ElementsAre(1));
   EXPECT_EQ(start.processes(1).host(), "host1");
 }
 

@@ -23,22 +23,6 @@ model:
 train: {dtype: float64, batch_size: 5, window: 4, max_steps: 120, eval_every_steps: 70, optimizer: {adam: {rate: 0.04}}, weight_decay: 0.1}
 )";
 
-constexpr const char* kTranslator = R"(
-data: {format: aligned}
-model:
-  source: {embedding: {field: source, dim: 6}}
-  encoder: {gru: {input: source, hidden: 4, bidirectional: true}}
-  target: {embedding: {field: target, previous: true, dim: 4}}
-  decoder: {lstm: {input: target, hidden: 8, initial_h: encoder.h}}
-  context: {attention: {query: decoder, memory: encoder, kind: additive}}
-  summary: {expand: {input: encoder.last, like: target}}
-  all: {concat: [decoder, context, summary]}
-  noisy: {dropout: {input: all, rate: 0.1}}
-  next: {softmax: {input: noisy, target: target, label_smoothing: 0.1, block: 3}}
-train: {dtype: float64, batch_tokens: 25, max_steps: 80, optimizer: {adam: {rate: 0.03}}}
-decode: {batch_size: 3, max_length: 3}
-)";
-
 /// Lines that count upwards from a seeded start; with `twice`, each is its own translation.
 std::string counting_lines(int count, int seed, bool twice = false) {
   std::string text;
@@ -105,7 +89,7 @@ TEST(LanguageModel, TrainingSeesTheCarriedStateToo) {
 }
 
 TEST(Translator, TrainsAndScoresAlikeAtAnyNumberOfWorkers) {
-  ToyJob job(kTranslator, counting_lines(60, 1, true) + "\t3\n");
+  ToyJob job(kToyTranslator, counting_lines(60, 1, true) + "\t3\n");
   const std::string test = counting_lines(11, 2, true) + "\t1 2\nnever seen\t0\n";
   const Settings dev{"data.dev=" + job.folder().write("dev.txt", test).string()};
   const Outputs one = job.train(1, dev);

@@ -10,17 +10,6 @@
 namespace troupe::test {
 namespace {
 
-constexpr const char* kRecommender = R"(
-data: {format: histories, test_items: 1, dev: {last_item: true}}
-model:
-  history: {embedding: {field: items, previous: true, dim: 8}}
-  states: {gru: {input: history, hidden: 8}}
-  noisy: {dropout: {input: states, rate: 0.1}}
-  next: {softmax: {input: noisy, target: items, samples: 12, sampling: uniform}, share: history}
-train: {dtype: float64, batch_size: 16, epochs: 6, weight_decay: 0.1, optimizer: {adam: {rate: 0.05}}}
-decode: {batch_size: 7, exclude_seen: true}
-)";
-
 constexpr const char* kClicks = R"(
 data:
   format: table
@@ -74,7 +63,7 @@ std::string clicks(int count, int seed) {
 
 TEST(Recommender, TrainsAndRanksAlikeWhereverItsItemsLive) {
   const std::string data = lines_of(histories(90));
-  ToyJob job(kRecommender, data);
+  ToyJob job(kToyRecommender, data);
   const Outputs one = job.train(1);
   EXPECT_GT(one.summary["dev"]["hr_at_10"], 0.45);
   const Json test = job.evaluate(one, data, 1);
@@ -91,7 +80,7 @@ TEST(Recommender, TrainsAndRanksAlikeWhereverItsItemsLive) {
 
 TEST(Recommender, IsScoredOnWhatItPredictsAndNeverTrainsOnHeldOutItems) {
   const auto all = histories(90);
-  ToyJob job(kRecommender, lines_of(all));
+  ToyJob job(kToyRecommender, lines_of(all));
   for (const Settings& softmax : {Settings{}, Settings{"model.next.softmax.samples="}}) {
     const Outputs run =
         job.train(2, softmax + Settings{"train.epochs=1", "cluster.tables=sharded"});
@@ -169,7 +158,7 @@ TEST(Clicks, WhereTheMetricSaysNothingTheLossChoosesTheModel) {
 }
 
 TEST(Recommender, WarnsOfTargetsThatItIsToldToRuleOut) {
-  EXPECT_THAT(ToyJob(kRecommender, "a 1 2 1 2\nb 1 2 3 4\n").train(1).messages,
+  EXPECT_THAT(ToyJob(kToyRecommender, "a 1 2 1 2\nb 1 2 3 4\n").train(1).messages,
               HasSubstr("1 of the 2 last items"));
 }
 

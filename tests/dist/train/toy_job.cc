@@ -11,19 +11,6 @@
 namespace troupe::test {
 namespace {
 
-/// Returns what rank 0 returned, as JSON.
-Json run_ranks(int workers, std::ostream& messages, const std::function<std::string(Rank)>& body) {
-  Console console(messages);
-  std::string result;
-  comm::run_on_threads(workers, [&](comm::Transport& transport) {
-    comm::Communicator ranks(transport);
-    const std::unique_ptr<Device> device = make_cpu_device(workers == 1 ? 2 : 1);
-    const std::string mine = body({ranks, *device, *device, console});
-    if (ranks.rank() == 0) result = mine;
-  });
-  return Json::parse(result);
-}
-
 std::map<std::string, Numbers> read_weights(const Path& folder) {
   const Workbench bench;
   const Model model = load_model(folder);
@@ -59,11 +46,27 @@ ToyJob::ToyJob(const std::string& yaml, const std::string& data) {
   folder_.write("train.txt", data);
 }
 
+Json ToyJob::run_ranks(Cluster cluster, std::ostream& messages,
+                       const std::function<std::string(Rank)>& body) const {
+  Console console(messages);
+  std::string result;
+  comm::run_on_threads(cluster.ranks(), [&](comm::Transport& transport) {
+    const int rank = transport.rank();
+    const std::unique_ptr<Device> host = make_cpu_device(cluster.ranks() == 1 ? 2 : 1);
+    const std::unique_ptr<Device> other =
+        make_device && cluster.is_worker(rank) ? make_device(rank) : nullptr;
+    comm::Communicator ranks(transport);
+    const std::string mine = body({ranks, other ? *other : *host, *host, console});
+    if (rank == 0) result = mine;
+  });
+  return Json::parse(result);
+}
+
 Outputs ToyJob::train(Cluster cluster, const Settings& settings, const Settings& odd_settings) {
   const Settings all = Settings{"data.train=" + (folder_ / "train.txt").string()} + settings;
   Outputs outputs{.folder = folder_ / fmt::format("run{}", ++runs_)};
   std::ostringstream messages;
-  outputs.summary = run_ranks(cluster.ranks(), messages, [&](Rank rank) {
+  outputs.summary = run_ranks(cluster, messages, [&](Rank rank) {
     const bool is_last = rank.ranks.rank() + 1 == cluster.ranks();
     return troupe::train({.config = folder_ / "config.yaml",
                           .settings = is_last ? all + odd_settings : all,
@@ -82,12 +85,12 @@ Json ToyJob::evaluate(const Outputs& run, const std::string& data, int workers) 
   const EvalRequest request{.model = run.folder / "model",
                             .files = {folder_.write("test.txt", data)}};
   std::ostringstream messages;
-  return run_ranks(workers, messages, [&](Rank rank) { return troupe::evaluate(request, rank); });
+  return run_ranks({workers}, messages, [&](Rank rank) { return troupe::evaluate(request, rank); });
 }
 
 std::string ToyJob::predict(const Outputs& run, const std::string& data,
                             const Settings& settings) const {
-  const std::unique_ptr<Device> device = make_cpu_device(1);
+  const std::unique_ptr<Device> device = make_device ? make_device(0) : make_cpu_device(1);
   data::LineReader input(folder_.write("input.txt", data));
   std::ostringstream answers;
   Predictor(run.folder / "model", settings, *device).predict(input, answers);

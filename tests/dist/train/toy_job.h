@@ -1,12 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "dist/comm/communicator.h"
 #include "dist/train/json.h"
 #include "dist/train/plan.h"
+#include "dist/train/rank.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/workbench.h"
 
@@ -47,6 +48,35 @@ train:
 cluster: {bucket_mb: 0.002}
 )";
 
+/// An encoder and a decoder with attention, for aligned lines.
+inline constexpr const char* kToyTranslator = R"(
+data: {format: aligned}
+model:
+  source: {embedding: {field: source, dim: 6}}
+  encoder: {gru: {input: source, hidden: 4, bidirectional: true}}
+  target: {embedding: {field: target, previous: true, dim: 4}}
+  decoder: {lstm: {input: target, hidden: 8, initial_h: encoder.h}}
+  context: {attention: {query: decoder, memory: encoder, kind: additive}}
+  summary: {expand: {input: encoder.last, like: target}}
+  all: {concat: [decoder, context, summary]}
+  noisy: {dropout: {input: all, rate: 0.1}}
+  next: {softmax: {input: noisy, target: target, label_smoothing: 0.1, block: 3}}
+train: {dtype: float64, batch_tokens: 25, max_steps: 80, optimizer: {adam: {rate: 0.03}}}
+decode: {batch_size: 3, max_length: 3}
+)";
+
+/// For histories, with a sampled softmax that is tied to the items.
+inline constexpr const char* kToyRecommender = R"(
+data: {format: histories, test_items: 1, dev: {last_item: true}}
+model:
+  history: {embedding: {field: items, previous: true, dim: 8}}
+  states: {gru: {input: history, hidden: 8}}
+  noisy: {dropout: {input: states, rate: 0.1}}
+  next: {softmax: {input: noisy, target: items, samples: 12, sampling: uniform}, share: history}
+train: {dtype: float64, batch_size: 16, epochs: 6, weight_decay: 0.1, optimizer: {adam: {rate: 0.05}}}
+decode: {batch_size: 7, exclude_seen: true}
+)";
+
 /// What a run left.
 struct Outputs {
   Path folder;
@@ -76,7 +106,14 @@ class ToyJob {
 
   [[nodiscard]] const TempFolder& folder() const { return folder_; }
 
+  /// Each worker's device, if it is not to be the CPU.
+  std::function<std::unique_ptr<Device>(int worker)> make_device;
+
  private:
+  /// Returns what rank 0 returned, as JSON.
+  Json run_ranks(Cluster cluster, std::ostream& messages,
+                 const std::function<std::string(Rank)>& body) const;
+
   TempFolder folder_;
   int runs_ = 0;
 };

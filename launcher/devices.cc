@@ -1,0 +1,68 @@
+#include "launcher/devices.h"
+
+#include <algorithm>
+
+#include "dist/control/invitation.h"
+#include "kernels/check.h"
+#include "kernels/cuda/gpus.h"
+
+namespace troupe::launcher {
+namespace {
+
+using DeviceKind = Arguments::DeviceKind;
+
+constexpr std::string_view kWhat = "the choice of a device";
+
+/// Throws, with the reason, unless there is a GPU that works.
+std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
+  const auto [count, why_none] = survey_gpus();
+  if (count == 0) throw InputError("{}", why_none);
+  std::unique_ptr<Device> gpu = make_cuda_device(place % count);
+  if (arguments.device == DeviceKind::kAuto) {
+    const KernelCheck step = check_tiny_step(*gpu);
+    if (!step.passed) {
+      throw Error("{} fails its check, {}; see `troupe doctor`", gpu->description(), step.line);
+    }
+  }
+  return arguments.tf32 ? make_cuda_device(place % count, {.tf32 = true}) : std::move(gpu);
+}
+
+}  // namespace
+
+int default_workers(const Arguments& arguments) {
+  return arguments.device == DeviceKind::kCpu ? 1 : std::max(survey_gpus().count, 1);
+}
+
+std::unique_ptr<Device> choose_gpu(const Arguments& arguments, comm::Communicator& ranks,
+                                   Console& console) {
+  const std::vector<std::string> hosts = ranks.allgather_text(control::host_name(), kWhat);
+  const auto place = std::count(hosts.begin(), hosts.begin() + ranks.rank(), hosts[ranks.rank()]);
+  const bool is_worker = ranks.rank() < ranks.size() - arguments.servers;
+  std::unique_ptr<Device> gpu;
+  try {
+    ranks.agree(kWhat, [&] {
+      if (is_worker && arguments.device != DeviceKind::kCpu) {
+        gpu = open_gpu(arguments, static_cast<int>(place));
+      }
+    });
+  } catch (const comm::SharedError& error) {
+    if (arguments.device == DeviceKind::kCuda) {
+      throw comm::SharedError(fmt::format("--device cuda: {}", error.what()),
+                              error.is_input_error());
+    }
+    // predict serves pipes, and has nothing to say on a machine without GPUs.
+    const bool is_quiet =
+        arguments.command == Arguments::Command::kPredict && survey_gpus().count == 0;
+    if (ranks.rank() == 0 && !is_quiet) {
+      console.print(fmt::format("device: CPU, as {}", error.what()));
+    }
+    return nullptr;
+  }
+  if (ranks.rank() == 0 && gpu && arguments.device == DeviceKind::kAuto) {
+    console.print(
+        fmt::format("device: {}, which gives the CPU's result on a tiny step", gpu->description()));
+  }
+  return gpu;
+}
+
+}  // namespace troupe::launcher

@@ -1,0 +1,95 @@
+"""The troupe program on emulated GPUs."""
+
+import gzip
+import json
+import os
+import subprocess
+import unittest
+from pathlib import Path
+from unittest import mock
+
+from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings
+
+RELEASE = ROOT / "build/release/bin"
+HAS_RELEASE_PLUGIN = Path(TROUPE).parent == RELEASE and (RELEASE / "libtroupe_cuda.so").exists()
+SHORT = settings("train.max_steps=3", "train.dtype=float64", "data.dev=")
+
+
+def machine(**variables):
+    return mock.patch.dict(os.environ, {name: str(value) for name, value in variables.items()})
+
+
+class Gpus(TroupeTest):
+    def loss_of(self, *arguments):
+        result = self.train("--overwrite", *SHORT, *arguments)
+        return json.loads(result.stdout)["loss"], result.stderr
+
+    @machine(CUDA_VISIBLE_DEVICES="5,2")
+    def test_by_default_each_visible_gpu_gets_a_worker(self):
+        expected, _ = self.loss_of("--device", "cpu")
+        self.assertEqual(len(self.read_json("run/status.json")["ranks"]), 1)
+        loss, messages = self.loss_of()
+        self.assertRegex(messages, "device: GPU 0 .* gives the CPU's result on a tiny step")
+        self.assertRegex(messages, "on 2 workers, GPU 0 (.|\n)* NCCL .* among 2 GPUs")
+        self.assertAlmostEqual(loss, expected, places=9)
+
+        for command in (["eval", "run/model", "dev.txt"], ["predict", "run/model", "dev.txt"]):
+            on_gpu, on_cpu = (
+                self.run_troupe(*command, "--device", d).stdout for d in ("cuda", "cpu")
+            )
+            self.assertEqual(on_gpu[:32], on_cpu[:32])
+
+    @machine(TROUPE_EMULATED_GPUS=1)
+    def test_workers_that_share_a_gpu_and_a_server_go_through_the_host(self):
+        expected, _ = self.loss_of("--device", "cpu")
+        shape = ["--workers", 2, "--servers", 1, *settings("cluster.tables=server")]
+        loss, messages = self.loss_of("--device", "cuda", *shape)
+        self.assertIn("host memory, as ranks share this GPU", messages)
+        self.assertAlmostEqual(loss, expected, places=9)
+
+    @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_MIB=48)
+    def test_a_table_too_large_for_the_gpu_stays_in_host_memory(self):
+        large = settings("data.fields.text={hash_words: true, buckets: 400000}")
+        expected, _ = self.loss_of("--device", "cpu", *large)
+        loss, messages = self.loss_of("--tf32", *large)
+        self.assertIn("with TF32", messages)
+        self.assertIn("words.weight: replicated, in host memory", messages)
+        self.assertAlmostEqual(loss, expected, places=9)
+
+    @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_MIB=48)
+    def test_running_out_of_memory_names_the_size_and_what_to_lower(self):
+        wide = settings("model.words.embedding.dim=8000", "train.batch_size=200")
+        failure = self.train(*SHORT, *wide, status=1).stderr
+        self.assertRegex(
+            failure, r"out of memory: [\d.]+ MiB were asked for.*Lower train.batch_size"
+        )
+
+    @machine(CUDA_VISIBLE_DEVICES="")
+    def test_with_no_gpu_visible_cuda_is_refused_and_auto_says_why(self):
+        self.assertIn("finds no GPU", self.train("--device", "cuda", status=2).stderr)
+        self.assertIn("device: CPU, as the driver finds no GPU", self.loss_of()[1])
+
+    @machine(TROUPE_EMULATED_GPUS=1)
+    def test_doctor_checks_each_kernel(self):
+        report = self.run_troupe("doctor").stdout
+        self.assertRegex(report, "GPU +GPU 0 .*\nNCCL +NCCL \\d")
+        self.assertRegex(report, "ok +scatter_add_rows")
+        self.assertNotIn("FAILED", report)
+
+    @unittest.skipUnless(HAS_RELEASE_PLUGIN, "the bundle is made from the release build")
+    def test_the_bundle_brings_every_library_but_the_runtimes_and_nvidias(self):
+        def output_of(*command):
+            return subprocess.check_output(command, cwd=self.folder, text=True, timeout=TIMEOUT_S)
+
+        for name in ("sst2", "conll2000", "ptb", "cmudict"):
+            (self.folder / name).mkdir()
+            (self.folder / name / "train.txt.gz").write_bytes(gzip.compress(b"1 good\n0 bad\n"))
+        output_of(ROOT / "scripts/gpu-bundle", "bundle.tar.gz", ".")
+        output_of("tar", "xf", "bundle.tar.gz")
+        programs = self.folder / "troupe-gpu/build/release/bin"
+        for program in programs.iterdir():
+            for line in output_of("ldd", program).splitlines():
+                own = r"troupe-gpu/|linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cublas\w*)\.so"
+                self.assertRegex(line.replace("x86_64-linux", "").replace("aarch64-linux", ""), own)
+        config = ["troupe-gpu/configs/bench/classify.yaml", "--out", "run", "--device", "cpu"]
+        output_of(programs / "troupe", "train", *config, *settings("data.train=sst2/train.txt.gz"))
