@@ -33,8 +33,7 @@ int default_workers(const Arguments& arguments) {
   return arguments.device == DeviceKind::kCpu ? 1 : std::max(survey_gpus().count, 1);
 }
 
-std::unique_ptr<Device> choose_gpu(const Arguments& arguments, comm::Communicator& ranks,
-                                   Console& console) {
+DeviceChoice choose_device(const Arguments& arguments, comm::Communicator& ranks) {
   const std::vector<std::string> hosts = ranks.allgather_text(control::host_name(), kWhat);
   const auto place = std::count(hosts.begin(), hosts.begin() + ranks.rank(), hosts[ranks.rank()]);
   const bool is_worker = ranks.rank() < ranks.size() - arguments.servers;
@@ -50,19 +49,12 @@ std::unique_ptr<Device> choose_gpu(const Arguments& arguments, comm::Communicato
       throw comm::SharedError(fmt::format("--device cuda: {}", error.what()),
                               error.is_input_error());
     }
-    // predict serves pipes, and has nothing to say on a machine without GPUs.
-    const bool is_quiet =
-        arguments.command == Arguments::Command::kPredict && survey_gpus().count == 0;
-    if (ranks.rank() == 0 && !is_quiet) {
-      console.print(fmt::format("device: CPU, as {}", error.what()));
-    }
-    return nullptr;
+    return {nullptr, fmt::format("device: CPU, as {}", error.what())};
   }
-  if (ranks.rank() == 0 && gpu && arguments.device == DeviceKind::kAuto) {
-    console.print(
-        fmt::format("device: {}, which gives the CPU's result on a tiny step", gpu->description()));
-  }
-  return gpu;
+  if (!gpu || arguments.device != DeviceKind::kAuto) return {std::move(gpu)};
+  std::string note =
+      fmt::format("device: {}, which gives the CPU's result on a tiny step", gpu->description());
+  return {std::move(gpu), std::move(note)};
 }
 
 }  // namespace troupe::launcher

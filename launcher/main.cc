@@ -7,6 +7,7 @@
 #include "dist/train/predictor.h"
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/cuda/gpus.h"
 #include "launcher/arguments.h"
 #include "launcher/devices.h"
 #include "launcher/doctor.h"
@@ -41,8 +42,8 @@ void predict(const Arguments& arguments, Device& device) {
 /// For the commands that compute. Returns what rank 0 is to print.
 std::string compute(const Arguments& arguments, comm::Communicator& ranks, Device& host) {
   Console console(std::cerr, terminal_columns());
-  const std::unique_ptr<Device> gpu = choose_gpu(arguments, ranks, console);
-  const Rank rank{ranks, gpu ? *gpu : host, host, console};
+  const auto [gpu, note] = choose_device(arguments, ranks);
+  const Rank rank{ranks, gpu ? *gpu : host, host, console, note};
   if (arguments.command == Command::kTrain) {
     const TrainRequest request{arguments.subject, arguments.settings, arguments.out,
                                arguments.overwrite, arguments.servers};
@@ -51,6 +52,8 @@ std::string compute(const Arguments& arguments, comm::Communicator& ranks, Devic
   if (arguments.command == Command::kEval) {
     return evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n";
   }
+  // It serves pipes, and has nothing to say on a machine without GPUs.
+  if (!note.empty() && survey_gpus().count > 0) console.print(note);
   predict(arguments, rank.device);
   return "";
 }

@@ -37,6 +37,7 @@ void warn_of_unseen_labels(const Job& job, std::string_view name, Console& conso
 }  // namespace
 
 void introduce(const Job& job, const Proposal& proposal, std::string_view links, Rank rank) {
+  if (!rank.device_note.empty()) rank.console.print(rank.device_note);
   const ParameterRegistry& parameters = job.network().parameters;
   Index weights = 0;
   for (int index = 0; index < parameters.size(); ++index) weights += parameters.spec(index).size();

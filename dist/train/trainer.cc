@@ -146,6 +146,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
   std::unique_ptr<Actors> actors;
   ranks.agree("reading the weights",
               [&] { actors = std::make_unique<Actors>(*job, gathering.plan, rank, Path()); });
+  if (ranks.rank() == 0 && !rank.device_note.empty()) rank.console.print(rank.device_note);
   actors->system.run();
   return to_json(actors->exchange.last_metrics()).dump();
 }

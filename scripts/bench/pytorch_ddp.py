@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
 from pytorch_models import Fields, lengths_of, make_model, read_weights, sequences_of
 
 WARM_UP_STEPS = 5

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from pytorch_models import WORKLOADS, Fields, Workload, make_model, read_weights
 
 WARM_UP_STEPS = 5

@@ -64,6 +64,17 @@ Machine& machine() {
   return only;
 }
 
+[[gnu::destructor]] void print_counts_if_asked() {
+  if (!environment("TROUPE_EMULATED_COUNTS")) return;
+  for (const auto& [gpu, counts] : machine().counts) {
+    fmt::print(stderr,
+               "emulated GPU {}: {} launches, {} products, {} NCCL operations, {} bytes up, {} "
+               "bytes down, {} host waits, {} allocations\n",
+               gpu, counts.launches, counts.products, counts.nccl_operations, counts.bytes_uploaded,
+               counts.bytes_downloaded, counts.host_waits, counts.allocations);
+  }
+}
+
 int& selected_gpu() {
   thread_local int gpu = 0;
   return gpu;
