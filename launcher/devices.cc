@@ -1,8 +1,10 @@
 #include "launcher/devices.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "dist/control/invitation.h"
+#include "dist/train/model.h"
 #include "kernels/check.h"
 #include "kernels/cuda/gpus.h"
 
@@ -13,12 +15,23 @@ using DeviceKind = Arguments::DeviceKind;
 
 constexpr std::string_view kWhat = "the choice of a device";
 
+/// `predict` may need all of a model on its device, where `train` and `eval` leave a table behind.
+bool has_room_to_predict(const Device& gpu, const Path& model) {
+  std::error_code no_file;  // Reading the model will report it.
+  const auto bytes = static_cast<Index>(std::filesystem::file_size(weights_file(model), no_file));
+  return no_file || bytes <= gpu.memory_room().value_or(MemoryRoom()).free / 2;
+}
+
 /// Throws, with the reason, unless there is a GPU that works.
 std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
   const auto [count, why_none] = survey_gpus();
   if (count == 0) throw InputError("{}", why_none);
   std::unique_ptr<Device> gpu = make_cuda_device(place % count);
   if (arguments.device == DeviceKind::kAuto) {
+    if (arguments.command == Arguments::Command::kPredict &&
+        !has_room_to_predict(*gpu, arguments.subject)) {
+      throw Error("the model would take over half of the GPU's free memory");
+    }
     const KernelCheck step = check_tiny_step(*gpu);
     if (!step.passed) {
       throw Error("{} fails its check, {}; see `troupe doctor`", gpu->description(), step.line);
@@ -30,7 +43,15 @@ std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
 }  // namespace
 
 int default_workers(const Arguments& arguments) {
-  return arguments.device == DeviceKind::kCpu ? 1 : std::max(survey_gpus().count, 1);
+  if (arguments.device == DeviceKind::kCpu) return 1;
+  // The driver starts threads, which must not take the signals that the launcher waits for.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, &before);
+  const int gpus = survey_gpus().count;
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return std::max(gpus, 1);
 }
 
 DeviceChoice choose_device(const Arguments& arguments, comm::Communicator& ranks) {

@@ -91,7 +91,7 @@ def run(workload: Workload, rounds: int) -> tuple[list[list[str]], list[Ratio]]:
     if name == "sparse":
         workload.prepare_peer()
         setups["PyTorch DDP"] = partial(trial.train_ddp)
-    speeds = list(measure(rounds, dict(setups)).values())
+    speeds = list(measure(rounds, setups).values())
 
     rows, errors = zip(*map(trial.check_plan, PLACEMENTS, speeds), strict=True)
     ratios = [

@@ -1,7 +1,7 @@
 """Tests the kernels on this machine's first GPU, and times the workloads there beside PyTorch.
 
-It needs a Python that has torch. It stops at its time limit, says what it left out, and exits with
-1 if anything failed or was left out. `--device cpu` rehearses it without a GPU.
+It needs a Python that has torch. It stops at its time limit, and exits with 1 if anything failed
+or did not fit in that time. `--device cpu` rehearses it without a GPU.
 """
 
 import argparse
@@ -21,21 +21,31 @@ from runs import BINARIES, ROOT, print_header, print_row
 from workloads import DATA_FILES, Workload
 
 BATCH_SIZES = {"classify": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
-WARM_UP_STEPS = 5
 # The first is the one whose losses must equal Troupe's.
 SETUPS = {"lm": "packed-sparse packed-dense", "sparse": "packed-sparse"}
 OTHER_SETUPS = "packed-sparse packed-dense padded-dense"
-TEST_SECONDS = 60
+MOST_SPARSE_EXAMPLES = 200_000  # Their batches go to PyTorch as text.
+TASK_SECONDS = 90
 
 
-def run_test(*command: str | Path) -> None:
-    result = subprocess.run(
-        command, check=False, capture_output=True, text=True, timeout=TEST_SECONDS
-    )
-    lines = (result.stdout + result.stderr).splitlines()
-    print("\n".join(lines[-40:] if result.returncode != 0 or "doctor" in command else lines[-2:]))
-    if result.returncode != 0:
-        sys.exit(f"it ended with status {result.returncode}")
+def run_test(*command: str | Path, shown_lines: int = 2) -> str:
+    """Prints the end of the output, also if the command fails or is cut short."""
+    with tempfile.TemporaryFile("w+") as log:
+        status = None
+        try:
+            status = subprocess.run(command, check=False, stdout=log, stderr=log).returncode
+        finally:
+            log.seek(0)
+            output = log.read()
+            print("\n".join(output.splitlines()[-(shown_lines if status == 0 else 40) :]))
+    if status != 0:
+        sys.exit(f"it ended with status {status}")
+    return output
+
+
+def run_doctor(needs_gpu: bool) -> None:
+    if "none:" in run_test(BINARIES / "troupe", "doctor", shown_lines=100) and needs_gpu:
+        sys.exit("Troupe finds no GPU")
 
 
 def sanitize(tool: str) -> None:
@@ -43,13 +53,13 @@ def sanitize(tool: str) -> None:
     program = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:{toolkit}")
     if program is None:
         sys.exit("compute-sanitizer is not installed")
-    checks = [BINARIES / "gpu_tests", "--gtest_filter=Kernels.EachMatchesTheCpu"]
-    run_test(program, "--tool", tool, "--error-exitcode", "1", *checks)
+    options = ["--tool", tool, "--error-exitcode", "1"]
+    run_test(program, *options, BINARIES / "gpu_tests", "--gtest_filter=Kernels.EachMatchesTheCpu")
 
 
-def speed_after_warm_up(run: Path) -> float:
+def speed_after(warm_up: int, run: Path) -> float:
     steps = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    first, last = steps[WARM_UP_STEPS - 1], steps[-1]
+    first, last = steps[warm_up - 1], steps[-1]
     tokens = last["seconds"] * last["tokens_per_s"] - first["seconds"] * first["tokens_per_s"]
     return float(tokens / (last["seconds"] - first["seconds"]))
 
@@ -57,42 +67,56 @@ def speed_after_warm_up(run: Path) -> float:
 def time_workload(
     name: str, batch: int, arguments: argparse.Namespace, rows: list[list[str]]
 ) -> None:
-    settings = [f"train.batch_size={batch}", "train.epochs=", f"train.max_steps={arguments.steps}"]
+    steps = arguments.steps
+    if name == "sparse":
+        steps = min(steps, MOST_SPARSE_EXAMPLES // batch)
+    warm_up = steps // 3  # New shapes load kernels and grow memory for a while, on both sides.
+    settings = [f"train.batch_size={batch}", "train.epochs=", f"train.max_steps={steps}"]
     device = f"--device {arguments.device}" + (" --tf32" if arguments.tf32 else "")
     setups = SETUPS.get(name, OTHER_SETUPS)
     with tempfile.TemporaryDirectory() as scratch:
         workload = Workload(name, arguments.data, Path(scratch), *settings)
         workload.prepare_peer()
         workload.train(f"{device} --workers 1 --threads 1")
-        ours = speed_after_warm_up(workload.out)
-        peer = workload.run_peer(f"{setups} {device}")
+        ours = speed_after(warm_up, workload.out)
+        peer = workload.run_peer(f"{setups} {device} --warm-up {warm_up}")
         best = max(setups.split(), key=lambda setup: peer[setup]["tokens_per_s"])
         theirs = peer[best]["tokens_per_s"]
+        rows.append(
+            [name, str(batch), f"{ours:,.0f}", f"{theirs:,.0f}", best, f"{ours / theirs:.2f}"]
+        )
+        print_row(rows[-1])
         if not arguments.tf32:
             workload.check_losses(peer["version"], peer["packed-sparse"]["losses"])
-    rows.append([name, str(batch), f"{ours:,.0f}", f"{theirs:,.0f}", best, f"{ours / theirs:.2f}"])
 
 
-def attempt(name: str, task: Callable[[], None], deadline: float) -> bool:
+def time_is_up(*_: object) -> None:
+    raise TimeoutError("the time is up")
+
+
+def attempt(name: str, task: Callable[[], object], deadline: float) -> bool:
+    """No failure or hang of one task costs the others."""
     print(f"## {name}", flush=True)
+    signal.signal(signal.SIGALRM, time_is_up)
     try:
-        if time.monotonic() >= deadline:
-            raise TimeoutError
-        signal.setitimer(signal.ITIMER_REAL, deadline - time.monotonic() + 0.01)
+        seconds = min(deadline - time.monotonic(), TASK_SECONDS)
+        if seconds <= 0:
+            time_is_up()
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         task()
-    except (TimeoutError, subprocess.TimeoutExpired):
-        print("LEFT OUT: the time is up")
-        return False
-    except SystemExit as failure:
-        print(f"FAILED: {failure}")
+    except (Exception, SystemExit) as failure:
+        print(f"FAILED: {failure}", flush=True)
         return False
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     return True
 
 
-def time_is_up(*_: object) -> None:
-    raise TimeoutError
+def offer_pytorchs_libraries() -> None:
+    """A machine may have cuBLAS and NCCL only in the packages that came with PyTorch."""
+    folders = [str(folder) for root in sys.path for folder in Path(root).glob("nvidia/*/lib")]
+    given = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [*given, *folders]))
 
 
 def main() -> int:
@@ -102,40 +126,36 @@ def main() -> int:
         "--tf32", action="store_true", help="on both sides; losses are not compared"
     )
     parser.add_argument("--data", type=Path, default=ROOT / "data")
-    parser.add_argument("--steps", type=int, default=45, help=f"{WARM_UP_STEPS} are not timed")
+    parser.add_argument("--steps", type=int, help="a third are not timed; 180, or 6 on the CPU")
     parser.add_argument("--seconds", type=float, default=470, help="the time limit")
     arguments = parser.parse_args()
-    if arguments.steps <= WARM_UP_STEPS:
-        parser.error(f"--steps must be above {WARM_UP_STEPS}")
+    on_gpu = arguments.device == "cuda"
+    arguments.steps = max(arguments.steps or (180 if on_gpu else 6), 3)
     start = time.monotonic()
-    signal.signal(signal.SIGALRM, time_is_up)
+    deadline = start + arguments.seconds
+    offer_pytorchs_libraries()
 
     rows: list[list[str]] = []
-    tasks = {"troupe doctor": partial(run_test, BINARIES / "troupe", "doctor")}
-    if arguments.device == "cuda" or "TROUPE_CUDA_PLUGIN" in os.environ:
+    tasks: dict[str, Callable[[], object]] = {"troupe doctor": partial(run_doctor, on_gpu)}
+    if on_gpu or "TROUPE_CUDA_PLUGIN" in os.environ:
         tasks["kernel tests"] = partial(
             run_test, BINARIES / "gpu_tests", "--gtest_filter=-Plugin.*"
         )
-    for factor in (1, 8):
+    for factor, tool in ((1, "memcheck"), (8, "racecheck")):
         for name in DATA_FILES:
             batch = factor * BATCH_SIZES[name]
             tasks[f"{name}, batches of {batch}"] = partial(
                 time_workload, name, batch, arguments, rows
             )
-    if arguments.device == "cuda":
-        for tool in ("memcheck", "racecheck"):
+        if on_gpu:
             tasks[f"compute-sanitizer {tool}"] = partial(sanitize, tool)
-    unmet = [
-        name for name, task in tasks.items() if not attempt(name, task, start + arguments.seconds)
-    ]
+    unmet = [name for name, task in tasks.items() if not attempt(name, task, deadline)]
 
     print(f"## Tokens a second on --device {arguments.device}")
     print_header("Workload", "Batch", "Troupe", "PyTorch's best", "Its set-up", "Ratio")
     for row in rows:
         print_row(row)
-    print(
-        f"\n{time.monotonic() - start:.0f} s. Failed or left out: {'; '.join(unmet) or 'nothing'}."
-    )
+    print(f"\n{time.monotonic() - start:.0f} s. Failed: {'; '.join(unmet) or 'nothing'}.")
     return 1 if unmet else 0
 
 

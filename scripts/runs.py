@@ -5,7 +5,7 @@ import math
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ def compare_losses(sides: str, ours: list[float], theirs: list[float]) -> None:
         sys.exit("the two do not compute the same thing")
 
 
-def measure(rounds: int, setups: dict[str, Callable[[], float]]) -> dict[str, float]:
+def measure(rounds: int, setups: Mapping[str, Callable[[], float]]) -> dict[str, float]:
     """Runs the set-ups in turn, so that they meet the same noise. Returns their median speeds."""
     speeds: dict[str, list[float]] = {name: [] for name in setups}
     for _ in range(rounds):

@@ -101,3 +101,8 @@ add_test(NAME Build.SharesNoProtocolBuffersWithSentencePiece
   COMMAND ${CMAKE_NM} --dynamic --demangle $<TARGET_FILE:troupe>)
 set_tests_properties(Build.SharesNoProtocolBuffersWithSentencePiece PROPERTIES
   PASS_REGULAR_EXPRESSION "sentencepiece::" FAIL_REGULAR_EXPRESSION "google::protobuf")
+
+# Loading cuBLAS would cost every start a tenth of a second.
+add_test(NAME Build.LinksNothingOfCuda COMMAND ldd $<TARGET_FILE:troupe>)
+set_tests_properties(Build.LinksNothingOfCuda PROPERTIES
+  PASS_REGULAR_EXPRESSION "libmpi" FAIL_REGULAR_EXPRESSION "libcud|libcublas|libnccl")

@@ -7,7 +7,8 @@
 namespace troupe {
 namespace {
 
-// A large parameter is summed in stretches, which bounds the room for the other workers' terms.
+// On the host a large parameter is summed in stretches, which bounds the room for the other
+// workers' terms.
 constexpr Index kLongestStretch = 1 << 20;
 
 }  // namespace
@@ -46,10 +47,10 @@ void ReplicaRoute::lay_out_gradients() {
 
 void ReplicaRoute::sum_next_bucket() {
   const View bucket = buckets_.at(next_bucket_++);
-  for (Index first = 0; first < bucket.cols; first += kLongestStretch) {
-    context_.peers.allreduce(
-        bucket.slice_cols(first, std::min(kLongestStretch, bucket.cols - first)), context_.stream,
-        "the dense gradients");
+  const Index stretch = context_.stream.device().is_host() ? kLongestStretch : bucket.cols;
+  for (Index first = 0; first < bucket.cols; first += stretch) {
+    context_.peers.allreduce(bucket.slice_cols(first, std::min(stretch, bucket.cols - first)),
+                             context_.stream, "the dense gradients");
   }
 }
 

@@ -194,17 +194,20 @@ class NcclFabric final : public Fabric {
   }
 
   void allreduce(View values, Stream& stream, const Patience& patience) override {
-    if (values.bytes() == 0) return;
-    const ncclDataType_t type = with_real_type(
-        values.dtype, []<class T>() { return sizeof(T) == 4 ? ncclFloat32 : ncclFloat64; });
-    cudaStream_t handle = static_cast<CudaStream&>(stream).handle();
-    session_->issue(handle, patience, [&](ncclComm_t comm) {
-      return nccl_.allreduce(values.data, values.data, values.rows * values.cols, type, ncclSum,
-                             comm, handle);
-    });
+    allreduce_on(static_cast<CudaStream&>(stream).handle(), values, patience);
   }
 
  private:
+  void allreduce_on(cudaStream_t stream, View values, const Patience& patience) {
+    if (values.bytes() == 0) return;
+    const ncclDataType_t type = with_real_type(
+        values.dtype, []<class T>() { return sizeof(T) == 4 ? ncclFloat32 : ncclFloat64; });
+    session_->issue(stream, patience, [&](ncclComm_t comm) {
+      return nccl_.allreduce(values.data, values.data, values.rows * values.cols, type, ncclSum,
+                             comm, stream);
+    });
+  }
+
   void exchange_on(cudaStream_t stream, const Messages& messages, const Patience& patience) {
     session_->issue(stream, patience, [&](ncclComm_t comm) {
       // The group is closed whatever happens, or this thread's later calls would join it.
@@ -222,11 +225,12 @@ class NcclFabric final : public Fabric {
     });
   }
 
-  /// NCCL connects two ranks at their first message, and keeps the host waiting for the peer while
-  /// it does. So that happens here, where a broken link is also found before any training.
+  /// NCCL connects two ranks at their first message or sum, and keeps the host waiting for the peer
+  /// while it does. So that happens here, where a broken link is also found before any training.
   void greet(int rank, int size, const Patience& patience) {
+    constexpr Index kSummed = 1 << 18;  // As many as in a bucket. Their values do not matter.
     const Memory memory =
-        std::make_shared<Allocator>(gpu_, Place::kDevice)->allocate(Index{8} * size);
+        std::make_shared<Allocator>(gpu_, Place::kDevice)->allocate(8 * (kSummed + size));
     const View words{memory.get(), DType::kInt64, size, 1, 1};
     Messages greetings;
     for (int peer = 0; peer < size; ++peer) {
@@ -236,6 +240,7 @@ class NcclFabric final : public Fabric {
     }
     const StreamHandle stream = gpu_->add_stream();
     exchange_on(stream.get(), greetings, patience);
+    allreduce_on(stream.get(), {memory.get(), DType::kFloat32, 1, kSummed, kSummed}, patience);
     gpu_->wait_for(stream.get());
   }
 

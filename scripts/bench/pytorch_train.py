@@ -13,7 +13,6 @@ import torch
 
 from pytorch_models import WORKLOADS, Fields, Workload, make_model, read_weights
 
-WARM_UP_STEPS = 5
 # Only the first is exactly Troupe's function: a dense table's moments move in every step.
 SETUPS = ["packed-sparse", "packed-dense", "padded-sparse", "padded-dense"]
 
@@ -24,11 +23,11 @@ def now(device: str) -> float:
     return time.perf_counter()
 
 
-def train(model: Workload, batches: list[Fields], device: str) -> dict[str, Any]:
+def train(model: Workload, batches: list[Fields], device: str, warm_up: int) -> dict[str, Any]:
     optimizers = model.to(device).optimizers()
-    losses = []
+    losses: list[torch.Tensor] = []
     for batch in [model.prepare(fields, device) for fields in batches]:
-        if len(losses) == WARM_UP_STEPS:
+        if len(losses) == warm_up:
             start = now(device)
         model.zero_grad()
         loss = model(*batch)
@@ -37,7 +36,7 @@ def train(model: Workload, batches: list[Fields], device: str) -> dict[str, Any]
             optimizer.step()
         losses.append(loss.detach())  # Reading it here would make the host wait for a GPU.
     seconds = now(device) - start
-    tokens = sum(len(fields[model.tokens_field]["ids"]) for fields in batches[WARM_UP_STEPS:])
+    tokens = sum(len(fields[model.tokens_field]["ids"]) for fields in batches[warm_up:])
     return {"losses": torch.stack(losses).tolist(), "tokens_per_s": tokens / seconds}
 
 
@@ -50,6 +49,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--tf32", action="store_true")
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--warm-up", type=int, default=5, help="steps that are not timed")
     arguments = parser.parse_args()
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = arguments.tf32
 
@@ -58,7 +58,7 @@ def main() -> None:
     results: dict[str, Any] = {"version": torch.__version__}
     for setup in arguments.setups:
         model = make_model(arguments.workload, weights, "sparse" in setup, "padded" in setup)
-        results[setup] = train(model, batches, arguments.device)
+        results[setup] = train(model, batches, arguments.device, arguments.warm_up)
     print(json.dumps(results))
 
 

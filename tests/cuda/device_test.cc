@@ -124,6 +124,19 @@ TEST_F(Device, ProductsLosePrecisionOnlyWithTf32) {
   EXPECT_LT(rough, 5e-2);
 }
 
+// All of NCCL that one GPU can run.
+TEST_F(Device, ALoneRankJoinsSumsAndSendsToItself) {
+  const std::unique_ptr<Fabric> fabric = gpu->open_fabric();
+  if (!fabric) GTEST_SKIP() << "there is no NCCL";
+  const Fabric::Patience patience{std::chrono::seconds(30), "itself"};
+  fabric->join(fabric->invite(), 0, 1, patience);
+  Tensor sent = filled(*stream, 3, 7);
+  Tensor received = filled(*stream, 3, 0);
+  fabric->allreduce(sent.view(), *stream, patience);
+  fabric->exchange({{{0, sent.view()}}, {{0, received.view()}}}, *stream, patience);
+  EXPECT_THAT(read_values(*stream, received.view()), ElementsAre(7, 7, 7));
+}
+
 // For the real plug-in, with no driver or with every GPU hidden.
 TEST(Plugin, LoadsAndSaysWhyThereIsNoGpu) {
   if (survey_gpus().count > 0) GTEST_SKIP() << "there is a GPU";

@@ -142,7 +142,8 @@ TEST(Ranks, AWaitBehindAnOperationThatAPeerNeverJoinsEndsAtTheDeadline) {
   });
 }
 
-TEST(Ranks, APeerThatFailsEndsTheWaitWithoutADeadline) {
+// The real NCCL reports a lost peer only over a network. On one host, mpirun ends the job.
+TEST(Ranks, AnErrorThatNcclReportsEndsTheWaitWithoutADeadline) {
   std::string seen;
   const auto job = [&](Communicator& ranks) {
     Terms terms(ranks, 4);

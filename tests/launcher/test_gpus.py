@@ -54,6 +54,7 @@ class Gpus(TroupeTest):
         loss, messages = self.loss_of("--tf32", *large)
         self.assertIn("with TF32", messages)
         self.assertIn("words.weight: replicated, in host memory", messages)
+        self.assertIn("device: CPU, as the model", self.run_troupe("predict", "run/model").stderr)
         self.assertAlmostEqual(loss, expected, places=9)
 
     @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_MIB=48)

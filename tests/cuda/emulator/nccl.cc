@@ -81,7 +81,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
            cudaStream_t stream) {
     require(has_joined_ && !is_submitted_ && !is_leaving_,
             "an NCCL call was made before the last had left the state ncclInProgress");
-    require(peer >= 0 && peer < size && peer != rank, "NCCL was given the peer {}", peer);
+    require(peer >= 0 && peer < size, "NCCL was given the peer {}", peer);
     require(current_gpu() == gpu_, "an NCCL communicator was used on another GPU");
     if (!next_) next_ = std::make_shared<Operation>(Operation{queue_of(stream)});
     require(next_->queue == queue_of(stream), "a group on several streams is not emulated");
