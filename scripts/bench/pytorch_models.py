@@ -62,6 +62,18 @@ class Texts:
         return layer(rnn.PackedSequence(table(self.packed.data), self.packed.batch_sizes))[0]
 
 
+def sparse_adam(tables: list[Tensor]) -> torch.optim.Optimizer:
+    """SparseAdam adds epsilon before it corrects the bias, and Adam after. This makes up for it."""
+    optimizer = torch.optim.SparseAdam(tables)
+    steps = itertools.count(1)
+
+    def scale_epsilon(*_: object) -> None:
+        optimizer.param_groups[0]["eps"] = 1e-8 * (1 - 0.999 ** next(steps)) ** 0.5
+
+    optimizer.register_step_pre_hook(scale_epsilon)
+    return optimizer
+
+
 class Workload(nn.Module):
     tokens_field = "text"
 
@@ -70,7 +82,7 @@ class Workload(nn.Module):
         sparse = [m.weight for m in self.modules() if isinstance(m, nn.Embedding) and m.sparse]
         dense = [p for p in self.parameters() if all(p is not table for table in sparse)]
         fused = torch.optim.Adam(dense, fused=True)
-        return [fused, torch.optim.SparseAdam(sparse)] if sparse else [fused]
+        return [fused, sparse_adam(sparse)] if sparse else [fused]
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         raise NotImplementedError

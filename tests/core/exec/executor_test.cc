@@ -142,5 +142,17 @@ TEST(Executor, ALeafOfTheWrongShapeOrWithoutAValueIsNamed) {
             "'w' should be float64 [2, 3], but was given float64 [3, 2]");
 }
 
+TEST(Executor, HandsOverAnOutputBeforeItComputesTheNext) {
+  Workbench bench;
+  std::vector<Index> calls;
+  const Value first = apply<Probe>({bench.input(bench.examples(2), 1)}, &calls);
+  const Value second = apply<Probe>({first}, &calls);
+  Executor executor(bench.graph, {second, first}, *bench.stream);
+  bench.run(executor);
+  calls.clear();
+  executor.run({}, [&](int output) { calls.push_back(100 + output); });
+  EXPECT_THAT(calls, ElementsAre(2, 101, 2, 100));
+}
+
 }  // namespace
 }  // namespace troupe::test

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "dist/train/job.h"
+#include "dist/train/runner.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
 
@@ -145,6 +147,38 @@ TEST(Traffic, AReplicatedTableThatAllWorkersTouchAllOverIsSummedDensely) {
   // allreduce 6.
   EXPECT_EQ(bytes_of_step(job, 4, settings), 12 * (8 + 8 * kRows + 40) + 6 * kRows * 128);
   EXPECT_LT(job.train(4, settings).distance_to(job.train(1, settings)), 1e-9);
+}
+
+TEST(Buckets, TheFirstAreReadyWhileTheBackwardPassStillRuns) {
+  const Workbench bench;
+  const TempFolder folder;
+  const Settings data{"data.train=" + folder.write("train.txt", toy_sentences(8, 1)).string()};
+  const Job job(config::parse_document(kToyTagger, "tagger", data));
+  const config::Network& network = job.network();
+  Runner runner(job.model(), Runner::Purpose::kTrain, *bench.stream);
+  std::vector<Tensor> weights;
+  for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
+    const ParameterSpec& spec = network.parameters.spec(parameter);
+    weights.push_back(Tensor::zeros(*bench.stream, spec.dtype, spec.rows(), spec.cols()));
+    runner.bind(parameter, weights.back().view());
+  }
+  std::vector<int> ready;
+  runner.run(
+      make_pieces(network, {data::make_batch(job.train_set(), std::array<Index, 1>{0})}).front(),
+      {.training = true},
+      [&](int parameter, ConstView /*gradient*/) { ready.push_back(parameter); });
+
+  const auto place_of = [&](int parameter) {
+    return std::ranges::find(ready, parameter) - ready.begin();
+  };
+  const Plan plan{{2}, std::vector(weights.size(), Placement::kReplicated)};
+  std::vector<Index> completions;
+  for (const std::vector<int>& bucket : plan.buckets(network, 3000)) {
+    completions.push_back(place_of(std::ranges::max(bucket, {}, place_of)));
+  }
+  ASSERT_GT(completions.size(), 2);
+  EXPECT_LT(completions.front(), std::ssize(ready) / 2);
+  EXPECT_LT(completions[1], completions.back());
 }
 
 TEST(Staleness, AStepSeesTheWeightsOfExactlySoManyStepsBefore) {
