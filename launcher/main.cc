@@ -107,10 +107,9 @@ int run(std::span<char* const> words) {
   int status = kDone;
   const auto body = [&](comm::Transport& transport) { status = run_rank(words, transport); };
   if (comm::is_mpi_rank()) {
-    // Loading a kernel at its first launch can wait behind NCCL for a stalled rank, with no
-    // deadline.
-    ::setenv("CUDA_MODULE_LOADING", "EAGER",
-             0);  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
+    // A kernel loaded at its first launch can wait behind NCCL for a stalled rank, for ever.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs yet.
+    ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     comm::run_on_mpi(body);
   } else if (const Ranks ranks = ranks_to_start(parse_arguments(words));
              ranks.count > 1 || !ranks.hosts.empty()) {

@@ -59,7 +59,10 @@ class RecordSplitter {
         if (!more_ || !more_(line)) return std::nullopt;
         record_ += "\n" + line;
       }
-      if (record_[at] == '"' && record_[++at] != '"') return cell;
+      if (record_[at] == '"') {
+        ++at;
+        if (record_[at] != '"') return cell;  // Two in a row stand for one.
+      }
       cell += record_[at] == '\n' ? ' ' : record_[at];
     }
   }
@@ -92,7 +95,7 @@ class TableCursor {
       : columns_(columns), reader_(reader), wanted_(wanted) {}
 
   std::optional<Example> operator()() {
-    if (!header_ && !find_header()) return std::nullopt;
+    if (header_.names.empty() && !find_header()) return std::nullopt;
     if (!replies_.empty()) {
       Example line{.is_blank = true, .reply = replies_.front()};
       replies_.pop_front();
@@ -100,12 +103,12 @@ class TableCursor {
     }
     std::string line;
     if (!next_line(line)) return std::nullopt;
-    const Tokens cells = read_row(line, *header_);
+    const Tokens cells = read_row(line, header_);
     // Files that were joined have the header again.
-    if (std::ranges::all_of(cells, &std::string::empty) || cells == header_->names) {
+    if (std::ranges::all_of(cells, &std::string::empty) || cells == header_.names) {
       return Example{.is_blank = true, .reply = ""};
     }
-    return example_of(cells, *header_);
+    return example_of(cells, header_);
   }
 
  private:
@@ -183,7 +186,7 @@ class TableCursor {
         reader_.fail("the header has two columns named '{}'", best->names[place]);
       }
       if (wanted_) replies_.back() = columns_[*wanted_].name;
-      header_ = std::move(best);
+      header_ = std::move(*best);
       return true;
     }
     if (!best) return false;
@@ -233,7 +236,7 @@ class TableCursor {
   std::span<const TableColumn> columns_;
   LineReader& reader_;
   std::optional<int> wanted_;
-  std::optional<Header> header_;
+  Header header_;  ///< Without names until it is found.
   std::optional<std::string> line_ahead_;
   std::deque<std::string> replies_;  ///< To the lines down to the header.
 };

@@ -57,7 +57,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   void close() {
     Failure ignored;
-    socket_.close(ignored);
+    socket_.close(ignored);  // NOLINT(bugprone-unused-return-value,cert-err33-c): it is `ignored`.
   }
 
  private:

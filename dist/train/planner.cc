@@ -36,26 +36,15 @@ class Planner {
         config::placement_of(is_sparse ? options_.tables() : options_.dense()));
     if (job_.saved_weights() != nullptr) return choose_for_scoring(parameter, asked);
 
-    const std::string asker =
-        spec.placement ? fmt::format("the placement of '{}'", spec.name) : key;
-    const auto refuse = [&](std::string_view why) {
-      job_.model().document.locations.fail(spec.placement ? "model" : key, "{} is `{}`, but {}",
-                                           spec.placement ? asker : "it", name_of(asked), why);
-    };
-    if (asked == kServer && cluster_.servers == 0) refuse("there are no servers; add --servers");
-    if (options_.staleness() > 0) {
-      if (asked != kAuto && asked != kServer) {
-        refuse("cluster.staleness needs every parameter on servers");
-      }
-      return {kServer, "cluster.staleness needs it"};
+    if (const std::string why = why_impossible(parameter, asked); !why.empty()) {
+      job_.model().document.locations.fail(
+          spec.placement ? "model" : key, "{} is `{}`, but {}",
+          spec.placement ? fmt::format("the placement of '{}'", spec.name) : "it", name_of(asked),
+          why);
     }
+    if (options_.staleness() > 0) return {kServer, "cluster.staleness needs it"};
     const std::string_view whole = why_needed_whole(parameter);
-    if (asked == kSharded && !whole.empty()) {
-      if (spec.placement || !is_sparse) {
-        refuse(fmt::format("{}, so each worker needs all of it", whole));
-      }
-      return {kReplicated, std::string(whole)};
-    }
+    if (asked == kSharded && !whole.empty()) return {kReplicated, std::string(whole)};
     if (asked != kAuto) {
       return {asked, fmt::format("{} says so", spec.placement ? "its placement" : key)};
     }
@@ -97,6 +86,19 @@ class Planner {
   [[nodiscard]] Choice choose_for_scoring(int parameter, Placement asked) const {
     const bool is_split = asked == kAuto ? !why_too_large(parameter).empty() : asked != kReplicated;
     return {is_split && why_needed_whole(parameter).empty() ? kSharded : kReplicated};
+  }
+
+  /// Empty if it is possible. `cluster.tables: sharded` is a wish that passes over some tables.
+  [[nodiscard]] std::string why_impossible(int parameter, Placement asked) const {
+    if (asked == kServer && cluster_.servers == 0) return "there are no servers; add --servers";
+    if (options_.staleness() > 0 && asked != kAuto && asked != kServer) {
+      return "cluster.staleness needs every parameter on servers";
+    }
+    const std::string_view whole = why_needed_whole(parameter);
+    const bool insists =
+        network_.parameters.spec(parameter).placement || !network_.is_sparse(parameter);
+    if (asked != kSharded || whole.empty() || !insists) return "";
+    return fmt::format("{}, so each worker needs all of it", whole);
   }
 
   /// Empty if it is not.

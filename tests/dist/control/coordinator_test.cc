@@ -62,7 +62,9 @@ control::Join join_as(int rank, const std::string& build = "1") {
 control::Start join_both(const Coordinator& coordinator, const control::Join& second) {
   const auto first = std::async(std::launch::async,
                                 [&] { Member(coordinator.invitation()).join(join_as(0), 1min); });
-  return Member(coordinator.invitation()).join(second, 1min);
+  control::Start start = Member(coordinator.invitation()).join(second, 1min);
+  first.wait();
+  return start;
 }
 
 TEST(Coordinator, HandsEveryRankThePlanOfTheFirst) {
