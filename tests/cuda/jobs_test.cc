@@ -95,7 +95,9 @@ TEST(Jobs, TheHostWaitsOnceInAStep) {
     const auto waits_in = [&](int steps) {
       const emulator::Counts before = emulator::counts(0);
       job.train(workers, {fmt::format("train.max_steps={}", steps), "cluster.tables=sharded"});
-      return (emulator::counts(0) - before).host_waits;
+      // Freeing each block at the end waits too, and how many were cached depends on the threads.
+      const emulator::Counts run = emulator::counts(0) - before;
+      return run.host_waits - run.allocations;
     };
     EXPECT_EQ(waits_in(9) - waits_in(4), 5) << workers << " workers";
   }
