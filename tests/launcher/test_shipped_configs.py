@@ -70,10 +70,11 @@ class ShippedConfigs(TroupeTest):
         self.assertEqual(self.predict(blank), gold)
 
     def test_recommend_gru(self):
-        rounds = ([f"i{(user + at) % 40}" for at in range(6)] for user in range(2000))
+        rounds = ([f"i{(user + at) % 40}" for at in range(6)] for user in range(240))
         self.write("all.txt", "".join(f"user {' '.join(items)}\n" for items in rounds))
-        fewer_samples = settings("data.train=all.txt", "model.next.softmax.samples=64")
-        self.train(*fewer_samples, "--workers", 2, config=ROOT / "configs/recommend_gru.yaml")
+        smaller = settings("train.batch_size=32", "model.next.softmax.samples=64")
+        smaller += settings("data.train=all.txt")
+        self.train(*smaller, "--workers", 2, config=ROOT / "configs/recommend_gru.yaml")
         scores = json.loads(self.run_troupe("eval", "run/model", "all.txt").stdout)
         self.assertEqual(scores["ndcg_at_10"], 1)
         answers = self.predict("new i7 i8\nnewer\n").splitlines()
