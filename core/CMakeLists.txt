@@ -1,6 +1,15 @@
 troupe_library(base
-  SOURCES base/file.cc base/random.cc base/raw_key.cc base/suggest.cc
-  PUBLIC fmt::fmt
+  SOURCES
+    base/activity.cc
+    base/bulk_file.cc
+    base/checksum.cc
+    base/differences.cc
+    base/exact_sum.cc
+    base/file.cc
+    base/random.cc
+    base/raw_key.cc
+    base/suggest.cc
+  PUBLIC fmt::fmt Threads::Threads
   PRIVATE PkgConfig::XxHash)
 
 troupe_library(engine
@@ -34,6 +43,7 @@ troupe_library(engine
     optim/optimizer.cc
     optim/parameter.cc
     optim/schedule.cc
+    optim/snapshot.cc
     optim/weights.cc
     nn/cells.cc
     nn/class_scores.cc

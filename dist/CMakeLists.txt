@@ -18,11 +18,13 @@ troupe_protobuf(control/control.proto protocol_code)
 troupe_library(control
   SOURCES
     ${protocol_code}
-    control/agreement.cc
+    control/attendance.cc
     control/coordinator.cc
     control/invitation.cc
     control/member.cc
-  PUBLIC protobuf::libprotobuf troupe_base Threads::Threads
+    control/session.cc
+    control/watch.cc
+  PUBLIC protobuf::libprotobuf troupe_comm Threads::Threads
   PRIVATE Boost::headers)
 target_include_directories(troupe_control SYSTEM PUBLIC ${TROUPE_GENERATED})
 
@@ -31,14 +33,31 @@ foreach(library troupe_actor troupe_control)
   target_compile_options(${library} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endforeach()
 
+troupe_protobuf(checkpoint/checkpoint.proto checkpoint_code)
+troupe_library(checkpoint
+  SOURCES
+    ${checkpoint_code}
+    checkpoint/checkpoint.cc
+    checkpoint/manifest.cc
+    checkpoint/part.cc
+    checkpoint/scribe.cc
+    checkpoint/store.cc
+  PUBLIC protobuf::libprotobuf troupe_engine)
+target_include_directories(troupe_checkpoint SYSTEM PRIVATE ${TROUPE_GENERATED})
+
 troupe_library(train
   SOURCES
+    train/actors.cc
+    train/carried_states.cc
+    train/checkpointer.cc
     train/compute.cc
     train/console.cc
     train/cost_model.cc
+    train/donor.cc
     train/exchange.cc
     train/forecast.cc
     train/gathering.cc
+    train/gradient_squares.cc
     train/introduction.cc
     train/job.cc
     train/loader.cc
@@ -50,6 +69,7 @@ troupe_library(train
     train/predictor.cc
     train/replica_route.cc
     train/reporter.cc
+    train/resumption.cc
     train/run_folder.cc
     train/runner.cc
     train/served_route.cc
@@ -57,5 +77,8 @@ troupe_library(train
     train/shard_scores.cc
     train/share.cc
     train/table_route.cc
+    train/term_sum.cc
     train/trainer.cc
-  PUBLIC troupe_actor troupe_comm troupe_control troupe_config nlohmann_json::nlohmann_json)
+    train/writer.cc
+  PUBLIC troupe_actor troupe_checkpoint troupe_comm troupe_control troupe_config
+         nlohmann_json::nlohmann_json)

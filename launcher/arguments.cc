@@ -29,7 +29,12 @@ class Parser {
     train.add_option("--out", arguments_.out, "The folder for the model, the logs and the summary")
         ->required()
         ->type_name("DIR");
-    train.add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run in that folder");
+    CLI::Option* overwrite = train.add_flag("--overwrite", arguments_.overwrite,
+                                            "Replace an earlier run in that folder");
+    train
+        .add_flag("--resume", arguments_.resume,
+                  "Go on from the folder's last checkpoint, if it has one, with any workers")
+        ->excludes(overwrite);
     add_workers(train);
     add_servers(train);
 

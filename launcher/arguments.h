@@ -25,6 +25,7 @@ struct Arguments {
   std::vector<std::string> settings;
   std::string out;
   bool overwrite = false;
+  bool resume = false;
   bool as_json = false;
 
   std::optional<int> workers;
@@ -35,6 +36,9 @@ struct Arguments {
   std::optional<std::string> hosts;
   std::optional<std::string> hostfile;
 };
+
+/// With this as its only argument the program does nothing, which shows that a host can run it.
+inline constexpr const char* kProbeFlag = "--probe";
 
 /// Throws InputError for a command line that is wrong.
 Arguments parse_arguments(std::span<char* const> words);

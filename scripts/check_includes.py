@@ -21,6 +21,7 @@ LAYERS = [
     "dist/actor",
     "dist/comm",
     "dist/control",
+    "dist/checkpoint",
     "dist/train",
     "launcher",
     "scripts",

@@ -29,6 +29,7 @@ add_executable(core_tests
   core/ops/ops_test.cc
   core/optim/keyed_table_test.cc
   core/optim/optim_test.cc
+  core/optim/snapshot_test.cc
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
   op_table troupe_config GTest::gtest_main
@@ -39,7 +40,7 @@ gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST)
 add_library(conformance OBJECT dist/comm/conformance_test.cc)
 target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 
-add_library(toy_job OBJECT dist/train/toy_job.cc)
+add_library(toy_job OBJECT dist/train/toy_job.cc dist/train/toy_models.cc)
 target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
 add_executable(threaded_tests
@@ -49,6 +50,8 @@ add_executable(threaded_tests
   dist/train/generation_test.cc
   dist/train/placement_test.cc
   dist/train/recommend_test.cc
+  dist/train/reproducible_test.cc
+  dist/train/resume_test.cc
   dist/train/train_test.cc)
 target_link_libraries(threaded_tests PRIVATE conformance toy_job GTest::gtest_main)
 gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS threaded)

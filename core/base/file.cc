@@ -40,6 +40,12 @@ File File::create(const Path& path) {
   return {descriptor, path.string()};
 }
 
+File File::append(const Path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor < 0) throw Error("{}: cannot create: {}", path.string(), last_error());
+  return {descriptor, path.string()};
+}
+
 File File::open_for_writing(const Path& path) {
   const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
   if (descriptor < 0) throw Error("{}: cannot open: {}", path.string(), last_error());
@@ -95,6 +101,10 @@ void File::sync() {
   if (::fsync(descriptor_) < 0) throw Error("{}: cannot write: {}", name_, last_error());
 }
 
+bool File::try_set_direct(bool is_direct) {
+  return ::fcntl(descriptor_, F_SETFL, is_direct ? O_DIRECT : 0) == 0;
+}
+
 bool File::try_lock() {
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
@@ -111,7 +121,13 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }
 
-void MappedFile::release_pages() const { ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
+void MappedFile::release_pages(std::span<const std::byte> some) const {
+  // A read also maps the pages around it, up to this far back.
+  constexpr std::size_t kAround = 64 << 10;
+  const std::size_t offset = some.data() - bytes_.data();
+  const std::size_t first = offset - offset % kAround;
+  ::madvise(bytes_.data() + first, offset + some.size() - first, MADV_DONTNEED);
+}
 
 FileReplacement::FileReplacement(Path target)
     : target_(std::move(target)), draft_(draft_of(target_)), file_(File::create(draft_)) {}
@@ -135,11 +151,25 @@ std::string read_file(const Path& path) {
   return content;
 }
 
+void make_folder(const Path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw InputError("{}: cannot make the folder: {}", path.string(), error.message());
+}
+
+void sync_folder(const Path& path) {
+  const int descriptor = ::open(path.empty() ? "." : path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);  // Some file systems refuse, and offer nothing better.
+  ::close(descriptor);
+}
+
 void replace_file(const Path& path, std::string_view content, Durability durability) {
   FileReplacement replacement(path);
   replacement.file().write(content);
   if (durability == Durability::kSynced) replacement.file().sync();
   replacement.commit();
+  if (durability == Durability::kSynced) sync_folder(path.parent_path());
 }
 
 }  // namespace troupe

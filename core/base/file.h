@@ -18,6 +18,8 @@ class File {
   static File open(const Path& path);
   /// Creates the file, or empties it.
   static File create(const Path& path);
+  /// Creates the file, or writes after its end.
+  static File append(const Path& path);
   /// Opens a file that is there for `write_at`.
   static File open_for_writing(const Path& path);
   static File standard_input();
@@ -37,6 +39,10 @@ class File {
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
   /// Returns when what was written would survive a power cut.
   void sync();
+
+  /// Turns writing past the page cache on or off. It needs whole, aligned pages. Returns false if
+  /// the file system cannot do it.
+  [[nodiscard]] bool try_set_direct(bool is_direct);
 
   /// Takes a lock that lasts while the file is open. Returns false if another open file has it. A
   /// file system without locks grants it to all.
@@ -63,7 +69,8 @@ class MappedFile {
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
 
   /// Takes the pages read so far out of this process's memory. They come back if read again.
-  void release_pages() const;
+  void release_pages() const { release_pages(bytes_); }
+  void release_pages(std::span<const std::byte> some) const;
 
  private:
   std::span<std::byte> bytes_;
@@ -89,6 +96,11 @@ class FileReplacement {
 };
 
 std::string read_file(const Path& path);
+
+/// With its parents, unless it is there.
+void make_folder(const Path& path);
+/// Returns when the folder's list of files would survive a power cut.
+void sync_folder(const Path& path);
 
 enum class Durability : std::uint8_t { kSynced, kCached };
 

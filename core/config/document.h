@@ -59,4 +59,10 @@ std::string to_yaml(const Config& config);
 /// Each plain value or list by its dotted key, for telling two configs apart.
 std::map<std::string, std::string> flatten(const Config& config);
 
+/// Whether one of those keys only says where a file lies.
+inline bool is_path(std::string_view key) {
+  return key == "data.train" || key == "data.dev.files" || key == "train.init_from.model" ||
+         key.ends_with(".subword_model");
+}
+
 }  // namespace troupe::config

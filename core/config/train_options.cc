@@ -78,7 +78,7 @@ TrainOptions make_train_options(const Document& document, const Network& network
                                    .window = train.window(),
                                    .sort_by_length = train.sort_by_length()},
                        .accumulate = train.accumulate(),
-
+                       .fixed_pieces = train.reproducible() ? train.pieces() : 0,
                        .log_every_steps = train.log_every_steps(),
                        .optimizer = optimizer,
                        .clip_norm = train.clip_norm(),
@@ -87,6 +87,12 @@ TrainOptions make_train_options(const Document& document, const Network& network
                        .bucket_bytes = static_cast<Index>(
                            std::ceil(document.config.cluster().bucket_mb() * (1 << 20))),
                        .staleness = document.config.cluster().staleness()};
+  if (options.is_reproducible() && options.staleness > 0) {
+    document.locations.fail("cluster.staleness", "it cannot go with train.reproducible");
+  }
+  const Checkpoint& checkpoint = document.config.checkpoint();
+  options.checkpoints = {checkpoint.every_steps(), checkpoint.every_s(), checkpoint.at_end(),
+                         checkpoint.keep()};
   options.steps_per_epoch =
       data::BatchOrder(train_set, options.batches, options.seed).batch_count();
   options.total_steps = total_steps(document, options.steps_per_epoch);

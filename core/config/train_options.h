@@ -15,11 +15,19 @@ struct Network;
 /// From a value of the schema's enum.
 troupe::Placement placement_of(int placement);
 
-/// The `train` and `cluster` sections, resolved against the data and the model.
+struct CheckpointOptions {
+  Index every_steps = 0;  ///< 0 is never.
+  double every_s = 0;     ///< Likewise.
+  bool at_end = false;
+  Index keep = 1;
+};
+
+/// The `train`, `cluster` and `checkpoint` sections, resolved against the data and the model.
 struct TrainOptions {
   RandomKey seed;
   data::BatchOptions batches;
   Index accumulate = 1;
+  Index fixed_pieces = 0;  ///< Of each batch, in reproducible mode. Otherwise 0.
   Index steps_per_epoch = 1;
   Index total_steps = 0;
   Index eval_every_steps = 1;
@@ -35,6 +43,9 @@ struct TrainOptions {
 
   Index bucket_bytes = 1;
   int staleness = 0;
+  CheckpointOptions checkpoints;
+
+  [[nodiscard]] bool is_reproducible() const { return fixed_pieces > 0; }
 
   /// Whether the dev set is scored after this step, and the model perhaps saved.
   [[nodiscard]] bool reviews_after(Index step) const {

@@ -55,7 +55,8 @@ Index BatchOrder::batch_count() const {
 
 std::vector<Batch> BatchOrder::pieces(Index number, Deal deal, std::optional<RandomKey> noise) {
   const Index batch = number % batch_count();
-  const Index count = deal.workers * deal.pieces_each;
+  const bool is_fixed = deal.fixed_pieces > 0;
+  const Index count = is_fixed ? deal.fixed_pieces : deal.workers * deal.pieces_each;
   std::vector<std::vector<Index>> rows(count);
   if (options_.window > 0) {
     for (Index stream = 0; stream < options_.size; ++stream) rows[stream % count].push_back(stream);
@@ -64,8 +65,10 @@ std::vector<Batch> BatchOrder::pieces(Index number, Deal deal, std::optional<Ran
     rows = cut_by_tokens(dataset_, batches_.at(batch), count);
   }
   std::vector<Batch> mine;
-  for (Index piece = deal.worker; piece < count; piece += deal.workers) {
-    if (rows[piece].empty()) continue;
+  for (Index own = 0; own < deal.pieces_each; ++own) {
+    const Index piece =
+        is_fixed ? deal.worker * deal.pieces_each + own : deal.worker + own * deal.workers;
+    if (piece >= count || rows[piece].empty()) break;
     mine.push_back(
         options_.window > 0
             ? make_window(dataset_, {options_.size, options_.window, batch}, rows[piece], noise)

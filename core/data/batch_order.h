@@ -23,6 +23,8 @@ struct Deal {
   int worker = 0;
   int workers = 1;
   Index pieces_each = 1;
+  /// If not 0, the batch has this many pieces whatever the workers, and each takes a run of them.
+  Index fixed_pieces = 0;
 };
 
 /// Cuts examples into `count` pieces with about equal numbers of tokens. Pieces may be empty.
@@ -42,8 +44,8 @@ class BatchOrder {
   /// It is the same in every epoch.
   [[nodiscard]] Index batch_count() const;
 
-  /// A worker's pieces of a batch, without those that are empty. A stream is in the same piece in
-  /// every batch. See make_batch for `noise`.
+  /// A worker's pieces of a batch, without the last ones if they are empty. A stream is in the same
+  /// piece in every batch. See make_batch for `noise`.
   std::vector<Batch> pieces(Index number, Deal deal, std::optional<RandomKey> noise = std::nullopt);
 
  private:

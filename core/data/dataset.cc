@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/activity.h"
 #include "core/base/random.h"
 
 namespace troupe::data {
@@ -22,6 +23,7 @@ void learn_subwords(const Source& source, Encoding& encoding) {
       }
     });
     if (lines.empty()) return;
+    const Activity activity("the learning of subwords", Activity::Kind::kLibrary);
     try {
       encoding.set_subwords(field.vocabulary, Subwords::learn(lines, field.subword_count));
     } catch (const InputError& error) {
@@ -37,6 +39,17 @@ std::vector<std::string_view> reserved_tokens(const Encoding& encoding, const Fi
   if (std::ranges::any_of(encoding.fields, generates)) return {kUnknownToken, kEndToken};
   if (field.is_target || !field.has_vocabulary()) return {};
   return {kUnknownToken};
+}
+
+Vocabulary extend(const Vocabulary& old, const Vocabulary& fresh, const Vocabulary& counted) {
+  Vocabulary both;
+  for (const Vocabulary* part : {&old, &fresh}) {
+    for (const std::string& token : part->tokens()) {
+      const std::optional<Index> id = counted.find(token);
+      if (!both.find(token)) both.add(token, id ? counted.count(*id) : 0);
+    }
+  }
+  return both;
 }
 
 }  // namespace
@@ -72,7 +85,8 @@ bool is_held_out(std::uint64_t key, double share) {
   return RandomKey().with("held out").with(key).uniform() < share;
 }
 
-void build_vocabularies(const Source& source, Encoding& encoding) {
+void build_vocabularies(const Source& source, Encoding& encoding,
+                        const std::map<std::string, Vocabulary>& inherited) {
   learn_subwords(source, encoding);
   std::map<std::string, Vocabulary> counts;
   if (std::ranges::any_of(encoding.fields, &Field::has_vocabulary)) {
@@ -84,8 +98,18 @@ void build_vocabularies(const Source& source, Encoding& encoding) {
   }
   for (const Field& field : encoding.fields) {
     if (encoding.vocabularies.contains(field.vocabulary)) continue;
-    encoding.vocabularies[field.vocabulary] = counts[field.vocabulary].pruned(
-        reserved_tokens(encoding, field), field.min_count, field.max_size);
+    const Vocabulary& counted = counts[field.vocabulary];
+    const std::vector<std::string_view> reserved = reserved_tokens(encoding, field);
+    Vocabulary& vocabulary = encoding.vocabularies[field.vocabulary];
+    vocabulary = counted.pruned(reserved, field.min_count, field.max_size);
+    if (const auto old = inherited.find(field.vocabulary); old != inherited.end()) {
+      vocabulary = extend(old->second, vocabulary, counted);
+      for (Index id = 0; const std::string_view token : reserved) {
+        if (vocabulary.find(token) == id++) continue;
+        throw InputError("the inherited vocabulary '{}' has no place for the token {}",
+                         field.vocabulary, token);
+      }
+    }
   }
 }
 

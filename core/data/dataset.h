@@ -45,8 +45,9 @@ struct Source {
 bool is_held_out(std::uint64_t key, double share);
 
 /// Fills in the encoding's vocabularies, and any subwords that it lacks, from the training data.
-/// It reads nothing if no field has a vocabulary.
-void build_vocabularies(const Source& source, Encoding& encoding);
+/// It reads nothing if no field has a vocabulary. One that is `inherited` keeps its ids, and grows.
+void build_vocabularies(const Source& source, Encoding& encoding,
+                        const std::map<std::string, Vocabulary>& inherited = {});
 
 /// Examples as ids, in memory.
 class Dataset {

@@ -103,6 +103,34 @@ std::vector<RawKey> KeyedTable::keys(Index place) const {
   return keys;
 }
 
+void KeyedTable::for_each_key(
+    Index place, const std::function<void(const KeyRecord&, std::optional<Index>)>& visit) const {
+  const Bucket& bucket = buckets_[place];
+  for (std::size_t number = 0; const auto& [row, last_step, steps_seen] : bucket.entries) {
+    visit({bucket.keys.ids()[number++], last_step, steps_seen},
+          row == kNoRow ? std::nullopt : std::optional(row));
+  }
+}
+
+void KeyedTable::restore(const RowChunk& chunk, Stream& stream) {
+  if (chunk.ids.cols != RowChunk::kWidthOf<KeyRecord>) {
+    throw InputError("'{}' was not saved as a table of raw keys", spec().name);
+  }
+  const bool has_rows = chunk.parts.front().cols > 0;
+  std::vector<Index> rows;
+  for (Index next = rows_.range().count;
+       const auto& [key, last_step, steps_seen] : chunk.ids_as<KeyRecord>()) {
+    const Index place = place_of(key);
+    if (has_rows) rows.push_back(place < range_.count ? next++ : kNoRow);
+    if (place == range_.count) continue;
+    Bucket& bucket = buckets_[place];
+    if (bucket.keys.find(key)) throw InputError("'{}' has a key twice", spec().name);
+    bucket.add(key) = {has_rows ? rows.back() : kNoRow, last_step, steps_seen};
+    if (has_rows) ++bucket.rows;
+  }
+  rows_.restore(chunk, rows, stream);
+}
+
 KeyedTable::Entry& KeyedTable::Bucket::add(RawKey key) {
   const Index number = keys.add(key);
   return number < std::ssize(entries) ? entries[number] : entries.emplace_back();
@@ -125,7 +153,7 @@ void KeyedTable::admit(Bucket& bucket, std::vector<RawKey> keys, std::uint32_t s
     forget(bucket, excess + spare, /*with_rows=*/true, step);
     // If this step alone has more keys than fit, the rest go on waiting.
     std::ranges::sort(keys, {}, SavedKeyedTable::order_of);
-    keys.resize(std::min(std::ssize(keys), bucket.capacity - bucket.rows));
+    keys.resize(std::clamp<Index>(bucket.capacity - bucket.rows, 0, std::ssize(keys)));
   }
   const FirstValues first_values(spec(), seed_);
   std::vector<double> values;

@@ -32,6 +32,7 @@ class KeyedTable {
   /// Holds the keys of these buckets, and at first none.
   KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device);
 
+  /// Rows get their first values as they are admitted, so one that is restored needs this too.
   void initialize(RandomKey seed, Stream& /*stream*/) { seed_ = seed; }
   void load(const SafetensorsReader& saved, Stream& stream);
   void prepare(const OptimizerOptions& optimizer, Stream& stream) {
@@ -50,13 +51,23 @@ class KeyedTable {
   [[nodiscard]] Index row_count(Index place) const { return buckets_[place].rows; }
   [[nodiscard]] std::vector<RawKey> keys(Index place) const;
 
+  // For checkpoints.
+
+  /// A row's place means nothing outside this table.
+  [[nodiscard]] Weights& rows() { return rows_; }
+  /// All the keys of the bucket at a place, each with the place of its row if it has one.
+  void for_each_key(Index place,
+                    const std::function<void(const KeyRecord&, std::optional<Index>)>& visit) const;
+  /// Takes the keys of its own buckets. Those in a chunk without values wait for admission.
+  void restore(const RowChunk& chunk, Stream& stream);
+
  private:
   static constexpr Index kNoRow = -1;
 
   struct Entry {
     Index row = kNoRow;
     std::uint32_t last_step = 0;
-    std::uint32_t steps_seen = 0;  ///< Up to its admission.
+    std::uint32_t steps_seen = 0;
   };
 
   struct Bucket {

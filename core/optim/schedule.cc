@@ -36,11 +36,12 @@ bool EarlyStopping::observe(double metric, double loss) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (!std::isfinite(loss)) loss = kInfinity;
   const double score = std::isnan(metric) || loss == kInfinity ? -kInfinity : sign_ * metric;
-  const bool has_risen = !best_ || score > *best_;
-  since_best_ = has_risen ? 0 : since_best_ + 1;
-  if (!has_risen && !(score == best_ && loss < loss_of_best_)) return false;
-  best_ = score;
-  loss_of_best_ = loss;
+  auto& [best, loss_of_best, since_best] = record_;
+  const bool has_risen = !best || score > *best;
+  since_best = has_risen ? 0 : since_best + 1;
+  if (!has_risen && !(score == best && loss < loss_of_best)) return false;
+  best = score;
+  loss_of_best = loss;
   return true;
 }
 

@@ -30,14 +30,20 @@ Weights::Weights(ParameterSpec spec, RowRange range, Device& device)
       values_(device, spec_.dtype, range.count, spec_.cols()) {}
 
 void Weights::initialize(RandomKey seed, Stream& stream) {
-  const FirstValues first_values(spec_, seed);
+  const FirstValues first(spec_, seed);
+  initialize([&](Index row, std::vector<double>& values) { first.append_row(row, values); },
+             stream);
+}
+
+void Weights::initialize(const std::function<void(Index, std::vector<double>&)>& append_row,
+                         Stream& stream) {
   const Index piece_rows = ceil_div(kValuesInPiece, spec_.cols());
   std::vector<double> piece;
   for (Index first = 0; first < range_.count; first += piece_rows) {
     const Index rows = std::min(piece_rows, range_.count - first);
     piece.clear();
     for (Index place = first; place < first + rows; ++place) {
-      first_values.append_row(range_.row(place), piece);
+      append_row(range_.row(place), piece);
     }
     write_values(stream, piece, values_.view().slice_rows(first, rows));
   }
@@ -89,6 +95,7 @@ void Weights::update_rows(std::span<const Index> places, ConstView gradient,
                           const OptimizerOptions& optimizer, StepSize size, Stream& stream) {
   if (spec_.frozen) return;
   check_range(places, range_.count);
+  if (guard_) guard_(places);
   const double before =
       std::exchange(scale_, scale_ * decay_factor(optimizer, size.rate * spec_.rate_factor));
   const double gain = 1 / (optimizer.decay_mode == DecayMode::kAdamW ? scale_ : before);
@@ -99,15 +106,57 @@ void Weights::update_rows(std::span<const Index> places, ConstView gradient,
 }
 
 void Weights::restart_row(Index place, std::span<double> values, Stream& stream) {
-  const bool is_new = place == range_.count;
-  for (Tensor* part : {&values_, &first_moment_, &second_moment_}) {
-    if (part->view().cols == 0) continue;
-    if (is_new) part->add_row();
-    stream.launch(kernels::fill(part->view().slice_rows(place, 1), 0));
+  if (guard_) guard_({&place, 1});
+  if (place == range_.count) add_row();
+  for (Tensor* moment : {&first_moment_, &second_moment_}) {
+    if (moment->view().cols > 0) {
+      stream.launch(kernels::fill(moment->view().slice_rows(place, 1), 0));
+    }
   }
-  if (is_new) ++range_.count;
   for (double& value : values) value /= scale_;
   write_values(stream, values, values_.view().slice_rows(place, 1));
+}
+
+bool Weights::would_fold(const OptimizerOptions& optimizer, double rate) const {
+  return scale_ * decay_factor(optimizer, rate * spec_.rate_factor) < kFoldBelow;
+}
+
+Index Weights::restore(const RowChunk& chunk, Stream& stream) {
+  if (chunk.ids.cols != 1) throw InputError("'{}' was saved as a table of raw keys", spec_.name);
+  std::vector<Index> places;
+  for (const Index row : chunk.ids_as<Index>()) {
+    const Index place = range_.place_of(row);
+    places.push_back(place < range_.count ? place : -1);
+  }
+  restore(chunk, places, stream);
+  return std::ssize(places) - std::ranges::count(places, -1);
+}
+
+void Weights::restore(const RowChunk& chunk, std::span<const Index> places, Stream& stream) {
+  scale_ = chunk.scale;
+  version_ = new_version();
+  if (places.empty()) return;
+  for (const Index last = std::ranges::max(places); range_.count <= last;) add_row();
+  for (int index = 0; Tensor * part : {&values_, &first_moment_, &second_moment_}) {
+    const ConstView saved = chunk.parts.at(index++);
+    if (saved.dtype != spec_.dtype || saved.cols != part->view().cols) {
+      throw InputError("'{}' was saved with another type, width or optimizer", spec_.name);
+    }
+    // Rows that follow each other on both sides go in one copy.
+    for (Index first = 0, end = 1; saved.cols > 0 && first < saved.rows; first = end++) {
+      if (places[first] < 0) continue;
+      while (end < saved.rows && places[end] == places[end - 1] + 1) ++end;
+      stream.upload(saved.slice_rows(first, 0).data,
+                    part->view().slice_rows(places[first], end - first));
+    }
+  }
+}
+
+void Weights::add_row() {
+  for (Tensor* part : {&values_, &first_moment_, &second_moment_}) {
+    if (part->view().cols > 0) part->add_row();
+  }
+  ++range_.count;
 }
 
 void Weights::apply(const Index* places, ConstView gradient, const OptimizerOptions& optimizer,

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "core/optim/optimizer.h"
 #include "core/optim/parameter.h"
+#include "core/optim/row_chunk.h"
 #include "core/tensor/row_range.h"
 #include "core/tensor/safetensors.h"
 #include "core/tensor/tensor.h"
@@ -23,10 +25,13 @@ class Weights {
  public:
   using Id = Index;
 
-  /// The values are undefined until `initialize` or `load`.
+  /// The values are undefined until `initialize`, `load` or `restore`.
   Weights(ParameterSpec spec, RowRange range, Device& device);
 
   void initialize(RandomKey seed, Stream& stream);
+  /// `append_row` gives the values of a row of the whole parameter.
+  void initialize(const std::function<void(Index row, std::vector<double>&)>& append_row,
+                  Stream& stream);
   /// Holds no more than a small piece of the file in memory at a time.
   void load(const SafetensorsReader& saved, Stream& stream);
   /// Makes the moments now, rather than in the first update.
@@ -52,7 +57,24 @@ class Weights {
   /// Gives a row these true values and zero moments. The place after the last adds a row.
   void restart_row(Index place, std::span<double> values, Stream& stream);
 
+  // For checkpoints.
+
+  [[nodiscard]] RowChunk::Parts stored() const {
+    return {values_.view(), first_moment_.view(), second_moment_.view()};
+  }
+  /// The guard gets the places of rows that are about to change, except in `update` and a fold.
+  void set_guard(std::function<void(std::span<const Index>)> guard) { guard_ = std::move(guard); }
+  /// Whether `update_rows` at this rate would fold the scale into every stored value.
+  [[nodiscard]] bool would_fold(const OptimizerOptions& optimizer, double rate) const;
+
+  /// Takes the chunk's scale and those of its rows that are in the range, and returns their number.
+  /// Throws InputError if its rows are of another kind.
+  Index restore(const RowChunk& chunk, Stream& stream);
+  /// The same with a place for each of its rows, or -1. The place after the last adds a row.
+  void restore(const RowChunk& chunk, std::span<const Index> places, Stream& stream);
+
  private:
+  void add_row();
   /// stored = stored * keep - gain * (the optimizer's step).
   void apply(const Index* places, ConstView gradient, const OptimizerOptions& optimizer,
              StepSize size, double keep, double gain, Stream& stream);
@@ -64,6 +86,7 @@ class Weights {
   std::uint64_t version_ = new_version();
   Tensor first_moment_;  ///< Without columns if the optimizer has none, as is the second.
   Tensor second_moment_;
+  std::function<void(std::span<const Index>)> guard_;
 };
 
 }  // namespace troupe

@@ -7,12 +7,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "kernels/device.h"
+#include "core/tensor/tensor.h"
 
 namespace troupe {
 namespace {
@@ -25,13 +24,6 @@ constexpr Index kLargestHeader = 100'000'000;  // As in the reference reader.
 std::string code_of(DType dtype) {
   if (dtype == DType::kInt64) return "I64";
   return dtype == DType::kFloat32 ? "F32" : "F64";
-}
-
-bool is_finite(ConstView rows) {
-  return !is_real(rows.dtype) || with_real_type(rows.dtype, [&]<class T>() {
-    return std::all_of(rows.row<T>(0), rows.row<T>(rows.rows),
-                       [](T value) { return std::isfinite(value); });
-  });
 }
 
 }  // namespace
@@ -56,9 +48,7 @@ SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors) {
 
 void SafetensorsLayout::write_rows(File& file, const std::string& name, Index first_row,
                                    ConstView rows) const {
-  if (!is_finite(rows)) {
-    throw Error("training diverged: '{}' has overflowed, and was not saved", name);
-  }
+  check_finite(rows, name);
   file.write_at(std::ssize(header_) + offsets_.at(name) + first_row * rows.row_bytes(),
                 {rows.data, static_cast<std::size_t>(rows.bytes())});
 }

@@ -1,5 +1,8 @@
 #include "core/tensor/tensor.h"
 
+#include <cmath>
+#include <limits>
+
 #include "kernels/kernels.h"
 
 namespace troupe {
@@ -50,6 +53,18 @@ void write_values(Stream& stream, std::span<const double> values, View view) {
     const std::vector<T> host(values.begin(), values.end());
     stream.upload(host.data(), view);
   });
+}
+
+void check_finite(ConstView rows, std::string_view name) {
+  const bool is_finite = !is_real(rows.dtype) || with_real_type(rows.dtype, [&]<class T>() {
+    // With no early exit, so that it vectorises.
+    int faults = 0;
+    for (const T value : std::span(rows.row<T>(0), rows.row<T>(rows.rows))) {
+      faults |= static_cast<int>(!(std::abs(value) <= std::numeric_limits<T>::max()));
+    }
+    return faults == 0;
+  });
+  if (!is_finite) throw Error("training diverged: '{}' has overflowed, and was not saved", name);
 }
 
 }  // namespace troupe

@@ -31,6 +31,8 @@ class Outbox {
 
   [[nodiscard]] bool has_credit() const { return !is_closed_ && unreleased_ < credits_; }
 
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
+
   void send(Message message) {
     if (!has_credit()) throw Error("an actor sent a message without a credit");
     if (inbox_ == nullptr) return;

@@ -6,6 +6,8 @@
 #include <exception>
 #include <numeric>
 
+#include "core/base/activity.h"
+#include "core/tensor/row_range.h"
 #include "dist/comm/host_copies.h"
 #include "kernels/kernels.h"
 
@@ -20,6 +22,21 @@ std::span<Byte> bytes_of(BasicView<Byte> view) {
 
 std::span<std::byte> slice(std::span<std::byte> all, std::span<const Index> starts, int rank) {
   return all.subspan(starts[rank], starts[rank + 1] - starts[rank]);
+}
+
+/// Pairs of terms, the second of which is to be added to the first.
+std::vector<std::pair<Index, Index>> additions(Index terms, SumOrder order) {
+  std::vector<std::pair<Index, Index>> pairs;
+  if (order != SumOrder::kTree) {
+    for (Index term = 1; term < terms; ++term) pairs.emplace_back(0, term);
+    return pairs;
+  }
+  for (Index span = 1; span < terms; span *= 2) {
+    for (Index first = 0; first + span < terms; first += 2 * span) {
+      pairs.emplace_back(first, first + span);
+    }
+  }
+  return pairs;
 }
 
 }  // namespace
@@ -43,6 +60,7 @@ Communicator Communicator::group(std::span<const int> members) const {
 
 std::string Communicator::connect(Device& device, SumOrder order) {
   constexpr std::string_view kWhat = "the start of NCCL";
+  links_->order = order;
   std::unique_ptr<Fabric> fabric;
   agree(kWhat, [&] { fabric = size() == 1 ? nullptr : device.open_fabric(); });
   const std::vector<std::string> names = allgather_text(fabric ? fabric->device_name() : "", kWhat);
@@ -57,6 +75,7 @@ std::string Communicator::connect(Device& device, SumOrder order) {
     invitation = allgather_text(invitation, kWhat)[linked.front()];
     agree(kWhat, [&] {
       if (self == linked.end()) return;
+      const Activity activity(kWhat, Activity::Kind::kWait);
       fabric->join(invitation, static_cast<int>(self - linked.begin()), std::ssize(linked),
                    {timeout_, fmt::format("the other GPUs, over {}", kWhat)});
     });
@@ -94,36 +113,45 @@ std::byte* Communicator::room_for_terms(Index bytes, Device& device, Memory& for
 }
 
 void Communicator::allreduce(View values, Stream& stream, std::string_view what) {
-  if (size() == 1) return;
   const Index count = std::ssize(bytes_of(values)) / size_of(values.dtype);
-  if (sums_in_fabric(stream)) {
-    bytes_sent_ += 2 * values.bytes() * (size() - 1) / size();
-    return links_->fabric->allreduce(values, stream,
+  allreduce_rows({values.data, values.dtype, 1, count, count}, stream, what);
+}
+
+void Communicator::allreduce_rows(View terms, Stream& stream, std::string_view what) {
+  const Index count = size() * terms.rows;
+  if (count == 1) return;
+  if (terms.rows == 1 && sums_in_fabric(stream)) {
+    bytes_sent_ += 2 * terms.bytes() * (size() - 1) / size();
+    return links_->fabric->allreduce(terms, stream,
                                      {timeout_, fmt::format("the other GPUs, over {}", what)});
   }
-  const auto slice_of = [&](int rank) {
-    const Index first = count * rank / size();
-    const Index cols = count * (rank + 1) / size() - first;
-    return View{values.data + first * size_of(values.dtype), values.dtype, 1, cols, cols};
+  const auto slice_of = [&](int rank, Index row) {
+    const RowRange cols = RowRange::cut(terms.cols, rank, size());
+    return terms.slice_rows(row, 1).slice_cols(cols.first, cols.count);
   };
-  const View mine = slice_of(rank_);
+  const View mine = slice_of(rank_, 0);
   Memory memory;
-  const View terms{room_for_terms(size() * mine.bytes(), stream.device(), memory), mine.dtype,
-                   size(), mine.cols, mine.cols};
-  const auto term = [&](int rank) { return rank == rank_ ? mine : terms.slice_rows(rank, 1); };
+  const View room{room_for_terms(count * mine.bytes(), stream.device(), memory), mine.dtype, count,
+                  mine.cols, mine.cols};
+  const auto term = [&](Index number) {
+    return number / terms.rows == rank_ ? slice_of(rank_, number % terms.rows)
+                                        : room.slice_rows(number, 1);
+  };
 
   Round scatter;
   Round gather;
   for (int peer = 0; peer < size(); ++peer) {
-    scatter.send(peer, slice_of(peer));
-    scatter.receive(peer, term(peer));
+    for (Index row = 0; row < terms.rows; ++row) {
+      scatter.send(peer, slice_of(peer, row));
+      scatter.receive(peer, term(peer * terms.rows + row));
+    }
     gather.send(peer, mine);
-    gather.receive(peer, slice_of(peer));
+    gather.receive(peer, slice_of(peer, 0));
   }
   run(std::move(scatter), stream, what);
-  // The sum grows in the first term's place, and its last addition lands in this rank's slice.
-  for (int rank = 1; rank < size(); ++rank) {
-    stream.launch(kernels::add(term(0), term(rank), rank + 1 == size() ? mine : term(0)));
+  // A sum grows in its first term's place, and the last addition lands in this rank's slice.
+  for (Index left = count - 1; const auto& [first, second] : additions(count, links_->order)) {
+    stream.launch(kernels::add(term(first), term(second), --left == 0 ? mine : term(first)));
   }
   run(std::move(gather), stream, what);
 }
@@ -186,11 +214,22 @@ void Communicator::allreduce(std::span<double> values, std::string_view what) {
   for (std::size_t at = 0; at < all.size(); ++at) values[at % values.size()] += all[at];
 }
 
+void Communicator::allreduce(std::initializer_list<std::span<double>> arrays,
+                             std::string_view what) {
+  std::vector<double> all;
+  for (const std::span<double> array : arrays) all.insert(all.end(), array.begin(), array.end());
+  allreduce(all, what);
+  for (auto next = all.begin(); const std::span<double> array : arrays) {
+    next = std::ranges::copy_n(next, std::ssize(array), array.begin()).in;
+  }
+}
+
 void Communicator::agree(std::string_view what, const std::function<void()>& work) {
   constexpr char kInputError = 'i';
   constexpr char kOtherError = 'e';
   std::string failure;
   try {
+    const Activity activity(what);
     work();
   } catch (const InputError& error) {
     failure = kInputError + std::string(error.what());
@@ -239,6 +278,8 @@ void Communicator::transfer(Round& round, std::string_view what) {
   address(round.receives);
   for (const Send& send : round.sends) bytes_sent_ += std::ssize(send.bytes);
 
+  if (round.sends.empty() && round.receives.empty()) return;
+  const Activity activity(what, Activity::Kind::kWait);
   const Deadline deadline =
       Deadline::clock::now() + std::chrono::ceil<Deadline::duration>(timeout_);
   if (const std::optional<int> late = transport_.transfer(round.sends, round.receives, deadline)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -32,19 +33,23 @@ class SharedError : public Error {
 /// The order in which `allreduce` may add the terms of a tensor.
 enum class SumOrder : std::uint8_t {
   kByRank,
+  kTree,  ///< ((0 + 1) + (2 + 3)) + ...
   /// NCCL chooses, where the group is all the ranks that it links. It knows the machines' topology,
   /// but its order changes with the number of ranks and the size.
   kAny,
 };
 
 /// Collectives among a group of ranks. All members make the same calls in the same order, and all
-/// end with the same bits. Sums are taken in order of rank, whatever the transport.
+/// end with the same bits. The order of a sum does not depend on the transport.
 ///
 /// Each call has a deadline. `what` names the data, for the error that names the rank that was
 /// late.
 class Communicator {
  public:
   using Seconds = std::chrono::duration<double>;
+
+  /// For a job whose stalls someone else watches for.
+  static constexpr Seconds kNoTimeout = std::chrono::years(10);
 
   /// The group of all ranks.
   explicit Communicator(Transport& transport);
@@ -56,6 +61,7 @@ class Communicator {
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
   [[nodiscard]] Index bytes_sent() const { return bytes_sent_; }
 
+  [[nodiscard]] Seconds timeout() const { return timeout_; }
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
   /// Links the ranks that have a GPU to themselves, and NCCL. From then on, in all groups, tensors
@@ -72,6 +78,9 @@ class Communicator {
   /// Replaces the values with their sum over the ranks. Each rank sums one slice and hands it
   /// round, so of n bytes it sends 2n(P - 1)/P, in two rounds of P - 1 messages.
   void allreduce(View values, Stream& stream, std::string_view what);
+  /// The same where each row is a term, and all ranks have equally many. They are numbered by rank
+  /// and then by row. The sum takes the place of the first row, and the others are lost.
+  void allreduce_rows(View terms, Stream& stream, std::string_view what);
 
   /// Only the ranks that have messages in the round take part. What it receives in host memory is
   /// there on return.
@@ -99,6 +108,8 @@ class Communicator {
   std::vector<std::string> allgather_text(std::string_view mine, std::string_view what);
 
   void allreduce(std::span<double> values, std::string_view what);
+  /// Several arrays in one round.
+  void allreduce(std::initializer_list<std::span<double>> arrays, std::string_view what);
 
   /// Runs `work`, which must not communicate, and waits for all ranks to have run theirs. If any
   /// threw, all throw a SharedError with the message of the lowest such rank.

@@ -7,8 +7,10 @@
 #include <thread>
 #include <vector>
 
+#include "core/base/activity.h"
 #include "core/base/environment.h"
 #include "core/base/error.h"
+#include "core/base/parse.h"
 
 namespace troupe::comm {
 namespace {
@@ -68,11 +70,13 @@ class MpiTransport final : public Transport {
       const Clock::time_point now = Clock::now();
       if (count > 0) {
         last_progress = now;
+        note_progress();
       } else if (now >= deadline) {
         return awaited_peer();
       } else if (now - last_progress < kEagerTime) {
         std::this_thread::yield();
       } else {
+        note_awaited(awaited_peer());
         std::this_thread::sleep_for(kNapTime);
       }
     }
@@ -117,8 +121,11 @@ class MpiTransport final : public Transport {
 
 }  // namespace
 
-bool is_mpi_rank() {
-  return environment("OMPI_COMM_WORLD_SIZE") || environment("PMIX_RANK") || environment("PMI_RANK");
+std::optional<int> rank_from_environment() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const std::optional<std::string> text = environment(name)) return parse<int>(*text);
+  }
+  return std::nullopt;
 }
 
 std::string mpi_version() {
@@ -131,7 +138,10 @@ std::string mpi_version() {
 
 void run_on_mpi(const std::function<void(Transport&)>& body) {
   int granted = 0;
-  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "MPI_Init_thread");
+  {
+    const Activity activity("the start of MPI", Activity::Kind::kWait);
+    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted), "MPI_Init_thread");
+  }
   if (granted < MPI_THREAD_SERIALIZED) {
     throw Error("this MPI cannot be called from a second thread");
   }

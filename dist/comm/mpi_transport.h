@@ -1,14 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "dist/comm/transport.h"
 
 namespace troupe::comm {
 
-/// Whether `mpirun`, `srun` or the like started this process as a rank of a job.
-bool is_mpi_rank();
+/// Set if `mpirun`, `srun` or the like started this process as a rank of a job.
+std::optional<int> rank_from_environment();
+inline bool is_mpi_rank() { return rank_from_environment().has_value(); }
 
 /// Such as "Open MPI v4.1.4". It does not start MPI.
 std::string mpi_version();

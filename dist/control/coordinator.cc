@@ -1,35 +1,27 @@
 #include "dist/control/coordinator.h"
 
 #include <fcntl.h>
-#include <fmt/ranges.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <sys/random.h>
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <thread>
 
 #include "core/base/error.h"
-#include "dist/control/agreement.h"
 #include "dist/control/channel.h"
+#include "dist/control/session.h"
 
 namespace troupe::control {
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-using Failure = boost::system::error_code;
 
 constexpr auto kTimeToShowToken = 10s;
-constexpr auto kSweepPeriod = 250ms;
+constexpr Seconds kLongestTimeout = 1h;      // For the pace of a coordinator that does not watch.
 constexpr std::size_t kMostStrangers = 256;  // Besides one for each rank.
-
-std::string random_word() {
-  std::array<std::uint8_t, 16> bytes{};
-  if (::getentropy(bytes.data(), bytes.size()) != 0) throw Error("the system has no random bytes");
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
-}
 
 /// Its time does not tell how much of a guess was right.
 bool is_same_secret(std::string_view guess, std::string_view secret) {
@@ -39,21 +31,19 @@ bool is_same_secret(std::string_view guess, std::string_view secret) {
   return differences == 0;
 }
 
-std::vector<std::string> outward_addresses() {
+std::vector<std::string> addresses_for(Reach reach) {
   ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) throw Error("this machine's addresses cannot be listed");
+  if (::getifaddrs(&first) != 0) return {};
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> all(first, ::freeifaddrs);
+  const unsigned wanted = IFF_UP | (reach == Reach::kThisMachine ? IFF_LOOPBACK : 0);
   std::vector<std::string> addresses;
   for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
     if (one->ifa_addr == nullptr || one->ifa_addr->sa_family != AF_INET ||
-        (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) {
+        (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != wanted) {
       continue;
     }
     const in_addr address = reinterpret_cast<const sockaddr_in*>(one->ifa_addr)->sin_addr;
     addresses.push_back(asio::ip::address_v4(ntohl(address.s_addr)).to_string());
-  }
-  if (addresses.empty()) {
-    throw Error("this machine has no IPv4 address that other hosts could reach");
   }
   return addresses;
 }
@@ -62,7 +52,14 @@ std::vector<std::string> outward_addresses() {
 
 class Coordinator::Server {
  public:
-  Server(int ranks, Reach reach) : ranks_(ranks) {
+  Server(int ranks, Reach reach, Supervision supervision)
+      : ranks_(ranks),
+        period_(
+            beat_period(supervision.timeout > Seconds() ? supervision.timeout : kLongestTimeout)),
+        session_(
+            ranks, supervision.timeout,
+            [this](int rank, const Frame& frame) { members_.at(rank)->write(frame); },
+            std::move(supervision.on_end)) {
     using Address = asio::ip::address_v4;
     const bool is_local = reach == Reach::kThisMachine;
     try {
@@ -72,7 +69,10 @@ class Coordinator::Server {
     }
     ::fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
     invitation_ = {random_word(), random_word(), acceptor_.local_endpoint().port(),
-                   is_local ? std::vector{Address::loopback().to_string()} : outward_addresses()};
+                   is_local ? std::vector{Address::loopback().to_string()} : addresses_for(reach)};
+    if (invitation_.addresses.empty()) {
+      throw Error("this machine has no IPv4 address that other hosts could reach");
+    }
     sweep();
     thread_ = std::jthread([this] { context_.run(); });
   }
@@ -80,6 +80,11 @@ class Coordinator::Server {
   ~Server() { context_.stop(); }
 
   [[nodiscard]] const Invitation& invitation() const { return invitation_; }
+  [[nodiscard]] bool have_all_joined() const { return have_all_joined_; }
+
+  void request(bool stops) {
+    asio::post(context_, [this, stops] { session_.request(stops); });
+  }
 
  private:
   using ChannelPtr = std::shared_ptr<Channel>;
@@ -94,6 +99,8 @@ class Coordinator::Server {
     acceptor_.async_accept([this](Failure failure, Socket socket) {
       is_accepting_ = false;
       if (failure) return;  // Such as for want of descriptors. The next sweep tries again.
+      socket.set_option(asio::ip::tcp::no_delay(true),
+                        failure);  // NOLINT(bugprone-unused-return-value,cert-err33-c)
       greet(std::make_shared<Channel>(std::move(socket)));
       accept();
     });
@@ -102,7 +109,8 @@ class Coordinator::Server {
   void sweep() {
     drop_strangers();
     if (!is_accepting_) accept();
-    timer_.expires_after(kSweepPeriod);
+    session_.tick();
+    timer_.expires_after(std::chrono::ceil<Clock::duration>(period_));
     timer_.async_wait([this](Failure /*failure*/) { sweep(); });
   }
 
@@ -122,49 +130,50 @@ class Coordinator::Server {
     greeting.mutable_greeting()->set_job(invitation_.job);
     channel->write(greeting);
     channel->read(kLongestStrangeFrame, [this, channel](const Frame& frame) {
-      is_same_secret(frame.hello().token(), invitation_.token) ? welcome(channel)
-                                                               : channel->close();
+      const Hello& hello = frame.hello();
+      is_same_secret(hello.token(), invitation_.token) && session_.can_admit(hello.rank())
+          ? welcome(channel, hello)
+          : channel->close();
     });
   }
 
-  void welcome(const ChannelPtr& channel) {
+  void welcome(const ChannelPtr& channel, const Hello& hello) {
     std::erase_if(strangers_, [&](const Stranger& one) { return one.channel.lock() == channel; });
-    Frame answer;
-    answer.mutable_welcome();
-    channel->write(answer);
-    channel->read(kLongestFrame, [this, channel](const Frame& frame) {
-      const int rank = frame.join().rank();
-      if (!frame.has_join() || rank < 0 || rank >= ranks_ || members_.contains(rank)) {
-        return channel->close();
-      }
-      members_[rank] = {channel, frame.join()};
-      if (std::ssize(members_) == ranks_) answer_all();
-    });
-  }
-
-  void answer_all() {
-    std::vector<Join> joins;
-    for (const auto& [rank, member] : members_) joins.push_back(member.second);
-    const Frame answer = settle(joins);
-    for (const auto& [rank, member] : members_) member.first->write(answer);
+    const int rank = hello.rank();
+    members_[rank] = channel;
+    session_.admit(hello);
+    const auto take = [this, rank](const Frame& frame) {
+      session_.take(rank, frame);
+      have_all_joined_ = session_.have_all_joined();
+    };
+    channel->read_all(take, [this, rank] { session_.lose(rank); });
   }
 
   int ranks_;
+  Seconds period_;
+  Session session_;
+  std::atomic<bool> have_all_joined_ = false;
   asio::io_context context_;
   asio::ip::tcp::acceptor acceptor_{context_};
   asio::steady_timer timer_{context_};
   Invitation invitation_;
   bool is_accepting_ = false;
   std::deque<Stranger> strangers_;  ///< The oldest first.
-  std::map<int, std::pair<ChannelPtr, Join>> members_;
+  std::map<int, ChannelPtr> members_;
   std::jthread thread_;  ///< Last, so that it ends first.
 };
 
-Coordinator::Coordinator(int ranks, Reach reach)
-    : server_(std::make_unique<Server>(ranks, reach)) {}
+bool has_loopback() { return !addresses_for(Reach::kThisMachine).empty(); }
+
+Coordinator::Coordinator(int ranks, Reach reach, Supervision supervision)
+    : server_(std::make_unique<Server>(ranks, reach, std::move(supervision))) {}
 
 Coordinator::~Coordinator() = default;
 
 const Invitation& Coordinator::invitation() const { return server_->invitation(); }
+
+bool Coordinator::have_all_joined() const { return server_->have_all_joined(); }
+
+void Coordinator::request(bool stops) { server_->request(stops); }
 
 }  // namespace troupe::control

@@ -1,24 +1,41 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
+#include "dist/control/ending.h"
 #include "dist/control/invitation.h"
 
 namespace troupe::control {
 
 enum class Reach : std::uint8_t { kThisMachine, kAllHosts };
 
-/// Waits for a job's ranks, checks that they agree, and hands out the plan. It serves on a thread
-/// of its own, on a port that the system chooses, for as long as it lives. Whoever does not show
-/// the token at once is dropped, and changes nothing.
+/// A container may have none, and a coordinator needs it for kThisMachine.
+bool has_loopback();
+
+struct Supervision {
+  std::chrono::duration<double> timeout{};  ///< With 0, the job is not watched.
+  /// Called once, on the coordinator's thread, when rank 0 ends or any rank is lost.
+  std::function<void(const Ending&)> on_end;
+};
+
+/// Waits for a job's ranks, checks that they agree, hands out the plan, and watches them. It serves
+/// on a thread of its own, on a port that the system chooses, for as long as it lives. Whoever does
+/// not show the token at once is dropped, and changes nothing.
 class Coordinator {
  public:
-  Coordinator(int ranks, Reach reach);
+  Coordinator(int ranks, Reach reach, Supervision supervision = {});
   Coordinator(Coordinator&&) = delete;
   ~Coordinator();
 
   [[nodiscard]] const Invitation& invitation() const;
+  /// Whether the ranks have read their input, and so have got through the start.
+  [[nodiscard]] bool have_all_joined() const;
+
+  /// Asks for a checkpoint, and perhaps for the run to stop after it.
+  void request(bool stops);
 
  private:
   class Server;

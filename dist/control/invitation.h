@@ -25,4 +25,7 @@ inline constexpr const char* kInvitationVariable = "TROUPE_INVITATION";
 
 std::string host_name();
 
+/// 128 bits from the system, in hexadecimal.
+std::string random_word();
+
 }  // namespace troupe::control

@@ -1,26 +1,45 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
+#include <string>
 
-#include "dist/control/control.pb.h"
+#include "dist/control/ending.h"
 #include "dist/control/invitation.h"
 
 namespace troupe::control {
 
-/// A rank's connection to its coordinator.
+class Join;
+class Start;
+
+/// What a watched rank does when it hears from outside. They are called on the member's thread.
+struct Reactions {
+  std::function<void(bool stops)> on_request;
+  /// The attempt is over, and the rank's other threads may be stuck, so its process should end.
+  /// The reason is empty if the coordinator has it already.
+  std::function<void(const std::string& reason)> on_abandoned;
+};
+
+/// A rank's connection to its coordinator. If that watches the job, a thread here sends it the
+/// process's Vitals, and watches it in turn.
 class Member {
  public:
-  /// Throws if no address of the invitation leads to its coordinator, or the token is refused.
-  explicit Member(const Invitation& invitation);
+  /// Throws if no address of the invitation leads to its coordinator, or that refuses this rank.
+  Member(const Invitation& invitation, int rank, Reactions reactions = {});
   Member(Member&&) = delete;
   ~Member();
+
+  [[nodiscard]] const Invitation& invitation() const;
 
   /// Waits for all ranks to join. Throws InputError if they do not agree.
   Start join(const Join& mine, std::chrono::duration<double> timeout);
 
+  /// Returns when the coordinator has taken note, or is lost.
+  void leave(const Ending& ending);
+
  private:
-  struct Link;
+  class Link;
 
   std::unique_ptr<Link> link_;
 };

@@ -3,22 +3,32 @@
 #include <algorithm>
 #include <utility>
 
+#include "dist/train/rank.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
 
 Compute::Compute(actor::System& system, int stage, const Job& job,
-                 std::vector<std::vector<int>> buckets, Device& device)
+                 std::vector<std::vector<int>> buckets, TermLayout terms, SavedStates saved_states,
+                 Device& device)
     : Actor(system, stage, "compute"),
       job_(job),
       buckets_(std::move(buckets)),
+      terms_(terms),
       stream_(device.create_stream()),
       trainer_(job.model(), Runner::Purpose::kTrain, *stream_),
-      scorer_(job.model(), Runner::Purpose::kScore, *stream_) {}
+      scorer_(job.model(), Runner::Purpose::kScore, *stream_) {
+  trainer_.restore_states(std::move(saved_states));
+  while (sums_.size() < job.inventory().size()) sums_.emplace_back(job.options(), *stream_);
+}
 
 bool Compute::fire() {
+  // A run that ends early may leave steps that were pulled ahead.
+  if (contributions.is_closed() && tasks.has_message()) tasks.close();
   if (!tasks.has_message() || !contributions.has_credit()) return false;
   const PulledTask& pulled = tasks.front();
+  const Activity activity(pulled.task.trains() ? "a forward and backward pass" : "an evaluation",
+                          work_on(stream_->device()));
   stream_->wait(pulled.ready);
   if (pulled.forgets_states) trainer_.forget_states();
   Runner& runner = pulled.task.trains() ? trainer_ : scorer_;
@@ -38,22 +48,28 @@ void Compute::train(const PulledTask& pulled, Contribution& result) {
   const std::vector<Piece>& pieces = pulled.task.pieces;
   is_finished_.assign(pulled.parameters.size(), false);
   buckets_sent_ = 0;
-  for (int parameter = 0; pieces.empty() && parameter < std::ssize(pulled.parameters);
-       ++parameter) {
-    stream_->launch(kernels::fill(pulled.parameters[parameter].gradient, 0));
-    finish_gradient(parameter);
+  const Index count = std::ssize(pieces);
+  const Index in_term = terms_.pieces_in_term;
+  for (int parameter = 0; parameter < std::ssize(pulled.parameters); ++parameter) {
+    const PulledTask::Binding& binding = pulled.parameters[parameter];
+    for (Index term = ceil_div(count, in_term);
+         binding.gradient.rows > 0 && term < terms_.terms_each; ++term) {
+      stream_->launch(kernels::fill(binding.term(term), 0));
+    }
+    if (count == 0) finish_gradient(parameter);
   }
-  for (const Piece& piece : pieces) {
-    const auto add_gradient = [&](int parameter, ConstView term) {
-      const View sum = pulled.parameters[parameter].gradient;
-      stream_->launch(&piece == &pieces.front() ? kernels::copy(term, sum)
-                                                : kernels::add(sum, term, sum));
-      if (&piece == &pieces.back()) finish_gradient(parameter);
+  for (Index at = 0; at < count; ++at) {
+    const bool is_last = at + 1 == count;
+    const auto add_gradient = [&](int parameter, ConstView gradient) {
+      sums_[parameter].add(at % in_term, is_last || (at + 1) % in_term == 0,
+                           pulled.parameters[parameter].term(at / in_term), gradient);
+      if (is_last) finish_gradient(parameter);
     };
-    trainer_.run(piece, {.training = true, .random = job_.options().noise(pulled.task.step)},
+    trainer_.run(pieces[at], {.training = true, .random = job_.options().noise(pulled.task.step)},
                  add_gradient);
-    trainer_.tally_losses(piece, result.tally, pulled.loss);
+    trainer_.tally_losses(pieces[at], result.tally, pulled.loss);
   }
+  result.carried = trainer_.states();
 }
 
 // A bucket is summed while the rest of the backward pass runs.

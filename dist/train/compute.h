@@ -7,6 +7,7 @@
 #include "dist/train/job.h"
 #include "dist/train/messages.h"
 #include "dist/train/runner.h"
+#include "dist/train/term_sum.h"
 
 namespace troupe {
 
@@ -16,7 +17,7 @@ class Compute final : public actor::Actor {
  public:
   /// See Plan::buckets.
   Compute(actor::System& system, int stage, const Job& job, std::vector<std::vector<int>> buckets,
-          Device& device);
+          TermLayout terms, SavedStates saved_states, Device& device);
 
   actor::Inbox<PulledTask> tasks{*this};
   actor::Outbox<Contribution> contributions{*this};
@@ -29,7 +30,9 @@ class Compute final : public actor::Actor {
 
   const Job& job_;
   std::vector<std::vector<int>> buckets_;
+  TermLayout terms_;
   std::unique_ptr<Stream> stream_;
+  std::vector<TermSum> sums_;  ///< By parameter.
   Runner trainer_;
   Runner scorer_;
   // Of the step under way.

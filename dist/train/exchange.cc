@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "core/base/activity.h"
 #include "dist/train/model_writer.h"
 #include "dist/train/shard_scores.h"
 #include "kernels/kernels.h"
@@ -27,32 +28,60 @@ nn::Tally sum_tallies(nn::Tally mine, comm::Communicator& ranks) {
   return mine;
 }
 
+void fill_shares(Shard& shard, const Job& job, const checkpoint::Checkpoint* resumed) {
+  for (const Loan& loan : shard.lend()) {
+    loan.visit([&](auto& share, Stream& stream) {
+      if (job.saved_weights() != nullptr) return share.load(*job.saved_weights(), stream);
+      share.prepare(job.options().optimizer, stream);
+      if (resumed == nullptr || share.spec().admission) {
+        share.initialize(job.options().seed, stream);
+      }
+      if (resumed != nullptr) return resumed->restore(share, stream);
+      if (job.donor() != nullptr) job.donor()->give(share, job.options().seed, stream);
+    });
+  }
+}
+
 }  // namespace
 
 Exchange::Exchange(actor::System& system, int stage, const Job& job, const Plan& plan, Rank rank,
-                   Path model_folder)
+                   RunPlaces places)
     : Actor(system, stage, "exchange"),
+      job_(job),
+      options_(job.options()),
+      requests_(rank.requests),
       stream_(rank.device.create_stream()),
       host_stream_(rank.device.is_host() ? nullptr : rank.host.create_stream()),
       peers_(peers_of(rank.ranks, plan.cluster)),
-      context_{job, plan, rank.ranks, peers_, *stream_, host_stream_ ? *host_stream_ : *stream_},
-      options_(job.options()),
-      model_folder_(std::move(model_folder)),
+      context_{job.inventory(),
+               options_,
+               plan,
+               rank.ranks,
+               peers_,
+               *stream_,
+               host_stream_ ? *host_stream_ : *stream_},
+      model_folder_(std::move(places.model_folder)),
       shard_(context_),
-      totals_(rank.device, DType::kFloat64, context_.lanes(), 2),
-      early_stopping_(nn::higher_is_better(options_.metric), options_.patience) {}
+      checkpointer_(context_, shard_, std::move(places.checkpoints)),
+      totals_(rank.device, DType::kFloat64, context_.lanes(), 2) {
+  fill_shares(shard_, job, places.resumed);
+  if (places.resumed != nullptr) state_ = places.resumed->manifest().state;
+  checkpoint_step_ = state_.step;
+}
 
 void Exchange::check_converged() const {
   if (!has_diverged()) return;
   throw Error(
       "training diverged: the loss or the gradient was not finite in steps {} to {}. Try a lower "
       "rate, or train.clip_norm",
-      last_step_ - skipped_in_a_row_ + 1, last_step_);
+      state_.step - state_.skipped_in_a_row + 1, state_.step);
 }
 
-// What comes next never depends on what has arrived: it waits for that one thing.
+// Which collective comes next never depends on what has arrived: it waits for that one thing.
 bool Exchange::fire() {
-  if (has_ended_ || !reports.has_credit()) return false;
+  if (!reports.has_credit()) return false;
+  if (tend_checkpoint()) return true;
+  if (has_ended_ || asked_checkpoint_) return false;
   if (!announced_) return announce();
   const int may_stay_open = announced_->trains() ? options_.staleness : 0;
   return std::ssize(open_) <= may_stay_open ? start(*announced_) : take_contribution();
@@ -72,13 +101,14 @@ bool Exchange::start(Task& task) {
   if (task.kind == Task::Kind::kReview) {
     review(task.step);
   } else {
+    const Activity activity("the pull of weights", work_on(stream_->device()));
     const int lane = std::exchange(next_lane_, (next_lane_ + 1) % context_.lanes());
-    open_.push_back({task.trains(), task.step, lane, task.step - 1 - last_step_});
+    open_.push_back({task.trains(), task.step, lane, task.step - 1 - state_.step});
     const View totals = totals_.view().slice_rows(lane, 1);
     stream_->launch(kernels::fill(totals, 0));
     PulledTask work = shard_.pull(std::move(task), lane);
     work.loss = totals.slice_cols(0, 1);
-    work.forgets_states = skipped_in_a_row_ > 0;
+    work.forgets_states = state_.skipped_in_a_row > 0;
     work.ready = stream_->record();
     pulled.send(std::move(work));
   }
@@ -87,73 +117,127 @@ bool Exchange::start(Task& task) {
 }
 
 bool Exchange::take_contribution() {
-  if (!context_.is_worker()) {
-    finish({});
-  } else if (contributions.has_message()) {
-    const Contribution mine = std::move(contributions.front());
-    contributions.release();
-    stream_->wait(mine.ready);
-    mine.is_last ? finish(mine) : shard_.sum_next_bucket();
-  } else {
+  if (context_.is_worker() && !contributions.has_message()) return false;
+  const bool is_last = !context_.is_worker() || contributions.front().is_last;
+  const OpenTask& task = open_.front();
+  if (is_last && task.trains && checkpointer_.holds_update(options_.schedule.rate(task.step))) {
     return false;
   }
+  const Activity activity(task.trains ? "the update of the weights" : "an evaluation",
+                          work_on(stream_->device()));
+  Contribution mine;
+  if (context_.is_worker()) {
+    mine = std::move(contributions.front());
+    contributions.release();
+    stream_->wait(mine.ready);
+  }
+  is_last ? finish(mine) : shard_.sum_next_bucket();
   return true;
 }
 
 void Exchange::finish(const Contribution& mine) {
   const OpenTask task = open_.front();
   open_.pop_front();
-  task.trains ? finish_step(task, mine.tally) : finish_scoring(task, mine);
+  task.trains ? finish_step(task, mine) : finish_scoring(task, mine);
   shard_.end_task();
-  if (has_diverged()) end_run();
 }
 
-void Exchange::finish_step(const OpenTask& task, const nn::Tally& mine) {
+void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
   using enum nn::Tally::Sum;
-  const View totals = totals_.view().slice_rows(task.lane, 1);
-  shard_.sum_gradients(task.lane, totals.slice_cols(1, 1));
-  const std::vector<double> own = read_values(*stream_, totals);
-  std::array sums{own[0], own[1], mine[kLossTerms], mine[kExamples], mine[kTokens]};
-  context_.ranks.allreduce(sums, fmt::format("the loss of step {}", task.step));
-  const auto [loss, squares, terms, examples, tokens] = sums;
+  const View on_device = totals_.view().slice_rows(task.lane, 1);
+  GradientSquares squares(options_, on_device.slice_cols(1, 1), *stream_);
+  shard_.sum_gradients(task.lane, squares);
 
-  const GradientSummary gradient = summarize_gradient(loss, terms, squares, options_.clip_norm);
+  const std::vector<double> own = read_values(*stream_, on_device);
+  std::array sums{own[0], own[1], mine.tally[kLossTerms], mine.tally[kExamples],
+                  mine.tally[kTokens]};
+  ExactSum::Digits digits = squares.exact_sum().digits();
+  std::vector<double> votes = my_votes();
+  context_.ranks.allreduce(
+      {sums, std::span(digits).first(squares.is_exact() ? digits.size() : 0), votes},
+      fmt::format("the loss of step {}", task.step));
+  const auto [loss, rounded_squares, terms, examples, tokens] = sums;
+
+  const GradientSummary gradient = summarize_gradient(
+      loss, terms, rounded_squares + ExactSum(digits).value(), options_.clip_norm);
   const double rate = options_.schedule.rate(task.step);
-  if (gradient.finite) shard_.update({++updates_, rate, gradient.scale});
-  last_step_ = task.step;
-  skipped_in_a_row_ = gradient.finite ? 0 : skipped_in_a_row_ + 1;
+  if (gradient.finite) shard_.update({++state_.updates, rate, gradient.scale});
+  state_.step = task.step;
+  state_.skipped_in_a_row = gradient.finite ? 0 : state_.skipped_in_a_row + 1;
+  carried_ = gradient.finite ? mine.carried : CarriedStates();
+  note_step(task.step);
 
   const Clock::time_point now = Clock::now();
   const std::chrono::duration<double> time = now - std::exchange(step_began_, now).value_or(now);
-  reports.send(StepReport{task.step, static_cast<Index>(examples), static_cast<Index>(tokens), rate,
-                          gradient, task.staleness, time.count()});
+  checkpoint::Totals& totals = state_.totals;
+  totals = {totals.examples + static_cast<Index>(examples),
+            totals.tokens + static_cast<Index>(tokens),
+            totals.seconds + time.count(),
+            totals.skipped_steps + (gradient.finite ? 0 : 1),
+            std::max(totals.max_staleness, task.staleness),
+            gradient.loss};
+  reports.send(StepReport{task.step, rate, gradient, totals});
+
+  if (has_diverged()) return end_run();
+  const Index period = options_.checkpoints.every_steps;
+  if (period > 0 && task.step % period == 0) ask_for_checkpoint();
+  follow(votes);
 }
 
 void Exchange::finish_scoring(const OpenTask& task, const Contribution& mine) {
   dev_tally_ += mine.tally;
   dev_tally_[nn::Tally::kLoss] +=
       read_values(*stream_, totals_.view().slice_rows(task.lane, 1)).front();
-  const config::Network& network = context_.job.network();
-  if (!network.queries || !network.has_sparse_output()) return;
-  nn::tally_scores(mine.queries, score_across_shards(context_, shard_.lend(), mine.queries),
-                   dev_tally_);
+  const config::Network& network = job_.network();
+  if (network.queries && network.has_sparse_output()) {
+    nn::tally_scores(mine.queries,
+                     score_across_shards(context_, network, shard_.lend(), mine.queries),
+                     dev_tally_);
+  }
+  // An evaluation may take longer than a scheduler waits after its SIGTERM.
+  if (job_.saved_weights() != nullptr) return;
+  std::vector<double> votes = my_votes();
+  context_.ranks.allreduce(votes, "a batch of an evaluation");
+  follow(votes);
 }
 
 void Exchange::review(Index step) {
-  const Job& job = context_.job;
+  const Activity activity("the saving of the model", work_on(stream_->device()));
+  EarlyStopping early_stopping(nn::higher_is_better(options_.metric), options_.patience,
+                               state_.early_stopping);
   Verdict verdict{.step = step, .save = step == options_.total_steps};
-  if (job.dev_set().size() > 0) {
-    last_metrics_ = nn::compute_metrics(job.network().task,
+  if (job_.dev_set().size() > 0) {
+    last_metrics_ = nn::compute_metrics(job_.network().task,
                                         sum_tallies(std::exchange(dev_tally_, {}), context_.ranks));
-    if (job.saved_weights() != nullptr) return end_run();
+    if (job_.saved_weights() != nullptr) return end_run();
     verdict.dev = last_metrics_;
-    verdict.save = early_stopping_.observe(nn::metric_named(last_metrics_, options_.metric),
-                                           nn::metric_named(last_metrics_, "loss"));
+    verdict.save = early_stopping.observe(nn::metric_named(last_metrics_, options_.metric),
+                                          nn::metric_named(last_metrics_, "loss"));
   }
-  if (verdict.save) write_model(context_, shard_.lend(), model_folder_);
+  const bool is_last = step == options_.total_steps || early_stopping.should_stop();
+  // Before the verdict changes the state: a longer run would not have had this review.
+  if (is_last && options_.checkpoints.at_end) ask_for_checkpoint();
+  state_.early_stopping = early_stopping.record();
+  if (verdict.save) save_model(verdict.dev);
   reports.send(std::move(verdict));
   step_began_.reset();
-  if (step == options_.total_steps || early_stopping_.should_stop()) end_run();
+  if (is_last) end_run();
+}
+
+void Exchange::save_model(nn::Metrics dev) {
+  constexpr std::string_view kWhat = "the saving of the model";
+  const bool is_first = context_.rank() == 0;
+  const std::optional<checkpoint::SavedModel> old =
+      std::exchange(state_.saved_model, checkpoint::SavedModel{state_.step, std::move(dev)});
+  context_.ranks.agree(kWhat, [&] {
+    if (!is_first || !old || checkpoint_step_ <= old->step) return;
+    checkpointer_.store().retire(weights_file(model_folder_), old->step);
+  });
+  write_weights(context_, shard_.lend(), weights_file(model_folder_));
+  if (std::exchange(has_saved_model_, true)) return;
+  context_.ranks.agree(kWhat, [&] {
+    if (is_first) troupe::save_model(job_.model(), model_folder_);
+  });
 }
 
 void Exchange::end_run() {
@@ -164,8 +248,53 @@ void Exchange::end_run() {
 
 // A short run whose every step was skipped has diverged too.
 bool Exchange::has_diverged() const {
-  return skipped_in_a_row_ > 0 &&
-         skipped_in_a_row_ >= std::min<Index>(options_.max_skipped_steps, options_.total_steps);
+  return state_.skipped_in_a_row > 0 &&
+         state_.skipped_in_a_row >=
+             std::min<Index>(options_.max_skipped_steps, options_.total_steps);
+}
+
+bool Exchange::tend_checkpoint() {
+  if (receipts.has_message()) {
+    checkpointer_.take(std::move(receipts.front()));
+    receipts.release();
+  }
+  if (!orders.has_credit()) return false;
+  if (std::optional<checkpoint::Order> order = checkpointer_.next_order()) {
+    orders.send(*std::move(order));
+  } else if (checkpointer_.is_sealed() && (asked_checkpoint_ || has_ended_)) {
+    checkpointer_.commit();  // All ranks wait here, so they need no vote.
+  } else if (asked_checkpoint_ && !checkpointer_.is_open()) {
+    checkpointer_.begin(*asked_checkpoint_, to_chunks(carried_, *stream_));
+    asked_checkpoint_.reset();
+    checkpoint_time_ = Clock::now();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Exchange::ask_for_checkpoint() {
+  if (std::exchange(checkpoint_step_, state_.step) != state_.step) asked_checkpoint_ = state_;
+}
+
+std::vector<double> Exchange::my_votes() const {
+  const double period = options_.checkpoints.every_s;
+  const bool is_due = context_.rank() == 0 && period > 0 &&
+                      Clock::now() - checkpoint_time_ >= std::chrono::duration<double>(period);
+  std::vector<double> votes(kVotes);
+  votes[kSave] = !checkpointer_.is_open() && (is_due || requests_.save) ? 1 : 0;
+  votes[kStop] = requests_.stop ? 1 : 0;
+  votes[kStillWriting] = checkpointer_.is_sealed() ? 0 : 1;
+  return votes;
+}
+
+void Exchange::follow(std::span<const double> votes) {
+  if (votes[kStillWriting] == 0) checkpointer_.commit();
+  if (votes[kSave] > 0) requests_.save = false;
+  if (votes[kSave] + votes[kStop] > 0) ask_for_checkpoint();
+  if (votes[kStop] == 0) return;
+  was_stopped_ = true;
+  end_run();
 }
 
 }  // namespace troupe

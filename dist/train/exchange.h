@@ -6,32 +6,44 @@
 #include <optional>
 
 #include "dist/actor/mailbox.h"
+#include "dist/checkpoint/checkpoint.h"
+#include "dist/train/checkpointer.h"
+#include "dist/train/job.h"
 #include "dist/train/rank.h"
-#include "dist/train/shard.h"
 
 namespace troupe {
 
+/// Where a job that trains leaves its results, and what it goes on from.
+struct RunPlaces {
+  Path model_folder;
+  CheckpointTarget checkpoints{checkpoint::Store({})};
+  const checkpoint::Checkpoint* resumed = nullptr;
+};
+
 /// Owns the communicator, its stream and this rank's Shard. The order of its collectives follows
-/// from the tasks alone, and so is the same on all ranks:
+/// from the tasks and the ranks' votes alone, and so is the same on all ranks:
 ///
 ///   announce t, pull t, announce t + 1, finish t, pull t + 1, ...
 ///
 /// With a staleness of k, step t + 1 is pulled while up to k steps before it are still unfinished.
 class Exchange final : public actor::Actor {
  public:
-  /// It saves the model in `model_folder`, if the job trains.
   Exchange(actor::System& system, int stage, const Job& job, const Plan& plan, Rank rank,
-           Path model_folder);
+           RunPlaces places);
 
   actor::Inbox<Task> tasks{*this};
   actor::Outbox<PulledTask> pulled{*this};
   actor::Inbox<Contribution> contributions{*this};
   actor::Outbox<Report> reports{*this};
+  actor::Outbox<checkpoint::Order> orders{*this};
+  actor::Inbox<checkpoint::Receipt> receipts{*this};
 
   // After the run.
 
   /// Throws if it ended because the steps were no longer finite.
   void check_converged() const;
+  [[nodiscard]] bool was_stopped() const { return was_stopped_; }
+  [[nodiscard]] const checkpoint::RunState& state() const { return state_; }
   [[nodiscard]] const nn::Metrics& last_metrics() const { return last_metrics_; }
   [[nodiscard]] Index bytes_sent() const {
     return context_.ranks.bytes_sent() + peers_.bytes_sent();
@@ -48,38 +60,55 @@ class Exchange final : public actor::Actor {
     Index staleness = 0;
   };
 
+  /// What the ranks vote on after each task, in the same round as its sums.
+  enum Vote : std::uint8_t { kSave, kStop, kStillWriting, kVotes };
+
   bool fire() override;
   bool announce();
   bool start(Task& task);
   bool take_contribution();
   void finish(const Contribution& mine);
-  void finish_step(const OpenTask& task, const nn::Tally& mine);
+  void finish_step(const OpenTask& task, const Contribution& mine);
   void finish_scoring(const OpenTask& task, const Contribution& mine);
   void review(Index step);
+  void save_model(nn::Metrics dev);
   void end_run();
   [[nodiscard]] bool has_diverged() const;
 
+  bool tend_checkpoint();
+  void ask_for_checkpoint();
+  [[nodiscard]] std::vector<double> my_votes() const;
+  void follow(std::span<const double> votes);
+
+  const Job& job_;
+  const config::TrainOptions& options_;
+  Requests& requests_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Stream> host_stream_;
   comm::Communicator peers_;
   RouteContext context_;
-  const config::TrainOptions& options_;
   Path model_folder_;
   Shard shard_;
+  Checkpointer checkpointer_;
   Tensor totals_;  ///< For each lane, the loss and the squares of the gradient.
 
   std::optional<Task> announced_;
   std::deque<OpenTask> open_;
   int next_lane_ = 0;
   bool has_ended_ = false;
+  bool was_stopped_ = false;
 
+  checkpoint::RunState state_;
+  CarriedStates carried_;  ///< After the last finished step.
   nn::Tally dev_tally_;
   nn::Metrics last_metrics_;
-  EarlyStopping early_stopping_;
-  Index last_step_ = 0;
-  Index updates_ = 0;
-  Index skipped_in_a_row_ = 0;
+  bool has_saved_model_ = false;
   std::optional<Clock::time_point> step_began_;  ///< Unset during a review, which is not timed.
+
+  /// Training waits from a checkpoint's request until the one before is committed.
+  std::optional<checkpoint::RunState> asked_checkpoint_;
+  Index checkpoint_step_ = 0;  ///< Of the last that was asked for, or resumed.
+  Clock::time_point checkpoint_time_ = Clock::now();
 };
 
 }  // namespace troupe

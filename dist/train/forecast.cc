@@ -84,7 +84,7 @@ Forecast forecast(const Job& job, const Plan& plan, Device& host) {
         cost_of(job, cluster, parameter, plan.placements[parameter], usage[parameter], extent);
   }
   const auto buckets =
-      static_cast<int>(plan.buckets(job.network(), job.options().bucket_bytes).size());
+      static_cast<int>(plan.buckets(job.inventory(), job.options().bucket_bytes).size());
   const int rounds = result.cost.rounds + sparse.rounds + dense.rounds * std::max(buckets, 1);
   (result.cost += dense) += sparse;
   result.cost.rounds = rounds;

@@ -2,11 +2,10 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <optional>
 
-#include "core/base/environment.h"
-#include "dist/control/member.h"
+#include "dist/control/attendance.h"
+#include "dist/control/control.pb.h"
 
 namespace troupe {
 namespace {
@@ -20,26 +19,20 @@ std::string digest_of_program() {
                      hash_text({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
 }
 
-control::Join introduction(const Job& job, const Plan& proposal, int rank) {
-  std::map<std::string, std::string> facts = config::flatten(job.model().document.config);
+Facts facts_of(const Job& job, Cluster cluster) {
+  Facts facts = config::flatten(job.model().document.config);
   // Hosts may have the same files in different places.
-  std::erase_if(facts, [](const auto& fact) {
-    return fact.first == "data.train" || fact.first == "data.dev.files" ||
-           fact.first.ends_with(".subword_model");
-  });
-  const auto describe = [](const data::Dataset& dataset) {
-    return fmt::format("{} examples with the hash {:016x}", dataset.size(), dataset.digest());
-  };
-  facts["the training data"] = describe(job.train_set());
-  facts["the scored data"] = describe(job.dev_set());
+  std::erase_if(facts, [](const auto& fact) { return config::is_path(fact.first); });
+  facts.merge(job.data_facts());
   facts["the hash of the build of troupe"] = digest_of_program();
-  facts["--servers"] = std::to_string(proposal.cluster.servers);
+  facts["--servers"] = std::to_string(cluster.servers);
+  return facts;
+}
 
+control::Join introduction(const Job& job, const Plan& proposal) {
   control::Join join;
-  join.set_rank(rank);
-  join.mutable_process()->set_host(control::host_name());
-  join.mutable_process()->set_pid(::getpid());
-  for (const auto& [name, value] : facts) {
+  for (const auto& [name, value] :
+       proposal.cluster.ranks() > 1 ? facts_of(job, proposal.cluster) : Facts()) {
     control::Fact& fact = *join.add_facts();
     fact.set_name(name);
     fact.set_value(value);
@@ -52,42 +45,25 @@ control::Join introduction(const Job& job, const Plan& proposal, int rank) {
   return join;
 }
 
-/// The launcher's, or else that of a coordinator that rank 0 starts.
-control::Invitation find_coordinator(comm::Communicator& ranks, Gathering& gathering) {
-  const std::vector<std::string> hosts = ranks.allgather_text(control::host_name(), kWhat);
-  std::string text;
-  ranks.agree(kWhat, [&] {
-    if (ranks.rank() != 0) return;
-    if (const std::optional<std::string> given = environment(control::kInvitationVariable)) {
-      text = control::Invitation::parse(*given).to_text();
-      return;
-    }
-    const bool is_local = std::ranges::count(hosts, hosts.front()) == ranks.size();
-    gathering.coordinator = std::make_unique<control::Coordinator>(
-        ranks.size(), is_local ? control::Reach::kThisMachine : control::Reach::kAllHosts);
-    text = gathering.coordinator->invitation().to_text();
-  });
-  return control::Invitation::parse(ranks.allgather_text(text, kWhat).front());
-}
-
 }  // namespace
 
-Gathering gather(const Job& job, Plan proposal, comm::Communicator& ranks) {
-  if (ranks.size() == 1) return {std::move(proposal), {{control::host_name(), ::getpid()}}};
+Gathering gather(const Job& job, const Plan& proposal, Rank rank) {
+  if (rank.member == nullptr && rank.ranks.size() == 1) {
+    return {proposal, {{control::host_name(), ::getpid()}}, 0, control::random_word()};
+  }
+  // Without a watch, the ranks need a coordinator only for this.
+  control::Attendance brief;
+  if (rank.member == nullptr) brief = control::attend(rank.ranks, {}, {});
+  control::Member& member = rank.member == nullptr ? *brief.member : *rank.member;
 
-  Gathering gathering{.plan = {proposal.cluster}};
-  const control::Invitation invitation = find_coordinator(ranks, gathering);
-  gathering.port = invitation.port;
-  gathering.job_name = invitation.job;
+  Gathering gathering{.plan = {proposal.cluster},
+                      .port = rank.member == nullptr ? 0 : member.invitation().port,
+                      .attempt = member.invitation().job};
   // In two steps, so that nobody waits at the coordinator for a rank that cannot get there.
-  std::unique_ptr<control::Member> member;
   control::Join mine;
-  ranks.agree(kWhat, [&] {
-    mine = introduction(job, proposal, ranks.rank());
-    member = std::make_unique<control::Member>(invitation);
-  });
-  ranks.agree(kWhat, [&] {
-    const control::Start start = member->join(mine, job.timeout());
+  rank.ranks.agree(kWhat, [&] { mine = introduction(job, proposal); });
+  rank.ranks.agree(kWhat, [&] {
+    const control::Start start = member.join(mine, rank.ranks.timeout());
     for (const control::Process& process : start.processes()) {
       gathering.processes.push_back({process.host(), process.pid()});
     }
@@ -100,9 +76,9 @@ Gathering gather(const Job& job, Plan proposal, comm::Communicator& ranks) {
   return gathering;
 }
 
-void check_shared(const Path& folder, const Gathering& gathering, comm::Communicator& ranks) {
+void check_shared(const RunPaths& paths, const Gathering& gathering, comm::Communicator& ranks) {
   if (ranks.size() == 1) return;
-  const Path mark = folder / ("." + gathering.job_name);
+  const Path mark = paths.mark(gathering.attempt);
   std::optional<FileReplacement> draft;  // It is never committed, and so removes itself.
   ranks.agree(kWhat, [&] {
     if (ranks.rank() == 0) draft.emplace(mark);
@@ -112,7 +88,8 @@ void check_shared(const Path& folder, const Gathering& gathering, comm::Communic
     throw InputError(
         "{}: {} does not see the folder that {} does; --out must be on a file system that all "
         "ranks share",
-        folder.string(), gathering.processes[ranks.rank()].host, gathering.processes.front().host);
+        paths.folder.string(), gathering.processes[ranks.rank()].host,
+        gathering.processes.front().host);
   });
 }
 

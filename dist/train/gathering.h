@@ -1,13 +1,12 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "dist/comm/communicator.h"
-#include "dist/control/coordinator.h"
 #include "dist/train/job.h"
 #include "dist/train/plan.h"
+#include "dist/train/rank.h"
+#include "dist/train/run_folder.h"
 
 namespace troupe {
 
@@ -21,17 +20,16 @@ struct Process {
 struct Gathering {
   Plan plan;
   std::vector<Process> processes;  ///< By rank.
-  int port = 0;                    ///< The coordinator's. A lone rank has none.
-  std::string job_name;
-  std::unique_ptr<control::Coordinator> coordinator;  ///< On rank 0, unless a launcher hosts it.
+  int port = 0;                    ///< The coordinator's, if one watches the job.
+  std::string attempt;             ///< A random name.
 };
 
 /// All ranks call this, and get rank 0's placements from the coordinator. If they differ in their
 /// builds, their configs, their data or their numbers of servers, all throw a comm::SharedError
 /// that says how.
-Gathering gather(const Job& job, Plan proposal, comm::Communicator& ranks);
+Gathering gather(const Job& job, const Plan& proposal, Rank rank);
 
 /// All ranks call this, once rank 0 has made the folder. Throws unless all see the same one.
-void check_shared(const Path& folder, const Gathering& gathering, comm::Communicator& ranks);
+void check_shared(const RunPaths& paths, const Gathering& gathering, comm::Communicator& ranks);
 
 }  // namespace troupe

@@ -6,6 +6,18 @@
 #include "core/config/sources.h"
 
 namespace troupe {
+namespace {
+
+Inventory inventory_of(const config::Network& network) {
+  Inventory inventory;
+  for (int index = 0; index < network.parameters.size(); ++index) {
+    inventory.push_back(
+        {network.parameters.spec(index), network.is_sparse(index), network.is_searched[index]});
+  }
+  return inventory;
+}
+
+}  // namespace
 
 Job::Job(config::Document document)
     : model_{.document = std::move(document)},
@@ -16,10 +28,19 @@ Job::Job(config::Document document)
   model_.encoding = config::make_encoding(model_.document);
   model_.decode = config::make_decode_options(model_.document);
   config::load_subword_models(model_.document, model_.encoding);
-  data::build_vocabularies(sources.train, model_.encoding);
+  std::map<std::string, data::Vocabulary> inherited;
+  if (const config::Train& train = model_.document.config.train(); train.has_init_from()) {
+    locations.blame("train.init_from", [&] {
+      donor_ = std::make_unique<Donor>(train.init_from());
+      inherited = donor_->bequeath(model_.encoding);
+    });
+  }
+  data::build_vocabularies(sources.train, model_.encoding, inherited);
   train_set_ = data::Dataset(model_.encoding, sources.train);
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
   model_.network = config::build_network(model_.document, model_.encoding);
+  inventory_ = inventory_of(*model_.network);
+  if (donor_) locations.blame("train.init_from", [&] { donor_->match(model_); });
 
   dev_set_ = data::Dataset(model_.encoding, sources.dev.value_or(data::Source()),
                            data::Dataset::Use::kScoring);
@@ -33,7 +54,15 @@ Job::Job(Model model, const Path& weights, const data::Source& scored)
     : model_(std::move(model)),
       train_set_(model_.encoding),
       dev_set_(model_.encoding, scored, data::Dataset::Use::kScoring),
+      inventory_(inventory_of(*model_.network)),
       options_{.accumulate = model_.document.config.train().accumulate()},
       saved_weights_(std::make_unique<SafetensorsReader>(weights)) {}
+
+Facts Job::data_facts() const {
+  const auto describe = [](const data::Dataset& dataset) {
+    return fmt::format("{} examples with the hash {:016x}", dataset.size(), dataset.digest());
+  };
+  return {{"the training data", describe(train_set_)}, {"the scored data", describe(dev_set_)}};
+}
 
 }  // namespace troupe

@@ -3,8 +3,11 @@
 #include <chrono>
 #include <memory>
 
+#include "core/base/differences.h"
 #include "core/config/train_options.h"
 #include "core/tensor/safetensors.h"
+#include "dist/train/donor.h"
+#include "dist/train/inventory.h"
 #include "dist/train/model.h"
 
 namespace troupe {
@@ -21,10 +24,15 @@ class Job {
 
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const config::Network& network() const { return *model_.network; }
+  [[nodiscard]] const Inventory& inventory() const { return inventory_; }
   [[nodiscard]] const config::TrainOptions& options() const { return options_; }
   [[nodiscard]] const data::Dataset& train_set() const { return train_set_; }
   /// Empty if there is none.
   [[nodiscard]] const data::Dataset& dev_set() const { return dev_set_; }
+  /// What tells these data sets from others, wherever their files lie.
+  [[nodiscard]] Facts data_facts() const;
+  /// Null without train.init_from.
+  [[nodiscard]] const Donor* donor() const { return donor_.get(); }
   /// Null if the job trains.
   [[nodiscard]] const SafetensorsReader* saved_weights() const { return saved_weights_.get(); }
   [[nodiscard]] std::chrono::duration<double> timeout() const {
@@ -35,7 +43,9 @@ class Job {
   Model model_;
   data::Dataset train_set_;
   data::Dataset dev_set_;
+  Inventory inventory_;
   config::TrainOptions options_;
+  std::unique_ptr<Donor> donor_;
   std::unique_ptr<SafetensorsReader> saved_weights_;
 };
 

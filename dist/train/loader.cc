@@ -1,20 +1,28 @@
 #include "dist/train/loader.h"
 
+#include "core/base/activity.h"
+#include "dist/train/term_sum.h"
+
 namespace troupe {
 
-Loader::Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank)
+Loader::Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank,
+               Index step)
     : Actor(system, stage, "loader"),
       job_(job),
       plan_(plan),
       rank_(rank),
       train_order_(job.train_set(), job.options().batches, job.options().seed),
       dev_order_(job.dev_set(),
-                 config::scoring_batches(job.model().document, plan.cluster.workers)) {
-  if (job.options().total_steps == 0) dev_batch_ = 0;
+                 config::scoring_batches(job.model().document, plan.cluster.workers)),
+      step_(step) {
+  if (step == job.options().total_steps || (step > 0 && job.options().reviews_after(step))) {
+    dev_batch_ = 0;
+  }
 }
 
 bool Loader::fire() {
   if (!tasks.has_credit() || (!dev_batch_ && step_ == job_.options().total_steps)) return false;
+  const Activity activity("the packing of a batch");
   tasks.send(dev_batch_ ? next_of_review(*dev_batch_) : next_step());
   return true;
 }
@@ -37,7 +45,9 @@ Task Loader::pack(Task::Kind kind, data::BatchOrder& order, Index batch) const {
   Task task{kind, step_, {}, std::vector<WantedRows>(network.parameters.size())};
   if (!plan_.cluster.is_worker(rank_)) return task;
 
-  const data::Deal deal{rank_, plan_.cluster.workers, job_.options().accumulate};
+  const data::Deal deal{rank_, plan_.cluster.workers,
+                        TermLayout(job_.options(), plan_.cluster.workers).pieces_each(),
+                        job_.options().fixed_pieces};
   const RandomKey noise = job_.options().noise(step_);
   task.pieces = make_pieces(
       network, order.pieces(batch, deal, task.trains() ? std::optional(noise) : std::nullopt),

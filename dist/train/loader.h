@@ -13,7 +13,8 @@ namespace troupe {
 /// server's tasks are empty.
 class Loader final : public actor::Actor {
  public:
-  Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank);
+  /// It goes on after `step`, and begins with that step's review if it has one.
+  Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank, Index step);
 
   actor::Outbox<Task> tasks{*this};
 
@@ -28,7 +29,7 @@ class Loader final : public actor::Actor {
   int rank_;
   data::BatchOrder train_order_;
   data::BatchOrder dev_order_;
-  Index step_ = 0;                  ///< The last that was sent.
+  Index step_;                      ///< The last that was sent.
   std::optional<Index> dev_batch_;  ///< The next, while a review is under way.
 };
 

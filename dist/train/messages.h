@@ -5,17 +5,19 @@
 //   Loader -Task-> Exchange -PulledTask-> Compute
 //                   |    ^                   |
 //                   |    +---Contribution----+
-//                   +-Report-> Reporter
+//                   +-Report-> Reporter <-Outcome-+
+//                   +-Order--> Writer ------------+, and a Receipt back to the Exchange
 //
 // The views in a PulledTask are lent to Compute until its last Contribution to that task.
 
 #include <cstdint>
-#include <optional>
 #include <variant>
 #include <vector>
 
 #include "core/nn/class_scores.h"
 #include "core/optim/optimizer.h"
+#include "dist/checkpoint/manifest.h"
+#include "dist/train/carried_states.h"
 #include "dist/train/share.h"
 
 namespace troupe {
@@ -39,9 +41,16 @@ struct Task {
 struct PulledTask {
   /// A parameter as the graph sees it: all of a dense one, or the wanted rows of a table.
   struct Binding {
+    /// Where the sum over some of the pieces goes, if the task trains it. See TermLayout.
+    [[nodiscard]] View term(Index number) const {
+      return {gradient.slice_cols(number * term_step, 0).data, gradient.dtype, gradient.rows,
+              gradient.cols, gradient.stride};
+    }
+
     ConstView values;
     std::uint64_t version = 0;
-    View gradient;  ///< Where the sum over the pieces goes, if the task trains it.
+    View gradient;        ///< The first term.
+    Index term_step = 0;  ///< Elements from one term to the next.
   };
 
   Task task;
@@ -58,21 +67,19 @@ struct Contribution {
   bool is_last = false;
   nn::Tally tally;           ///< Without the loss.
   nn::ClassQueries queries;  ///< Yet to be scored against the output's table.
+  CarriedStates carried;
 };
 
 struct StepReport {
   Index step = 0;
-  Index examples = 0;
-  Index tokens = 0;
   double rate = 0;
   GradientSummary gradient;  ///< If it is not finite, the step was skipped.
-  Index staleness = 0;       ///< The steps before it that were still open when it pulled.
-  double seconds = 0;
+  checkpoint::Totals totals;
 };
 
 struct Verdict {
   Index step = 0;
-  std::optional<nn::Metrics> dev;
+  nn::Metrics dev;  ///< Empty without a dev set.
   bool save = false;
 };
 

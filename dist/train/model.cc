@@ -89,6 +89,7 @@ void save_model(const Model& model, const Path& folder) {
   config::Config config = model.document.config;
   config.mutable_data()->clear_train();
   config.mutable_data()->clear_dev();
+  config.mutable_train()->clear_init_from();
   for (config::Field& field : *config.mutable_data()->mutable_fields()) field.clear_subword_model();
   replace_file(config_file(folder), config::to_yaml(config));
   for (int index = 0; const data::Field& field : model.encoding.fields) {

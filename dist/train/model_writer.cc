@@ -6,10 +6,13 @@
 #include <numeric>
 #include <optional>
 
+#include "core/base/activity.h"
+
 namespace troupe {
 namespace {
 
 constexpr Index kPieceBytes = 4 << 20;
+constexpr Index kBytesBetweenSyncs = 64 << 20;
 
 /// One rank's access to the draft. After a failure it writes no more, but the rank goes on, because
 /// the others may need its rows before they can hear of it.
@@ -22,6 +25,12 @@ class Draft {
     try {
       if (!file_) file_.emplace(File::open_for_writing(path_));
       layout_.write_rows(*file_, name, first_row, rows);
+      // One long sync at the end would look like a stall.
+      if ((unsynced_bytes_ += rows.bytes()) >= kBytesBetweenSyncs) {
+        file_->sync();
+        unsynced_bytes_ = 0;
+      }
+      note_progress();
     } catch (const Error&) {
       failure_ = std::current_exception();
     }
@@ -36,6 +45,7 @@ class Draft {
   const SafetensorsLayout& layout_;
   Path path_;
   std::optional<File> file_;
+  Index unsynced_bytes_ = 0;
   std::exception_ptr failure_;
 };
 
@@ -147,12 +157,11 @@ std::vector<Index> bucket_starts(const RouteContext& context, int parameter,
   const Plan& plan = context.plan;
   const Owners writers{plan.owners(parameter).first, plan.parts(parameter)};
   const auto share_of = [&](int rank) {
-    return writers.contains(rank) ? plan.share_of(context.job.network(), parameter, rank)
-                                  : RowRange();
+    return writers.contains(rank) ? plan.share_of(context.inventory, parameter, rank) : RowRange();
   };
   std::vector<Index> mine;
   for (Index place = 0; place < share_of(context.rank()).count; ++place) {
-    mine.push_back(std::get<const KeyedTable*>(loan.share)->row_count(place));
+    mine.push_back(std::get<KeyedTable*>(loan.share)->row_count(place));
   }
   std::vector<Index> counts;
   for (int rank = 0; rank < plan.cluster.ranks(); ++rank) counts.push_back(share_of(rank).count);
@@ -172,7 +181,7 @@ std::vector<Index> bucket_starts(const RouteContext& context, int parameter,
 
 }  // namespace
 
-void write_model(const RouteContext& context, std::span<const Loan> loans, const Path& folder) {
+void write_weights(const RouteContext& context, std::span<const Loan> loans, const Path& path) {
   std::vector<TensorInfo> tensors;
   std::map<int, std::vector<Index>> starts;
   for (int parameter = 0; parameter < std::ssize(loans); ++parameter) {
@@ -187,23 +196,23 @@ void write_model(const RouteContext& context, std::span<const Loan> loans, const
   }
   const SafetensorsLayout layout(std::move(tensors));
 
-  constexpr std::string_view kWhat = "saving the model";
+  constexpr std::string_view kWhat = "the saving of the model";
   std::optional<FileReplacement> replacement;
   context.ranks.agree(kWhat, [&] {
     if (context.rank() != 0) return;
-    std::filesystem::create_directories(folder);
-    File& file = replacement.emplace(weights_file(folder)).file();
+    make_folder(path.parent_path());
+    File& file = replacement.emplace(path).file();
     file.write(layout.header());
     file.sync();
   });
 
-  Draft draft(layout, FileReplacement::draft_of(weights_file(folder)));
+  Draft draft(layout, FileReplacement::draft_of(path));
   for (int parameter = 0; parameter < std::ssize(loans); ++parameter) {
     if (context.plan.is_replicated(parameter) && context.rank() != 0) continue;
     const auto& [share, stream] = loans[parameter];
-    if (const auto* keyed = std::get_if<const KeyedTable*>(&share)) {
+    if (const auto* keyed = std::get_if<KeyedTable*>(&share)) {
       write_keyed(**keyed, starts[parameter], *stream, draft);
-    } else if (const auto* rows = std::get_if<const Weights*>(&share)) {
+    } else if (const auto* rows = std::get_if<Weights*>(&share)) {
       (*rows)->range().step == 1
           ? write_run(**rows, *stream, draft)
           : write_dealt(context, context.plan.owners(parameter), **rows, *stream, draft);
@@ -213,9 +222,7 @@ void write_model(const RouteContext& context, std::span<const Loan> loans, const
   context.ranks.agree(kWhat, [&] {
     if (!replacement) return;
     replacement->commit();
-    if (!std::filesystem::exists(model_files(folder).front())) {
-      save_model(context.job.model(), folder);
-    }
+    sync_folder(path.parent_path());
   });
 }
 

@@ -23,24 +23,24 @@ Owners Plan::owners(int parameter) const {
                                                      : Owners{0, cluster.workers};
 }
 
-RowRange Plan::share_of(const config::Network& network, int parameter, int rank) const {
-  const ParameterSpec& spec = network.parameters.spec(parameter);
+RowRange Plan::share_of(const Inventory& inventory, int parameter, int rank) const {
+  const ParameterSpec& spec = inventory[parameter].spec;
   const int count = parts(parameter);
   const int part = (rank - owners(parameter).first) % count;
   if (spec.admission) {
     return RowRange::dealt(KeyedTable::bucket_count(*spec.admission), part, count);
   }
-  if (network.is_sparse(parameter)) return RowRange::dealt(spec.rows(), part, count);
+  if (inventory[parameter].is_sparse) return RowRange::dealt(spec.rows(), part, count);
   // In turns, or one server would get every bias.
   return RowRange::cut(spec.rows(), (part + parameter) % count, count);
 }
 
-std::vector<std::vector<int>> Plan::buckets(const config::Network& network, Index bytes) const {
+std::vector<std::vector<int>> Plan::buckets(const Inventory& inventory, Index bytes) const {
   std::vector<std::vector<int>> all;
   Index filled = bytes;
-  for (int parameter = network.parameters.size() - 1; parameter >= 0; --parameter) {
-    const ParameterSpec& spec = network.parameters.spec(parameter);
-    if (!is_replicated(parameter) || network.is_sparse(parameter) || spec.frozen) continue;
+  for (int parameter = static_cast<int>(inventory.size()) - 1; parameter >= 0; --parameter) {
+    const ParameterSpec& spec = inventory[parameter].spec;
+    if (!is_replicated(parameter) || inventory[parameter].is_sparse || spec.frozen) continue;
     if (filled >= bytes) {
       all.emplace_back();
       filled = 0;

@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/config/network.h"
 #include "core/tensor/row_range.h"
+#include "dist/train/inventory.h"
 
 namespace troupe {
 
@@ -42,11 +42,11 @@ struct Plan {
   }
 
   /// What one of the owners holds: rows, or of a keyed table, buckets.
-  [[nodiscard]] RowRange share_of(const config::Network& network, int parameter, int rank) const;
+  [[nodiscard]] RowRange share_of(const Inventory& inventory, int parameter, int rank) const;
 
   /// The replicated dense parameters that are trained, in groups of at least `bytes`, but for the
   /// last. They run against the registry's order, which is about that of the backward pass.
-  [[nodiscard]] std::vector<std::vector<int>> buckets(const config::Network& network,
+  [[nodiscard]] std::vector<std::vector<int>> buckets(const Inventory& inventory,
                                                       Index bytes) const;
 
   Cluster cluster;

@@ -1,9 +1,22 @@
 #pragma once
 
+#include <atomic>
+
+#include "core/base/activity.h"
 #include "dist/comm/communicator.h"
 #include "dist/train/console.h"
 
 namespace troupe {
+
+namespace control {
+class Member;
+}
+
+/// What a run is asked from outside. Any thread or signal handler may set these on any one rank.
+struct Requests {
+  std::atomic<bool> save = false;
+  std::atomic<bool> stop = false;  ///< After a checkpoint.
+};
 
 /// What one rank of a job has to work with.
 struct Rank {
@@ -11,8 +24,15 @@ struct Rank {
   Device& device;
   Device& host;      ///< For tables that stay in host memory. It may be the same.
   Console& console;  ///< Only rank 0 writes to it.
-  std::string_view
-      device_note;  ///< Why that device, if not empty. It is printed once the input is good.
+  Requests& requests;
+  /// Why that device, if not empty. It is printed once the input is good.
+  std::string_view device_note;
+  /// Set if a coordinator watches the job. If none does, each wait for a rank has a deadline.
+  control::Member* member = nullptr;
 };
+
+inline Activity::Kind work_on(const Device& device) {
+  return device.is_host() ? Activity::Kind::kWork : Activity::Kind::kGpuWork;
+}
 
 }  // namespace troupe

@@ -14,13 +14,12 @@ constexpr Index kLongestStretch = 1 << 20;
 }  // namespace
 
 ReplicaRoute::ReplicaRoute(const RouteContext& context) : context_(context) {
-  const config::Network& network = context.job.network();
   if (!context.is_worker()) return;
-  for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
-    if (!context.plan.is_replicated(parameter) || network.is_sparse(parameter)) continue;
+  for (int parameter = 0; parameter < std::ssize(context.inventory); ++parameter) {
+    if (!context.plan.is_replicated(parameter) || context.inventory[parameter].is_sparse) continue;
     replicas_.emplace(parameter, Replica{context.make_share<Weights>(parameter, context.stream)});
   }
-  if (context.job.options().total_steps > 0) lay_out_gradients();
+  if (context.options.total_steps > 0 && !replicas_.empty()) lay_out_gradients();
 }
 
 void ReplicaRoute::lay_out_gradients() {
@@ -28,12 +27,12 @@ void ReplicaRoute::lay_out_gradients() {
   for (const auto& [parameter, replica] : replicas_) {
     if (!replica.weights.spec().frozen) size += replica.weights.spec().size();
   }
-  const config::Network& network = context_.job.network();
-  gradients_ = Tensor(context_.stream.device(), network.output().loss.type().dtype, 1, size);
+  gradients_ =
+      Tensor(context_.stream.device(), context_.spec(0).dtype, context_.terms_each(), size);
   const View all = gradients_.view();
   Index end = 0;
   for (const std::vector<int>& bucket :
-       context_.plan.buckets(network, context_.job.options().bucket_bytes)) {
+       context_.plan.buckets(context_.inventory, context_.options.bucket_bytes)) {
     const Index first = end;
     for (const int parameter : bucket) {
       const ParameterSpec& spec = context_.spec(parameter);
@@ -49,8 +48,8 @@ void ReplicaRoute::sum_next_bucket() {
   const View bucket = buckets_.at(next_bucket_++);
   const Index stretch = context_.stream.device().is_host() ? kLongestStretch : bucket.cols;
   for (Index first = 0; first < bucket.cols; first += stretch) {
-    context_.peers.allreduce(bucket.slice_cols(first, std::min(stretch, bucket.cols - first)),
-                             context_.stream, "the dense gradients");
+    context_.peers.allreduce_rows(bucket.slice_cols(first, std::min(stretch, bucket.cols - first)),
+                                  context_.stream, "the dense gradients");
   }
 }
 
@@ -58,24 +57,24 @@ void ReplicaRoute::pull(PulledTask& pulled, int /*lane*/, comm::Round& /*round*/
   next_bucket_ = 0;
   for (const auto& [parameter, replica] : replicas_) {
     pulled.parameters[parameter] = {replica.weights.values(), replica.weights.version(),
-                                    replica.gradient};
+                                    replica.gradient, gradients_.view().cols};
   }
 }
 
-void ReplicaRoute::sum(int /*lane*/, View squares) {
+void ReplicaRoute::sum(int /*lane*/, GradientSquares& squares) {
   if (context_.rank() != 0) return;
-  context_.stream.launch(kernels::AddUp{.x = gradients_.view(), .total = squares, .squares = true});
+  if (!squares.is_exact()) return squares.add(gradients_.view().slice_rows(0, 1));
+  for (const auto& [parameter, replica] : replicas_) squares.add(replica.gradient);
 }
 
 void ReplicaRoute::update(StepSize size) {
   for (auto& [parameter, replica] : replicas_) {
-    replica.weights.update(replica.gradient, context_.job.options().optimizer, size,
-                           context_.stream);
+    replica.weights.update(replica.gradient, context_.options.optimizer, size, context_.stream);
   }
 }
 
-void ReplicaRoute::lend(std::vector<Loan>& loans) const {
-  for (const auto& [parameter, replica] : replicas_) {
+void ReplicaRoute::lend(std::vector<Loan>& loans) {
+  for (auto& [parameter, replica] : replicas_) {
     loans[parameter] = {&replica.weights, &context_.stream};
   }
 }

@@ -17,9 +17,9 @@ class ReplicaRoute final : public Route {
   void sum_next_bucket();
 
   void pull(PulledTask& pulled, int lane, comm::Round& round) override;
-  void sum(int lane, View squares) override;
+  void sum(int lane, GradientSquares& squares) override;
   void update(StepSize size) override;
-  void lend(std::vector<Loan>& loans) const override;
+  void lend(std::vector<Loan>& loans) override;
 
  private:
   struct Replica {
@@ -31,7 +31,7 @@ class ReplicaRoute final : public Route {
 
   const RouteContext& context_;
   std::map<int, Replica> replicas_;  ///< By parameter.
-  Tensor gradients_;
+  Tensor gradients_;                 ///< A row for each term. The sum takes the place of the first.
   std::vector<View> buckets_;
   std::size_t next_bucket_ = 0;
 };

@@ -1,6 +1,5 @@
 #include "dist/train/reporter.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "dist/train/json.h"
@@ -13,77 +12,95 @@ constexpr double kWeightOfNewLoss = 0.05;
 
 }  // namespace
 
-Reporter::Reporter(actor::System& system, int stage, const Job& job, const RunFolder& folder,
-                   const Gathering& gathering, Console& console)
+// A disk that is full for a while is no reason to lose the run.
+template <class Write>
+void Reporter::try_to_log(const Write& write) {
+  try {
+    write();
+  } catch (const Error& error) {
+    if (std::exchange(has_lost_logs_, true)) return;
+    console_.print(fmt::format("warning: the logs will have gaps: {}", error.what()));
+  }
+}
+
+Reporter::Reporter(actor::System& system, int stage, const Job& job, const ReportTarget& target,
+                   const checkpoint::RunState& start, Console& console)
     : Actor(system, stage, "reporter"),
       job_(job),
-      folder_(folder),
-      gathering_(gathering),
+      target_(target),
       console_(console),
-      metrics_(File::create(folder.metrics_file())) {
-  write_status("running");
+      first_step_(start.step),
+      checkpoint_step_(start.step),
+      last_{.step = start.step, .totals = start.totals} {
+  write_status("running");  // First, since it claims the folder for the launch.
+  metrics_.emplace(File::append(target.paths.metrics()));
   every(kRefreshPeriod, [this] {
-    write_status("running");
+    try_to_log([&] { write_status("running"); });
     show_progress();
   });
 }
 
-std::string Reporter::finish(Index bytes_sent, const std::vector<double>& peak_rss_mb) {
-  const Json summary{{"steps", last_.step},
-                     {"examples", totals_.examples},
-                     {"tokens", totals_.tokens},
-                     {"seconds", totals_.seconds},
-                     {"examples_per_s", per_second(totals_.examples)},
-                     {"tokens_per_s", per_second(totals_.tokens)},
-                     {"loss", last_.step == 0 ? Json() : Json(last_.gradient.loss)},
-                     {"dev", saved_.dev ? to_json(*saved_.dev) : Json()},
-                     {"saved_step", saved_.step},
-                     {"skipped_steps", totals_.skipped_steps},
-                     {"max_staleness", totals_.max_staleness},
-                     {"restarts", 0},
+std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent,
+                             const std::vector<double>& peak_rss_mb) {
+  const checkpoint::Totals& totals = state.totals;
+  const checkpoint::SavedModel saved = state.saved_model.value_or(checkpoint::SavedModel());
+  const Json summary{{"steps", state.step},
+                     {"examples", totals.examples},
+                     {"tokens", totals.tokens},
+                     {"seconds", totals.seconds},
+                     {"examples_per_s", per_second(totals.examples)},
+                     {"tokens_per_s", per_second(totals.tokens)},
+                     {"loss", state.step == 0 ? Json() : Json(totals.last_loss)},
+                     {"dev", to_json(saved.dev)},
+                     {"saved_step", saved.step},
+                     {"skipped_steps", totals.skipped_steps},
+                     {"max_staleness", totals.max_staleness},
+                     {"restarts", target_.launch.restarts},
                      {"bytes_sent", bytes_sent},
                      {"peak_rss_mb", peak_rss_mb}};
-  replace_file(folder_.summary_file(), summary.dump(2) + "\n");
+  replace_file(target_.paths.summary(), summary.dump(2) + "\n");
   write_status("done");
 
-  if (last_.step < job_.options().total_steps) {
+  if (state.step < job_.options().total_steps) {
     console_.print(fmt::format("stopped early: no better dev {} in {} evaluations",
                                job_.options().metric, job_.options().patience));
   }
   console_.print(fmt::format("trained {} steps in {} at {} tokens/s; the model of step {} is in {}",
-                             last_.step, format_duration(totals_.seconds),
-                             format_count(per_second(totals_.tokens)), saved_.step,
-                             folder_.model_folder().string()));
+                             state.step, format_duration(totals.seconds),
+                             format_count(per_second(totals.tokens)), saved.step,
+                             target_.paths.model().string()));
   return summary.dump();
 }
 
+void Reporter::mark_stopped() {
+  try_to_log([&] { write_status("stopped"); });
+  console_.print(fmt::format("stopped after step {}; --resume goes on from there", last_.step));
+}
+
 void Reporter::mark_failed() {
-  try {
-    write_status("failed");
-  } catch (const Error& error) {
-    console_.print(error.what());  // The failure of the run matters more, and is on its way up.
-  }
+  try_to_log([&] { write_status("failed"); });
 }
 
 bool Reporter::fire() {
-  if (!reports.has_message()) return false;
-  std::visit([&](const auto& report) { record(report); }, reports.front());
-  reports.release();
+  if (!reports.has_message() && !outcomes.has_message()) return false;
+  const Activity activity("the logs");
+  if (reports.has_message()) {
+    std::visit([&](const auto& report) { record(report); }, reports.front());
+    reports.release();
+  } else {
+    record(outcomes.front());
+    outcomes.release();
+  }
   return true;
 }
 
 void Reporter::record(const StepReport& report) {
   last_ = report;
-  totals_.examples += report.examples;
-  totals_.tokens += report.tokens;
-  totals_.seconds += report.seconds;
-  totals_.max_staleness = std::max(totals_.max_staleness, report.staleness);
   const GradientSummary& gradient = report.gradient;
   if (gradient.finite) {
     smoothed_loss_ =
         std::lerp(smoothed_loss_.value_or(gradient.loss), gradient.loss, kWeightOfNewLoss);
   } else {
-    ++totals_.skipped_steps;
     console_.print(fmt::format("warning: step {} was skipped: its loss or gradient is not finite",
                                report.step));
   }
@@ -97,30 +114,40 @@ void Reporter::record(const StepReport& report) {
             {"loss", gradient.loss},
             {"rate", report.rate},
             {"gradient_norm", gradient.norm},
-            {"seconds", totals_.seconds},
-            {"tokens_per_s", per_second(totals_.tokens)}};
+            {"seconds", report.totals.seconds},
+            {"tokens_per_s", per_second(report.totals.tokens)}};
   if (!gradient.finite) line["skipped"] = true;
-  metrics_.write(line.dump() + "\n");
+  try_to_log([&] { metrics_.value().write(line.dump() + "\n"); });
 }
 
 void Reporter::record(const Verdict& verdict) {
-  if (verdict.save) saved_ = verdict;
   std::string text = fmt::format("epoch {}  step {}", epoch(), verdict.step);
   if (smoothed_loss_) text += fmt::format("  loss {:.4f}", *smoothed_loss_);
-  if (verdict.dev) {
+  if (!verdict.dev.empty()) {
     const Json line{{"step", verdict.step},
                     {"epoch", epoch()},
-                    {"dev", to_json(*verdict.dev)},
+                    {"dev", to_json(verdict.dev)},
                     {"best", verdict.save}};
-    metrics_.write(line.dump() + "\n");
+    try_to_log([&] { metrics_.value().write(line.dump() + "\n"); });
     text += "  dev:";
-    for (const auto& [name, value] : std::span(*verdict.dev).subspan(1)) {
+    for (const auto& [name, value] : std::span(verdict.dev).subspan(1)) {
       text += fmt::format(" {} {:.4f} ", name, value);
     }
     text.pop_back();
     if (verdict.save) text += "  (best)";
   }
   console_.print(text);
+}
+
+void Reporter::record(const checkpoint::Outcome& outcome) {
+  if (outcome.failure.empty()) {
+    checkpoint_step_ = outcome.step;
+    return;
+  }
+  console_.print(fmt::format(
+      "warning: the checkpoint of step {} was not saved: {}. {}", outcome.step, outcome.failure,
+      checkpoint_step_ == 0 ? "There is none to resume from"
+                            : fmt::format("That of step {} is still good", checkpoint_step_)));
 }
 
 void Reporter::show_progress() {
@@ -132,26 +159,32 @@ void Reporter::show_progress() {
                  .total_steps = total,
                  .epoch = epoch(),
                  .loss = *smoothed_loss_,
-                 .tokens_per_s = per_second(totals_.tokens),
+                 .tokens_per_s = per_second(last_.totals.tokens),
                  .seconds_left = elapsed * static_cast<double>(total - last_.step) /
-                                 static_cast<double>(last_.step)});
+                                 static_cast<double>(last_.step - first_step_)});
 }
 
 void Reporter::write_status(std::string_view state) const {
-  Json status{{"state", state}, {"step", last_.step}, {"total_steps", job_.options().total_steps}};
-  if (gathering_.port != 0) status["coordinator_port"] = gathering_.port;
-  for (int rank = 0; const auto& [host, pid] : gathering_.processes) {
+  const auto& [paths, gathering, launch] = target_;
+  Json status{{"state", state},
+              {"step", last_.step},
+              {"total_steps", job_.options().total_steps},
+              {"checkpoint_step", checkpoint_step_},
+              {"restarts", launch.restarts}};
+  if (!launch.name.empty()) status["launch"] = launch.name;
+  if (gathering.port != 0) status["coordinator_port"] = gathering.port;
+  for (int rank = 0; const auto& [host, pid] : gathering.processes) {
     status["ranks"].push_back({{"rank", rank},
-                               {"role", gathering_.plan.cluster.role(rank)},
+                               {"role", gathering.plan.cluster.role(rank)},
                                {"host", host},
                                {"pid", pid}});
     ++rank;
   }
-  replace_file(folder_.status_file(), status.dump() + "\n", Durability::kCached);
+  replace_file(paths.status(), status.dump() + "\n", Durability::kCached);
 }
 
 double Reporter::per_second(Index count) const {
-  return totals_.seconds > 0 ? static_cast<double>(count) / totals_.seconds : 0;
+  return last_.totals.seconds > 0 ? static_cast<double>(count) / last_.totals.seconds : 0;
 }
 
 Index Reporter::epoch() const { return ceil_div(last_.step, job_.options().steps_per_epoch); }

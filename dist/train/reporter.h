@@ -7,56 +7,61 @@
 #include <vector>
 
 #include "dist/actor/mailbox.h"
-#include "dist/train/console.h"
+#include "dist/checkpoint/scribe.h"
 #include "dist/train/gathering.h"
 #include "dist/train/messages.h"
 #include "dist/train/run_folder.h"
+#include "dist/train/trainer.h"
 
 namespace troupe {
+
+struct ReportTarget {
+  const RunPaths& paths;
+  const Gathering& gathering;
+  const Launch& launch;
+};
 
 /// Owns the console and the run's logs: metrics.jsonl, status.json and summary.json.
 class Reporter final : public actor::Actor {
  public:
-  Reporter(actor::System& system, int stage, const Job& job, const RunFolder& folder,
-           const Gathering& gathering, Console& console);
+  Reporter(actor::System& system, int stage, const Job& job, const ReportTarget& target,
+           const checkpoint::RunState& start, Console& console);
 
   actor::Inbox<Report> reports{*this};
+  actor::Inbox<checkpoint::Outcome> outcomes{*this};
 
   // After the run, one of these.
 
   /// Writes summary.json, and returns it as one line.
-  std::string finish(Index bytes_sent, const std::vector<double>& peak_rss_mb);
+  std::string finish(const checkpoint::RunState& state, Index bytes_sent,
+                     const std::vector<double>& peak_rss_mb);
+  void mark_stopped();
   void mark_failed();
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Totals {
-    Index examples = 0;
-    Index tokens = 0;
-    double seconds = 0;
-    Index skipped_steps = 0;
-    Index max_staleness = 0;
-  };
-
   bool fire() override;
   void record(const StepReport& report);
   void record(const Verdict& verdict);
+  void record(const checkpoint::Outcome& outcome);
   void show_progress();
   void write_status(std::string_view state) const;
+  template <class Write>
+  void try_to_log(const Write& write);
   [[nodiscard]] double per_second(Index count) const;
   [[nodiscard]] Index epoch() const;
 
   const Job& job_;
-  const RunFolder& folder_;
-  const Gathering& gathering_;
+  ReportTarget target_;
   Console& console_;
-  File metrics_;
+  std::optional<File> metrics_;
   Clock::time_point began_ = Clock::now();
-  Totals totals_;
+  Index first_step_;  ///< The last before this attempt.
+  Index checkpoint_step_;
   StepReport last_;
   std::optional<double> smoothed_loss_;
-  Verdict saved_;
+  bool has_lost_logs_ = false;
 };
 
 }  // namespace troupe

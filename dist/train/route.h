@@ -6,9 +6,10 @@
 
 #include "core/optim/keyed_table.h"
 #include "dist/comm/communicator.h"
-#include "dist/train/job.h"
+#include "dist/train/gradient_squares.h"
 #include "dist/train/messages.h"
 #include "dist/train/plan.h"
+#include "dist/train/term_sum.h"
 
 namespace troupe {
 
@@ -16,26 +17,22 @@ namespace troupe {
 struct RouteContext {
   [[nodiscard]] int rank() const { return ranks.rank(); }
   [[nodiscard]] bool is_worker() const { return plan.cluster.is_worker(rank()); }
-  [[nodiscard]] const ParameterSpec& spec(int parameter) const {
-    return job.network().parameters.spec(parameter);
-  }
+  [[nodiscard]] const ParameterSpec& spec(int parameter) const { return inventory[parameter].spec; }
   /// A task has its own buffers, in one of so many lanes, from its pull to its end.
-  [[nodiscard]] int lanes() const { return job.options().staleness + 1; }
+  [[nodiscard]] int lanes() const { return options.staleness + 1; }
+  /// A worker sends its gradient of a step in so many terms.
+  [[nodiscard]] Index terms_each() const {
+    return TermLayout(options, plan.cluster.workers).terms_each;
+  }
 
-  /// This rank's share of a parameter, with its first or saved values.
+  /// This rank's share of a parameter, whose values are undefined.
   template <class Table>
   [[nodiscard]] Table make_share(int parameter, Stream& on) const {
-    Table table(spec(parameter), plan.share_of(job.network(), parameter, rank()), on.device());
-    if (const SafetensorsReader* saved = job.saved_weights()) {
-      table.load(*saved, on);
-    } else {
-      table.initialize(job.options().seed, on);
-      table.prepare(job.options().optimizer, on);
-    }
-    return table;
+    return Table(spec(parameter), plan.share_of(inventory, parameter, rank()), on.device());
   }
 
-  const Job& job;
+  const Inventory& inventory;
+  const config::TrainOptions& options;
   const Plan& plan;
   comm::Communicator& ranks;
   comm::Communicator& peers;  ///< The ranks of this one's role.
@@ -43,9 +40,16 @@ struct RouteContext {
   Stream& host_stream;  ///< The same, if the device is the host.
 };
 
-/// This rank's share of a parameter, if it has one, and the stream that may read it.
+/// This rank's share of a parameter, if it has one, and the stream that may use it.
 struct Loan {
-  std::variant<std::monostate, const Weights*, const KeyedTable*> share;
+  /// Calls use(share, stream), if there is a share.
+  template <class Use>
+  void visit(const Use& use) const {
+    if (const auto* rows = std::get_if<Weights*>(&share)) use(**rows, *stream);
+    if (const auto* keyed = std::get_if<KeyedTable*>(&share)) use(**keyed, *stream);
+  }
+
+  std::variant<std::monostate, Weights*, KeyedTable*> share;
   Stream* stream = nullptr;
 };
 
@@ -71,16 +75,16 @@ class Route {
   // Only in a task that trains.
 
   virtual void push(int /*lane*/, comm::Round& /*round*/) {}
-  /// Sums the workers' gradients in order of rank. Over all ranks, `squares` gains the square of
+  /// Sums the workers' terms in order. Over all ranks, `squares` gains the square of
   /// each element of the sum once.
-  virtual void sum(int lane, View squares) = 0;
+  virtual void sum(int lane, GradientSquares& squares) = 0;
   /// Not if the step is skipped.
   virtual void update(StepSize size) = 0;
 
   virtual void end_task() {}
 
   /// `loans` is by parameter.
-  virtual void lend(std::vector<Loan>& loans) const = 0;
+  virtual void lend(std::vector<Loan>& loans) = 0;
 };
 
 /// For a table with a sparse gradient, in any placement.

@@ -2,9 +2,12 @@
 
 #include <unistd.h>
 
-#include <array>
+#include <sstream>
+#include <thread>
 #include <utility>
 
+#include "core/base/activity.h"
+#include "dist/train/json.h"
 #include "dist/train/model.h"
 
 namespace troupe {
@@ -12,64 +15,94 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kConfig = "config.yaml";
-constexpr std::string_view kMetrics = "metrics.jsonl";
-constexpr std::string_view kStatus = "status.json";
-constexpr std::string_view kSummary = "summary.json";
-constexpr std::string_view kModel = "model";
+constexpr std::string_view kMarkPrefix = ".troupe-";
+constexpr std::chrono::milliseconds kLockPollPeriod(20);
 
-std::vector<Path> files_of_run(const Path& folder) {
-  std::vector<Path> files = model_files(folder / kModel);
-  for (const std::string_view name : {kSummary, kMetrics, kStatus, kConfig}) {
-    files.push_back(folder / name);
-  }
+std::vector<Path> files_of_run(const RunPaths& paths) {
+  std::vector<Path> files = model_files(paths.model());
+  files.insert(files.end(), {paths.summary(), paths.metrics(), paths.status(), paths.config()});
   return files;
 }
 
-File make_and_lock(const Path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) throw InputError("{}: cannot make the folder: {}", path.string(), error.message());
+File make_and_lock(const Path& path, std::chrono::duration<double> patience) {
+  make_folder(path);
   if (::access(path.c_str(), W_OK) != 0) {
     throw InputError("{}: the folder cannot be written to", path.string());
   }
   File folder = File::open(path);
-  if (!folder.try_lock()) {
-    throw InputError("{}: another run is writing to this folder", path.string());
+  for (const auto began = std::chrono::steady_clock::now(); !folder.try_lock(); note_progress()) {
+    if (std::chrono::steady_clock::now() - began >= patience) {
+      throw InputError("{}: another run is writing to this folder", path.string());
+    }
+    std::this_thread::sleep_for(kLockPollPeriod);
   }
   return folder;
 }
 
+/// A checkpoint comes before the evaluation of its step. A line may have been cut by a kill.
+std::string metrics_up_to(Index step, const std::string& text) {
+  std::string kept;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    const Json entry = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!entry.contains("step") || entry["step"] > step - (entry.contains("dev") ? 1 : 0)) continue;
+    kept += line + "\n";
+  }
+  return kept;
+}
+
 }  // namespace
 
-void RunFolder::check_unused(const Path& path) {
+Path RunPaths::mark(std::string_view attempt) const {
+  return folder / fmt::format("{}{}", kMarkPrefix, attempt);
+}
+
+void RunPaths::check_unused() const {
+  std::vector<Path> files = files_of_run(*this);
+  for (const Index step : checkpoints().steps()) files.push_back(checkpoints().folder_of(step));
   std::error_code ignored;  // Making the folder will report it.
-  for (const Path& file : files_of_run(path)) {
+  for (const Path& file : files) {
     if (!fs::exists(file, ignored)) continue;
     throw InputError(
-        "{} holds an earlier run ({} is there); choose another --out, or pass --overwrite",
-        path.string(), file.lexically_relative(path).string());
+        "{} holds an earlier run ({} is there); choose another --out, or pass --resume or "
+        "--overwrite",
+        folder.string(), file.lexically_relative(folder).string());
   }
-  if (fs::exists(path / kModel, ignored) && !fs::is_directory(path / kModel, ignored)) {
-    throw InputError("{}: a file is in the way of the model's folder", (path / kModel).string());
+  if (fs::exists(model(), ignored) && !fs::is_directory(model(), ignored)) {
+    throw InputError("{}: a file is in the way of the model's folder", model().string());
   }
 }
 
-Path RunFolder::model_folder(const Path& path) { return path / kModel; }
-
-RunFolder::RunFolder(Path path) : path_(std::move(path)), lock_(make_and_lock(path_)) {}
-
-void RunFolder::prepare(bool overwrite) const {
-  if (overwrite) {
-    std::error_code ignored;  // What is left is reported next.
-    for (const Path& file : files_of_run(path_)) fs::remove(file, ignored);
-  }
-  check_unused(path_);
+bool RunPaths::is_claimed_by(std::string_view launch) const {
+  std::error_code no_folder;
+  if (launch.empty() || !fs::exists(status(), no_folder)) return false;
+  const Json last = Json::parse(read_file(status()), nullptr, /*allow_exceptions=*/false);
+  return last.contains("launch") && last["launch"] == launch;
 }
 
-Path RunFolder::config_file() const { return path_ / kConfig; }
-Path RunFolder::metrics_file() const { return path_ / kMetrics; }
-Path RunFolder::status_file() const { return path_ / kStatus; }
-Path RunFolder::summary_file() const { return path_ / kSummary; }
+RunFolder::RunFolder(RunPaths paths, std::chrono::duration<double> patience)
+    : paths_(std::move(paths)), lock_(make_and_lock(paths_.folder, patience)) {}
+
+void RunFolder::clear() const {
+  paths_.checkpoints().clear();
+  remove_marks();
+  std::error_code ignored;  // What is left is reported next.
+  for (const Path& file : files_of_run(paths_)) fs::remove(file, ignored);
+  paths_.check_unused();
+}
+
+void RunFolder::rewind(const checkpoint::RunState& state) const {
+  remove_marks();
+  fs::remove(paths_.summary());
+  paths_.checkpoints().rewind(state, weights_file(paths_.model()));
+  if (!fs::exists(paths_.metrics())) return;
+  replace_file(paths_.metrics(), metrics_up_to(state.step, read_file(paths_.metrics())));
+}
+
+void RunFolder::remove_marks() const {
+  for (const auto& entry : fs::directory_iterator(paths_.folder)) {
+    if (entry.path().filename().string().starts_with(kMarkPrefix)) fs::remove(entry.path());
+  }
+}
 
 }  // namespace troupe

@@ -1,31 +1,49 @@
 #pragma once
 
+#include <chrono>
+#include <string>
+
 #include "core/base/file.h"
+#include "dist/checkpoint/store.h"
 
 namespace troupe {
 
-/// The folder that a run leaves its results in, held against other runs for as long as this lives.
+/// What a run leaves in its folder.
+struct RunPaths {
+  [[nodiscard]] Path config() const { return folder / "config.yaml"; }
+  [[nodiscard]] Path metrics() const { return folder / "metrics.jsonl"; }
+  [[nodiscard]] Path status() const { return folder / "status.json"; }
+  [[nodiscard]] Path summary() const { return folder / "summary.json"; }
+  [[nodiscard]] Path model() const { return folder / "model"; }
+  [[nodiscard]] checkpoint::Store checkpoints() const {
+    return checkpoint::Store(folder / "checkpoints");
+  }
+  /// A file that is there for a moment, while the ranks see whether they share the folder.
+  [[nodiscard]] Path mark(std::string_view attempt) const;
+
+  /// Throws InputError if the folder holds an earlier run.
+  void check_unused() const;
+  /// Whether an attempt of this launch has cleared the folder, so that all in it is the launch's.
+  [[nodiscard]] bool is_claimed_by(std::string_view launch) const;
+
+  Path folder;
+};
+
+/// A run's folder, held against other runs for as long as this lives.
 class RunFolder {
  public:
-  /// Throws InputError if the folder holds an earlier run. It changes nothing.
-  static void check_unused(const Path& path);
+  /// Makes the folder, and changes nothing in it. It waits so long for another run to let go.
+  RunFolder(RunPaths paths, std::chrono::duration<double> patience);
 
-  static Path model_folder(const Path& path);
-
-  /// Makes the folder, and changes nothing in it.
-  explicit RunFolder(Path path);
-
-  /// With `overwrite`, removes an earlier run's files, and no others. Without, there must be none.
-  void prepare(bool overwrite) const;
-
-  [[nodiscard]] Path config_file() const;
-  [[nodiscard]] Path metrics_file() const;
-  [[nodiscard]] Path status_file() const;
-  [[nodiscard]] Path summary_file() const;
-  [[nodiscard]] Path model_folder() const { return model_folder(path_); }
+  /// Removes an earlier run's files, and no others.
+  void clear() const;
+  /// Puts the folder back as it was when the run was in this state.
+  void rewind(const checkpoint::RunState& state) const;
 
  private:
-  Path path_;
+  void remove_marks() const;
+
+  RunPaths paths_;
   File lock_;
 };
 

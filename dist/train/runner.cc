@@ -98,11 +98,17 @@ void Runner::run(const Piece& piece, const RunOptions& options,
     if (output >= std::ssize(trained_)) return;
     take_gradient(trained_[output], executor_.result(network_.gradients[trained_[output]]));
   });
-  for (std::size_t index = 0; purpose_ != Purpose::kPredict && index < network_.carried.size();
-       ++index) {
-    stream_.launch(kernels::copy(executor_.result(network_.carried[index].after),
-                                 states_[piece.slot][index].view()));
+  if (purpose_ == Purpose::kPredict || network_.carried.empty()) return;
+  const std::shared_ptr<StreamStates> after = room_for_states(piece);
+  for (std::size_t index = 0; const Network::CarriedState& state : network_.carried) {
+    stream_.launch(kernels::copy(executor_.result(state.after), after->states[index++].view()));
   }
+  states_[piece.slot] = after;
+}
+
+void Runner::restore_states(SavedStates saved) {
+  states_.clear();
+  saved_states_ = std::move(saved);
 }
 
 Index Runner::measure(const Piece& piece) {
@@ -131,16 +137,33 @@ void Runner::bind_inputs(const Piece& piece) {
 }
 
 void Runner::bind_states(const Piece& piece) {
-  std::vector<Tensor>& states = states_[piece.slot];
-  if (!piece.batch.continues) states.clear();
-  for (std::size_t index = 0; const Network::CarriedState& state : network_.carried) {
-    if (index == states.size()) {
-      const Type type = state.before.type();
-      states.emplace_back(stream_.device(), type.dtype, piece.batch.examples->rows(), type.width);
-      stream_.launch(kernels::fill(states.back().view(), state.fill));
+  if (network_.carried.empty()) return;
+  if (piece.slot >= std::ssize(states_)) states_.resize(piece.slot + 1);
+  if (!piece.batch.continues || !states_[piece.slot]) {
+    const std::shared_ptr<StreamStates> first = room_for_states(piece);
+    for (std::size_t index = 0; index < network_.carried.size(); ++index) {
+      const View rows = first->states[index].view();
+      stream_.launch(kernels::fill(rows, network_.carried[index].fill));
+      for (Index row = 0; piece.batch.continues && !saved_states_.empty() && row < rows.rows;
+           ++row) {
+        write_values(stream_, saved_states_[index][first->streams[row]], rows.slice_rows(row, 1));
+      }
     }
-    executor_.bind(state.before, states[index++].view());
+    states_[piece.slot] = first;
   }
+  for (std::size_t index = 0; const Network::CarriedState& state : network_.carried) {
+    executor_.bind(state.before, states_[piece.slot]->states[index++].view());
+  }
+}
+
+std::shared_ptr<StreamStates> Runner::room_for_states(const Piece& piece) const {
+  const std::span<const Index> streams = piece.batch.examples->example_numbers();
+  auto room = std::make_shared<StreamStates>(std::vector(streams.begin(), streams.end()));
+  for (const Network::CarriedState& state : network_.carried) {
+    const Type type = state.before.type();
+    room->states.emplace_back(stream_.device(), type.dtype, std::ssize(streams), type.width);
+  }
+  return room;
 }
 
 std::vector<Index> Runner::best_classes() const {

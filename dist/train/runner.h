@@ -10,6 +10,7 @@
 #include "core/exec/executor.h"
 #include "core/nn/class_scores.h"
 #include "core/nn/decoder.h"
+#include "dist/train/carried_states.h"
 #include "dist/train/model.h"
 #include "dist/train/share.h"
 
@@ -42,7 +43,10 @@ class Runner {
   /// See Executor::measure.
   Index measure(const Piece& piece);
   /// Starts the streams afresh, as after a step whose states may not be finite.
-  void forget_states() { states_.clear(); }
+  void forget_states() { restore_states({}); }
+  /// Lets the streams go on from a checkpoint.
+  void restore_states(SavedStates saved);
+  [[nodiscard]] const CarriedStates& states() const { return states_; }
 
   // The rest are about the last run, and take its piece.
 
@@ -71,6 +75,7 @@ class Runner {
  private:
   void bind_inputs(const Piece& piece);
   void bind_states(const Piece& piece);
+  [[nodiscard]] std::shared_ptr<StreamStates> room_for_states(const Piece& piece) const;
   void tally_classes(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally) const;
   /// All are trained, and only the output is scored, unless queries do that.
   [[nodiscard]] std::span<const config::Network::Head> heads() const;
@@ -85,8 +90,9 @@ class Runner {
   std::vector<int> trained_;  ///< The parameters whose gradients are the executor's first outputs.
   Executor executor_;
   std::vector<ConstView> parameters_;
-  std::map<std::size_t, Tensor> numbers_;      ///< By input.
-  std::map<int, std::vector<Tensor>> states_;  ///< By the piece's slot.
+  std::map<std::size_t, Tensor> numbers_;  ///< By input.
+  CarriedStates states_;                   ///< By the piece's slot.
+  SavedStates saved_states_;               ///< For the pieces that have none yet.
 };
 
 }  // namespace troupe

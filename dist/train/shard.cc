@@ -6,10 +6,9 @@ namespace troupe {
 
 Shard::Shard(const RouteContext& context)
     : context_(context), replicas_(context), routes_{&replicas_} {
-  const config::Network& network = context.job.network();
-  for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
+  for (int parameter = 0; parameter < std::ssize(context.inventory); ++parameter) {
     if (context.plan.is_replicated(parameter) && !context.is_worker()) continue;
-    if (network.is_sparse(parameter)) {
+    if (context.inventory[parameter].is_sparse) {
       others_.push_back(make_table_route(context, parameter));
     } else if (!context.plan.is_replicated(parameter)) {
       others_.push_back(make_served_route(context, parameter));
@@ -34,15 +33,14 @@ void Shard::announce(const Task& task) {
 }
 
 PulledTask Shard::pull(Task task, int lane) {
-  PulledTask pulled{std::move(task),
-                    std::vector<PulledTask::Binding>(context_.job.network().parameters.size())};
+  PulledTask pulled{std::move(task), std::vector<PulledTask::Binding>(context_.inventory.size())};
   run_round("the pull of weights",
             [&](Route& route, comm::Round& round) { route.pull(pulled, lane, round); });
   for (Route* route : routes_) route->arrange(pulled, lane);
   return pulled;
 }
 
-void Shard::sum_gradients(int lane, View squares) {
+void Shard::sum_gradients(int lane, GradientSquares& squares) {
   run_round("the push of gradients",
             [&](Route& route, comm::Round& round) { route.push(lane, round); });
   for (Route* route : routes_) route->sum(lane, squares);
@@ -56,9 +54,9 @@ void Shard::end_task() {
   for (Route* route : routes_) route->end_task();
 }
 
-std::vector<Loan> Shard::lend() const {
-  std::vector<Loan> loans(context_.job.network().parameters.size());
-  for (const Route* route : routes_) route->lend(loans);
+std::vector<Loan> Shard::lend() {
+  std::vector<Loan> loans(context_.inventory.size());
+  for (Route* route : routes_) route->lend(loans);
   return loans;
 }
 

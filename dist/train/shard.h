@@ -11,6 +11,7 @@ namespace troupe {
 /// phases of their routes, so each call but `update` is collective.
 class Shard {
  public:
+  /// The shares are to be filled through `lend`.
   explicit Shard(const RouteContext& context);
 
   /// Tells the owners which rows a task will want.
@@ -22,12 +23,12 @@ class Shard {
 
   void sum_next_bucket() { replicas_.sum_next_bucket(); }
   /// See Route::sum.
-  void sum_gradients(int lane, View squares);
+  void sum_gradients(int lane, GradientSquares& squares);
   void update(StepSize size);
   void end_task();
 
   /// By parameter, until the next update.
-  [[nodiscard]] std::vector<Loan> lend() const;
+  [[nodiscard]] std::vector<Loan> lend();
 
  private:
   template <class Phase>

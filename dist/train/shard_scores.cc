@@ -15,7 +15,7 @@ void for_arrays(Queries& queries, const Visit& visit) {
 }
 
 /// On an owner, returns each worker's queries.
-std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners owners,
+std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners owners, Index width,
                                            const nn::ClassQueries& mine) {
   using Sizes = std::array<std::size_t, 2>;
   const int senders = owners.contains(context.rank()) ? context.plan.cluster.workers : 0;
@@ -37,9 +37,8 @@ std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners o
   }
   for (int worker = 0; worker < senders; ++worker) {
     const auto [count, excluded] = sizes[worker];
-    all[worker] = {std::vector<double>(count * context.job.network().queries.type().width),
-                   std::vector<Index>(count), std::vector<Index>(excluded),
-                   std::vector<Index>(count)};
+    all[worker] = {std::vector<double>(count * width), std::vector<Index>(count),
+                   std::vector<Index>(excluded), std::vector<Index>(count)};
     for_arrays(all[worker], [&](auto array) { round.receive(worker, array); });
   }
   context.ranks.run(std::move(round), context.stream, "the queries of an evaluation");
@@ -49,13 +48,12 @@ std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners o
 
 }  // namespace
 
-nn::ClassScores score_across_shards(const RouteContext& context, std::span<const Loan> loans,
-                                    const nn::ClassQueries& mine) {
-  const config::Network& network = context.job.network();
+nn::ClassScores score_across_shards(const RouteContext& context, const config::Network& network,
+                                    std::span<const Loan> loans, const nn::ClassQueries& mine) {
   const int table = network.parameters.index_of(network.output().weight);
   const Index best_count = network.ranked_classes();
   const auto score_own_rows = [&](const nn::ClassQueries& queries) {
-    const Weights& rows = *std::get<const Weights*>(loans[table].share);
+    const Weights& rows = *std::get<Weights*>(loans[table].share);
     return nn::score_classes(queries, best_count, {rows.values(), {}, rows.range(), rows.scale()},
                              *loans[table].stream);
   };
@@ -64,7 +62,8 @@ nn::ClassScores score_across_shards(const RouteContext& context, std::span<const
 
   const Owners owners = context.plan.owners(table);
   std::vector<nn::ClassScores> answers;
-  for (const nn::ClassQueries& queries : send_queries(context, owners, mine)) {
+  for (const nn::ClassQueries& queries :
+       send_queries(context, owners, network.queries.type().width, mine)) {
     answers.push_back(score_own_rows(queries));
   }
   std::vector<nn::ClassScores> parts(owners.count, merged);

@@ -7,7 +7,7 @@ namespace troupe {
 /// Scores a worker's queries against the whole table of the model's output, wherever its rows are.
 /// The queries go to the rows, so no rank needs the table. All ranks call this, a server with no
 /// queries.
-nn::ClassScores score_across_shards(const RouteContext& context, std::span<const Loan> loans,
-                                    const nn::ClassQueries& mine);
+nn::ClassScores score_across_shards(const RouteContext& context, const config::Network& network,
+                                    std::span<const Loan> loans, const nn::ClassQueries& mine);
 
 }  // namespace troupe

@@ -24,10 +24,12 @@ class TableRoute final : public Route {
         owners_(context.plan.owners(parameter)),
         is_replicated_(context.plan.is_replicated(parameter)),
         workers_(context.plan.cluster.workers),
+        terms_each_(context.terms_each()),
         stream_(context.stream),
         table_stream_(table_stream),
         traffic_(no_rows(stream_)),
         sums_(no_rows(stream_)),
+        term_sum_(context.options, stream_),
         near_table_(no_rows(table_stream)) {
     if (owners_.contains(context.rank())) {
       table_.emplace(context.make_share<Table>(parameter, table_stream));
@@ -89,15 +91,17 @@ class TableRoute final : public Route {
     auto& [rows, gradient] = lanes_[lane];
     if (context_.is_worker()) {
       rows.resize(pulled.task.rows[parameter_].size());
-      gradient.resize(request.trains ? rows.view().rows : 0);
-      pulled.parameters[parameter_] = {.values = rows.view(), .gradient = gradient.view()};
+      gradient.resize(request.trains ? rows.view().rows * terms_each_ : 0);
+      pulled.parameters[parameter_] = {.values = rows.view(),
+                                       .gradient = term_of(gradient.view(), 0, terms_each_),
+                                       .term_step = spec_.cols()};
     }
     if (is_replicated_) return read(ids_of(pulled.task), rows.view());
 
     for_owners(request, [&](int owner, Slice slice) { round.receive(owner, slice.of(rows)); });
     traffic_.resize(std::ssize(request.ids));
     for_workers(request, [&](int worker, Slice slice) {
-      const View out = rows_from(worker, request, rows);
+      const View out = rows_from(worker, request, rows, 1);
       read(slice.of(request.ids), out);
       round.send(worker, out);
     });
@@ -106,7 +110,7 @@ class TableRoute final : public Route {
   // A search counts in the table's own order, and the rows came grouped by their owners.
   void arrange(PulledTask& pulled, int lane) override {
     if (is_replicated_ || !context_.is_worker() || pulled.task.trains() ||
-        !context_.job.network().is_searched[parameter_]) {
+        !context_.inventory[parameter_].is_searched) {
       return;
     }
     const std::vector<Index>& starts = pulled.task.rows[parameter_].starts;
@@ -124,13 +128,15 @@ class TableRoute final : public Route {
     Request& request = requests_.front();
     if (!request.trains || !request.travels || sums_densely(request)) return;
     Tensor& gradient = lanes_[lane].gradient;
-    for_owners(request, [&](int owner, Slice slice) { round.send(owner, slice.of(gradient)); });
-    traffic_.resize(std::ssize(request.ids));
-    for_workers(request,
-                [&](int worker, Slice slice) { round.receive(worker, slice.of(traffic_)); });
+    for_owners(request,
+               [&](int owner, Slice slice) { round.send(owner, slice.of(gradient, terms_each_)); });
+    traffic_.resize(std::ssize(request.ids) * terms_each_);
+    for_workers(request, [&](int worker, Slice slice) {
+      round.receive(worker, slice.of(traffic_, terms_each_));
+    });
   }
 
-  void sum(int lane, View squares) override {
+  void sum(int lane, GradientSquares& squares) override {
     Request& request = requests_.front();
     if (!request.trains || !table_) return;
     Tensor& gradient = lanes_[lane].gradient;
@@ -138,22 +144,10 @@ class TableRoute final : public Route {
       sum_ = context_.is_worker() ? gradient.view() : traffic_.view();
     } else {
       sums_.resize(std::ssize(request.distinct.ids()));
-      stream_.launch(kernels::fill(sums_.view(), 0));
-      for_workers(request, [&](int worker, Slice slice) {
-        if (sums_densely(request) && worker != context_.rank()) return;
-        stream_.launch(
-            kernels::ScatterAddRows{.source = rows_from(worker, request, gradient),
-                                    .rows = stream_.stage<Index>(slice.of(request.numbers)),
-                                    .out = sums_.view()});
-      });
-      if (sums_densely(request)) {
-        context_.peers.allreduce(sums_.view(), stream_, "a table's gradient");
-      }
+      sums_densely(request) ? sum_densely(request, gradient) : sum_terms(request, gradient);
       sum_ = sums_.view();
     }
-    if (!is_replicated_ || context_.rank() == 0) {
-      stream_.launch(kernels::AddUp{.x = sum_, .total = squares, .squares = true});
-    }
+    if (!is_replicated_ || context_.rank() == 0) squares.add(sum_);
   }
 
   void update(StepSize size) override {
@@ -164,12 +158,12 @@ class TableRoute final : public Route {
       stream_.download(std::exchange(sum_, near_table_.view()), near_table_.view().data);
     }
     table_->update_rows(workers_ == 1 ? request.ids : request.distinct.ids(), sum_,
-                        context_.job.options().optimizer, size, table_stream_);
+                        context_.options.optimizer, size, table_stream_);
   }
 
   void end_task() override { requests_.pop_front(); }
 
-  void lend(std::vector<Loan>& loans) const override {
+  void lend(std::vector<Loan>& loans) override {
     if (table_) loans[parameter_] = {&*table_, &table_stream_};
   }
 
@@ -181,7 +175,9 @@ class TableRoute final : public Route {
     [[nodiscard]] auto of(Values& values) const {
       return std::span(values).subspan(first, count);
     }
-    [[nodiscard]] View of(Tensor& rows) const { return rows.view().slice_rows(first, count); }
+    [[nodiscard]] View of(Tensor& rows, Index terms = 1) const {
+      return rows.view().slice_rows(first * terms, count * terms);
+    }
 
     Index first = 0;
     Index count = 0;
@@ -201,7 +197,7 @@ class TableRoute final : public Route {
 
   struct Lane {
     Tensor rows;
-    Tensor gradient;
+    Tensor gradient;  ///< See term_of.
   };
 
   template <class Visit>
@@ -215,9 +211,30 @@ class TableRoute final : public Route {
   }
 
   /// Where an owner has the rows that concern a worker. Its own need no copy.
-  View rows_from(int worker, const Request& request, Tensor& own) {
-    return worker == context_.rank() ? request.wanted[worker].of(own)
-                                     : request.asked[worker].of(traffic_);
+  View rows_from(int worker, const Request& request, Tensor& own, Index terms) {
+    return worker == context_.rank() ? request.wanted[worker].of(own, terms)
+                                     : request.asked[worker].of(traffic_, terms);
+  }
+
+  void scatter(const Request& request, int worker, ConstView term, View sums, bool is_new) {
+    if (is_new) stream_.launch(kernels::fill(sums, 0));
+    stream_.launch(kernels::ScatterAddRows{
+        term, stream_.stage<Index>(request.asked[worker].of(request.numbers)), sums});
+  }
+
+  void sum_terms(const Request& request, Tensor& own) {
+    for (Index number = 0, count = workers_ * terms_each_; number < count; ++number) {
+      const auto worker = static_cast<int>(number / terms_each_);
+      const View term =
+          term_of(rows_from(worker, request, own, terms_each_), number % terms_each_, terms_each_);
+      term_sum_.add(number, number + 1 == count, sums_.view(),
+                    [&](View sums, bool is_new) { scatter(request, worker, term, sums, is_new); });
+    }
+  }
+
+  void sum_densely(const Request& request, Tensor& own) {
+    scatter(request, context_.rank(), own.view(), sums_.view(), /*is_new=*/true);
+    context_.peers.allreduce(sums_.view(), stream_, "a table's gradient");
   }
 
   void read(std::span<const Id> ids, View out) {
@@ -232,8 +249,9 @@ class TableRoute final : public Route {
     return std::get<std::vector<Id>>(task.rows[parameter_].ids);
   }
   [[nodiscard]] bool sums_densely(const Request& request) const {
-    return is_replicated_ && is_summed_densely(static_cast<double>(request.ids.size()),
-                                               static_cast<double>(request.distinct.ids().size()));
+    return is_replicated_ && !context_.options.is_reproducible() &&
+           is_summed_densely(static_cast<double>(request.ids.size()),
+                             static_cast<double>(request.distinct.ids().size()));
   }
   /// Whether the table is in host memory, and the pulled rows are not.
   [[nodiscard]] bool is_apart() const { return &table_stream_ != &stream_; }
@@ -247,6 +265,7 @@ class TableRoute final : public Route {
   Owners owners_;
   bool is_replicated_;
   int workers_;
+  Index terms_each_;
   Stream& stream_;
   Stream& table_stream_;
   std::optional<Table> table_;  ///< On an owner.
@@ -254,6 +273,7 @@ class TableRoute final : public Route {
   std::vector<Lane> lanes_;
   Tensor traffic_;  ///< A row for each id that was asked for.
   Tensor sums_;
+  TermSum term_sum_;
   Tensor near_table_;
   ConstView sum_;
 };

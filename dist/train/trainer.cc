@@ -7,54 +7,20 @@
 #include <numeric>
 #include <optional>
 
-#include "dist/train/compute.h"
-#include "dist/train/exchange.h"
+#include "dist/train/actors.h"
 #include "dist/train/gathering.h"
 #include "dist/train/introduction.h"
 #include "dist/train/json.h"
-#include "dist/train/loader.h"
 #include "dist/train/planner.h"
-#include "dist/train/reporter.h"
+#include "dist/train/resumption.h"
 
 namespace troupe {
 namespace {
 
-enum Stage : std::uint8_t {
-  kLoaderStage,
-  kComputeStage,
-  kExchangeStage,
-  kReporterStage,
-  kStageCount
-};
+using Seconds = std::chrono::duration<double>;
 
-constexpr int kBatchesAhead = 4;
-constexpr int kReportsAhead = 1024;
-
-/// The actors of one rank.
-struct Actors {
-  Actors(const Job& job, const Plan& plan, Rank rank, const Path& model_folder)
-      : loader(system, kLoaderStage, job, plan, rank.ranks.rank()),
-        // A lone rank has nothing to overlap, and on one thread the two hand over without a
-        // wake-up.
-        exchange(system, rank.ranks.size() == 1 ? kComputeStage : kExchangeStage, job, plan, rank,
-                 model_folder) {
-    loader.tasks.connect(exchange.tasks, kBatchesAhead);
-    if (!plan.cluster.is_worker(rank.ranks.rank())) return;
-    const std::vector<std::vector<int>> buckets =
-        plan.buckets(job.network(), job.options().bucket_bytes);
-    const int lanes = job.options().staleness + 1;
-    compute.emplace(system, kComputeStage, job, buckets, rank.device);
-    exchange.pulled.connect(compute->tasks, lanes);
-    compute->contributions.connect(exchange.contributions,
-                                   lanes + static_cast<int>(buckets.size()));
-  }
-
-  actor::System system{kStageCount};
-  Loader loader;
-  Exchange exchange;
-  std::optional<Compute> compute;
-  std::optional<Reporter> reporter;
-};
+// The ranks of a run that was just killed may hold its folder for a moment more.
+constexpr Seconds kTimeToLetGo(5);
 
 double peak_rss_mb() {
   rusage usage{};
@@ -62,90 +28,164 @@ double peak_rss_mb() {
   return static_cast<double>(usage.ru_maxrss) / 1024;  // Linux counts in KiB.
 }
 
-/// Runs the actors, and returns the summary on rank 0.
-std::string run(Actors& actors, comm::Communicator& ranks) {
-  actors.system.run();
-  ranks.agree("the end of training", [&] { actors.exchange.check_converged(); });
-  const std::vector<Index> bytes =
-      ranks.allgather<Index>(std::array{actors.exchange.bytes_sent()}, "the summary");
-  const std::vector<double> memory =
-      ranks.allgather<double>(std::array{peak_rss_mb()}, "the summary");
-  if (!actors.reporter) return "";
-  return actors.reporter->finish(std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
+/// A deadline on each wait would take another rank's long work for a stall.
+void set_deadlines(const Job& job, Rank rank) {
+  rank.ranks.set_timeout(rank.member == nullptr ? job.timeout() : comm::Communicator::kNoTimeout);
 }
+
+/// One rank's part of a run, from its request to its result.
+class Training {
+ public:
+  Training(const TrainRequest& request, Rank rank)
+      : request_(request),
+        rank_(rank),
+        ranks_(rank.ranks),
+        paths_{request.out},
+        proposal_{.plan = {{ranks_.size() - request.servers, request.servers}}} {}
+
+  TrainResult run() {
+    ranks_.agree("the reading of the config and the data", [&] { read_job(); });
+    gathering_ = gather(*job_, proposal_.plan, rank_);
+    ranks_.agree("the run's folder", [&] { take_folder(); });
+    check_shared(paths_, gathering_, ranks_);
+    if (ranks_.allgather<char>(std::array<char, 1>{resumes_}, "the run's folder").front() != 0) {
+      resumed_ = find_checkpoint(paths_.checkpoints(), ranks_, rank_.console);
+    }
+    const std::string links =
+        ranks_.connect(rank_.device, job_->options().is_reproducible() ? comm::SumOrder::kTree
+                                                                       : comm::SumOrder::kAny);
+    ranks_.agree("the setting up of the weights", [&] { set_up_actors(); });
+    ranks_.agree("the run's folder", [&] { begin_reports(links); });
+    resumed_.reset();
+    try {
+      note_step(actors_->exchange.state().step);
+      actors_->system.run();
+      return finish();
+    } catch (...) {
+      if (actors_->reporter) actors_->reporter->mark_failed();
+      throw;
+    }
+  }
+
+ private:
+  void read_job() {
+    const Cluster cluster = proposal_.plan.cluster;
+    if (cluster.workers < 1) {
+      throw InputError("--servers {} leaves none of the {} ranks to work", cluster.servers,
+                       ranks_.size());
+    }
+    config::Document document = config::load_document(request_.config, request_.settings);
+    const bool needs_unused =
+        !request_.overwrite && !request_.resume && request_.launch.restarts == 0;
+    if (ranks_.rank() == 0 && needs_unused) paths_.check_unused();
+    job_ = std::make_unique<Job>(std::move(document));
+    set_deadlines(*job_, rank_);
+    if (ranks_.rank() == 0) proposal_ = propose_plan(*job_, cluster, rank_.device);
+  }
+
+  void take_folder() {
+    if (ranks_.rank() != 0) return;
+    // A rank beyond a cut link finds out by itself, within the timeout.
+    const Seconds patience = request_.launch.restarts > 0 ? job_->timeout() + kTimeToLetGo
+                             : request_.resume            ? kTimeToLetGo
+                                                          : Seconds();
+    folder_.emplace(paths_, patience);
+    resumes_ = request_.resume || paths_.is_claimed_by(request_.launch.name);
+    if (!resumes_ && !request_.overwrite) paths_.check_unused();
+    if (request_.resume && request_.launch.restarts == 0 && paths_.checkpoints().steps().empty() &&
+        std::filesystem::exists(paths_.summary())) {
+      throw InputError("{} holds a finished run with no checkpoint, so it cannot be resumed",
+                       paths_.folder.string());
+    }
+  }
+
+  void set_up_actors() {
+    if (resumed_) check_resumable(*job_, *resumed_);
+    const RunPlaces places{paths_.model(),
+                           {paths_.checkpoints(), identity_of(*job_), gathering_.attempt},
+                           resumed_.get()};
+    actors_ = std::make_unique<Actors>(*job_, gathering_.plan, rank_, places);
+  }
+
+  // The first change to the folder.
+  void begin_reports(std::string_view links) {
+    if (!folder_) return;
+    introduce(*job_, proposal_, links, rank_);
+    if (resumed_) {
+      rank_.console.print(fmt::format("resuming after step {}, from {}",
+                                      resumed_->manifest().state.step,
+                                      resumed_->folder().string()));
+      folder_->rewind(resumed_->manifest().state);
+    } else {
+      if (resumes_) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
+      if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
+      folder_->clear();
+    }
+    actors_->add_reporter(*job_, {paths_, gathering_, request_.launch}, rank_.console);
+    replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
+  }
+
+  TrainResult finish() {
+    const Exchange& exchange = actors_->exchange;
+    std::optional<Reporter>& reporter = actors_->reporter;
+    ranks_.agree("the end of training", [&] {
+      exchange.check_converged();
+      const std::string& failure = actors_->writer.last_outcome().failure;
+      if (exchange.was_stopped() && !failure.empty()) {
+        throw Error("the run stopped, but its state was not saved: {}", failure);
+      }
+    });
+    const auto bytes = ranks_.allgather<Index>(std::array{exchange.bytes_sent()}, "the summary");
+    const auto memory = ranks_.allgather<double>(std::array{peak_rss_mb()}, "the summary");
+    TrainResult result{exchange.was_stopped()};
+    ranks_.agree("the summary", [&] {
+      if (!reporter) return;
+      if (result.was_stopped) return reporter->mark_stopped();
+      result.summary = reporter->finish(
+          exchange.state(), std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
+    });
+    return result;
+  }
+
+  const TrainRequest& request_;
+  Rank rank_;
+  comm::Communicator& ranks_;
+  RunPaths paths_;
+  Proposal proposal_;
+  std::unique_ptr<Job> job_;
+  Gathering gathering_;
+  std::optional<RunFolder> folder_;  ///< On rank 0, which also decides whether the run resumes.
+  bool resumes_ = false;
+  std::unique_ptr<checkpoint::Checkpoint> resumed_;
+  std::unique_ptr<Actors> actors_;
+};
 
 }  // namespace
 
-std::string train(const TrainRequest& request, Rank rank) {
-  comm::Communicator& ranks = rank.ranks;
-  const bool is_first = ranks.rank() == 0;
-  std::unique_ptr<Job> job;
-  Proposal proposal{.plan = {{ranks.size() - request.servers, request.servers}}};
-  ranks.agree("reading the config and the data", [&] {
-    if (proposal.plan.cluster.workers < 1) {
-      throw InputError("--servers {} leaves none of the {} ranks to work", request.servers,
-                       ranks.size());
-    }
-    config::Document document = config::load_document(request.config, request.settings);
-    if (is_first && !request.overwrite) RunFolder::check_unused(request.out);
-    job = std::make_unique<Job>(std::move(document));
-    ranks.set_timeout(job->timeout());
-    if (is_first) proposal = propose_plan(*job, proposal.plan.cluster, rank.device);
-  });
-  const Gathering gathering = gather(*job, proposal.plan, ranks);
-
-  std::optional<RunFolder> folder;
-  ranks.agree("making the run's folder", [&] {
-    if (is_first) folder.emplace(request.out);
-  });
-  check_shared(request.out, gathering, ranks);
-  const std::string links = ranks.connect(rank.device, comm::SumOrder::kAny);
-
-  std::unique_ptr<Actors> actors;
-  ranks.agree("setting up the weights", [&] {
-    if (folder) {
-      folder->prepare(request.overwrite);
-      replace_file(folder->config_file(), config::to_yaml(job->model().document.config));
-      introduce(*job, proposal, links, rank);
-    }
-    actors =
-        std::make_unique<Actors>(*job, gathering.plan, rank, RunFolder::model_folder(request.out));
-    if (!folder) return;
-    Reporter& reporter = actors->reporter.emplace(actors->system, kReporterStage, *job, *folder,
-                                                  gathering, rank.console);
-    actors->exchange.reports.connect(reporter.reports, kReportsAhead);
-  });
-
-  try {
-    return run(*actors, ranks);
-  } catch (...) {
-    if (actors->reporter) actors->reporter->mark_failed();
-    throw;
-  }
-}
+TrainResult train(const TrainRequest& request, Rank rank) { return Training(request, rank).run(); }
 
 std::string evaluate(const EvalRequest& request, Rank rank) {
   comm::Communicator& ranks = rank.ranks;
   std::unique_ptr<Job> job;
   Plan proposal{{ranks.size()}};
-  ranks.agree("reading the model and the data", [&] {
+  ranks.agree("the reading of the model and the data", [&] {
     Model model = load_model(request.model, request.settings);
     const data::Source source{data::expand_globs(request.files)};
     if (ranks.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
     job = std::make_unique<Job>(std::move(model), weights_file(request.model), source);
-    ranks.set_timeout(job->timeout());
+    set_deadlines(*job, rank);
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
     if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);
     if (ranks.rank() != 0) return;
     warn_of_scored_data(*job, name, rank.console);
     proposal = propose_plan(*job, proposal.cluster, rank.device).plan;
   });
-  const Gathering gathering = gather(*job, proposal, ranks);
+  const Gathering gathering = gather(*job, proposal, rank);
   ranks.connect(rank.device);
 
   std::unique_ptr<Actors> actors;
-  ranks.agree("reading the weights",
-              [&] { actors = std::make_unique<Actors>(*job, gathering.plan, rank, Path()); });
+  ranks.agree("the reading of the weights",
+              [&] { actors = std::make_unique<Actors>(*job, gathering.plan, rank, RunPlaces()); });
   if (ranks.rank() == 0 && !rank.device_note.empty()) rank.console.print(rank.device_note);
   actors->system.run();
   return to_json(actors->exchange.last_metrics()).dump();

@@ -8,19 +8,32 @@
 
 namespace troupe {
 
+/// One start of the launcher, which may take several attempts.
+struct Launch {
+  std::string name;  ///< Random. Empty without a launcher.
+  int restarts = 0;
+};
+
 struct TrainRequest {
   Path config;
   std::vector<std::string> settings;  ///< KEY=VALUE
   Path out;
   bool overwrite = false;
+  bool resume = false;
   int servers = 0;  ///< So many of the last ranks.
+  Launch launch;
 };
 
-/// Every rank of the job calls this. On rank 0 it returns the run's summary, as a line of JSON.
+struct TrainResult {
+  bool was_stopped = false;  ///< On request, with its state saved.
+  std::string summary;       ///< If it was not: on rank 0, a line of JSON.
+};
+
+/// Every rank of the job calls this.
 ///
-/// A fault in the request, the config or the data is a comm::SharedError, which comes before
-/// anything is written.
-std::string train(const TrainRequest& request, Rank rank);
+/// A fault in the request, the config, the data or the checkpoints is a comm::SharedError, which
+/// comes before anything is written.
+TrainResult train(const TrainRequest& request, Rank rank);
 
 struct EvalRequest {
   Path model;

@@ -81,7 +81,7 @@ TEST(Config, WhatIsWrittenHasEveryDefaultAndLoadsAgain) {
              "model.words.parameters.weight.init=xavier"})
           .config;
   const std::string yaml = config::to_yaml(first);
-  EXPECT_THAT(yaml, AllOf(HasSubstr("batch_size: 32"), HasSubstr("timeout_s: 600"),
+  EXPECT_THAT(yaml, AllOf(HasSubstr("batch_size: 32"), HasSubstr("timeout_s: 60\n"),
                           HasSubstr("form: cudnn")));
   EXPECT_EQ(parse({}, yaml).config.SerializeAsString(), first.SerializeAsString());
 }

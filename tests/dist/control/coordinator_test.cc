@@ -9,6 +9,7 @@
 #include <future>
 
 #include "dist/control/member.h"
+#include "dist/control/session.h"
 #include "tests/support/errors.h"
 
 namespace troupe::test {
@@ -49,8 +50,6 @@ std::string framed(const std::string& body) {
 
 control::Join join_as(int rank, const std::string& build = "1") {
   control::Join join;
-  join.set_rank(rank);
-  join.mutable_process()->set_host(fmt::format("host{}", rank));
   join.mutable_plan()->add_placements(rank + 1);
   control::Fact& fact = *join.add_facts();
   fact.set_name("the build");
@@ -60,9 +59,9 @@ control::Join join_as(int rank, const std::string& build = "1") {
 
 /// Rank 1's answer.
 control::Start join_both(const Coordinator& coordinator, const control::Join& second) {
-  const auto first = std::async(std::launch::async,
-                                [&] { Member(coordinator.invitation()).join(join_as(0), 1min); });
-  control::Start start = Member(coordinator.invitation()).join(second, 1min);
+  const auto first = std::async(
+      std::launch::async, [&] { Member(coordinator.invitation(), 0).join(join_as(0), 1min); });
+  control::Start start = Member(coordinator.invitation(), 1).join(second, 1min);
   first.wait();
   return start;
 }
@@ -72,13 +71,14 @@ TEST(Coordinator, HandsEveryRankThePlanOfTheFirst) {
   EXPECT_THAT(coordinator.invitation().addresses, ElementsAre("127.0.0.1"));
   const control::Start start = join_both(coordinator, join_as(1));
   EXPECT_THAT(start.plan().placements(), ElementsAre(1));
-  EXPECT_EQ(start.processes(1).host(), "host1");
+  EXPECT_EQ(start.processes(1).host(), control::host_name());
 }
 
 TEST(Coordinator, RefusesRanksThatDiffer) {
   const Coordinator coordinator(2, control::Reach::kThisMachine);
   EXPECT_EQ(error_of([&] { join_both(coordinator, join_as(1, "2")); }),
-            "rank 1 on host1 differs from rank 0: the build is 2 there and 1 on rank 0");
+            "rank 1 on " + control::host_name() +
+                " differs from rank 0: the build is 2 there and 1 on rank 0");
 }
 
 TEST(Coordinator, DropsStrayAndMalformedConnectionsAndGoesOn) {
@@ -95,10 +95,10 @@ TEST(Coordinator, DropsStrayAndMalformedConnectionsAndGoesOn) {
   }
   control::Invitation forged = coordinator.invitation();
   forged.token.back() ^= 1;
-  EXPECT_THAT(error_of<Error>([&] { const Member member(forged); }),
+  EXPECT_THAT(error_of<Error>([&] { const Member member(forged, 0); }),
               HasSubstr("did not accept this rank's token"));
-  EXPECT_THAT(error_of<Error>([&] { Member(coordinator.invitation()).join(join_as(2), 1min); }),
-              HasSubstr("did not start"));
+  EXPECT_THAT(error_of<Error>([&] { const Member member(coordinator.invitation(), 2); }),
+              HasSubstr("did not accept"));
 
   EXPECT_EQ(join_both(coordinator, join_as(1)).processes_size(), 2);
 }
@@ -115,8 +115,90 @@ TEST(Member, GivesItsTokenOnlyToItsOwnJob) {
   const Coordinator other(2, control::Reach::kThisMachine);
   control::Invitation invitation = control::Invitation::parse(other.invitation().to_text());
   invitation.job = "another";
-  EXPECT_THAT(error_of<Error>([&] { const Member member(invitation); }),
+  EXPECT_THAT(error_of<Error>([&] { const Member member(invitation, 0); }),
               HasSubstr("cannot reach the coordinator"));
+}
+
+/// Three ranks under a timeout of 10 s, which is 40 ticks.
+class Watched : public ::testing::Test {
+ protected:
+  Watched() {
+    for (int rank = 0; rank < 3; ++rank) {
+      control::Hello hello;
+      hello.set_rank(rank);
+      hello.mutable_process()->set_host(fmt::format("h{}", rank));
+      hello.mutable_process()->set_pid(100 + rank);
+      session.admit(hello);
+    }
+  }
+
+  void beat(int rank, std::uint64_t progress, const std::string& doing) {
+    control::Frame frame;
+    frame.mutable_beat()->set_step(7);
+    frame.mutable_beat()->set_progress(progress);
+    frame.mutable_beat()->set_doing(doing);
+    frame.mutable_beat()->set_only_waits(doing.starts_with("waiting"));
+    session.take(rank, frame);
+  }
+
+  /// Returns the ticks until the attempt ended, or `most`.
+  int run(int most, const std::function<void(int tick)>& beats) {
+    int ticks = 0;
+    for (; ticks < most && endings.empty(); ++ticks) {
+      beats(ticks);
+      session.tick();
+    }
+    return ticks;
+  }
+
+  std::vector<int> dismissed;
+  std::vector<std::string> endings;
+  control::Session session{
+      3, 10s,
+      [this](int rank, const control::Frame& frame) {
+        if (frame.has_dismissal()) dismissed.push_back(rank);
+      },
+      [this](const control::Ending& ending) { endings.push_back(ending.text); }};
+};
+
+TEST_F(Watched, LongWorkOfOneRankIsNoStall) {
+  const auto beats = [&](int tick) {
+    beat(0, tick, "busy with the saving of the model");
+    for (const int rank : {1, 2}) beat(rank, 0, "waiting for rank 0");
+  };
+  EXPECT_EQ(run(1000, beats), 1000);
+}
+
+TEST_F(Watched, ASilentRankIsNamedWithWhatItWasDoing) {
+  beat(2, 0, "busy with an evaluation");
+  EXPECT_LT(run(1000,
+                [&](int /*tick*/) {
+                  for (const int rank : {0, 1}) beat(rank, 0, "waiting for rank 2");
+                }),
+            40);
+  EXPECT_THAT(endings,
+              ElementsAre(AllOf(HasSubstr("rank 2 (pid 102 on h2) has been silent"),
+                                HasSubstr("after step 7 it was busy with an evaluation"))));
+  EXPECT_THAT(dismissed, ElementsAre(2, 1, 0));
+}
+
+TEST_F(Watched, ARankThatBeatsButGetsNoFurtherIsNamedRatherThanThoseThatWait) {
+  const auto beats = [&](int /*tick*/) {
+    beat(1, 5, "busy with the writing of a checkpoint");
+    for (const int rank : {0, 2}) beat(rank, 0, "waiting for rank 1");
+  };
+  EXPECT_LT(run(1000, beats), 40);
+  EXPECT_THAT(endings,
+              ElementsAre(AllOf(HasSubstr("rank 1 (pid 101 on h1): after step 7 it was busy"),
+                                Not(HasSubstr("h0")), Not(HasSubstr("h2")))));
+}
+
+TEST_F(Watched, OnlyTheFirstLossCountsAndARankThatSaidFarewellIsNone) {
+  control::Frame farewell;
+  farewell.mutable_farewell()->set_is_shared(true);
+  session.take(1, farewell);
+  for (const int rank : {1, 2, 0}) session.lose(rank);
+  EXPECT_THAT(endings, ElementsAre(HasSubstr("rank 2 (pid 102 on h2) died")));
 }
 
 }  // namespace

@@ -6,40 +6,8 @@
 namespace troupe::test {
 namespace {
 
-// A built-in layer and a user's cell, both of which carry their states.
-constexpr const char* kLanguageModel = R"(
-data: {format: text, fields: {text: {dropout: 0.1}}}
-model:
-  words: {embedding: {field: text, previous: true, dim: 5}}
-  noisy: {dropout: {input: words, rate: 0.2, same_mask: true}}
-  lower: {lstm: {input: noisy, hidden: 4, layers: 2, dropout: 0.2}}
-  upper:
-    cell:
-      inputs: {x: lower}
-      states: {h: {size: 5, fill: 0.5, next: gru}}
-      step: {gru: {gru_cell: {input: x, h: h}}}
-      outputs: gru
-  next: {softmax: {input: upper, target: text}, share: words}
-train: {dtype: float64, batch_size: 5, window: 4, max_steps: 120, eval_every_steps: 70, optimizer: {adam: {rate: 0.04}}, weight_decay: 0.1}
-)";
-
-/// Lines that count upwards from a seeded start; with `twice`, each is its own translation.
-std::string counting_lines(int count, int seed, bool twice = false) {
-  std::string text;
-  for (int line = 0; line < count; ++line) {
-    const RandomKey key = RandomKey(seed).with(line);
-    std::vector<std::uint64_t> words;
-    for (std::uint64_t at = 0; at <= key.below(6); ++at) {
-      words.push_back((key.with(0).below(7) + at) % 7);
-    }
-    const std::string sentence = fmt::format("{}", fmt::join(words, " "));
-    text += twice ? fmt::format("{0}\t{0}\n", sentence) : sentence + "\n";
-  }
-  return text;
-}
-
 TEST(LanguageModel, IsTheSameAtAnyNumberOfWorkersWithAFullOrASampledSoftmax) {
-  ToyJob job(kLanguageModel, counting_lines(61, 1));
+  ToyJob job(kToyLanguageModel, counting_lines(61, 1));
   const std::string dev =
       "data.dev=" + job.folder().write("dev.txt", counting_lines(1400, 2)).string();
   for (const std::string softmax :
@@ -57,7 +25,7 @@ TEST(LanguageModel, IsTheSameAtAnyNumberOfWorkersWithAFullOrASampledSoftmax) {
 TEST(LanguageModel, AnEpochHasEachTokenOnceAndTheStateGoesOnFromWindowToWindow) {
   // With no learning and no dropout, only a lost state could make the windows' length matter.
   const std::string text = counting_lines(20, 1);
-  ToyJob job(kLanguageModel, text);
+  ToyJob job(kToyLanguageModel, text);
   const auto total_loss = [&](int window) {
     const Outputs run =
         job.train(2, {fmt::format("train.window={}", window), "train.max_steps=", "train.epochs=1",
@@ -73,7 +41,7 @@ TEST(LanguageModel, AnEpochHasEachTokenOnceAndTheStateGoesOnFromWindowToWindow) 
 
 TEST(LanguageModel, TrainingSeesTheCarriedStateToo) {
   // One stream in two windows of equal length, against the same in one.
-  ToyJob job(kLanguageModel, "1 2 3 4 5 6 0\n");
+  ToyJob job(kToyLanguageModel, "1 2 3 4 5 6 0\n");
   const auto losses = [&](int window) {
     return job
         .train(1, {fmt::format("train.window={}", window), "train.batch_size=1",

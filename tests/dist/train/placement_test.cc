@@ -145,7 +145,7 @@ TEST(Traffic, AReplicatedTableThatAllWorkersTouchAllOverIsSummedDensely) {
                           fmt::format("data.fields.text.buckets={}", kRows)};
   // Each of 12 pairs: a count, the ids and the totals. Gathering would add 12 tables, and an
   // allreduce 6.
-  EXPECT_EQ(bytes_of_step(job, 4, settings), 12 * (8 + 8 * kRows + 40) + 6 * kRows * 128);
+  EXPECT_EQ(bytes_of_step(job, 4, settings), 12 * (8 + 8 * kRows + 64) + 6 * kRows * 128);
   EXPECT_LT(job.train(4, settings).distance_to(job.train(1, settings)), 1e-9);
 }
 
@@ -173,7 +173,7 @@ TEST(Buckets, TheFirstAreReadyWhileTheBackwardPassStillRuns) {
   };
   const Plan plan{{2}, std::vector(weights.size(), Placement::kReplicated)};
   std::vector<Index> completions;
-  for (const std::vector<int>& bucket : plan.buckets(network, 3000)) {
+  for (const std::vector<int>& bucket : plan.buckets(job.inventory(), 3000)) {
     completions.push_back(place_of(std::ranges::max(bucket, {}, place_of)));
   }
   ASSERT_GT(completions.size(), 2);

@@ -10,57 +10,6 @@
 namespace troupe::test {
 namespace {
 
-constexpr const char* kClicks = R"(
-data:
-  format: table
-  column_types: {past: list, age: {type: list, aligned_with: past}}
-  fields: {past: {raw: true}, item: {raw: true}, price: {log: true, missing: 0}}
-model:
-  past: {embedding: {field: past, dim: 4, admit_after: 2, capacity: 25}}
-  item: {embedding: {field: item, dim: 4, admit_after: 2, capacity: 25}, share: past}
-  age: {numbers: age}
-  weighted: {pool: {input: past, kinds: sum, weights: age}}
-  relevant: {attention: {query: item, memory: past}}
-  price: {numbers: price}
-  all: {concat: [item, weighted, relevant, price]}
-  click: {logistic: {input: all, target: clicked}}
-train: {dtype: float64, batch_size: 8, epochs: 3, weight_decay: 0.1, clip_norm: 1, optimizer: {adam: {rate: 0.1}}}
-)";
-
-/// Users who mostly go on to the next of 61 items.
-std::vector<std::vector<std::string>> histories(int count) {
-  std::vector<std::vector<std::string>> all(count);
-  for (int user = 0; user < count; ++user) {
-    const RandomKey key(user);
-    all[user].push_back(fmt::format("u{}", user));
-    for (std::uint64_t at = 0, item = key.below(61); at < 3 + key.with(0).below(6); ++at) {
-      item = (item + (key.with(at).uniform() < 0.7 ? 1 : key.with(at).below(61))) % 61;
-      all[user].push_back(fmt::format("i{}", item));
-    }
-  }
-  return all;
-}
-
-std::string lines_of(const std::vector<std::vector<std::string>>& all, std::size_t dropped = 0) {
-  std::string text;
-  for (const auto& words : all) {
-    text += fmt::format("{}\n", fmt::join(std::span(words).first(words.size() - dropped), " "));
-  }
-  return text;
-}
-
-std::string clicks(int count, int seed) {
-  std::string text = "item,clicked,past,age,price\n";
-  for (int row = 0; row < count; ++row) {
-    const RandomKey key = RandomKey(seed).with(row);
-    const std::uint64_t item = key.below(12);
-    text += fmt::format("{},{},a-rather-long-name-{}|{},1|0.5,{}\n", item << 60, item % 2,
-                        key.with(1).below(40), key.with(2).below(40),
-                        row % 5 == 0 ? "" : std::to_string(row));
-  }
-  return text;
-}
-
 TEST(Recommender, TrainsAndRanksAlikeWhereverItsItemsLive) {
   const std::string data = lines_of(histories(90));
   ToyJob job(kToyRecommender, data);
@@ -108,7 +57,7 @@ TEST(Recommender, IsScoredOnWhatItPredictsAndNeverTrainsOnHeldOutItems) {
 }
 
 TEST(Clicks, AdmissionAndEvictionDoNotDependOnThePlacement) {
-  ToyJob job(kClicks, clicks(120, 1));
+  ToyJob job(kToyClicks, clicks(120, 1));
   // One bucket that overflows, and thousands with no limit.
   for (const Settings& size :
        {Settings{}, Settings{"model.past.embedding.capacity=", "model.item.embedding.capacity="}}) {
@@ -126,7 +75,7 @@ TEST(Clicks, AdmissionAndEvictionDoNotDependOnThePlacement) {
 }
 
 TEST(Clicks, TheSavedModelScoresAndPredictsAsTheRunDid) {
-  ToyJob job(kClicks, clicks(120, 1));
+  ToyJob job(kToyClicks, clicks(120, 1));
   const std::string dev = clicks(50, 2) + "never seen,1,,,3\n";
   const Outputs run = job.train(
       2, {"data.dev=" + job.folder().write("dev.csv", dev).string(), "cluster.tables=sharded",
@@ -150,7 +99,7 @@ TEST(Clicks, TheSavedModelScoresAndPredictsAsTheRunDid) {
 }
 
 TEST(Clicks, WhereTheMetricSaysNothingTheLossChoosesTheModel) {
-  ToyJob job(kClicks, clicks(120, 1));
+  ToyJob job(kToyClicks, clicks(120, 1));
   const Path one_class = job.folder().write("dev.csv", "item,clicked,past,age,price\n0,0,,,1\n");
   const Outputs run = job.train(1, {"data.dev=" + one_class.string()});
   EXPECT_TRUE(run.summary["dev"]["auc"].is_null());

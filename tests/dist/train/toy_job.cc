@@ -5,7 +5,6 @@
 
 #include "dist/comm/thread_transport.h"
 #include "dist/train/predictor.h"
-#include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace troupe::test {
@@ -52,31 +51,42 @@ Json ToyJob::run_ranks(Cluster cluster, std::ostream& messages,
   std::string result;
   comm::run_on_threads(cluster.ranks(), [&](comm::Transport& transport) {
     const int rank = transport.rank();
-    const std::unique_ptr<Device> host = make_cpu_device(cluster.ranks() == 1 ? 2 : 1);
+    const std::unique_ptr<Device> host =
+        make_cpu_device(threads.value_or(cluster.ranks() == 1 ? 2 : 1));
     const std::unique_ptr<Device> other =
         make_device && cluster.is_worker(rank) ? make_device(rank) : nullptr;
     comm::Communicator ranks(transport);
-    const std::string mine = body({ranks, other ? *other : *host, *host, console});
+    Requests requests;
+    const std::string mine = body({ranks, other ? *other : *host, *host, console, requests});
     if (rank == 0) result = mine;
   });
   return Json::parse(result);
 }
 
 Outputs ToyJob::train(Cluster cluster, const Settings& settings, const Settings& odd_settings) {
+  return run({.out = folder_ / fmt::format("run{}", ++runs_)}, cluster, settings, odd_settings);
+}
+
+Outputs ToyJob::resume(const Path& folder, Cluster cluster, const Settings& settings) {
+  return run({.out = folder, .resume = true}, cluster, settings, {});
+}
+
+Outputs ToyJob::run(const TrainRequest& request, Cluster cluster, const Settings& settings,
+                    const Settings& odd_settings) {
   const Settings all = Settings{"data.train=" + (folder_ / "train.txt").string()} + settings;
-  Outputs outputs{.folder = folder_ / fmt::format("run{}", ++runs_)};
+  Outputs outputs{.folder = request.out};
   std::ostringstream messages;
   outputs.summary = run_ranks(cluster, messages, [&](Rank rank) {
-    const bool is_last = rank.ranks.rank() + 1 == cluster.ranks();
-    return troupe::train({.config = folder_ / "config.yaml",
-                          .settings = is_last ? all + odd_settings : all,
-                          .out = outputs.folder,
-                          .servers = cluster.servers},
-                         rank);
+    TrainRequest mine = request;
+    mine.config = folder_ / "config.yaml";
+    mine.settings = rank.ranks.rank() + 1 == cluster.ranks() ? all + odd_settings : all;
+    mine.servers = cluster.servers;
+    return troupe::train(mine, rank).summary;
   });
   outputs.messages = messages.str();
   std::istringstream lines(read_file(outputs.folder / "metrics.jsonl"));
   for (std::string line; std::getline(lines, line);) outputs.metrics.push_back(Json::parse(line));
+  outputs.weights_bytes = read_file(weights_file(outputs.folder / "model"));
   outputs.weights = read_weights(outputs.folder / "model");
   return outputs;
 }
@@ -95,23 +105,6 @@ std::string ToyJob::predict(const Outputs& run, const std::string& data,
   std::ostringstream answers;
   Predictor(run.folder / "model", settings, *device).predict(input, answers);
   return answers.str();
-}
-
-std::string toy_sentences(int count, int seed) {
-  std::string text;
-  for (int sentence = 0; sentence < count; ++sentence) {
-    const RandomKey key = RandomKey(seed).with(sentence);
-    bool after_noun = false;
-    for (std::uint64_t token = 0; token <= key.below(7); ++token) {
-      const std::uint64_t word = key.with(token).below(40);
-      const bool is_noun = word % 2 == 0;
-      const char* noun_tag = after_noun ? "I-NP" : "B-NP";
-      text += fmt::format("w{} {} {}\n", word, word % 3, is_noun ? noun_tag : "O");
-      after_noun = is_noun;
-    }
-    text += "\n";
-  }
-  return text;
 }
 
 }  // namespace troupe::test

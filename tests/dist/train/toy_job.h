@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "dist/train/json.h"
 #include "dist/train/plan.h"
-#include "dist/train/rank.h"
+#include "dist/train/trainer.h"
+#include "tests/dist/train/toy_models.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/workbench.h"
 
@@ -20,63 +22,6 @@ inline Settings operator+(Settings first, const Settings& more) {
   return first;
 }
 
-/// Dropout of every kind, nested sequences, two tables and both cells.
-inline constexpr const char* kToyTagger = R"(
-data:
-  format: conll
-  fields:
-    word: {dropout: 0.1, rare_dropout: 1}
-    letters: {column: word, characters: true}
-model:
-  words: {embedding: {field: word, dim: 6}}
-  letters: {embedding: {field: letters, dim: 3}}
-  spelling: {gru: {input: letters, hidden: 3}}
-  spelt: {pool: {input: spelling, kinds: [mean, last], dropout: 0.2}}
-  tokens: {concat: [words, spelt]}
-  noisy: {dropout: {input: tokens, rate: 0.2}}
-  states: {lstm: {input: noisy, hidden: 5, layers: 2, bidirectional: true, dropout: 0.2}}
-  normal: {layer_norm: {input: states}}
-  tag: {softmax: {input: normal, target: tag}}
-train:
-  dtype: float64
-  batch_size: 8
-  max_steps: 50
-  optimizer: {adam: {rate: 0.02}}
-  schedule: {decay: cosine, warmup_steps: 3}
-  weight_decay: 0.1
-  clip_norm: 0.5
-cluster: {bucket_mb: 0.002}
-)";
-
-/// An encoder and a decoder with attention, for aligned lines.
-inline constexpr const char* kToyTranslator = R"(
-data: {format: aligned}
-model:
-  source: {embedding: {field: source, dim: 6}}
-  encoder: {gru: {input: source, hidden: 4, bidirectional: true}}
-  target: {embedding: {field: target, previous: true, dim: 4}}
-  decoder: {lstm: {input: target, hidden: 8, initial_h: encoder.h}}
-  context: {attention: {query: decoder, memory: encoder, kind: additive}}
-  summary: {expand: {input: encoder.last, like: target}}
-  all: {concat: [decoder, context, summary]}
-  noisy: {dropout: {input: all, rate: 0.1}}
-  next: {softmax: {input: noisy, target: target, label_smoothing: 0.1, block: 3}}
-train: {dtype: float64, batch_tokens: 25, max_steps: 80, optimizer: {adam: {rate: 0.03}}}
-decode: {batch_size: 3, max_length: 3}
-)";
-
-/// For histories, with a sampled softmax that is tied to the items.
-inline constexpr const char* kToyRecommender = R"(
-data: {format: histories, test_items: 1, dev: {last_item: true}}
-model:
-  history: {embedding: {field: items, previous: true, dim: 8}}
-  states: {gru: {input: history, hidden: 8}}
-  noisy: {dropout: {input: states, rate: 0.1}}
-  next: {softmax: {input: noisy, target: items, samples: 12, sampling: uniform}, share: history}
-train: {dtype: float64, batch_size: 16, epochs: 6, weight_decay: 0.1, optimizer: {adam: {rate: 0.05}}}
-decode: {batch_size: 7, exclude_seen: true}
-)";
-
 /// What a run left.
 struct Outputs {
   Path folder;
@@ -84,6 +29,7 @@ struct Outputs {
   std::vector<Json> metrics;
   std::string messages;
   std::map<std::string, Numbers> weights;
+  std::string weights_bytes;
 
   /// The largest difference in any weight.
   [[nodiscard]] double distance_to(const Outputs& other) const;
@@ -100,6 +46,7 @@ class ToyJob {
   Outputs train(int workers, const Settings& settings = {}) {
     return train(Cluster{workers}, settings);
   }
+  Outputs resume(const Path& folder, Cluster cluster, const Settings& settings = {});
   [[nodiscard]] std::string predict(const Outputs& run, const std::string& data,
                                     const Settings& settings = {}) const;
   [[nodiscard]] Json evaluate(const Outputs& run, const std::string& data, int workers) const;
@@ -108,8 +55,11 @@ class ToyJob {
 
   /// Each worker's device, if it is not to be the CPU.
   std::function<std::unique_ptr<Device>(int worker)> make_device;
+  std::optional<int> threads;  ///< Of each rank.
 
  private:
+  Outputs run(const TrainRequest& request, Cluster cluster, const Settings& settings,
+              const Settings& odd_settings);
   /// Returns what rank 0 returned, as JSON.
   Json run_ranks(Cluster cluster, std::ostream& messages,
                  const std::function<std::string(Rank)>& body) const;
@@ -117,8 +67,5 @@ class ToyJob {
   TempFolder folder_;
   int runs_ = 0;
 };
-
-/// Seeded CoNLL sentences of words, parts of speech and chunk tags, which a model can learn.
-std::string toy_sentences(int count, int seed);
 
 }  // namespace troupe::test

@@ -1,0 +1,57 @@
+#pragma once
+
+// What this process's threads are doing, for a supervisor that must tell a long job from a stalled
+// one, and say where it stalled.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/base/dtype.h"
+
+namespace troupe {
+
+/// Marks what the calling thread does for as long as it lives. Activities nest.
+class Activity {
+ public:
+  enum class Kind : std::uint8_t {
+    kWork,     ///< Any processor time that the thread uses is progress.
+    kGpuWork,  ///< The thread spins while the GPU works, so its time proves nothing.
+    kLibrary,  ///< Threads of a library work out of sight, and are trusted.
+    kWait,     ///< For other ranks. It spins too.
+  };
+
+  /// `what` is a noun, such as "the pull of weights", and outlives this.
+  explicit Activity(std::string_view what, Kind kind = Kind::kWork);
+  Activity(Activity&&) = delete;
+  ~Activity();
+
+ private:
+  friend struct Vitals;
+  friend void note_awaited(int rank);
+
+  std::string_view what_;
+  Kind kind_;
+  std::optional<int> awaited_;
+  Activity* outer_ = nullptr;
+};
+
+/// Progress that took no processor time, such as a write to a disk.
+void note_progress();
+/// The rank that the calling thread's wait has come down to.
+void note_awaited(int rank);
+/// Training is under way, and this is its last finished step.
+void note_step(Index step);
+
+struct Vitals {
+  /// From any thread.
+  static Vitals take();
+
+  std::optional<Index> step;
+  std::uint64_t progress = 0;  ///< Differs from the last reading if any thread got further.
+  std::string doing;           ///< Such as "waiting for rank 2 over the pull of weights".
+  bool only_waits = false;     ///< So the cause of a stall lies elsewhere.
+};
+
+}  // namespace troupe

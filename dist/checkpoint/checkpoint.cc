@@ -1,0 +1,96 @@
+#include "dist/checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "dist/checkpoint/part.h"
+
+namespace troupe::checkpoint {
+namespace {
+
+constexpr std::size_t kBytesBetweenReleases = 8 << 20;
+
+template <class Body>
+auto blame(const Path& path, const Body& body) {
+  try {
+    return body();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+Path manifest_file(const Path& folder) { return folder / "manifest.txt"; }
+
+Path part_file(const Path& folder, int rank) { return folder / fmt::format("rank-{}.rows", rank); }
+
+Manifest read_manifest(const Path& folder) {
+  const std::string text = read_file(manifest_file(folder));
+  return blame(manifest_file(folder), [&] { return Manifest::parse(text); });
+}
+
+Checkpoint::Checkpoint(Path folder)
+    : folder_(std::move(folder)), manifest_(read_manifest(folder_)) {
+  for (int rank = 0; const PartInfo& part : manifest_.parts) {
+    add_part(part_file(folder_, rank++), part.bytes);
+  }
+}
+
+void Checkpoint::add_part(const Path& path, Index size) {
+  const MappedFile& part = parts_.emplace_back(File::open(path));
+  blame(path, [&] {
+    std::span<const std::byte> rest = part.bytes();
+    if (std::ssize(rest) != size) {
+      throw InputError("it has {} bytes, and should have {}", rest.size(), size);
+    }
+    while (!rest.empty()) {
+      const std::span<const std::byte> before = rest;
+      const std::string name = take_chunk(rest).name;
+      const Place place{&part, before.first(before.size() - rest.size())};
+      chunks_.emplace(name, place);
+      part.release_pages(place.bytes);
+    }
+  });
+}
+
+void Checkpoint::verify(int reader, int readers) const {
+  for (int rank = reader; rank < std::ssize(parts_); rank += readers) {
+    Checksum checksum;
+    for (std::span<const std::byte> rest = parts_[rank].bytes(); !rest.empty();) {
+      const auto piece = rest.first(std::min(rest.size(), kBytesBetweenReleases));
+      checksum.add(piece);
+      parts_[rank].release_pages(piece);
+      rest = rest.subspan(piece.size());
+    }
+    if (checksum.value() == manifest_.parts[rank].checksum) continue;
+    throw InputError("{}: its checksum is wrong: it was altered",
+                     part_file(folder_, rank).string());
+  }
+}
+
+void Checkpoint::restore(Weights& share, Stream& stream) const {
+  Index rows = 0;
+  for_each_chunk(share.spec().name,
+                 [&](const RowChunk& chunk) { rows += share.restore(chunk, stream); });
+  if (rows == share.range().count) return;
+  throw InputError("{}: it has {} rows of '{}' where {} are needed", folder_.string(), rows,
+                   share.spec().name, share.range().count);
+}
+
+void Checkpoint::restore(KeyedTable& share, Stream& stream) const {
+  for_each_chunk(share.spec().name, [&](const RowChunk& chunk) { share.restore(chunk, stream); });
+}
+
+void Checkpoint::for_each_chunk(const std::string& name,
+                                const std::function<void(const RowChunk&)>& visit) const {
+  blame(folder_, [&] {
+    if (!chunks_.contains(name)) throw InputError("it has nothing of '{}'", name);
+    for (auto [next, end] = chunks_.equal_range(name); next != end; ++next) {
+      std::span<const std::byte> bytes = next->second.bytes;
+      visit(take_chunk(bytes));
+      next->second.part->release_pages(next->second.bytes);
+    }
+  });
+}
+
+}  // namespace troupe::checkpoint

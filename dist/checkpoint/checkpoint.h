@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "core/base/file.h"
+#include "core/optim/keyed_table.h"
+#include "dist/checkpoint/manifest.h"
+
+namespace troupe::checkpoint {
+
+Path manifest_file(const Path& folder);
+Path part_file(const Path& folder, int rank);
+
+/// Throws InputError, which names the file, unless the folder has a good manifest.
+Manifest read_manifest(const Path& folder);
+
+/// One checkpoint, mapped into memory. Every fault in it is an InputError that names the file.
+class Checkpoint {
+ public:
+  /// Checks the manifest and the parts' sizes, and finds the chunks.
+  explicit Checkpoint(Path folder);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+  [[nodiscard]] const Manifest& manifest() const { return manifest_; }
+
+  /// Compares one reader's share of the parts with their checksums.
+  void verify(int reader, int readers) const;
+
+  /// Gives a share, whose moments are prepared, its own rows of the parameter, whoever saved them.
+  void restore(Weights& share, Stream& stream) const;
+  void restore(KeyedTable& share, Stream& stream) const;
+
+  /// Holds no more than one in memory at a time. It is an error if there is none.
+  void for_each_chunk(const std::string& name,
+                      const std::function<void(const RowChunk&)>& visit) const;
+
+ private:
+  struct Place {
+    const MappedFile* part;
+    std::span<const std::byte> bytes;
+  };
+
+  void add_part(const Path& path, Index size);
+
+  Path folder_;
+  Manifest manifest_;
+  std::deque<MappedFile> parts_;
+  std::multimap<std::string, Place> chunks_;  ///< By name.
+};
+
+}  // namespace troupe::checkpoint

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/nn/metrics.h"
+#include "core/optim/schedule.h"
+
+namespace troupe::checkpoint {
+
+/// Raise it with any change that an earlier release would misread, and keep reading all earlier
+/// versions.
+inline constexpr int kFormatVersion = 1;
+
+struct Totals {
+  Index examples = 0;
+  Index tokens = 0;
+  double seconds = 0;
+  Index skipped_steps = 0;
+  Index max_staleness = 0;
+  double last_loss = 0;
+};
+
+/// The weights in the run's model folder.
+struct SavedModel {
+  Index step = 0;
+  nn::Metrics dev;  ///< Empty without a dev set.
+};
+
+/// All of a run that is not rows. The position in the data, the rate and the noise are functions
+/// of the step.
+struct RunState {
+  Index step = 0;  ///< The last finished one.
+  Index updates = 0;
+  Index skipped_in_a_row = 0;
+  Totals totals;
+  EarlyStopping::Record early_stopping;
+  std::optional<SavedModel> saved_model;
+};
+
+/// One rank's file of rows.
+struct PartInfo {
+  Index bytes = 0;
+  std::uint64_t checksum = 0;
+};
+
+using Identity = std::map<std::string, std::string>;
+
+struct Manifest {
+  /// Throws InputError if the text was cut or altered, or is of a newer format.
+  static Manifest parse(std::string_view text);
+  [[nodiscard]] std::string to_text() const;
+
+  RunState state;
+  Identity identity;  ///< What a run must share with this one to go on from it.
+  std::vector<PartInfo> parts;
+};
+
+/// Puts the line with the version and the checksum before a manifest's body.
+std::string sign(std::string_view body);
+
+}  // namespace troupe::checkpoint

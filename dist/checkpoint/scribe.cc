@@ -1,0 +1,61 @@
+#include "dist/checkpoint/scribe.h"
+
+#include <exception>
+#include <utility>
+
+#include "core/base/activity.h"
+#include "dist/checkpoint/checkpoint.h"
+
+namespace troupe::checkpoint {
+namespace {
+
+/// Does the work unless there was a failure before.
+template <class Work>
+void attempt(std::string& failure, const Work& work) {
+  try {
+    if (failure.empty()) work();
+  } catch (const std::runtime_error& error) {
+    failure = error.what();
+  }
+}
+
+}  // namespace
+
+Answer Scribe::carry_out(const Order& order) {
+  const Activity activity("the writing of a checkpoint");
+  return std::visit([&](const auto& kind) { return take(kind); }, order);
+}
+
+Answer Scribe::take(const Open& order) {
+  attempt(failure_, [&] {
+    make_folder(order.draft);
+    part_.emplace(part_file(order.draft, order.rank));
+  });
+  return {};
+}
+
+Answer Scribe::take(const RowChunk& chunk) {
+  attempt(failure_, [&] { part_.value().write(chunk); });
+  return {};
+}
+
+Answer Scribe::take(Seal /*order*/) {
+  PartInfo info;
+  attempt(failure_, [&] { info = part_.value().finish(); });
+  part_.reset();
+  return Receipt{info, std::exchange(failure_, "")};
+}
+
+Answer Scribe::take(const Commit& order) {
+  Outcome outcome{order.manifest.state.step, order.failure};
+  attempt(outcome.failure, [&] { order.store.commit(order.draft, order.manifest); });
+  // What cannot be removed does no harm, and the next commit or the next attempt tries again.
+  std::string ignored;
+  attempt(ignored, [&] {
+    std::filesystem::remove_all(order.draft);
+    if (outcome.failure.empty()) order.store.prune(order.kept);
+  });
+  return outcome;
+}
+
+}  // namespace troupe::checkpoint

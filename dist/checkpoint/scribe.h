@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "dist/checkpoint/part.h"
+#include "dist/checkpoint/store.h"
+
+namespace troupe::checkpoint {
+
+// For each checkpoint a rank gives one Open, its chunks, and one Seal. When all ranks have their
+// receipts, rank 0 gives a Commit.
+
+struct Open {
+  Path draft;
+  int rank = 0;
+};
+
+struct Seal {};
+
+struct Commit {
+  Store store;
+  Path draft;
+  Manifest manifest;
+  Index kept = 1;
+  std::string failure;  ///< Of any rank's part. The draft is then removed instead.
+};
+
+using Order = std::variant<Open, RowChunk, Seal, Commit>;
+
+/// The answer to a Seal.
+struct Receipt {
+  PartInfo part;
+  std::string failure;
+};
+
+/// The answer to a Commit.
+struct Outcome {
+  Index step = 0;
+  std::string failure;  ///< The store is then as it was.
+};
+
+using Answer = std::variant<std::monostate, Receipt, Outcome>;
+
+/// Does all of a checkpoint's work on the disk, so that a thread of its own can. A failure, such as
+/// a full disk, is an answer and not an exception: training can go on without this checkpoint.
+class Scribe {
+ public:
+  Answer carry_out(const Order& order);
+
+ private:
+  Answer take(const Open& order);
+  Answer take(const RowChunk& chunk);
+  Answer take(Seal /*order*/);
+  static Answer take(const Commit& order);
+
+  std::optional<PartWriter> part_;  ///< Unless it has failed.
+  std::string failure_;
+};
+
+}  // namespace troupe::checkpoint

@@ -1,0 +1,145 @@
+#include "dist/checkpoint/store.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "core/base/parse.h"
+#include "dist/checkpoint/checkpoint.h"
+
+namespace troupe::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kCheckpoint = "step-";
+constexpr std::string_view kRetired = "best-";
+constexpr std::string_view kWeights = ".safetensors";
+constexpr std::string_view kDraft = ".part";
+constexpr std::string_view kUnusable = ".unusable";
+
+bool is_ours(std::string_view name) {
+  return name.starts_with(kCheckpoint) || name.starts_with(kRetired);
+}
+
+std::vector<std::string> names_in(const Path& folder) {
+  std::vector<std::string> names;
+  std::error_code no_folder;
+  for (const auto& entry : fs::directory_iterator(folder, no_folder)) {
+    names.push_back(entry.path().filename());
+  }
+  return names;
+}
+
+/// In case it is cut short, what is left is a draft.
+void remove_whole(const Path& path) {
+  const Path draft = path.string() + std::string(kDraft);
+  fs::rename(path, draft);
+  fs::remove_all(draft);
+}
+
+/// The earliest weights that a checkpoint may count on.
+Index step_of_best(const Path& checkpoint) {
+  try {
+    return read_manifest(checkpoint).state.saved_model.value_or(SavedModel()).step;
+  } catch (const InputError&) {
+    return 0;
+  }
+}
+
+}  // namespace
+
+std::vector<Index> Store::steps() const { return numbers(kCheckpoint, ""); }
+
+Path Store::folder_of(Index step) const {
+  return folder_ / fmt::format("{}{:09}", kCheckpoint, step);
+}
+
+Path Store::draft_of(Index step, std::string_view writers) const {
+  return fmt::format("{}.{}{}", folder_of(step).string(), writers, kDraft);
+}
+
+void Store::commit(const Path& draft, const Manifest& manifest) const {
+  replace_file(manifest_file(draft), manifest.to_text());
+  fs::rename(draft, folder_of(manifest.state.step));
+  sync_folder(folder_);
+  sync_folder(folder_ / "..");
+}
+
+void Store::prune(Index kept) const {
+  Index earliest = std::numeric_limits<Index>::max();
+  for (const Index step : steps()) {
+    if (kept-- > 0) {
+      earliest = std::min(earliest, step_of_best(folder_of(step)));
+    } else {
+      remove_whole(folder_of(step));
+    }
+  }
+  for (const Index step : numbers(kRetired, kWeights)) {
+    if (step < earliest) fs::remove(retired_file(step));
+  }
+}
+
+void Store::retire(const Path& weights, Index step) const {
+  if (!fs::exists(weights) || fs::exists(retired_file(step))) return;
+  fs::create_directories(folder_);
+  std::error_code has_no_links;
+  fs::create_hard_link(weights, retired_file(step), has_no_links);
+  if (has_no_links) {
+    FileReplacement copy(retired_file(step));
+    copy.file().write(MappedFile(File::open(weights)).bytes());
+    copy.file().sync();
+    copy.commit();
+  }
+  sync_folder(folder_);
+}
+
+void Store::rewind(const RunState& state, const Path& weights) const {
+  remove_if([](const std::string& name) { return name.ends_with(kDraft); });
+  for (const Index step : steps()) {
+    if (step <= state.step) break;
+    const Path aside = folder_of(step).string() + std::string(kUnusable);
+    fs::remove_all(aside);
+    fs::rename(folder_of(step), aside);
+  }
+  const Index best = state.saved_model ? state.saved_model->step : -1;
+  for (const Index step : numbers(kRetired, kWeights)) {
+    if (step == best) {
+      fs::create_directories(weights.parent_path());
+      fs::rename(retired_file(step), weights);
+    }
+    // A rename leaves both names if they are one file.
+    if (step >= best) fs::remove(retired_file(step));
+  }
+}
+
+void Store::clear() const {
+  for (const Index step : steps()) remove_whole(folder_of(step));
+  remove_if([](const std::string& /*name*/) { return true; });
+}
+
+std::vector<Index> Store::numbers(std::string_view prefix, std::string_view suffix) const {
+  std::vector<Index> found;
+  for (const std::string& name : names_in(folder_)) {
+    if (!name.starts_with(prefix) || !name.ends_with(suffix)) continue;
+    const std::optional<Index> number = parse<Index>(
+        std::string_view(name).substr(prefix.size(), name.size() - prefix.size() - suffix.size()));
+    if (number && name == fmt::format("{}{:09}{}", prefix, *number, suffix)) {
+      found.push_back(*number);
+    }
+  }
+  std::ranges::sort(found, std::greater());
+  return found;
+}
+
+Path Store::retired_file(Index step) const {
+  return folder_ / fmt::format("{}{:09}{}", kRetired, step, kWeights);
+}
+
+void Store::remove_if(const std::function<bool(const std::string&)>& is_unwanted) const {
+  for (const std::string& name : names_in(folder_)) {
+    if (is_ours(name) && is_unwanted(name)) fs::remove_all(folder_ / name);
+  }
+}
+
+}  // namespace troupe::checkpoint

@@ -1,0 +1,56 @@
+#include "dist/train/actors.h"
+
+namespace troupe {
+namespace {
+
+enum Stage : std::uint8_t {
+  kLoaderStage,
+  kComputeStage,
+  kExchangeStage,
+  kWriterStage,
+  kReporterStage,
+  kStageCount
+};
+
+constexpr int kBatchesAhead = 4;
+constexpr int kChunksAhead = 32;
+constexpr int kReportsAhead = 1024;
+
+SavedStates saved_states(const Job& job, const checkpoint::Checkpoint* resumed) {
+  // After a step that was not finite, the streams start afresh.
+  if (resumed == nullptr || resumed->manifest().state.skipped_in_a_row > 0) return {};
+  return read_states(*resumed, job.network().carried.size());
+}
+
+}  // namespace
+
+Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& places)
+    : system(kStageCount),
+      loader(system, kLoaderStage, job, plan, rank.ranks.rank(),
+             places.resumed == nullptr ? 0 : places.resumed->manifest().state.step),
+      // A lone rank has nothing to overlap, and on one thread the two hand over without a wake-up.
+      exchange(system, rank.ranks.size() == 1 ? kComputeStage : kExchangeStage, job, plan, rank,
+               places),
+      writer(system, kWriterStage) {
+  loader.tasks.connect(exchange.tasks, kBatchesAhead);
+  exchange.orders.connect(writer.orders, kChunksAhead);
+  writer.receipts.connect(exchange.receipts, 1);
+  if (!plan.cluster.is_worker(rank.ranks.rank())) return;
+  const std::vector<std::vector<int>> buckets =
+      plan.buckets(job.inventory(), job.options().bucket_bytes);
+  const int lanes = job.options().staleness + 1;
+  compute.emplace(system, kComputeStage, job, buckets,
+                  TermLayout(job.options(), plan.cluster.workers),
+                  saved_states(job, places.resumed), rank.device);
+  exchange.pulled.connect(compute->tasks, lanes);
+  compute->contributions.connect(exchange.contributions, lanes + static_cast<int>(buckets.size()));
+}
+
+void Actors::add_reporter(const Job& job, const ReportTarget& target, Console& console) {
+  Reporter& added =
+      reporter.emplace(system, kReporterStage, job, target, exchange.state(), console);
+  exchange.reports.connect(added.reports, kReportsAhead);
+  writer.outcomes.connect(added.outcomes, kReportsAhead);
+}
+
+}  // namespace troupe

@@ -1,0 +1,133 @@
+#include "dist/train/donor.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "core/base/suggest.h"
+
+namespace troupe {
+namespace {
+
+constexpr Index kRowsBetweenReleases = 1 << 14;
+
+std::string layer_of(const std::string& parameter) {
+  return parameter.substr(0, parameter.rfind('.'));
+}
+
+/// The field whose ids number the parameter's rows, or a bias's columns.
+std::optional<int> field_of(const config::Network& network, int parameter) {
+  for (const config::Network::Input& input : network.inputs) {
+    if (input.table == parameter) return input.field;
+  }
+  for (const config::Network::Head& head : network.heads) {
+    for (const Value leaf : {head.weight, head.bias}) {
+      if (leaf && network.parameters.index_of(leaf) == parameter) return head.field;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Donor::Donor(const config::InitFrom& options)
+    : folder_(options.model()), model_(load_model(folder_)), weights_(weights_file(folder_)) {
+  const ParameterRegistry& parameters = model_.network->parameters;
+  std::vector<std::string> layers;
+  for (int index = 0; index < parameters.size(); ++index) {
+    const std::string& name = parameters.spec(index).name;
+    layers.push_back(layer_of(name));
+    if (std::ranges::count(options.except(), layers.back()) == 0) offered_[name] = index;
+  }
+  for (const std::string& layer : options.except()) {
+    if (std::ranges::count(layers, layer) > 0) continue;
+    throw InputError("{} has no layer '{}' with parameters; {}", folder_.string(), layer,
+                     suggest(layer, layers));
+  }
+}
+
+std::map<std::string, data::Vocabulary> Donor::bequeath(data::Encoding& encoding) const {
+  std::map<std::string, data::Vocabulary> vocabularies;
+  for (const auto& [name, parameter] : offered_) {
+    const std::optional<int> index = field_of(*model_.network, parameter);
+    if (!index) continue;
+    const data::Field& field = model_.encoding.fields[*index];
+    vocabularies[field.vocabulary] = model_.encoding.vocabulary(*index);
+    if (field.subwords) encoding.set_subwords(field.vocabulary, field.subwords->model());
+  }
+  return vocabularies;
+}
+
+void Donor::match(const Model& heir) {
+  std::set<std::string> fresh;
+  const ParameterRegistry& parameters = heir.network->parameters;
+  for (int index = 0; index < parameters.size(); ++index) {
+    const ParameterSpec& spec = parameters.spec(index);
+    const auto offer = offered_.find(spec.name);
+    if (offer == offered_.end()) {
+      fresh.insert(layer_of(spec.name));
+      continue;
+    }
+    const ParameterSpec& old = model_.network->parameters.spec(offer->second);
+    const Growth growth = taken_[spec.name] = growth_of(offer->second, heir, index);
+    std::vector<Index> shape = old.shape;
+    shape.front() += growth.count;
+    if (shape != spec.shape || old.admission.has_value() != spec.admission.has_value()) {
+      throw InputError("'{}' is {} in {} and {} here; `except: [{}]` starts it afresh", spec.name,
+                       old.shape, folder_.string(), spec.shape, layer_of(spec.name));
+    }
+  }
+  if (taken_.empty()) {
+    throw InputError("no parameter of {} has a name that this model has", folder_.string());
+  }
+  description_ = fmt::format("{} of the {} parameters start from {}", taken_.size(),
+                             parameters.size(), folder_.string());
+  if (!fresh.empty()) description_ += fmt::format("; {} start afresh", fmt::join(fresh, ", "));
+}
+
+Donor::Growth Donor::growth_of(int parameter, const Model& heir, int heirs_parameter) const {
+  const std::optional<int> old_field = field_of(*model_.network, parameter);
+  const std::optional<int> new_field = field_of(*heir.network, heirs_parameter);
+  if (!old_field || !new_field) return {};
+  const std::vector<std::string>& before = model_.encoding.vocabulary(*old_field).tokens();
+  const std::vector<std::string>& now = heir.encoding.vocabulary(*new_field).tokens();
+  if (std::ranges::mismatch(before, now).in1 != before.end()) {
+    throw InputError(
+        "'{}' has rows for other tokens in {}; give the field '{}' the vocabulary '{}'",
+        heir.network->parameters.spec(heirs_parameter).name, folder_.string(),
+        heir.encoding.fields[*new_field].name, model_.encoding.fields[*old_field].vocabulary);
+  }
+  return {std::ssize(before), std::ssize(now) - std::ssize(before)};
+}
+
+void Donor::give(Weights& share, RandomKey seed, Stream& stream) const {
+  const ParameterSpec& spec = share.spec();
+  if (!taken_.contains(spec.name)) return;
+  const ParameterSpec& old = model_.network->parameters.spec(offered_.at(spec.name));
+  const ConstView saved = weights_.view({old.name, old.dtype, old.shape});
+  const bool is_bias = spec.shape.size() == 1;
+  const Growth rows = is_bias ? Growth() : taken_.at(spec.name);
+  const Growth cols = is_bias ? taken_.at(spec.name) : Growth();
+  const FirstValues first_values(spec, seed);
+  Index rows_read = 0;
+  const auto append_row = [&](Index row, std::vector<double>& values) {
+    first_values.append_row(row, values);
+    if (rows.old_place(row) < 0) return;
+    with_real_type(old.dtype, [&]<class T>() {
+      for (Index col = 0; double& value : std::span(values).last(spec.cols())) {
+        const Index place = cols.old_place(col++);
+        if (place >= 0) value = saved.row<T>(rows.old_place(row))[place];
+      }
+    });
+    if (++rows_read % kRowsBetweenReleases == 0) weights_.release_pages();
+  };
+  share.initialize(append_row, stream);
+}
+
+void Donor::give(KeyedTable& share, RandomKey /*seed*/, Stream& stream) const {
+  if (taken_.contains(share.spec().name)) share.load(weights_, stream);
+}
+
+}  // namespace troupe

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/optim/keyed_table.h"
+#include "dist/train/model.h"
+
+namespace troupe {
+
+/// The model that `train.init_from` names. A new run takes its parameters by name, and keeps the
+/// vocabularies that number their rows.
+class Donor {
+ public:
+  explicit Donor(const config::InitFrom& options);
+
+  /// Gives the encoding the subwords of those vocabularies, and returns them.
+  std::map<std::string, data::Vocabulary> bequeath(data::Encoding& encoding) const;
+
+  /// Throws InputError unless every parameter that `heir` would take fits it, and there is one.
+  void match(const Model& heir);
+  /// After `match`: what is taken and what starts afresh.
+  [[nodiscard]] const std::string& description() const { return description_; }
+
+  /// Overwrites a share's first values, if its parameter is taken. New tokens keep theirs.
+  void give(Weights& share, RandomKey seed, Stream& stream) const;
+  void give(KeyedTable& share, RandomKey seed, Stream& stream) const;
+
+ private:
+  /// The rows, or in a bias the columns, that a longer vocabulary puts in before any hashed ones.
+  struct Growth {
+    /// -1 for a new one.
+    [[nodiscard]] Index old_place(Index place) const {
+      if (place < first) return place;
+      return place < first + count ? -1 : place - count;
+    }
+
+    Index first = 0;
+    Index count = 0;
+  };
+
+  [[nodiscard]] Growth growth_of(int parameter, const Model& heir, int heirs_parameter) const;
+
+  Path folder_;
+  Model model_;
+  SafetensorsReader weights_;
+  std::map<std::string, int> offered_;  ///< Its parameters by name, but for the exceptions.
+  std::map<std::string, Growth> taken_;
+  std::string description_;
+};
+
+}  // namespace troupe

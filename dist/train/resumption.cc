@@ -1,0 +1,115 @@
+#include "dist/train/resumption.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/differences.h"
+
+namespace troupe {
+namespace {
+
+constexpr const char* kConfig = "config";
+
+bool has_a_part(std::string_view key, std::string_view part) {
+  return fmt::format(".{}.", key).find(fmt::format(".{}.", part)) != std::string::npos;
+}
+
+/// Whether a key of the config decides what the saved rows and counts mean.
+bool is_binding(std::string_view key) {
+  if (config::is_path(key)) return false;
+  if (key.starts_with("model.")) {
+    return !has_a_part(key, "parameters") ||
+           !(key.ends_with(".placement") || key.ends_with(".rate_factor") || key.ends_with(".key"));
+  }
+  constexpr std::array kKeys{"the order of the layers",
+                             "data.",
+                             "train.seed",
+                             "train.batch_",
+                             "train.window",
+                             "train.sort_by_length",
+                             "train.dtype",
+                             "train.optimizer.adagrad.by_row",
+                             "train.early_stopping.metric"};
+  return std::ranges::any_of(kKeys, [&](const char* start) { return key.starts_with(start); });
+}
+
+/// The config is read again by today's schema, so a key that has been added since has its default.
+Facts binding_facts(checkpoint::Identity identity, const Path& source) {
+  const config::Config config = config::parse_document(identity[kConfig], source).config;
+  Facts facts = config::flatten(config);
+  // A parameter that has only options which may change is as good as not mentioned.
+  std::erase_if(facts,
+                [](const auto& fact) { return !is_binding(fact.first) || fact.second == "{}"; });
+  const config::Optimizer& optimizer = config.train().optimizer();
+  facts["train.optimizer"] =
+      config::Optimizer::descriptor()->FindFieldByNumber(optimizer.kind_case())->name();
+  identity.erase(kConfig);
+  facts.merge(identity);
+  return facts;
+}
+
+}  // namespace
+
+std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store& store,
+                                                        comm::Communicator& ranks,
+                                                        Console& console) {
+  constexpr std::string_view kWhat = "the check of a checkpoint";
+  // Rank 0's list, as another host may see the folder late.
+  std::vector<Index> steps = ranks.rank() == 0 ? store.steps() : std::vector<Index>();
+  steps = ranks.allgather<Index>(
+      steps, ranks.allgather<Index>(std::array{std::ssize(steps)}, kWhat), kWhat);
+  std::vector<std::string> faults;
+  for (const Index step : steps) {
+    std::unique_ptr<checkpoint::Checkpoint> found;
+    try {
+      ranks.agree(kWhat, [&] {
+        found = std::make_unique<checkpoint::Checkpoint>(store.folder_of(step));
+        if (found->manifest().state.step != step) {
+          throw InputError("{}: it is of another step than its name says",
+                           found->folder().string());
+        }
+        found->verify(ranks.rank(), ranks.size());
+      });
+    } catch (const comm::SharedError& error) {
+      faults.emplace_back(error.what());
+      continue;
+    }
+    for (const std::string& fault : faults) {
+      if (ranks.rank() != 0) break;
+      console.print(
+          fmt::format("warning: {}; falling back to the checkpoint of step {}", fault, step));
+    }
+    return found;
+  }
+  if (faults.empty()) return nullptr;
+  throw comm::SharedError(fmt::format("no checkpoint is usable, and nothing was changed:\n  {}",
+                                      fmt::join(faults, "\n  ")),
+                          /*is_input_error=*/true);
+}
+
+checkpoint::Identity identity_of(const Job& job) {
+  checkpoint::Identity identity = job.data_facts();
+  identity[kConfig] = config::to_yaml(job.model().document.config);
+  return identity;
+}
+
+void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint) {
+  const checkpoint::Manifest& manifest = checkpoint.manifest();
+  const std::string found =
+      differences(binding_facts(identity_of(job), "the config"), "now",
+                  binding_facts(manifest.identity, checkpoint::manifest_file(checkpoint.folder())),
+                  "in the checkpoint");
+  if (!found.empty()) {
+    throw InputError("{} cannot be resumed: {}. train.init_from starts a new run from a model",
+                     checkpoint.folder().string(), found);
+  }
+  if (manifest.state.step > job.options().total_steps) {
+    throw InputError(
+        "{} is past the end of this run, step {}; raise train.epochs or train.max_steps",
+        checkpoint.folder().string(), job.options().total_steps);
+  }
+}
+
+}  // namespace troupe

@@ -1,0 +1,18 @@
+#include "dist/train/writer.h"
+
+#include <variant>
+
+namespace troupe {
+
+bool Writer::fire() {
+  if (!orders.has_message() || !receipts.has_credit() || !outcomes.has_credit()) return false;
+  const checkpoint::Answer answer = scribe_.carry_out(orders.front());
+  orders.release();
+  if (const auto* receipt = std::get_if<checkpoint::Receipt>(&answer)) receipts.send(*receipt);
+  if (const auto* outcome = std::get_if<checkpoint::Outcome>(&answer)) {
+    outcomes.send(last_outcome_ = *outcome);
+  }
+  return true;
+}
+
+}  // namespace troupe

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "dist/actor/mailbox.h"
+#include "dist/checkpoint/scribe.h"
+#include "dist/train/messages.h"
+
+namespace troupe {
+
+/// Owns this rank's files in a checkpoint, so that only its thread waits for the disk.
+class Writer final : public actor::Actor {
+ public:
+  Writer(actor::System& system, int stage) : Actor(system, stage, "writer") {}
+
+  actor::Inbox<checkpoint::Order> orders{*this};
+  actor::Outbox<checkpoint::Receipt> receipts{*this};
+  actor::Outbox<checkpoint::Outcome> outcomes{*this};
+
+  /// After the run, on rank 0.
+  [[nodiscard]] const checkpoint::Outcome& last_outcome() const { return last_outcome_; }
+
+ private:
+  bool fire() override;
+
+  checkpoint::Scribe scribe_;
+  checkpoint::Outcome last_outcome_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,66 @@
+#include "launcher/attempt.h"
+
+#include <iostream>
+#include <sstream>
+
+#include "core/base/environment.h"
+#include "core/config/document.h"
+
+namespace troupe::launcher {
+namespace {
+
+using Kind = control::Ending::Kind;
+
+constexpr const char* kBriefingVariable = "TROUPE_ATTEMPT";
+
+config::Cluster cluster_section(const Arguments& arguments) {
+  const Path subject = arguments.subject;
+  const Path file =
+      arguments.command == Arguments::Command::kEval ? subject / "config.yaml" : subject;
+  try {
+    // A pipe can be read only once, and that is for the rank.
+    if (std::filesystem::is_regular_file(file)) {
+      return config::load_document(file, arguments.settings).config.cluster();
+    }
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+  return {};
+}
+
+}  // namespace
+
+Limits Limits::of(const Arguments& arguments) {
+  const config::Cluster cluster = cluster_section(arguments);
+  return {std::chrono::duration<double>(cluster.timeout_s()),
+          arguments.command == Arguments::Command::kTrain ? cluster.max_restarts() : 0};
+}
+
+std::optional<Briefing> Briefing::of_this_process() {
+  Briefing briefing;
+  std::istringstream words(environment(kBriefingVariable).value_or(""));
+  words >> briefing.launch.name >> briefing.launch.restarts >> briefing.servers;
+  return words ? std::optional(briefing) : std::nullopt;
+}
+
+std::string Briefing::to_variable() const {
+  return fmt::format("{}={} {} {}", kBriefingVariable, launch.name, launch.restarts, servers);
+}
+
+int exit_status(Kind kind) {
+  if (kind == Kind::kDone) return 0;
+  if (kind == Kind::kStopped) return 75;  // EX_TEMPFAIL
+  return kind == Kind::kBadInput ? 2 : 1;
+}
+
+int announce(const control::Ending& ending) {
+  if (ending.kind != Kind::kDone && ending.kind != Kind::kStopped) {
+    std::cerr << fmt::format("error: {}\n", ending.text);
+  } else if (!(std::cout << ending.text << std::flush)) {
+    std::cerr << "error: standard output could not be written\n";
+    return exit_status(Kind::kFailed);
+  }
+  return exit_status(ending.kind);
+}
+
+}  // namespace troupe::launcher

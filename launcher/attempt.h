@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "dist/control/ending.h"
+#include "dist/train/trainer.h"
+#include "launcher/arguments.h"
+
+namespace troupe::launcher {
+
+// What the launcher and the ranks both know of an attempt at a job.
+
+/// The config's bounds on supervision.
+struct Limits {
+  /// The defaults, if the config cannot be read. The ranks will then say why.
+  static Limits of(const Arguments& arguments);
+
+  std::chrono::duration<double> timeout;
+  int max_restarts = 0;
+};
+
+/// What the launcher tells its ranks beside the command line, through the environment.
+struct Briefing {
+  /// Nothing, if no launcher started this process.
+  static std::optional<Briefing> of_this_process();
+  /// NAME=VALUE
+  [[nodiscard]] std::string to_variable() const;
+
+  Launch launch;
+  int servers = 0;  ///< Fewer than were asked for, if hosts were lost.
+};
+
+int exit_status(control::Ending::Kind kind);
+
+/// Prints the result or the error, and returns the exit status.
+int announce(const control::Ending& ending);
+
+}  // namespace troupe::launcher

@@ -1,0 +1,103 @@
+#include "launcher/commands.h"
+
+#include <exception>
+#include <iostream>
+
+#include "dist/train/plan_report.h"
+#include "dist/train/predictor.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/cuda/gpus.h"
+#include "launcher/devices.h"
+#include "launcher/doctor.h"
+#include "launcher/machine.h"
+
+namespace troupe::launcher {
+namespace {
+
+using control::Ending;
+using Command = Arguments::Command;
+
+Ending done(std::string text) { return {Ending::Kind::kDone, std::move(text), /*is_shared=*/true}; }
+
+void predict(const Arguments& arguments, Device& device) {
+  Predictor predictor(arguments.subject, arguments.settings, device);
+  const std::vector<Path> files =
+      arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
+  for (const Path& file : files) {
+    data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
+    predictor.predict(input, std::cout);
+  }
+}
+
+/// For the commands that compute.
+Ending compute(const Arguments& arguments, const Surroundings& around, Device& host) {
+  Console console(std::cerr, terminal_columns());
+  const auto [gpu, note] = choose_device(arguments, around.ranks);
+  const Rank rank{around.ranks, gpu ? *gpu : host, host, console, around.requests,
+                  note,         around.member};
+  if (arguments.command == Command::kTrain) {
+    const TrainResult result =
+        train({arguments.subject, arguments.settings, arguments.out, arguments.overwrite,
+               arguments.resume, arguments.servers, around.briefing.value_or(Briefing()).launch},
+              rank);
+    return result.was_stopped ? Ending{Ending::Kind::kStopped, "", /*is_shared=*/true}
+                              : done(result.summary + "\n");
+  }
+  if (arguments.command == Command::kEval) {
+    return done(evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n");
+  }
+  // It serves pipes, and has nothing to say on a machine without GPUs.
+  if (!note.empty() && survey_gpus().count > 0) console.print(note);
+  predict(arguments, rank.device);
+  return done("");
+}
+
+Ending dispatch(const Arguments& arguments, const Surroundings& around) {
+  if (arguments.command == Command::kPrint) return done(arguments.text);
+  if (arguments.command == Command::kDoctor) {
+    run_doctor(std::cout);
+    return done("");
+  }
+  const std::unique_ptr<Device> host =
+      make_cpu_device(arguments.threads.value_or(default_threads()));
+  if (arguments.command != Command::kPlan) return compute(arguments, around, *host);
+  const Cluster cluster{arguments.workers.value_or(1), arguments.servers};
+  return done(
+      report_plan({arguments.subject, arguments.settings, cluster, arguments.as_json}, *host));
+}
+
+Arguments arguments_of_rank(std::span<char* const> words, const Surroundings& around) {
+  Arguments arguments = parse_arguments(words);
+  const int ranks = around.ranks.size();
+  if (around.briefing) {
+    arguments.servers = around.briefing->servers;
+  } else if (!arguments.is_job() && arguments.command != Command::kPrint) {
+    if (ranks > 1) throw InputError("{} runs in one process, without mpirun", words[1]);
+  } else if (arguments.workers && *arguments.workers + arguments.servers != ranks) {
+    throw InputError(
+        "--workers is {}{}, but mpirun started {}", *arguments.workers,
+        arguments.servers > 0 ? fmt::format(" and --servers is {}", arguments.servers) : "", ranks);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Ending run_command(std::span<char* const> words, const Surroundings& surroundings) {
+  using enum Ending::Kind;
+  comm::Communicator& ranks = surroundings.ranks;
+  const std::string who = ranks.size() == 1 ? "" : fmt::format("rank {}: ", ranks.rank());
+  try {
+    Arguments arguments;
+    ranks.agree("the arguments", [&] { arguments = arguments_of_rank(words, surroundings); });
+    return dispatch(arguments, surroundings);
+  } catch (const comm::SharedError& error) {
+    return {error.is_input_error() ? kBadInput : kFailed, error.what(), /*is_shared=*/true};
+  } catch (const InputError& error) {
+    return {kBadInput, who + error.what()};
+  } catch (const std::exception& error) {
+    return {kBroken, who + error.what()};
+  }
+}
+
+}  // namespace troupe::launcher

@@ -1,0 +1,148 @@
+#include "launcher/keeper.h"
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <system_error>
+#include <thread>
+
+#include "core/base/error.h"
+#include "core/base/parse.h"
+#include "launcher/signals.h"
+
+namespace troupe::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::string_view kKeeperName = "troupe-keeper";
+// Not SIGTERM, which a scheduler sends to all of a job's processes when it means them to save.
+constexpr int kEndSignal = SIGALRM;
+// mpirun can end its daemons on other hosts, unless a link is cut or nobody reads its output.
+constexpr timespec kTimeToEnd{.tv_nsec = 500'000'000};
+// A process that hangs in a driver or a file system cannot be killed.
+constexpr auto kTimeToGiveUp = 10s;
+constexpr auto kPollPeriod = 2ms;
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// The child gets `signal` when this thread ends.
+template <class Exec>
+pid_t spawn(const sigset_t& blocked, int signal, const Exec& exec) {
+  const pid_t parent = ::getpid();
+  const pid_t child = ::fork();
+  if (child < 0) throw Error("cannot start a process: {}", std::generic_category().message(errno));
+  if (child > 0) return child;
+  ::pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
+  ::prctl(PR_SET_PDEATHSIG, signal);
+  if (::getppid() == parent) exec();
+  ::_exit(KeptProcess::kCouldNotStart);
+}
+
+int code_of(int status) {
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void kill_children() {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
+    const std::optional<pid_t> pid = parse<pid_t>(entry.path().filename().string());
+    std::string line;
+    if (!pid || !std::getline(std::ifstream(entry.path() / "stat"), line)) continue;
+    char state = 0;
+    pid_t parent = 0;
+    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+    if (parent == ::getpid()) ::kill(*pid, SIGKILL);
+  }
+}
+
+/// Asks it to end if the launcher does, and gives up on it if it does not.
+int wait_for_command(pid_t command) {
+  const sigset_t awaited = signal_set({SIGCHLD, kEndSignal});
+  for (bool is_ending = false;;) {
+    int status = 0;
+    for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended == command) return code_of(status);
+    }
+    const int signal = ::sigtimedwait(&awaited, nullptr, is_ending ? &kTimeToEnd : nullptr);
+    if (signal < 0 && errno == EAGAIN) return 128 + SIGKILL;
+    if (signal == kEndSignal && !std::exchange(is_ending, true)) ::kill(command, SIGHUP);
+  }
+}
+
+}  // namespace
+
+KeptProcess::KeptProcess(CommandLine command) {
+  command.words.insert(command.words.begin(), {std::string(kKeeperName), command.scratch});
+  const std::vector<char*> words = pointers_to(command.words);
+  const std::vector<char*> variables = pointers_to(command.variables);
+  sigset_t all;
+  sigfillset(&all);
+  keeper_ = spawn(all, kEndSignal, [&] {
+    ::setpgid(0, 0);
+    ::execve("/proc/self/exe", words.data(), variables.data());
+  });
+}
+
+KeptProcess::~KeptProcess() {
+  if (status()) return;
+  ::kill(keeper_, kEndSignal);
+  ::kill(keeper_, SIGCONT);
+  wait_for(kTimeToGiveUp);
+}
+
+std::optional<int> KeptProcess::status() {
+  if (int status = 0; !status_ && ::waitpid(keeper_, &status, WNOHANG) == keeper_) {
+    status_ = code_of(status);
+  }
+  return status_;
+}
+
+std::optional<int> KeptProcess::wait_for(std::chrono::duration<double> time) {
+  for (const Clock::time_point began = Clock::now(); !status() && Clock::now() - began < time;) {
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+  return status_;
+}
+
+void KeptProcess::signal_all(int signal) const {
+  if (!status_) ::kill(-keeper_, signal);
+}
+
+bool is_keeper(std::span<char* const> words) { return words.size() > 2 && words[0] == kKeeperName; }
+
+int run_keeper(std::span<char* const> words) {
+  ::prctl(PR_SET_NAME, kKeeperName.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);        // Orphans among its descendants become its children.
+  const std::string scratch = words[1];
+  if (!scratch.empty() && ::mkdir(scratch.c_str(), S_IRWXU) != 0) {
+    throw Error("{}: cannot make the folder: {}", scratch, std::generic_category().message(errno));
+  }
+  // With SIGTTOU blocked, it may write to the terminal from the background.
+  const int status = wait_for_command(spawn(signal_set({SIGINT, SIGTERM, SIGUSR1, SIGTTOU}),
+                                            SIGKILL, [&] { ::execvp(words[2], &words[2]); }));
+  for (pid_t ended = 0; (ended = ::waitpid(-1, nullptr, WNOHANG)) >= 0;) {
+    if (ended > 0) continue;
+    kill_children();
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+  std::error_code ignored;
+  if (!scratch.empty()) fs::remove_all(scratch, ignored);
+  return status;
+}
+
+}  // namespace troupe::launcher

@@ -1,0 +1,49 @@
+#pragma once
+
+// No process can clean up after its own SIGKILL. So the launcher runs each command through a
+// keeper: a second copy of this program that outlives it for a moment. When the command or the
+// launcher ends, the keeper ends everything that the command started, and removes its scratch
+// folder.
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace troupe::launcher {
+
+struct CommandLine {
+  std::vector<std::string> words;
+  std::vector<std::string> variables;  ///< NAME=VALUE
+  std::string scratch;                 ///< A folder to make for it, if not empty.
+};
+
+/// A command under a keeper, in a process group of its own, so that only the launcher hears a
+/// terminal's Ctrl-C. It starts with SIGINT, SIGTERM and SIGUSR1 blocked.
+class KeptProcess {
+ public:
+  static constexpr int kCouldNotStart = 127;
+
+  explicit KeptProcess(CommandLine command);
+  KeptProcess(KeptProcess&&) = delete;
+  /// Ends it, and waits for that.
+  ~KeptProcess();
+
+  /// Its exit status, or 128 and the signal that killed it, once it has ended.
+  std::optional<int> status();
+  std::optional<int> wait_for(std::chrono::duration<double> time);
+  void signal_all(int signal) const;
+
+ private:
+  pid_t keeper_;
+  std::optional<int> status_;
+};
+
+bool is_keeper(std::span<char* const> words);
+/// Returns the exit status.
+int run_keeper(std::span<char* const> words);
+
+}  // namespace troupe::launcher

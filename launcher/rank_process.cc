@@ -1,0 +1,145 @@
+#include "launcher/rank_process.h"
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <cstdlib>
+#include <iostream>
+#include <mutex>
+#include <thread>
+
+#include "core/base/environment.h"
+#include "dist/comm/mpi_transport.h"
+#include "dist/comm/thread_transport.h"
+#include "dist/control/attendance.h"
+#include "launcher/commands.h"
+#include "launcher/mpirun.h"
+#include "launcher/signals.h"
+
+namespace troupe::launcher {
+namespace {
+
+using control::Ending;
+using Seconds = std::chrono::duration<double>;
+
+constexpr Seconds kShortestMpiDeadline(5);
+
+Requests requests;  // NOLINT(*-avoid-non-const-global-variables): a signal handler sets it.
+
+void take_request(bool stops) { (stops ? requests.stop : requests.save) = true; }
+
+/// Without a command, if the words are wrong. Running them will say why.
+Arguments peek(std::span<char* const> words) {
+  try {
+    return parse_arguments(words);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+void listen_for_signals(const Arguments& arguments) {
+  struct sigaction action{};
+  action.sa_handler = [](int signal) { take_request(signal != SIGUSR1); };
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
+    if (arguments.command == Arguments::Command::kTrain) ::sigaction(signal, &action, nullptr);
+  }
+  const sigset_t held = signal_set({SIGINT, SIGTERM, SIGUSR1});
+  ::pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs yet.
+void prepare_for_mpi() {
+  // A kernel loaded at its first launch can wait behind NCCL for a stalled rank, for ever.
+  ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+  use_scratch_folder();
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+void give_up(int rank, const std::string& reason) {
+  if (!reason.empty()) std::cerr << fmt::format("error: rank {} gives up: {}\n", rank, reason);
+  ::_exit(exit_status(Ending::Kind::kBroken));
+}
+
+/// Ending MPI waits for all ranks, so only those that end together may get that far.
+int leave(control::Member& member, const Ending& ending) {
+  member.leave(ending);
+  if (!ending.is_shared) ::_exit(exit_status(ending.kind));
+  return exit_status(ending.kind);
+}
+
+/// For the calls of MPI that take no deadline, while no coordinator watches.
+std::jthread set_alarm(Seconds time, std::function<void()> ring) {
+  return std::jthread([time, ring = std::move(ring)](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+    if (!stop.stop_requested()) ring();
+  });
+}
+
+}  // namespace
+
+int run_alone(std::span<char* const> words) {
+  listen_for_signals(peek(words));
+  Ending ending;
+  comm::run_on_threads(1, [&](comm::Transport& transport) {
+    comm::Communicator ranks(transport);
+    ending = run_command(words, {ranks, requests});
+  });
+  return announce(ending);
+}
+
+int run_for_launcher(std::span<char* const> words) {
+  listen_for_signals(peek(words));
+  prepare_for_mpi();
+  const int rank = comm::rank_from_environment().value_or(0);
+  const auto on_abandoned = [rank, parent = ::getppid()](const std::string& reason) {
+    // Beyond a cut link, Open MPI's daemon would wait for many minutes.
+    if (!reason.empty() && comm::is_mpi_rank() && ::getppid() == parent) ::kill(parent, SIGHUP);
+    give_up(rank, reason);
+  };
+  control::Member member(
+      control::Invitation::parse(environment(control::kInvitationVariable).value_or("")), rank,
+      {take_request, on_abandoned});
+  int status = 0;
+  const auto body = [&](comm::Transport& transport) {
+    comm::Communicator ranks(transport);
+    ranks.set_timeout(comm::Communicator::kNoTimeout);
+    const Surroundings surroundings{ranks, requests, Briefing::of_this_process(), &member};
+    status = leave(member, run_command(words, surroundings));
+  };
+  comm::is_mpi_rank() ? comm::run_on_mpi(body) : comm::run_on_threads(1, body);
+  return status;
+}
+
+int run_without_launcher(std::span<char* const> words) {
+  const Arguments arguments = peek(words);
+  listen_for_signals(arguments);
+  prepare_for_mpi();
+  const Seconds timeout = Limits::of(arguments).timeout;
+  const Seconds deadline = std::max(timeout, kShortestMpiDeadline);
+  std::jthread alarm = set_alarm(deadline, [deadline] {
+    give_up(
+        comm::rank_from_environment().value_or(0),
+        fmt::format("start-up missed its deadline of {} s, in the start of MPI", deadline.count()));
+  });
+  control::Attendance attendance;
+  int status = 0;
+  comm::run_on_mpi([&](comm::Transport& transport) {
+    alarm = {};
+    comm::Communicator ranks(transport);
+    ranks.set_timeout(deadline);
+    const auto on_abandoned = [rank = ranks.rank()](const std::string& reason) {
+      give_up(rank, reason);
+    };
+    attendance = control::attend(ranks, {timeout, announce}, {take_request, on_abandoned});
+    ranks.set_timeout(comm::Communicator::kNoTimeout);
+    status = leave(*attendance.member,
+                   run_command(words, {ranks, requests, {}, attendance.member.get()}));
+    alarm = set_alarm(deadline, [status] { ::_exit(status); });
+  });
+  return status;
+}
+
+}  // namespace troupe::launcher

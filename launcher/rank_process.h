@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+namespace troupe::launcher {
+
+// The three ways in which this process may be a rank. Each returns the exit status, unless the
+// process must end while some of its threads may be stuck.
+
+/// With no coordinator.
+int run_alone(std::span<char* const> words);
+
+/// Under the launcher, which hosts the coordinator and prints how the job ended.
+int run_for_launcher(std::span<char* const> words);
+
+/// Under a bare mpirun or srun, where rank 0 does both.
+int run_without_launcher(std::span<char* const> words);
+
+}  // namespace troupe::launcher

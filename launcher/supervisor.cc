@@ -1,0 +1,193 @@
+#include "launcher/supervisor.h"
+
+#include <unistd.h>
+
+#include <deque>
+#include <future>
+#include <iostream>
+#include <utility>
+
+#include "core/base/error.h"
+#include "dist/control/coordinator.h"
+#include "launcher/attempt.h"
+#include "launcher/machine.h"
+#include "launcher/signals.h"
+
+namespace troupe::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using control::Ending;
+using Clock = std::chrono::steady_clock;
+
+// All is written by then, and only MPI has yet to end.
+constexpr auto kTimeToFinalize = 5s;
+// The coordinator and mpirun each learn of a rank's death by themselves.
+constexpr auto kTimeToCompareNotes = 250ms;
+constexpr std::chrono::duration<double> kShortestProbe = 3s;
+constexpr std::chrono::duration<double> kLongestProbe = 30s;
+
+void tell(std::string_view line) {
+  // A rank that was killed may have left its progress bar.
+  std::cerr << fmt::format("{}{}\n", terminal_columns() > 0 ? "\r\033[K" : "", line);
+}
+
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  ::sigaction(signal, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}
+
+/// For a command that ended with nothing said to the coordinator.
+std::string explain(int status, const Ranks& ranks) {
+  if (status == KeptProcess::kCouldNotStart) {
+    return "several ranks need Open MPI's mpirun, which could not be started";
+  }
+  if (status > 128 && status - 128 < NSIG) {
+    return fmt::format("a rank was killed by signal {} as it started", status - 128);
+  }
+  return fmt::format("{} failed with status {}{}", ranks.needs_mpi() ? "mpirun" : "the worker",
+                     status,
+                     ranks.hosts.empty() ? "" : "; can ssh reach every host without a password?");
+}
+
+class Supervisor {
+ public:
+  Supervisor(const Arguments& arguments, Ranks ranks, std::span<char* const> words)
+      : trains_(arguments.command == Arguments::Command::kTrain),
+        limits_(Limits::of(arguments)),
+        ranks_(std::move(ranks)),
+        words_(words) {
+    if (!is_ignored(SIGHUP)) sigaddset(&awaited_, SIGHUP);
+    std::signal(SIGCHLD,
+                SIG_DFL);  // NOLINT(cert-err33-c): if a parent ignored it, none would come.
+    // Before any thread starts, so that all have them blocked.
+    ::pthread_sigmask(SIG_BLOCK, &awaited_, nullptr);
+  }
+
+  int run() {
+    for (;; ++launch_.restarts) {
+      const std::optional<Ending> ending = attempt();
+      if (!ending) return interrupted_status();
+      if (ending->kind != Ending::Kind::kBroken || !has_started_ || stop_signal_ != 0) {
+        return announce(*ending);
+      }
+      if (launch_.restarts == limits_.max_restarts) {
+        return announce({ending->kind, ending->text + (trains_ ? kHowToGoOn : "")});
+      }
+      tell(fmt::format("warning: {}. Restart {} of {}", ending->text, launch_.restarts + 1,
+                       limits_.max_restarts));
+      drop_lost_hosts();
+    }
+  }
+
+ private:
+  static constexpr const char* kHowToGoOn =
+      ". cluster.max_restarts allows no more restarts; --resume goes on from the last checkpoint";
+
+  /// Nothing, if a signal cut it short.
+  std::optional<Ending> attempt() {
+    std::promise<Ending> promise;
+    std::future<Ending> ending = promise.get_future();
+    const auto on_end = [&](const Ending& how) {
+      promise.set_value(how);
+      ::kill(::getpid(), SIGCHLD);
+    };
+    control::Coordinator coordinator(
+        ranks_.count,
+        ranks_.hosts.empty() ? control::Reach::kThisMachine : control::Reach::kAllHosts,
+        {limits_.timeout, on_end});
+    KeptProcess job(command_for(
+        ranks_, words_,
+        {fmt::format("{}={}", control::kInvitationVariable, coordinator.invitation().to_text()),
+         Briefing{launch_, ranks_.servers}.to_variable()}));
+
+    while (ending.wait_for(0s) != std::future_status::ready && !job.status()) {
+      if (!pass_signal_on(coordinator, job)) return std::nullopt;
+    }
+    has_started_ = has_started_ || coordinator.have_all_joined();
+    if (ending.wait_for(kTimeToCompareNotes) != std::future_status::ready) {
+      return Ending{Ending::Kind::kBroken, explain(job.status().value_or(0), ranks_)};
+    }
+    Ending how = ending.get();
+    const int status =
+        job.wait_for(how.is_shared ? kTimeToFinalize : kTimeToCompareNotes).value_or(0);
+    if (how.kind == Ending::Kind::kBroken && status > 128 && status - 128 < NSIG) {
+      how.text += fmt::format(". It was killed by signal {}{}", status - 128,
+                              status - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
+    }
+    return how;
+  }
+
+  /// Waits for one. Returns false if the job is to end at once.
+  bool pass_signal_on(control::Coordinator& coordinator, const KeptProcess& job) {
+    const int signal = ::sigwaitinfo(&awaited_, nullptr);
+    if (signal < 0 || signal == SIGCHLD) return true;
+    if (signal == SIGUSR1) {
+      coordinator.request(/*stops=*/false);
+    } else if (signal == SIGTSTP) {
+      job.signal_all(SIGTSTP);
+      ::kill(::getpid(), SIGSTOP);
+      job.signal_all(SIGCONT);
+    } else {
+      // Before the ranks have joined there is nothing new to save.
+      is_saving_ = trains_ && coordinator.have_all_joined();
+      const int before = std::exchange(stop_signal_, signal);
+      if (!is_saving_ || (before == SIGINT && signal == SIGINT)) return false;
+      coordinator.request(/*stops=*/true);
+      if (signal == SIGINT) tell("saving a checkpoint; another Ctrl-C ends the run without it");
+    }
+    return true;
+  }
+
+  [[nodiscard]] int interrupted_status() const {
+    if (!trains_ || is_saving_) return 128 + stop_signal_;
+    tell("stopped before training began");
+    return exit_status(Ending::Kind::kStopped);
+  }
+
+  /// A host is still there if it can run this program.
+  void drop_lost_hosts() {
+    if (ranks_.hosts.empty()) return;
+    std::string probe_word = kProbeFlag;
+    const std::array words{probe_word.data()};
+    std::deque<KeptProcess> probes;
+    for (const Host& host : ranks_.hosts) {
+      probes.emplace_back(
+          command_for({.hosts = {{host.name}}}, words, {"OMPI_MCA_orte_execute_quiet=1"}));
+    }
+    const auto deadline = Clock::now() + std::clamp(limits_.timeout, kShortestProbe, kLongestProbe);
+    Hosts remaining;
+    for (auto probe = probes.begin(); const Host& host : ranks_.hosts) {
+      if ((probe++)->wait_for(deadline - Clock::now()) == 0) {
+        remaining.push_back(host);
+      } else {
+        tell(fmt::format("warning: {} does not answer, and is left out", host.name));
+      }
+    }
+    if (remaining.empty()) {
+      throw Error("no host is left; --resume goes on from the last checkpoint");
+    }
+    ranks_.count = std::min(ranks_.count, slot_count(remaining));
+    ranks_.servers = std::min(ranks_.servers, ranks_.count - 1);
+    ranks_.hosts = std::move(remaining);
+  }
+
+  bool trains_;
+  Limits limits_;
+  Ranks ranks_;
+  std::span<char* const> words_;
+  sigset_t awaited_ = signal_set({SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGTSTP});
+  Launch launch_{control::random_word()};
+  bool has_started_ = false;  ///< A job that never got through its start would not the next time.
+  int stop_signal_ = 0;
+  bool is_saving_ = false;
+};
+
+}  // namespace
+
+int supervise(const Arguments& arguments, Ranks ranks, std::span<char* const> words) {
+  return Supervisor(arguments, std::move(ranks), words).run();
+}
+
+}  // namespace troupe::launcher
