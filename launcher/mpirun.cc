@@ -29,23 +29,18 @@ void add_missing(std::vector<std::string>& variables, const std::vector<std::str
   }
 }
 
-std::vector<std::string> mpi_settings(const Ranks& ranks, const std::string& scratch) {
+std::vector<std::string> mpi_settings(const Ranks& ranks) {
   // The ranks need no time to act on mpirun's signals: the coordinator tells them when to save.
   std::vector<std::string> settings{"OMPI_MCA_odls_base_sigkill_timeout=0"};
-  if (!ranks.hosts.empty()) {
-    // A cluster's MPI knows its own network best.
-    settings.push_back("OMPI_MCA_orte_local_tmpdir_base=" + scratch);
-    return settings;
-  }
+  if (!ranks.hosts.empty()) return settings;  // A cluster's MPI knows its own network best.
   // Shared memory alone halves the start-up time. Its single-copy mode needs ptrace rights, which
   // many containers withhold.
-  settings.insert(
-      settings.end(),
-      {"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader",
-       "OMPI_MCA_btl_vader_single_copy_mechanism=none", "OMPI_MCA_orte_tmpdir_base=" + scratch,
-       "OMPI_MCA_orte_execute_quiet=1",  // Not as --quiet, which Open MPI 5 refuses.
-       "OMPI_MCA_plm_rsh_agent=false",   // So that ssh need not be installed.
-       fmt::format("OMPI_MCA_mpi_yield_when_idle={:d}", ranks.count > usable_cores())});
+  settings.insert(settings.end(),
+                  {"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader",
+                   "OMPI_MCA_btl_vader_single_copy_mechanism=none",
+                   "OMPI_MCA_orte_execute_quiet=1",  // Not as --quiet, which Open MPI 5 refuses.
+                   "OMPI_MCA_plm_rsh_agent=false",   // So that ssh need not be installed.
+                   fmt::format("OMPI_MCA_mpi_yield_when_idle={:d}", ranks.count > usable_cores())});
   return settings;
 }
 
@@ -99,11 +94,13 @@ CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
   if (ranks.needs_mpi()) {
     const Path parent = ::access("/dev/shm", W_OK) == 0 ? "/dev/shm" : fs::temp_directory_path();
     command.scratch = parent / ("troupe-" + control::random_word().substr(0, 12));
-    command.variables.push_back(fmt::format("{}={}", kScratchVariable, command.scratch));
+    for (const char* name : {kScratchVariable, "TMPDIR"}) {
+      command.variables.push_back(fmt::format("{}={}", name, command.scratch));
+    }
   }
   for (char** entry = environ; *entry != nullptr; ++entry) add_missing(command.variables, {*entry});
   if (ranks.needs_mpi()) {
-    add_missing(command.variables, mpi_settings(ranks, command.scratch));
+    add_missing(command.variables, mpi_settings(ranks));
     add_missing(command.variables, {fmt::format("{}={}", kColumnsVariable, terminal_columns())});
     command.words = mpirun_words(ranks, command.variables);
   }

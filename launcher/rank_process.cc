@@ -44,6 +44,8 @@ void listen_for_signals(const Arguments& arguments) {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
     if (arguments.command == Arguments::Command::kTrain) ::sigaction(signal, &action, nullptr);
   }
+  // A file that grows past its limit is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);  // NOLINT(cert-err33-c)
   const sigset_t held = signal_set({SIGINT, SIGTERM, SIGUSR1});
   ::pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
 }

@@ -80,7 +80,8 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-foreach(suite cluster commands errors generation processes shipped_configs stored_models)
+foreach(suite checkpoints cluster commands errors generation shipped_configs stored_models
+              supervision)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -93,6 +94,12 @@ add_test(NAME Launcher.multinode
           ${Python3_EXECUTABLE} -B -m unittest -v test_multinode
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
 set_tests_properties(Launcher.multinode PROPERTIES
+  LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
+
+add_test(NAME Launcher.faults
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 3 ${Python3_EXECUTABLE} -B
+          ${PROJECT_SOURCE_DIR}/scripts/faults.py --rounds 4 --troupe $<TARGET_FILE:troupe>)
+set_tests_properties(Launcher.faults PROPERTIES
   LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Scripts.check_includes

@@ -12,6 +12,8 @@ namespace troupe {
 /// processor time.
 class BulkFile {
  public:
+  static constexpr std::size_t kBlockBytes = 4 << 20;
+
   explicit BulkFile(const Path& path);
 
   void write(std::span<const std::byte> bytes);
@@ -20,7 +22,7 @@ class BulkFile {
 
  private:
   struct alignas(4096) Block {
-    std::array<std::byte, 8 << 20> bytes;
+    std::array<std::byte, kBlockBytes> bytes;
   };
 
   void flush();

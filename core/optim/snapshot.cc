@@ -10,9 +10,6 @@
 namespace troupe {
 namespace {
 
-// Small enough to stay in cache from the gather to the checksum.
-constexpr Index kChunkBytes = 1 << 20;
-
 void gather_to_host(ConstView source, std::span<const Index> places, View out, Stream& stream) {
   if (out.bytes() == 0) return;
   if (stream.device().is_host()) {

@@ -12,6 +12,9 @@ namespace troupe {
 /// it. So it holds only the rows that were changed and not yet collected, and never a second table.
 class Snapshot {
  public:
+  /// Of the sweep's chunks. They stay in cache from the gather to the checksum.
+  static constexpr Index kChunkBytes = 1 << 20;
+
   /// Ranks that hold the same rows share the work.
   struct Portion {
     Index part = 0;

@@ -13,7 +13,6 @@ enum Stage : std::uint8_t {
 };
 
 constexpr int kBatchesAhead = 4;
-constexpr int kChunksAhead = 32;
 constexpr int kReportsAhead = 1024;
 
 SavedStates saved_states(const Job& job, const checkpoint::Checkpoint* resumed) {
@@ -33,7 +32,7 @@ Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& pla
                places),
       writer(system, kWriterStage) {
   loader.tasks.connect(exchange.tasks, kBatchesAhead);
-  exchange.orders.connect(writer.orders, kChunksAhead);
+  exchange.orders.connect(writer.orders, Writer::kOrdersAhead);
   writer.receipts.connect(exchange.receipts, 1);
   if (!plan.cluster.is_worker(rank.ranks.rank())) return;
   const std::vector<std::vector<int>> buckets =

@@ -10,8 +10,8 @@ namespace {
 
 constexpr Index kSampledSteps = 8;
 constexpr double kCountBytes = sizeof(Index);
-constexpr double kTotalsBytes = 5 * sizeof(double);
-constexpr double kUpdatedBytesPerSecond = 4e9;  // Scattered rows, on one core.
+constexpr double kTotalsBytes = 8 * sizeof(double);  // With the votes.
+constexpr double kUpdatedBytesPerSecond = 4e9;       // Scattered rows, on one core.
 constexpr double kSecondsPerMessage = 2e-6;
 
 /// The sizes of one parameter, in bytes.

@@ -6,12 +6,17 @@
 #include <fstream>
 
 #include "core/optim/keyed_table.h"
+#include "core/optim/snapshot.h"
 #include "dist/train/runner.h"
+#include "dist/train/term_sum.h"
+#include "dist/train/writer.h"
 
 namespace troupe {
 namespace {
 
 constexpr double kMpiBytes = 16 << 20;
+constexpr double kCheckpointBytes =
+    Writer::kOrdersAhead * Snapshot::kChunkBytes + BulkFile::kBlockBytes;
 
 double resident_bytes() {
   double all_pages = 0;
@@ -51,8 +56,9 @@ double activation_bytes(const Job& job, int workers, Device& host) {
   const config::Network& network = job.network();
   const config::TrainOptions& options = job.options();
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
-  std::vector<Piece> pieces =
-      make_pieces(network, order.pieces(0, {0, workers, options.accumulate}));
+  const data::Deal deal{0, workers, TermLayout(options, workers).pieces_each(),
+                        options.fixed_pieces};
+  std::vector<Piece> pieces = make_pieces(network, order.pieces(0, deal));
   const std::unique_ptr<Stream> stream = host.create_stream();
   Runner runner(job.model(), Runner::Purpose::kTrain, *stream);
   for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
@@ -69,9 +75,10 @@ double activation_bytes(const Job& job, int workers, Device& host) {
 
 Forecast forecast(const Job& job, const Plan& plan, Device& host) {
   const Cluster cluster = plan.cluster;
-  Forecast result{.cost = cost_of_totals(cluster),
-                  .base_bytes = resident_bytes() + (cluster.ranks() > 1 ? kMpiBytes : 0),
-                  .activation_bytes = activation_bytes(job, cluster.workers, host)};
+  Forecast result{
+      .cost = cost_of_totals(cluster),
+      .base_bytes = resident_bytes() + kCheckpointBytes + (cluster.ranks() > 1 ? kMpiBytes : 0),
+      .activation_bytes = activation_bytes(job, cluster.workers, host)};
   const std::vector<Usage> usage = sample_usage(job, cluster.workers);
   Cost dense;
   Cost sparse;

@@ -49,6 +49,18 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+def fields_of(pid):
+    """Its state, its parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def is_alive(pid):
+    try:
+        return fields_of(pid)[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def listening_address(port):
     for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
         _, local, _, state, *_ = line.split()
@@ -86,14 +98,33 @@ class TroupeTest(unittest.TestCase):
         self.assertEqual(result.returncode, status, result.stderr)
         return result
 
-    def start_troupe(self, *arguments, **options):
-        process = subprocess.Popen([TROUPE, *map(str, arguments)], cwd=self.folder, **options)
+    def start_troupe(self, *arguments, ranks=None, **options):
+        launch = [*MPIRUN, "-np", str(ranks)] if ranks else []
+        command = [*launch, TROUPE, *map(str, arguments)]
+        process = subprocess.Popen(command, cwd=self.folder, **options)
         self.addCleanup(process.__exit__, None, None, None)  # Closes its pipes and waits.
         self.addCleanup(process.kill)
         return process
 
     def train(self, *arguments, out="run", config="c.yaml", **options):
         return self.run_troupe("train", config, "--out", out, *arguments, **options)
+
+    def status(self):
+        return self.read_json("run/status.json") if (self.folder / "run/status.json").exists() else {}
+
+    def start_endless_job(self, *arguments, **options):
+        """Returns the launcher and the ranks' process ids, once steps are being taken."""
+        endless = settings("train.epochs=1000000", "train.eval_every_steps=1e9")
+        words = ["train", "c.yaml", "--out", "run", *endless, *arguments]
+        job = self.start_troupe(*words, stderr=subprocess.PIPE, text=True, **options)
+        wait_until(lambda: self.status().get("step", 0) > 0)
+        return job, [rank["pid"] for rank in self.status()["ranks"]]
+
+    def assert_ends(self, job, processes, status):
+        messages = job.communicate(timeout=TIMEOUT_S)[1]
+        self.assertEqual(job.returncode, status, messages)
+        wait_until(lambda: not any(map(is_alive, processes)))
+        return messages
 
     def weights(self, out):
         return (self.folder / out / "model/weights.safetensors").read_bytes()

@@ -81,4 +81,26 @@ class Multinode(TroupeTest):
         step = self.read_json("run/status.json")["step"]
         wait_until(lambda: self.read_json("run/status.json")["step"] > step)
         job.terminate()
-        job.wait(TIMEOUT_S)
+        self.assertEqual(job.wait(TIMEOUT_S), 75)
+
+    def test_a_host_that_is_cut_off_is_named_and_left_out(self):
+        job, ranks = self.start_endless_job("--hosts", "h1,h2,h3", *settings("cluster.timeout_s=2"))
+        self.addCleanup(subprocess.run, ["ip", "link", "set", "h1", "master", "switch"], check=True)
+        subprocess.run(["ip", "link", "set", "h1", "nomaster"], check=True)
+        wait_until(lambda: self.status()["restarts"] > 0 and self.status()["step"] > 0)
+        self.assertEqual([rank["host"] for rank in self.status()["ranks"]], ["h2", "h3"])
+        job.terminate()
+        messages = self.assert_ends(job, ranks, 75)
+        self.assertIn(f"rank 0 (pid {ranks[0]} on h1) has been silent", messages)
+        self.assertIn("h1 does not answer, and is left out", messages)
+
+    def test_a_cut_between_two_ranks_that_both_reach_the_coordinator_is_named(self):
+        limits = settings("cluster.timeout_s=2", "cluster.max_restarts=0")
+        job, ranks = self.start_endless_job("--hosts", "h1,h2", *limits)
+        for host in ("h1", "h2"):
+            isolate = ["bridge", "link", "set", "dev", host, "isolated"]
+            self.addCleanup(subprocess.run, [*isolate, "off"], check=True)
+            subprocess.run([*isolate, "on"], check=True)
+        messages = self.assert_ends(job, ranks, 1)
+        self.assertIn("a link between them may be cut", messages)
+        self.assertRegex(messages, r"rank 0 \(pid \d+ on h1\)[^;]*waiting for rank 1")

@@ -30,3 +30,15 @@ class StoredModels(TroupeTest):
             "model/model.json", json.dumps({**self.read_json("model/model.json"), "version": 99})
         )
         self.assertIn("format version 99", self.run_troupe("predict", "model", status=2).stderr)
+
+    def test_each_stored_checkpoint_goes_on_as_it_did_when_it_was_stored(self):
+        folders = sorted((FIXTURES.parent / "checkpoints").iterdir())
+        self.assertTrue(folders)
+        for folder in folders:
+            with self.subTest(folder.name):
+                shutil.copytree(folder, self.folder, dirs_exist_ok=True)
+                result = self.train("--resume", config="config.yaml", out=folder.name)
+                self.assertIn("resuming after step 7", result.stderr)
+                summary = json.loads(result.stdout)
+                for name, value in self.read_json("expected.json").items():
+                    self.assertAlmostEqual(summary[name], value, places=9, msg=name)
