@@ -46,6 +46,7 @@ def peak_mib(*words: str | Path) -> float:
 def run(data: Path, rows: int, command: str, *words: str | Path) -> Any:
     settings = [f"data.train={data}", f"data.fields.text.buckets={rows}", "train.epochs=1"]
     settings += ["data.fields.text.ngrams=1", f"model.words.embedding.dim={WIDTH}"]
+    settings += ["checkpoint.at_end=false"]
     shape = ["--workers", str(WORKERS), "--threads", "1"]
     return troupe(command, CONFIG, *words, *shape, settings=settings)
 

@@ -31,7 +31,8 @@ class Workload:
         file = data / DATA_FILES[name]
         if name == "sparse":
             file = write_parity(file, scratch / "parity.txt")
-        self.settings = [f"data.train={file}", "train.log_every_steps=1", *settings]
+        self.settings = [f"data.train={file}", "train.log_every_steps=1"]
+        self.settings += ["checkpoint.at_end=false", *settings]
         self.out = scratch / "run"
         self.weights = scratch / "weights.safetensors"
         self.batches = scratch / "batches.jsonl"

@@ -43,6 +43,14 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_library(toy_job OBJECT dist/train/toy_job.cc dist/train/toy_models.cc)
 target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
+add_library(fuzz_targets OBJECT fuzz/targets.cc)
+target_link_libraries(fuzz_targets PUBLIC troupe_test_support troupe_train Boost::headers)
+target_compile_options(fuzz_targets PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+if(TROUPE_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz fuzz/main.cc)
+  target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+endif()
+
 add_executable(threaded_tests
   dist/actor/actor_test.cc
   dist/comm/threads_test.cc
@@ -52,8 +60,9 @@ add_executable(threaded_tests
   dist/train/recommend_test.cc
   dist/train/reproducible_test.cc
   dist/train/resume_test.cc
-  dist/train/train_test.cc)
-target_link_libraries(threaded_tests PRIVATE conformance toy_job GTest::gtest_main)
+  dist/train/train_test.cc
+  fuzz/targets_test.cc)
+target_link_libraries(threaded_tests PRIVATE conformance fuzz_targets toy_job GTest::gtest_main)
 gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS threaded)
 
 # Open MPI frees little of what it allocates, in libraries that it unloads before a leak check.

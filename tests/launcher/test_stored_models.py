@@ -36,8 +36,9 @@ class StoredModels(TroupeTest):
         self.assertTrue(folders)
         for folder in folders:
             with self.subTest(folder.name):
-                shutil.copytree(folder, self.folder, dirs_exist_ok=True)
-                result = self.train("--resume", config="config.yaml", out=folder.name)
+                shutil.rmtree(self.folder)
+                shutil.copytree(folder, self.folder)
+                result = self.train("--resume", config="config.yaml")
                 self.assertIn("resuming after step 7", result.stderr)
                 summary = json.loads(result.stdout)
                 for name, value in self.read_json("expected.json").items():
