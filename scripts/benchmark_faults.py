@@ -32,7 +32,10 @@ def reproducible_mode(data: Path, scratch: Path) -> list[Ratio]:
             options = f"--workers {workers} --threads 1 --device cpu"
             setups = {
                 f"{name} on {workers}, {mode}": partial(workload.train, options, *settings)
-                for mode, settings in (("default", []), ("reproducible", ["train.reproducible=true"]))
+                for mode, settings in (
+                    ("default", []),
+                    ("reproducible", ["train.reproducible=true"]),
+                )
             }
             default, reproducible = measure(3, setups).values()
             label = f"reproducible over default, {name} on {workers}"
@@ -45,9 +48,9 @@ class EndlessRun:
         self.out = workload.out
         (self.out / "status.json").unlink(missing_ok=True)
         endless = [*workload.settings, "train.epochs=1000000", "train.max_steps=", *settings]
-        command = [BINARIES / "troupe", "train", workload.config, "--out", self.out, "--overwrite"]
-        words = [*options.split(), *(word for setting in endless for word in ("--set", setting))]
-        self.process = subprocess.Popen([*command, *words], stderr=subprocess.DEVNULL)
+        words = ["train", str(workload.config), "--out", str(self.out), "--overwrite"]
+        words += [*options.split(), *(word for setting in endless for word in ("--set", setting))]
+        self.process = subprocess.Popen([BINARIES / "troupe", *words], stderr=subprocess.DEVNULL)
 
     def __enter__(self) -> "EndlessRun":
         return self
@@ -89,7 +92,9 @@ def checkpoints(data: Path, scratch: Path) -> list[Ratio]:
             return float(last["step"] - first["step"]) / PERIOD_S
 
         setups = {"steps, no checkpoint": False, f"steps, one every {PERIOD_S} s": True}
-        speeds = measure(3, {name: partial(steps_a_second, saves) for name, saves in setups.items()})
+        speeds = measure(
+            3, {name: partial(steps_a_second, saves) for name, saves in setups.items()}
+        )
         print(f"The peak memory rose from {memory_before:.0f} to {peak_mib(pid):.0f} MiB.\n")
     quiet, saving = speeds.values()
     return [Ratio("speed with checkpoints over without", saving / quiet, at_least=0.9)]

@@ -57,7 +57,9 @@ def other_processes() -> dict[int, bytes]:
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if int(folder.name) > os.getpid() and (environment := (folder / "environ").read_bytes()):
+            if int(folder.name) > os.getpid() and (
+                environment := (folder / "environ").read_bytes()
+            ):
                 found[int(folder.name)] = environment
     return found
 
@@ -98,9 +100,11 @@ class Round:
         # A lost host may take the only server with it, but never two of three hosts.
         tables = self.rng.choice(["sharded", "server" if self.servers else "replicated"])
         shape += ["--servers", str(self.servers), "--set", f"cluster.tables={tables}"]
-        command = [self.troupe, "train", f"{self.job}.yaml", "--out", self.out, *shape, *words]
+        command = ["train", f"{self.job}.yaml", "--out", str(self.out), *shape, *words]
         with self.log.open("ab") as log:
-            return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+            return subprocess.Popen(
+                [self.troupe, *command], cwd=self.folder, stdout=log, stderr=log
+            )
 
     def await_moment(self, launcher: subprocess.Popen[bytes]) -> None:
         if self.moment == "in start-up":

@@ -18,8 +18,14 @@ constexpr std::string_view kWeights = ".safetensors";
 constexpr std::string_view kDraft = ".part";
 constexpr std::string_view kUnusable = ".unusable";
 
+/// The folder may hold a user's own files too, with names much like these.
 bool is_ours(std::string_view name) {
-  return name.starts_with(kCheckpoint) || name.starts_with(kRetired);
+  constexpr std::size_t kDigits = 9;
+  if (!name.starts_with(kCheckpoint) && !name.starts_with(kRetired)) return false;
+  const std::string_view number = name.substr(name.find('-') + 1);
+  return number.size() > kDigits && parse<Index>(number.substr(0, kDigits)) &&
+         (name.ends_with(kDraft) || name.ends_with(kUnusable) ||
+          (name.starts_with(kRetired) && name.ends_with(kWeights)));
 }
 
 std::vector<std::string> names_in(const Path& folder) {
@@ -81,7 +87,7 @@ void Store::prune(Index kept) const {
 }
 
 void Store::retire(const Path& weights, Index step) const {
-  if (!fs::exists(weights) || fs::exists(retired_file(step))) return;
+  if (!fs::exists(weights) || has_retired(step)) return;
   fs::create_directories(folder_);
   std::error_code has_no_links;
   fs::create_hard_link(weights, retired_file(step), has_no_links);

@@ -19,6 +19,10 @@ class Store {
   /// The newest first.
   [[nodiscard]] std::vector<Index> steps() const;
   [[nodiscard]] Path folder_of(Index step) const;
+  /// Whether the best weights of this step were kept. See `retire`.
+  [[nodiscard]] bool has_retired(Index step) const {
+    return std::filesystem::exists(retired_file(step));
+  }
   /// `writers` is a name that no other attempt has, in case one of its ranks is still alive.
   [[nodiscard]] Path draft_of(Index step, std::string_view writers) const;
 

@@ -25,8 +25,7 @@ SavedStates saved_states(const Job& job, const checkpoint::Checkpoint* resumed) 
 
 Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& places)
     : system(kStageCount),
-      loader(system, kLoaderStage, job, plan, rank.ranks.rank(),
-             places.resumed == nullptr ? 0 : places.resumed->manifest().state.step),
+      loader(system, kLoaderStage, job, plan, rank.ranks.rank(), places.start.step),
       // A lone rank has nothing to overlap, and on one thread the two hand over without a wake-up.
       exchange(system, rank.ranks.size() == 1 ? kComputeStage : kExchangeStage, job, plan, rank,
                places),

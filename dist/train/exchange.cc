@@ -63,10 +63,10 @@ Exchange::Exchange(actor::System& system, int stage, const Job& job, const Plan&
       model_folder_(std::move(places.model_folder)),
       shard_(context_),
       checkpointer_(context_, shard_, std::move(places.checkpoints)),
-      totals_(rank.device, DType::kFloat64, context_.lanes(), 2) {
+      totals_(rank.device, DType::kFloat64, context_.lanes(), 2),
+      state_(std::move(places.start)),
+      checkpoint_step_(state_.step) {
   fill_shares(shard_, job, places.resumed);
-  if (places.resumed != nullptr) state_ = places.resumed->manifest().state;
-  checkpoint_step_ = state_.step;
 }
 
 void Exchange::check_converged() const {

@@ -18,6 +18,7 @@ struct RunPlaces {
   Path model_folder;
   CheckpointTarget checkpoints{checkpoint::Store({})};
   const checkpoint::Checkpoint* resumed = nullptr;
+  checkpoint::RunState start;
 };
 
 /// Owns the communicator, its stream and this rank's Shard. The order of its collectives follows
@@ -107,7 +108,7 @@ class Exchange final : public actor::Actor {
 
   /// Training waits from a checkpoint's request until the one before is committed.
   std::optional<checkpoint::RunState> asked_checkpoint_;
-  Index checkpoint_step_ = 0;  ///< Of the last that was asked for, or resumed.
+  Index checkpoint_step_;  ///< Of the last that was asked for, or resumed.
   Clock::time_point checkpoint_time_ = Clock::now();
 };
 

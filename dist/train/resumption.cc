@@ -50,6 +50,15 @@ Facts binding_facts(checkpoint::Identity identity, const Path& source) {
   return facts;
 }
 
+void check_same(const checkpoint::Identity& now, const checkpoint::Identity& before,
+                const Path& source, std::string_view there) {
+  const std::string found =
+      differences(binding_facts(now, "the config"), "now", binding_facts(before, source), there);
+  if (found.empty()) return;
+  throw InputError("{} cannot be resumed: {}. train.init_from starts a new run from a model",
+                   source.string(), found);
+}
+
 }  // namespace
 
 std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store& store,
@@ -97,19 +106,17 @@ checkpoint::Identity identity_of(const Job& job) {
 
 void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint) {
   const checkpoint::Manifest& manifest = checkpoint.manifest();
-  const std::string found =
-      differences(binding_facts(identity_of(job), "the config"), "now",
-                  binding_facts(manifest.identity, checkpoint::manifest_file(checkpoint.folder())),
-                  "in the checkpoint");
-  if (!found.empty()) {
-    throw InputError("{} cannot be resumed: {}. train.init_from starts a new run from a model",
-                     checkpoint.folder().string(), found);
-  }
+  check_same(identity_of(job), manifest.identity, checkpoint.folder(), "in the checkpoint");
   if (manifest.state.step > job.options().total_steps) {
     throw InputError(
         "{} is past the end of this run, step {}; raise train.epochs or train.max_steps",
         checkpoint.folder().string(), job.options().total_steps);
   }
+}
+
+void check_same_run(const Job& job, const Path& config) {
+  check_same({{kConfig, identity_of(job).at(kConfig)}}, {{kConfig, read_file(config)}},
+             config.parent_path(), "in its config.yaml");
 }
 
 }  // namespace troupe

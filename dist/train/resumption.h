@@ -23,4 +23,7 @@ checkpoint::Identity identity_of(const Job& job);
 /// Throws InputError, with what differs, unless the job can go on from the checkpoint.
 void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint);
 
+/// The same for a run that left only its config.
+void check_same_run(const Job& job, const Path& config);
+
 }  // namespace troupe

@@ -73,6 +73,11 @@ void RunPaths::check_unused() const {
   }
 }
 
+bool RunPaths::has_model_of(Index step) const {
+  return fs::exists(model_files(model()).front()) &&
+         (checkpoints().has_retired(step) || fs::exists(weights_file(model())));
+}
+
 bool RunPaths::is_claimed_by(std::string_view launch) const {
   std::error_code no_folder;
   if (launch.empty() || !fs::exists(status(), no_folder)) return false;

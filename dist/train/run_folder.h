@@ -23,6 +23,8 @@ struct RunPaths {
 
   /// Throws InputError if the folder holds an earlier run.
   void check_unused() const;
+  /// For the step of a checkpoint's best model: whether `rewind` would leave that in place.
+  [[nodiscard]] bool has_model_of(Index step) const;
   /// Whether an attempt of this launch has cleared the folder, so that all in it is the launch's.
   [[nodiscard]] bool is_claimed_by(std::string_view launch) const;
 

@@ -48,9 +48,7 @@ class Training {
     gathering_ = gather(*job_, proposal_.plan, rank_);
     ranks_.agree("the run's folder", [&] { take_folder(); });
     check_shared(paths_, gathering_, ranks_);
-    if (ranks_.allgather<char>(std::array<char, 1>{resumes_}, "the run's folder").front() != 0) {
-      resumed_ = find_checkpoint(paths_.checkpoints(), ranks_, rank_.console);
-    }
+    if (as_on_rank_0(resumes_)) find_start();
     const std::string links =
         ranks_.connect(rank_.device, job_->options().is_reproducible() ? comm::SumOrder::kTree
                                                                        : comm::SumOrder::kAny);
@@ -99,11 +97,36 @@ class Training {
     }
   }
 
+  bool as_on_rank_0(bool mine) {
+    return ranks_.allgather<int>(std::array{mine ? 1 : 0}, "the run's folder").front() != 0;
+  }
+
+  void find_start() {
+    resumed_ = find_checkpoint(paths_.checkpoints(), ranks_, rank_.console);
+    ranks_.agree("the check of a checkpoint", [&] {
+      if (resumed_) return check_resumable(*job_, *resumed_);
+      if (folder_ && std::filesystem::exists(paths_.config())) {
+        check_same_run(*job_, paths_.config());
+      }
+    });
+    if (!resumed_) return;
+    start_ = resumed_->manifest().state;
+    if (!start_.saved_model || as_on_rank_0(paths_.has_model_of(start_.saved_model->step))) return;
+    if (folder_) {
+      rank_.console.print(
+          fmt::format("warning: {} no longer has the best model, of step {}; the next evaluation "
+                      "gives the new best",
+                      paths_.model().string(), start_.saved_model->step));
+    }
+    start_.saved_model.reset();
+    start_.early_stopping = {};
+  }
+
   void set_up_actors() {
-    if (resumed_) check_resumable(*job_, *resumed_);
     const RunPlaces places{paths_.model(),
                            {paths_.checkpoints(), identity_of(*job_), gathering_.attempt},
-                           resumed_.get()};
+                           resumed_.get(),
+                           start_};
     actors_ = std::make_unique<Actors>(*job_, gathering_.plan, rank_, places);
   }
 
@@ -113,9 +136,9 @@ class Training {
     introduce(*job_, proposal_, links, rank_);
     if (resumed_) {
       rank_.console.print(fmt::format("resuming after step {}, from {}",
-                                      resumed_->manifest().state.step,
+                                      start_.step,
                                       resumed_->folder().string()));
-      folder_->rewind(resumed_->manifest().state);
+      folder_->rewind(start_);
     } else {
       if (resumes_) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
       if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
@@ -157,6 +180,7 @@ class Training {
   std::optional<RunFolder> folder_;  ///< On rank 0, which also decides whether the run resumes.
   bool resumes_ = false;
   std::unique_ptr<checkpoint::Checkpoint> resumed_;
+  checkpoint::RunState start_;
   std::unique_ptr<Actors> actors_;
 };
 

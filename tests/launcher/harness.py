@@ -110,7 +110,9 @@ class TroupeTest(unittest.TestCase):
         return self.run_troupe("train", config, "--out", out, *arguments, **options)
 
     def status(self):
-        return self.read_json("run/status.json") if (self.folder / "run/status.json").exists() else {}
+        return (
+            self.read_json("run/status.json") if (self.folder / "run/status.json").exists() else {}
+        )
 
     def start_endless_job(self, *arguments, **options):
         """Returns the launcher and the ranks' process ids, once steps are being taken."""

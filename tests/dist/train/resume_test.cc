@@ -111,6 +111,24 @@ TEST(Resume, KeepsTheLastFewAndTheBestModelThatTheyCountOn) {
   EXPECT_TRUE(ruined.weights_bytes == early.weights_bytes);
 }
 
+TEST(Resume, NeedsOnlyTheCheckpointsAndLeavesOtherFilesAmongThem) {
+  ToyJob job(kToyTagger, toy_sentences(41, 1));
+  const Settings common{"train.eval_every_steps=2", "train.optimizer.adam.rate=0",
+                        "data.dev=" + job.folder().write("dev.txt", toy_sentences(9, 2)).string()};
+  const Path folder = job.train(1, common + steps(3)).folder;
+  fs::remove_all(folder / "model");
+  EXPECT_THAT(job.resume(folder, {2}, common + steps(6)).messages,
+              HasSubstr("no longer has the best model"));
+
+  replace_file(folder / "checkpoints/best-yet.safetensors", "mine");
+  RunPaths{folder}.checkpoints().clear();
+  EXPECT_THAT(std::vector<Path>(fs::directory_iterator(folder / "checkpoints"), {}),
+              ElementsAre(folder / "checkpoints/best-yet.safetensors"));
+  fs::remove(folder / "summary.json");
+  EXPECT_THAT(error_of<Error>([&] { job.resume(folder, {1}, common + Settings{"train.seed=9"}); }),
+              HasSubstr("train.seed is 9 now and 1 in its config.yaml"));
+}
+
 TEST(Resume, RemembersHowLongEarlyStoppingHasWaited) {
   ToyJob job(kToyTagger, toy_sentences(41, 1));
   const Settings common{"train.eval_every_steps=2", "train.early_stopping.patience=4",
