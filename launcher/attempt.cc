@@ -32,19 +32,21 @@ config::Cluster cluster_section(const Arguments& arguments) {
 
 Limits Limits::of(const Arguments& arguments) {
   const config::Cluster cluster = cluster_section(arguments);
-  return {std::chrono::duration<double>(cluster.timeout_s()),
-          arguments.command == Arguments::Command::kTrain ? cluster.max_restarts() : 0};
+  return {std::chrono::duration<double>(cluster.timeout_s()), cluster.max_restarts()};
 }
 
 std::optional<Briefing> Briefing::of_this_process() {
   Briefing briefing;
   std::istringstream words(environment(kBriefingVariable).value_or(""));
-  words >> briefing.launch.name >> briefing.launch.restarts >> briefing.servers;
+  int reached = 0;
+  words >> briefing.restarts >> reached >> briefing.servers;
+  briefing.reached = static_cast<control::Stage>(reached);
   return words ? std::optional(briefing) : std::nullopt;
 }
 
 std::string Briefing::to_variable() const {
-  return fmt::format("{}={} {} {}", kBriefingVariable, launch.name, launch.restarts, servers);
+  return fmt::format("{}={} {} {}", kBriefingVariable, restarts, static_cast<int>(reached),
+                     servers);
 }
 
 int exit_status(Kind kind) {
@@ -58,7 +60,7 @@ int announce(const control::Ending& ending) {
     std::cerr << fmt::format("error: {}\n", ending.text);
   } else if (!(std::cout << ending.text << std::flush)) {
     std::cerr << "error: standard output could not be written\n";
-    return exit_status(Kind::kFailed);
+    return exit_status(Kind::kWouldRepeat);
   }
   return exit_status(ending.kind);
 }

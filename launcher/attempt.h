@@ -5,7 +5,6 @@
 #include <string>
 
 #include "dist/control/ending.h"
-#include "dist/train/trainer.h"
 #include "launcher/arguments.h"
 
 namespace troupe::launcher {
@@ -28,7 +27,8 @@ struct Briefing {
   /// NAME=VALUE
   [[nodiscard]] std::string to_variable() const;
 
-  Launch launch;
+  int restarts = 0;
+  control::Stage reached = control::Stage::kStarting;  ///< By any attempt before.
   int servers = 0;  ///< Fewer than were asked for, if hosts were lost.
 };
 

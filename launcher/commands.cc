@@ -5,6 +5,8 @@
 
 #include "dist/train/plan_report.h"
 #include "dist/train/predictor.h"
+#include "dist/train/run_folder.h"
+#include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpus.h"
 #include "launcher/devices.h"
@@ -29,6 +31,21 @@ void predict(const Arguments& arguments, Device& device) {
   }
 }
 
+TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
+  TrainRequest request{arguments.subject,   arguments.settings, arguments.out,
+                       EarlierRun::kRefuse, arguments.servers,  briefing.restarts};
+  // Once the ranks had joined, the folder was found free, so what is there now is their own.
+  if (arguments.overwrite || briefing.restarts > 0) request.earlier_run = EarlierRun::kOverwrite;
+  if (arguments.resume) request.earlier_run = EarlierRun::kResume;
+  if (briefing.reached == control::Stage::kTraining) {
+    // The user's own file may have been edited since.
+    request.config = RunPaths{request.out}.config();
+    request.settings.clear();
+    request.earlier_run = EarlierRun::kResume;
+  }
+  return request;
+}
+
 /// For the commands that compute.
 Ending compute(const Arguments& arguments, const Surroundings& around, Device& host) {
   Console console(std::cerr, terminal_columns());
@@ -37,9 +54,7 @@ Ending compute(const Arguments& arguments, const Surroundings& around, Device& h
                   note,         around.member};
   if (arguments.command == Command::kTrain) {
     const TrainResult result =
-        train({arguments.subject, arguments.settings, arguments.out, arguments.overwrite,
-               arguments.resume, arguments.servers, around.briefing.value_or(Briefing()).launch},
-              rank);
+        train(request_of(arguments, around.briefing.value_or(Briefing())), rank);
     return result.was_stopped ? Ending{Ending::Kind::kStopped, "", /*is_shared=*/true}
                               : done(result.summary + "\n");
   }
@@ -92,7 +107,7 @@ Ending run_command(std::span<char* const> words, const Surroundings& surrounding
     ranks.agree("the arguments", [&] { arguments = arguments_of_rank(words, surroundings); });
     return dispatch(arguments, surroundings);
   } catch (const comm::SharedError& error) {
-    return {error.is_input_error() ? kBadInput : kFailed, error.what(), /*is_shared=*/true};
+    return {error.is_input_error() ? kBadInput : kWouldRepeat, error.what(), /*is_shared=*/true};
   } catch (const InputError& error) {
     return {kBadInput, who + error.what()};
   } catch (const std::exception& error) {

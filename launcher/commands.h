@@ -2,6 +2,7 @@
 
 #include "dist/comm/communicator.h"
 #include "dist/control/member.h"
+#include "dist/train/rank.h"
 #include "launcher/attempt.h"
 
 namespace troupe::launcher {

@@ -27,8 +27,8 @@ using Clock = std::chrono::steady_clock;
 constexpr std::string_view kKeeperName = "troupe-keeper";
 // Not SIGTERM, which a scheduler sends to all of a job's processes when it means them to save.
 constexpr int kEndSignal = SIGALRM;
-// mpirun can end its daemons on other hosts, unless a link is cut or nobody reads its output.
-constexpr timespec kTimeToEnd{.tv_nsec = 500'000'000};
+// Open MPI's daemons clean up after themselves when they lose mpirun, if they are given a moment.
+constexpr auto kTimeToEnd = 250ms;
 // A process that hangs in a driver or a file system cannot be killed.
 constexpr auto kTimeToGiveUp = 10s;
 constexpr auto kPollPeriod = 2ms;
@@ -70,23 +70,35 @@ void kill_children() {
   }
 }
 
-/// Asks it to end if the launcher does, and gives up on it if it does not.
+/// Kills it if the launcher says so, or ends.
 int wait_for_command(pid_t command) {
   const sigset_t awaited = signal_set({SIGCHLD, kEndSignal});
-  for (bool is_ending = false;;) {
+  while (true) {
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       if (ended == command) return code_of(status);
     }
-    const int signal = ::sigtimedwait(&awaited, nullptr, is_ending ? &kTimeToEnd : nullptr);
-    if (signal < 0 && errno == EAGAIN) return 128 + SIGKILL;
-    if (signal == kEndSignal && !std::exchange(is_ending, true)) ::kill(command, SIGHUP);
+    if (::sigwaitinfo(&awaited, nullptr) == kEndSignal) ::kill(command, SIGKILL);
   }
+}
+
+void end_descendants() {
+  const Clock::time_point began = Clock::now();
+  for (pid_t ended = 0; (ended = ::waitpid(-1, nullptr, WNOHANG)) >= 0;) {
+    if (ended > 0) continue;
+    if (Clock::now() - began > kTimeToEnd) kill_children();
+    std::this_thread::sleep_for(kPollPeriod);
+  }
+}
+
+void remove_scratch(const std::string& folder) {
+  std::error_code ignored;
+  if (!folder.empty()) fs::remove_all(folder, ignored);
 }
 
 }  // namespace
 
-KeptProcess::KeptProcess(CommandLine command) {
+KeptProcess::KeptProcess(CommandLine command) : scratch_(command.scratch) {
   command.words.insert(command.words.begin(), {std::string(kKeeperName), command.scratch});
   const std::vector<char*> words = pointers_to(command.words);
   const std::vector<char*> variables = pointers_to(command.variables);
@@ -99,10 +111,12 @@ KeptProcess::KeptProcess(CommandLine command) {
 }
 
 KeptProcess::~KeptProcess() {
-  if (status()) return;
-  ::kill(keeper_, kEndSignal);
-  ::kill(keeper_, SIGCONT);
-  wait_for(kTimeToGiveUp);
+  if (!status()) {
+    ::kill(keeper_, kEndSignal);
+    ::kill(keeper_, SIGCONT);
+    wait_for(kTimeToGiveUp);
+  }
+  remove_scratch(scratch_);  // In case the keeper itself was killed.
 }
 
 std::optional<int> KeptProcess::status() {
@@ -132,16 +146,12 @@ int run_keeper(std::span<char* const> words) {
   if (!scratch.empty() && ::mkdir(scratch.c_str(), S_IRWXU) != 0) {
     throw Error("{}: cannot make the folder: {}", scratch, std::generic_category().message(errno));
   }
-  // With SIGTTOU blocked, it may write to the terminal from the background.
-  const int status = wait_for_command(spawn(signal_set({SIGINT, SIGTERM, SIGUSR1, SIGTTOU}),
-                                            SIGKILL, [&] { ::execvp(words[2], &words[2]); }));
-  for (pid_t ended = 0; (ended = ::waitpid(-1, nullptr, WNOHANG)) >= 0;) {
-    if (ended > 0) continue;
-    kill_children();
-    std::this_thread::sleep_for(kPollPeriod);
-  }
-  std::error_code ignored;
-  if (!scratch.empty()) fs::remove_all(scratch, ignored);
+  sigset_t blocked = request_signals();
+  sigaddset(&blocked, SIGTTOU);  // So that it may write to the terminal from the background.
+  const int status =
+      wait_for_command(spawn(blocked, SIGKILL, [&] { ::execvp(words[2], &words[2]); }));
+  end_descendants();
+  remove_scratch(scratch);
   return status;
 }
 

@@ -38,7 +38,8 @@ class KeptProcess {
   void signal_all(int signal) const;
 
  private:
-  pid_t keeper_;
+  std::string scratch_;
+  pid_t keeper_ = 0;
   std::optional<int> status_;
 };
 

@@ -1,5 +1,6 @@
 #include <exception>
 
+#include "core/base/error.h"
 #include "dist/comm/mpi_transport.h"
 #include "dist/control/coordinator.h"
 #include "launcher/attempt.h"
@@ -33,6 +34,6 @@ int main(int argc, char** argv) {
   } catch (const troupe::InputError& error) {
     return troupe::launcher::announce({Kind::kBadInput, error.what()});
   } catch (const std::exception& error) {
-    return troupe::launcher::announce({Kind::kFailed, error.what()});
+    return troupe::launcher::announce({Kind::kWouldRepeat, error.what()});
   }
 }

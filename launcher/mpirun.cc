@@ -31,15 +31,16 @@ void add_missing(std::vector<std::string>& variables, const std::vector<std::str
 
 std::vector<std::string> mpi_settings(const Ranks& ranks) {
   // The ranks need no time to act on mpirun's signals: the coordinator tells them when to save.
-  std::vector<std::string> settings{"OMPI_MCA_odls_base_sigkill_timeout=0"};
+  std::vector<std::string> settings{
+      "OMPI_MCA_odls_base_sigkill_timeout=0",
+      "OMPI_MCA_orte_execute_quiet=1"};       // Not as --quiet, which Open MPI 5 refuses.
   if (!ranks.hosts.empty()) return settings;  // A cluster's MPI knows its own network best.
   // Shared memory alone halves the start-up time. Its single-copy mode needs ptrace rights, which
   // many containers withhold.
   settings.insert(settings.end(),
                   {"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader",
                    "OMPI_MCA_btl_vader_single_copy_mechanism=none",
-                   "OMPI_MCA_orte_execute_quiet=1",  // Not as --quiet, which Open MPI 5 refuses.
-                   "OMPI_MCA_plm_rsh_agent=false",   // So that ssh need not be installed.
+                   "OMPI_MCA_plm_rsh_agent=false",  // So that ssh need not be installed.
                    fmt::format("OMPI_MCA_mpi_yield_when_idle={:d}", ranks.count > usable_cores())});
   return settings;
 }
@@ -88,6 +89,11 @@ Ranks ranks_to_start(const Arguments& arguments) {
           are_all_local(hosts) ? Hosts() : std::move(hosts)};
 }
 
+const std::string& this_program() {
+  static const std::string path = fs::read_symlink("/proc/self/exe");
+  return path;
+}
+
 CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
                         std::vector<std::string> variables) {
   CommandLine command{.variables = std::move(variables)};
@@ -104,7 +110,7 @@ CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
     add_missing(command.variables, {fmt::format("{}={}", kColumnsVariable, terminal_columns())});
     command.words = mpirun_words(ranks, command.variables);
   }
-  command.words.push_back(fs::read_symlink("/proc/self/exe"));
+  command.words.push_back(this_program());
   command.words.insert(command.words.end(), arguments.begin(), arguments.end());
   return command;
 }

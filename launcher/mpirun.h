@@ -23,6 +23,9 @@ struct Ranks {
 /// Throws InputError if the hosts cannot be read, or do not fit the numbers of workers and servers.
 Ranks ranks_to_start(const Arguments& arguments);
 
+/// Its path as it was when this was first called. A rebuild may replace the file later.
+const std::string& this_program();
+
 /// What runs this program as these ranks. `variables` are added to the environment, as NAME=VALUE.
 CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
                         std::vector<std::string> variables);

@@ -41,12 +41,13 @@ void listen_for_signals(const Arguments& arguments) {
   struct sigaction action{};
   action.sa_handler = [](int signal) { take_request(signal != SIGUSR1); };
   action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
-    if (arguments.command == Arguments::Command::kTrain) ::sigaction(signal, &action, nullptr);
+  const sigset_t held = request_signals();
+  if (arguments.command == Arguments::Command::kTrain) {
+    for (int signal = 1; signal < NSIG; ++signal) {
+      if (sigismember(&held, signal) == 1) ::sigaction(signal, &action, nullptr);
+    }
+    ignore_signals_of_failed_writes();
   }
-  // A file that grows past its limit is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);  // NOLINT(cert-err33-c)
-  const sigset_t held = signal_set({SIGINT, SIGTERM, SIGUSR1});
   ::pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
 }
 
@@ -96,23 +97,23 @@ int run_for_launcher(std::span<char* const> words) {
   listen_for_signals(peek(words));
   prepare_for_mpi();
   const int rank = comm::rank_from_environment().value_or(0);
-  const auto on_abandoned = [rank, parent = ::getppid()](const std::string& reason) {
+  const bool ends_daemon = environment("OMPI_COMM_WORLD_LOCAL_RANK") == "0";
+  const auto on_abandoned = [rank, ends_daemon, parent = ::getppid()](const std::string& reason) {
     // Beyond a cut link, Open MPI's daemon would wait for many minutes.
-    if (!reason.empty() && comm::is_mpi_rank() && ::getppid() == parent) ::kill(parent, SIGHUP);
+    if (!reason.empty() && ends_daemon && ::getppid() == parent) ::kill(parent, SIGHUP);
     give_up(rank, reason);
   };
   control::Member member(
       control::Invitation::parse(environment(control::kInvitationVariable).value_or("")), rank,
       {take_request, on_abandoned});
-  int status = 0;
   const auto body = [&](comm::Transport& transport) {
     comm::Communicator ranks(transport);
     ranks.set_timeout(comm::Communicator::kNoTimeout);
     const Surroundings surroundings{ranks, requests, Briefing::of_this_process(), &member};
-    status = leave(member, run_command(words, surroundings));
+    leave(member, run_command(words, surroundings));
   };
   comm::is_mpi_rank() ? comm::run_on_mpi(body) : comm::run_on_threads(1, body);
-  return status;
+  return 0;  // The launcher knows the ending, and mpirun would take another status for a crash.
 }
 
 int run_without_launcher(std::span<char* const> words) {

@@ -18,6 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using control::Ending;
+using control::Stage;
 using Clock = std::chrono::steady_clock;
 
 // All is written by then, and only MPI has yet to end.
@@ -38,13 +39,18 @@ bool is_ignored(int signal) {
   return action.sa_handler == SIG_IGN;
 }
 
+std::optional<int> signal_in(int status) {
+  return status > 128 && status - 128 < NSIG ? std::optional(status - 128) : std::nullopt;
+}
+
 /// For a command that ended with nothing said to the coordinator.
 std::string explain(int status, const Ranks& ranks) {
   if (status == KeptProcess::kCouldNotStart) {
-    return "several ranks need Open MPI's mpirun, which could not be started";
+    return ranks.needs_mpi() ? "several ranks need Open MPI's mpirun, which could not be started"
+                             : fmt::format("{} could not be started", this_program());
   }
-  if (status > 128 && status - 128 < NSIG) {
-    return fmt::format("a rank was killed by signal {} as it started", status - 128);
+  if (const std::optional<int> signal = signal_in(status)) {
+    return fmt::format("a rank was killed by signal {} as it started", *signal);
   }
   return fmt::format("{} failed with status {}{}", ranks.needs_mpi() ? "mpirun" : "the worker",
                      status,
@@ -55,35 +61,43 @@ class Supervisor {
  public:
   Supervisor(const Arguments& arguments, Ranks ranks, std::span<char* const> words)
       : trains_(arguments.command == Arguments::Command::kTrain),
+        overwrites_(arguments.overwrite),
         limits_(Limits::of(arguments)),
         ranks_(std::move(ranks)),
         words_(words) {
     if (!is_ignored(SIGHUP)) sigaddset(&awaited_, SIGHUP);
     std::signal(SIGCHLD,
                 SIG_DFL);  // NOLINT(cert-err33-c): if a parent ignored it, none would come.
+    ignore_signals_of_failed_writes();
     // Before any thread starts, so that all have them blocked.
     ::pthread_sigmask(SIG_BLOCK, &awaited_, nullptr);
   }
 
   int run() {
-    for (;; ++launch_.restarts) {
+    for (;; ++restarts_) {
       const std::optional<Ending> ending = attempt();
       if (!ending) return interrupted_status();
-      if (ending->kind != Ending::Kind::kBroken || !has_started_ || stop_signal_ != 0) {
+      if (ending->kind != Ending::Kind::kBroken || !trains_ || stop_signal_ != 0) {
         return announce(*ending);
       }
-      if (launch_.restarts == limits_.max_restarts) {
-        return announce({ending->kind, ending->text + (trains_ ? kHowToGoOn : "")});
+      if (const std::string_view why = why_no_restart(); !why.empty()) {
+        return announce({ending->kind, fmt::format("{}. {}", ending->text, why)});
       }
-      tell(fmt::format("warning: {}. Restart {} of {}", ending->text, launch_.restarts + 1,
+      tell(fmt::format("warning: {}. Restart {} of {}", ending->text, restarts_ + 1,
                        limits_.max_restarts));
       drop_lost_hosts();
     }
   }
 
  private:
-  static constexpr const char* kHowToGoOn =
-      ". cluster.max_restarts allows no more restarts; --resume goes on from the last checkpoint";
+  [[nodiscard]] std::string_view why_no_restart() const {
+    if (reached_ == Stage::kStarting) {
+      return "A job that never got through its start is not restarted";
+    }
+    if (restarts_ < limits_.max_restarts) return "";
+    return "cluster.max_restarts allows no more restarts; --resume goes on from the last "
+           "checkpoint";
+  }
 
   /// Nothing, if a signal cut it short.
   std::optional<Ending> attempt() {
@@ -100,21 +114,22 @@ class Supervisor {
     KeptProcess job(command_for(
         ranks_, words_,
         {fmt::format("{}={}", control::kInvitationVariable, coordinator.invitation().to_text()),
-         Briefing{launch_, ranks_.servers}.to_variable()}));
+         Briefing{restarts_, reached_, ranks_.servers}.to_variable()}));
 
     while (ending.wait_for(0s) != std::future_status::ready && !job.status()) {
       if (!pass_signal_on(coordinator, job)) return std::nullopt;
     }
-    has_started_ = has_started_ || coordinator.have_all_joined();
+    reached_ = std::max(reached_, coordinator.stage());
     if (ending.wait_for(kTimeToCompareNotes) != std::future_status::ready) {
       return Ending{Ending::Kind::kBroken, explain(job.status().value_or(0), ranks_)};
     }
     Ending how = ending.get();
     const int status =
         job.wait_for(how.is_shared ? kTimeToFinalize : kTimeToCompareNotes).value_or(0);
-    if (how.kind == Ending::Kind::kBroken && status > 128 && status - 128 < NSIG) {
-      how.text += fmt::format(". It was killed by signal {}{}", status - 128,
-                              status - 128 == SIGKILL ? ", perhaps for lack of memory" : "");
+    if (const std::optional<int> signal = signal_in(status);
+        signal && how.kind == Ending::Kind::kBroken) {
+      how.text += fmt::format(". It was killed by signal {}{}", *signal,
+                              signal == SIGKILL ? ", perhaps for lack of memory" : "");
     }
     return how;
   }
@@ -131,7 +146,7 @@ class Supervisor {
       job.signal_all(SIGCONT);
     } else {
       // Before the ranks have joined there is nothing new to save.
-      is_saving_ = trains_ && coordinator.have_all_joined();
+      is_saving_ = trains_ && coordinator.stage() != Stage::kStarting;
       const int before = std::exchange(stop_signal_, signal);
       if (!is_saving_ || (before == SIGINT && signal == SIGINT)) return false;
       coordinator.request(/*stops=*/true);
@@ -141,8 +156,10 @@ class Supervisor {
   }
 
   [[nodiscard]] int interrupted_status() const {
-    if (!trains_ || is_saving_) return 128 + stop_signal_;
-    tell("stopped before training began");
+    // A --resume after that would take up the run that was to be overwritten.
+    const bool has_old_run = overwrites_ && reached_ != Stage::kTraining;
+    if (!trains_ || is_saving_ || has_old_run) return 128 + stop_signal_;
+    tell("stopped in start-up; --resume goes on from the last checkpoint, if there is one");
     return exit_status(Ending::Kind::kStopped);
   }
 
@@ -153,8 +170,7 @@ class Supervisor {
     const std::array words{probe_word.data()};
     std::deque<KeptProcess> probes;
     for (const Host& host : ranks_.hosts) {
-      probes.emplace_back(
-          command_for({.hosts = {{host.name}}}, words, {"OMPI_MCA_orte_execute_quiet=1"}));
+      probes.emplace_back(command_for({.hosts = {{host.name}}}, words, {}));
     }
     const auto deadline = Clock::now() + std::clamp(limits_.timeout, kShortestProbe, kLongestProbe);
     Hosts remaining;
@@ -174,12 +190,13 @@ class Supervisor {
   }
 
   bool trains_;
+  bool overwrites_;
   Limits limits_;
   Ranks ranks_;
   std::span<char* const> words_;
   sigset_t awaited_ = signal_set({SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGTSTP});
-  Launch launch_{control::random_word()};
-  bool has_started_ = false;  ///< A job that never got through its start would not the next time.
+  int restarts_ = 0;
+  Stage reached_ = Stage::kStarting;  ///< By any attempt.
   int stop_signal_ = 0;
   bool is_saving_ = false;
 };

@@ -48,7 +48,11 @@ target_link_libraries(fuzz_targets PUBLIC troupe_test_support troupe_train Boost
 target_compile_options(fuzz_targets PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 if(TROUPE_SANITIZE MATCHES fuzzer)
   add_executable(fuzz fuzz/main.cc)
-  target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+  # A static sanitizer would be hidden from the shared libraries, as Protocol Buffers must be.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} --print-file-name=lib/linux
+                  OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE)
+  target_link_libraries(fuzz PRIVATE fuzz_targets)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer -shared-libsan LINKER:-rpath,${runtimes})
 endif()
 
 add_executable(threaded_tests

@@ -62,7 +62,8 @@ Activity::Activity(std::string_view what, Kind kind) : what_(what), kind_(kind) 
 }
 
 Activity::~Activity() {
-  note_progress();
+  // A progress bar is redrawn in a stalled job too.
+  if (kind_ != Kind::kTrusted) note_progress();
   Thread& thread = this_thread();
   const std::scoped_lock lock(process().mutex);
   thread.innermost = outer_;
@@ -90,7 +91,7 @@ Vitals Vitals::take() {
     const Activity* activity = thread->innermost;
     if (activity == nullptr) continue;
     if (activity->kind_ == Activity::Kind::kWork) vitals.progress += thread->nanoseconds_used();
-    if (activity->kind_ == Activity::Kind::kLibrary) note_progress();
+    if (activity->kind_ == Activity::Kind::kTrusted) note_progress();
     if (activity->kind_ != Activity::Kind::kWait) {
       phrases.push_back(fmt::format("busy with {}", activity->what_));
       continue;

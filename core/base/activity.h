@@ -18,7 +18,7 @@ class Activity {
   enum class Kind : std::uint8_t {
     kWork,     ///< Any processor time that the thread uses is progress.
     kGpuWork,  ///< The thread spins while the GPU works, so its time proves nothing.
-    kLibrary,  ///< Threads of a library work out of sight, and are trusted.
+    kTrusted,  ///< It is never a stall, as when a library's threads work out of sight.
     kWait,     ///< For other ranks. It spins too.
   };
 

@@ -23,7 +23,7 @@ void learn_subwords(const Source& source, Encoding& encoding) {
       }
     });
     if (lines.empty()) return;
-    const Activity activity("the learning of subwords", Activity::Kind::kLibrary);
+    const Activity activity("the learning of subwords", Activity::Kind::kTrusted);
     try {
       encoding.set_subwords(field.vocabulary, Subwords::learn(lines, field.subword_count));
     } catch (const InputError& error) {

@@ -24,6 +24,22 @@ Path manifest_file(const Path& folder) { return folder / "manifest.txt"; }
 
 Path part_file(const Path& folder, int rank) { return folder / fmt::format("rank-{}.rows", rank); }
 
+Fingerprint fingerprint_of(const Path& file) {
+  const MappedFile mapped(File::open(file));
+  Checksum checksum;
+  for (std::span<const std::byte> rest = mapped.bytes(); !rest.empty();) {
+    const auto piece = rest.first(std::min(rest.size(), kBytesBetweenReleases));
+    checksum.add(piece);
+    mapped.release_pages(piece);
+    rest = rest.subspan(piece.size());
+  }
+  return {std::ssize(mapped.bytes()), checksum.value()};
+}
+
+bool is_whole(const Path& file, Fingerprint expected) {
+  return std::filesystem::exists(file) && fingerprint_of(file) == expected;
+}
+
 Manifest read_manifest(const Path& folder) {
   const std::string text = read_file(manifest_file(folder));
   return blame(manifest_file(folder), [&] { return Manifest::parse(text); });
@@ -31,7 +47,7 @@ Manifest read_manifest(const Path& folder) {
 
 Checkpoint::Checkpoint(Path folder)
     : folder_(std::move(folder)), manifest_(read_manifest(folder_)) {
-  for (int rank = 0; const PartInfo& part : manifest_.parts) {
+  for (int rank = 0; const Fingerprint& part : manifest_.parts) {
     add_part(part_file(folder_, rank++), part.bytes);
   }
 }
@@ -55,14 +71,7 @@ void Checkpoint::add_part(const Path& path, Index size) {
 
 void Checkpoint::verify(int reader, int readers) const {
   for (int rank = reader; rank < std::ssize(parts_); rank += readers) {
-    Checksum checksum;
-    for (std::span<const std::byte> rest = parts_[rank].bytes(); !rest.empty();) {
-      const auto piece = rest.first(std::min(rest.size(), kBytesBetweenReleases));
-      checksum.add(piece);
-      parts_[rank].release_pages(piece);
-      rest = rest.subspan(piece.size());
-    }
-    if (checksum.value() == manifest_.parts[rank].checksum) continue;
+    if (is_whole(part_file(folder_, rank), manifest_.parts[rank])) continue;
     throw InputError("{}: its checksum is wrong: it was altered",
                      part_file(folder_, rank).string());
   }

@@ -13,6 +13,10 @@ namespace troupe::checkpoint {
 Path manifest_file(const Path& folder);
 Path part_file(const Path& folder, int rank);
 
+Fingerprint fingerprint_of(const Path& file);
+/// Whether the file is there and has that fingerprint.
+bool is_whole(const Path& file, Fingerprint expected);
+
 /// Throws InputError, which names the file, unless the folder has a good manifest.
 Manifest read_manifest(const Path& folder);
 

@@ -40,6 +40,17 @@ std::string_view checked_body(std::string_view text) {
   return body;
 }
 
+Fingerprint fingerprint_of(const stored::Fingerprint& saved) {
+  return {saved.bytes(), saved.checksum()};
+}
+
+stored::Fingerprint to_stored(Fingerprint fingerprint) {
+  stored::Fingerprint saved;
+  saved.set_bytes(fingerprint.bytes);
+  saved.set_checksum(fingerprint.checksum);
+  return saved;
+}
+
 RunState state_of(const stored::Manifest& saved) {
   const stored::Totals& totals = saved.totals();
   const stored::EarlyStopping& stopping = saved.early_stopping();
@@ -55,6 +66,7 @@ RunState state_of(const stored::Manifest& saved) {
   }
   if (!saved.has_saved_model()) return state;
   SavedModel& model = state.saved_model.emplace(saved.saved_model().step());
+  model.weights = fingerprint_of(saved.saved_model().weights());
   for (const auto& metric : saved.saved_model().dev()) {
     model.dev.emplace_back(metric.name(), metric.value());
   }
@@ -82,6 +94,7 @@ stored::Manifest to_stored(const RunState& state) {
 
   if (!state.saved_model) return saved;
   saved.mutable_saved_model()->set_step(state.saved_model->step);
+  *saved.mutable_saved_model()->mutable_weights() = to_stored(state.saved_model->weights);
   for (const auto& [name, value] : state.saved_model->dev) {
     auto& metric = *saved.mutable_saved_model()->add_dev();
     metric.set_name(name);
@@ -107,20 +120,14 @@ Manifest Manifest::parse(std::string_view text) {
     throw InputError("it is malformed: {}", complaints.first);
   }
   Manifest manifest{state_of(saved), {saved.identity().begin(), saved.identity().end()}};
-  for (const stored::Part& part : saved.parts()) {
-    manifest.parts.push_back({part.bytes(), part.checksum()});
-  }
+  for (const auto& part : saved.parts()) manifest.parts.push_back(fingerprint_of(part));
   return manifest;
 }
 
 std::string Manifest::to_text() const {
   stored::Manifest saved = to_stored(state);
   for (const auto& [name, value] : identity) (*saved.mutable_identity())[name] = value;
-  for (const auto& [bytes, checksum] : parts) {
-    stored::Part& part = *saved.add_parts();
-    part.set_bytes(bytes);
-    part.set_checksum(checksum);
-  }
+  for (const Fingerprint part : parts) *saved.add_parts() = to_stored(part);
   std::string body;
   pb::TextFormat::PrintToString(saved, &body);
   return sign(body);

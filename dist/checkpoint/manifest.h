@@ -25,10 +25,19 @@ struct Totals {
   double last_loss = 0;
 };
 
+/// Of a file.
+struct Fingerprint {
+  bool operator==(const Fingerprint&) const = default;
+
+  Index bytes = 0;
+  std::uint64_t checksum = 0;
+};
+
 /// The weights in the run's model folder.
 struct SavedModel {
   Index step = 0;
   nn::Metrics dev;  ///< Empty without a dev set.
+  Fingerprint weights;
 };
 
 /// All of a run that is not rows. The position in the data, the rate and the noise are functions
@@ -42,12 +51,6 @@ struct RunState {
   std::optional<SavedModel> saved_model;
 };
 
-/// One rank's file of rows.
-struct PartInfo {
-  Index bytes = 0;
-  std::uint64_t checksum = 0;
-};
-
 using Identity = std::map<std::string, std::string>;
 
 struct Manifest {
@@ -56,8 +59,8 @@ struct Manifest {
   [[nodiscard]] std::string to_text() const;
 
   RunState state;
-  Identity identity;  ///< What a run must share with this one to go on from it.
-  std::vector<PartInfo> parts;
+  Identity identity;               ///< What a run must share with this one to go on from it.
+  std::vector<Fingerprint> parts;  ///< By rank.
 };
 
 /// Puts the line with the version and the checksum before a manifest's body.

@@ -50,7 +50,7 @@ void PartWriter::write(const RowChunk& chunk) {
   for (const ConstView part : chunk.parts) write_padded(bytes_of(part));
 }
 
-PartInfo PartWriter::finish() {
+Fingerprint PartWriter::finish() {
   file_.finish();
   return {bytes_, checksum_.value()};
 }

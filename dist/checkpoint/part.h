@@ -18,7 +18,7 @@ class PartWriter {
   /// A value that is not finite is an error.
   void write(const RowChunk& chunk);
   /// Syncs the file.
-  PartInfo finish();
+  Fingerprint finish();
 
  private:
   void write_padded(std::span<const std::byte> bytes);

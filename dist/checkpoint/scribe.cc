@@ -9,9 +9,9 @@
 namespace troupe::checkpoint {
 namespace {
 
-/// Does the work unless there was a failure before.
+/// Does the work, and notes its failure, unless there was one before.
 template <class Work>
-void attempt(std::string& failure, const Work& work) {
+void unless_failed(std::string& failure, const Work& work) {
   try {
     if (failure.empty()) work();
   } catch (const std::runtime_error& error) {
@@ -27,7 +27,7 @@ Answer Scribe::carry_out(const Order& order) {
 }
 
 Answer Scribe::take(const Open& order) {
-  attempt(failure_, [&] {
+  unless_failed(failure_, [&] {
     make_folder(order.draft);
     part_.emplace(part_file(order.draft, order.rank));
   });
@@ -35,23 +35,23 @@ Answer Scribe::take(const Open& order) {
 }
 
 Answer Scribe::take(const RowChunk& chunk) {
-  attempt(failure_, [&] { part_.value().write(chunk); });
+  unless_failed(failure_, [&] { part_.value().write(chunk); });
   return {};
 }
 
 Answer Scribe::take(Seal /*order*/) {
-  PartInfo info;
-  attempt(failure_, [&] { info = part_.value().finish(); });
+  Fingerprint info;
+  unless_failed(failure_, [&] { info = part_.value().finish(); });
   part_.reset();
   return Receipt{info, std::exchange(failure_, "")};
 }
 
 Answer Scribe::take(const Commit& order) {
   Outcome outcome{order.manifest.state.step, order.failure};
-  attempt(outcome.failure, [&] { order.store.commit(order.draft, order.manifest); });
-  // What cannot be removed does no harm, and the next commit or the next attempt tries again.
+  unless_failed(outcome.failure, [&] { order.store.commit(order.draft, order.manifest); });
+  // What cannot be removed does no harm, and the next commit or the next resume tries again.
   std::string ignored;
-  attempt(ignored, [&] {
+  unless_failed(ignored, [&] {
     std::filesystem::remove_all(order.draft);
     if (outcome.failure.empty()) order.store.prune(order.kept);
   });

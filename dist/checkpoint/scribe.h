@@ -31,7 +31,7 @@ using Order = std::variant<Open, RowChunk, Seal, Commit>;
 
 /// The answer to a Seal.
 struct Receipt {
-  PartInfo part;
+  Fingerprint part;
   std::string failure;
 };
 

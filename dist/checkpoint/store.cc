@@ -19,7 +19,7 @@ constexpr std::string_view kDraft = ".part";
 constexpr std::string_view kUnusable = ".unusable";
 
 /// The folder may hold a user's own files too, with names much like these.
-bool is_ours(std::string_view name) {
+bool is_side_file(std::string_view name) {
   constexpr std::size_t kDigits = 9;
   if (!name.starts_with(kCheckpoint) && !name.starts_with(kRetired)) return false;
   const std::string_view number = name.substr(name.find('-') + 1);
@@ -87,7 +87,7 @@ void Store::prune(Index kept) const {
 }
 
 void Store::retire(const Path& weights, Index step) const {
-  if (!fs::exists(weights) || has_retired(step)) return;
+  if (!fs::exists(weights) || fs::exists(retired_file(step))) return;
   fs::create_directories(folder_);
   std::error_code has_no_links;
   fs::create_hard_link(weights, retired_file(step), has_no_links);
@@ -101,27 +101,29 @@ void Store::retire(const Path& weights, Index step) const {
 }
 
 void Store::rewind(const RunState& state, const Path& weights) const {
-  remove_if([](const std::string& name) { return name.ends_with(kDraft); });
+  for (const Path& file : side_files()) {
+    if (file.extension() == kDraft) fs::remove_all(file);
+  }
   for (const Index step : steps()) {
     if (step <= state.step) break;
     const Path aside = folder_of(step).string() + std::string(kUnusable);
     fs::remove_all(aside);
     fs::rename(folder_of(step), aside);
   }
-  const Index best = state.saved_model ? state.saved_model->step : -1;
+  const SavedModel best = state.saved_model.value_or(SavedModel{.step = -1});
   for (const Index step : numbers(kRetired, kWeights)) {
-    if (step == best) {
+    if (step == best.step && is_whole(retired_file(step), best.weights)) {
       fs::create_directories(weights.parent_path());
       fs::rename(retired_file(step), weights);
     }
     // A rename leaves both names if they are one file.
-    if (step >= best) fs::remove(retired_file(step));
+    if (step >= best.step) fs::remove(retired_file(step));
   }
 }
 
 void Store::clear() const {
   for (const Index step : steps()) remove_whole(folder_of(step));
-  remove_if([](const std::string& /*name*/) { return true; });
+  for (const Path& file : side_files()) fs::remove_all(file);
 }
 
 std::vector<Index> Store::numbers(std::string_view prefix, std::string_view suffix) const {
@@ -142,10 +144,12 @@ Path Store::retired_file(Index step) const {
   return folder_ / fmt::format("{}{:09}{}", kRetired, step, kWeights);
 }
 
-void Store::remove_if(const std::function<bool(const std::string&)>& is_unwanted) const {
+std::vector<Path> Store::side_files() const {
+  std::vector<Path> files;
   for (const std::string& name : names_in(folder_)) {
-    if (is_ours(name) && is_unwanted(name)) fs::remove_all(folder_ / name);
+    if (is_side_file(name)) files.push_back(folder_ / name);
   }
+  return files;
 }
 
 }  // namespace troupe::checkpoint

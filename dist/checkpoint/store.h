@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "core/base/file.h"
@@ -19,10 +18,8 @@ class Store {
   /// The newest first.
   [[nodiscard]] std::vector<Index> steps() const;
   [[nodiscard]] Path folder_of(Index step) const;
-  /// Whether the best weights of this step were kept. See `retire`.
-  [[nodiscard]] bool has_retired(Index step) const {
-    return std::filesystem::exists(retired_file(step));
-  }
+  /// See `retire`.
+  [[nodiscard]] Path retired_file(Index step) const;
   /// `writers` is a name that no other attempt has, in case one of its ranks is still alive.
   [[nodiscard]] Path draft_of(Index step, std::string_view writers) const;
 
@@ -45,8 +42,8 @@ class Store {
 
  private:
   [[nodiscard]] std::vector<Index> numbers(std::string_view prefix, std::string_view suffix) const;
-  [[nodiscard]] Path retired_file(Index step) const;
-  void remove_if(const std::function<bool(const std::string& name)>& is_unwanted) const;
+  /// Drafts, and what was set aside or retired.
+  [[nodiscard]] std::vector<Path> side_files() const;
 
   Path folder_;
 };

@@ -80,7 +80,7 @@ class Coordinator::Server {
   ~Server() { context_.stop(); }
 
   [[nodiscard]] const Invitation& invitation() const { return invitation_; }
-  [[nodiscard]] bool have_all_joined() const { return have_all_joined_; }
+  [[nodiscard]] Stage stage() const { return stage_; }
 
   void request(bool stops) {
     asio::post(context_, [this, stops] { session_.request(stops); });
@@ -144,7 +144,7 @@ class Coordinator::Server {
     session_.admit(hello);
     const auto take = [this, rank](const Frame& frame) {
       session_.take(rank, frame);
-      have_all_joined_ = session_.have_all_joined();
+      stage_ = session_.stage();
     };
     channel->read_all(take, [this, rank] { session_.lose(rank); });
   }
@@ -152,7 +152,7 @@ class Coordinator::Server {
   int ranks_;
   Seconds period_;
   Session session_;
-  std::atomic<bool> have_all_joined_ = false;
+  std::atomic<Stage> stage_ = Stage::kStarting;
   asio::io_context context_;
   asio::ip::tcp::acceptor acceptor_{context_};
   asio::steady_timer timer_{context_};
@@ -172,7 +172,7 @@ Coordinator::~Coordinator() = default;
 
 const Invitation& Coordinator::invitation() const { return server_->invitation(); }
 
-bool Coordinator::have_all_joined() const { return server_->have_all_joined(); }
+Stage Coordinator::stage() const { return server_->stage(); }
 
 void Coordinator::request(bool stops) { server_->request(stops); }
 

@@ -31,8 +31,7 @@ class Coordinator {
   ~Coordinator();
 
   [[nodiscard]] const Invitation& invitation() const;
-  /// Whether the ranks have read their input, and so have got through the start.
-  [[nodiscard]] bool have_all_joined() const;
+  [[nodiscard]] Stage stage() const;
 
   /// Asks for a checkpoint, and perhaps for the run to stop after it.
   void request(bool stops);

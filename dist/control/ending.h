@@ -5,14 +5,21 @@
 
 namespace troupe::control {
 
+/// How far an attempt at a job has got.
+enum class Stage : std::uint8_t {
+  kStarting,
+  kJoined,    ///< All ranks have read their input and found it good.
+  kTraining,  ///< The run's folder is the job's own.
+};
+
 /// How an attempt at a job ended.
 struct Ending {
   enum class Kind : std::uint8_t {
     kDone,
     kStopped,  ///< On request, with its state saved.
     kBadInput,
-    kFailed,  ///< In a way that would only repeat, such as by diverging.
-    kBroken,  ///< A rank, a link or a device was lost. Another attempt may succeed.
+    kWouldRepeat,  ///< It failed in a way that another attempt would too, as by diverging.
+    kBroken,       ///< A rank, a link or a device was lost. Another attempt may succeed.
   };
 
   Kind kind{};

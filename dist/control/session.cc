@@ -74,6 +74,11 @@ void Session::request(bool stops) {
   request_.reset();
 }
 
+Stage Session::stage() const {
+  if (watch_.last_beat(0).has_step()) return Stage::kTraining;
+  return watch_.have_all_joined() ? Stage::kJoined : Stage::kStarting;
+}
+
 void Session::take_join(int rank, const Join& join) {
   joins_[rank] = join;
   if (!std::ranges::all_of(joins_, &std::optional<Join>::has_value)) return;

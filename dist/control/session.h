@@ -29,7 +29,7 @@ class Session {
   void tick();
   void request(bool stops);
 
-  [[nodiscard]] bool have_all_joined() const { return watch_.have_all_joined(); }
+  [[nodiscard]] Stage stage() const;
 
  private:
   void take_join(int rank, const Join& join);

@@ -65,7 +65,7 @@ void Checkpointer::commit() {
   constexpr std::string_view kWhat = "the parts of a checkpoint";
   const checkpoint::RunState state = std::exchange(state_, std::nullopt).value();
   const checkpoint::Receipt mine = std::exchange(receipt_, std::nullopt).value();
-  auto parts = context_.ranks.allgather<checkpoint::PartInfo>(std::array{mine.part}, kWhat);
+  auto parts = context_.ranks.allgather<checkpoint::Fingerprint>(std::array{mine.part}, kWhat);
   const std::vector<std::string> failures = context_.ranks.allgather_text(mine.failure, kWhat);
   if (context_.rank() != 0) return;
   const auto failure = std::ranges::find_if_not(failures, &std::string::empty);

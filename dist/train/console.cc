@@ -6,9 +6,13 @@
 #include <cmath>
 #include <utility>
 
+#include "core/base/activity.h"
+
 namespace troupe {
 namespace {
 
+// A reader that pauses, as `less` does, pauses the run. A restart would not help.
+constexpr std::string_view kWhat = "a message";
 constexpr auto kLogPeriod = std::chrono::seconds(10);
 constexpr Index kLongestBar = 30;
 constexpr std::string_view kEraseLine = "\r\x1B[K";
@@ -16,12 +20,14 @@ constexpr std::string_view kEraseLine = "\r\x1B[K";
 }  // namespace
 
 void Console::print(std::string_view line) {
+  const Activity activity(kWhat, Activity::Kind::kTrusted);
   erase_bar();
   out_ << std::string(line) + "\n" << std::flush;
   last_line_ = Clock::now();
 }
 
 void Console::show(const Progress& progress) {
+  const Activity activity(kWhat, Activity::Kind::kTrusted);
   const std::string figures =
       fmt::format("step {}/{}  epoch {}  loss {:.4f}  {} tokens/s  {} left", progress.step,
                   progress.total_steps, progress.epoch, progress.loss,

@@ -227,16 +227,20 @@ void Exchange::review(Index step) {
 void Exchange::save_model(nn::Metrics dev) {
   constexpr std::string_view kWhat = "the saving of the model";
   const bool is_first = context_.rank() == 0;
-  const std::optional<checkpoint::SavedModel> old =
-      std::exchange(state_.saved_model, checkpoint::SavedModel{state_.step, std::move(dev)});
+  const Path weights = weights_file(model_folder_);
+  const std::optional<checkpoint::SavedModel>& old = state_.saved_model;
   context_.ranks.agree(kWhat, [&] {
-    if (!is_first || !old || checkpoint_step_ <= old->step) return;
-    checkpointer_.store().retire(weights_file(model_folder_), old->step);
+    // Only a checkpoint of a later step counts on the old weights.
+    if (is_first && old && checkpoint_step_ > old->step) {
+      checkpointer_.store().retire(weights, old->step);
+    }
   });
-  write_weights(context_, shard_.lend(), weights_file(model_folder_));
-  if (std::exchange(has_saved_model_, true)) return;
+  write_weights(context_, shard_.lend(), weights);
+  checkpoint::SavedModel& saved = state_.saved_model.emplace(state_.step, std::move(dev));
   context_.ranks.agree(kWhat, [&] {
-    if (is_first) troupe::save_model(job_.model(), model_folder_);
+    if (!is_first) return;
+    if (!std::exchange(has_saved_model_, true)) troupe::save_model(job_.model(), model_folder_);
+    saved.weights = checkpoint::fingerprint_of(weights);
   });
 }
 

@@ -32,7 +32,7 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
       first_step_(start.step),
       checkpoint_step_(start.step),
       last_{.step = start.step, .totals = start.totals} {
-  write_status("running");  // First, since it claims the folder for the launch.
+  write_status("running");
   metrics_.emplace(File::append(target.paths.metrics()));
   every(kRefreshPeriod, [this] {
     try_to_log([&] { write_status("running"); });
@@ -55,7 +55,7 @@ std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent
                      {"saved_step", saved.step},
                      {"skipped_steps", totals.skipped_steps},
                      {"max_staleness", totals.max_staleness},
-                     {"restarts", target_.launch.restarts},
+                     {"restarts", target_.restarts},
                      {"bytes_sent", bytes_sent},
                      {"peak_rss_mb", peak_rss_mb}};
   replace_file(target_.paths.summary(), summary.dump(2) + "\n");
@@ -165,13 +165,12 @@ void Reporter::show_progress() {
 }
 
 void Reporter::write_status(std::string_view state) const {
-  const auto& [paths, gathering, launch] = target_;
+  const auto& [paths, gathering, restarts] = target_;
   Json status{{"state", state},
               {"step", last_.step},
               {"total_steps", job_.options().total_steps},
               {"checkpoint_step", checkpoint_step_},
-              {"restarts", launch.restarts}};
-  if (!launch.name.empty()) status["launch"] = launch.name;
+              {"restarts", restarts}};
   if (gathering.port != 0) status["coordinator_port"] = gathering.port;
   for (int rank = 0; const auto& [host, pid] : gathering.processes) {
     status["ranks"].push_back({{"rank", rank},

@@ -11,14 +11,13 @@
 #include "dist/train/gathering.h"
 #include "dist/train/messages.h"
 #include "dist/train/run_folder.h"
-#include "dist/train/trainer.h"
 
 namespace troupe {
 
 struct ReportTarget {
   const RunPaths& paths;
   const Gathering& gathering;
-  const Launch& launch;
+  int restarts = 0;
 };
 
 /// Owns the console and the run's logs: metrics.jsonl, status.json and summary.json.

@@ -87,8 +87,9 @@ std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store&
     }
     for (const std::string& fault : faults) {
       if (ranks.rank() != 0) break;
-      console.print(
-          fmt::format("warning: {}; falling back to the checkpoint of step {}", fault, step));
+      console.print(fmt::format(
+          "warning: {}; setting it aside, and falling back to the checkpoint of step {}", fault,
+          step));
     }
     return found;
   }
@@ -104,7 +105,7 @@ checkpoint::Identity identity_of(const Job& job) {
   return identity;
 }
 
-void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint) {
+void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, Console& console) {
   const checkpoint::Manifest& manifest = checkpoint.manifest();
   check_same(identity_of(job), manifest.identity, checkpoint.folder(), "in the checkpoint");
   if (manifest.state.step > job.options().total_steps) {
@@ -112,11 +113,24 @@ void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint) {
         "{} is past the end of this run, step {}; raise train.epochs or train.max_steps",
         checkpoint.folder().string(), job.options().total_steps);
   }
+  const config::Train before =
+      config::parse_document(manifest.identity.at(kConfig), "").config.train();
+  if (before.reproducible() && before.pieces() != job.options().fixed_pieces) {
+    console.print(
+        "warning: train.reproducible or train.pieces has changed, and so will the last bits");
+  }
 }
 
-void check_same_run(const Job& job, const Path& config) {
-  check_same({{kConfig, identity_of(job).at(kConfig)}}, {{kConfig, read_file(config)}},
-             config.parent_path(), "in its config.yaml");
+void check_restartable(const Job& job, const RunPaths& paths, int restarts) {
+  namespace fs = std::filesystem;
+  if (!fs::exists(paths.status())) return paths.check_unused();
+  if (fs::exists(paths.summary()) && restarts == 0) {
+    throw InputError("{} holds a finished run with no checkpoint, so it cannot be resumed",
+                     paths.folder.string());
+  }
+  if (!fs::exists(paths.config())) return;
+  check_same({{kConfig, identity_of(job).at(kConfig)}}, {{kConfig, read_file(paths.config())}},
+             paths.folder, "in its config.yaml");
 }
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include "dist/comm/communicator.h"
 #include "dist/train/console.h"
 #include "dist/train/job.h"
+#include "dist/train/run_folder.h"
 
 namespace troupe {
 
@@ -21,9 +22,10 @@ std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store&
 checkpoint::Identity identity_of(const Job& job);
 
 /// Throws InputError, with what differs, unless the job can go on from the checkpoint.
-void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint);
+void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, Console& console);
 
-/// The same for a run that left only its config.
-void check_same_run(const Job& job, const Path& config);
+/// For a folder with no checkpoint. Throws InputError unless all that it holds is an unfinished
+/// start of this job, which may be thrown away.
+void check_restartable(const Job& job, const RunPaths& paths, int restarts);
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/base/activity.h"
+#include "dist/checkpoint/checkpoint.h"
 #include "dist/train/json.h"
 #include "dist/train/model.h"
 
@@ -15,12 +16,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kMarkPrefix = ".troupe-";
+constexpr std::string_view kMarkPrefix = ".troupe-mark-";
+// A file, because a network file system keeps a lock on a folder to one host.
+constexpr std::string_view kLock = ".troupe-lock";
 constexpr std::chrono::milliseconds kLockPollPeriod(20);
 
 std::vector<Path> files_of_run(const RunPaths& paths) {
   std::vector<Path> files = model_files(paths.model());
-  files.insert(files.end(), {paths.summary(), paths.metrics(), paths.status(), paths.config()});
+  files.insert(files.end(), {paths.summary(), paths.metrics(), paths.config()});
+  files.push_back(paths.status());  // Last, since it shows that the others are a run's.
   return files;
 }
 
@@ -29,14 +33,14 @@ File make_and_lock(const Path& path, std::chrono::duration<double> patience) {
   if (::access(path.c_str(), W_OK) != 0) {
     throw InputError("{}: the folder cannot be written to", path.string());
   }
-  File folder = File::open(path);
-  for (const auto began = std::chrono::steady_clock::now(); !folder.try_lock(); note_progress()) {
+  File lock = File::append(path / kLock);
+  for (const auto began = std::chrono::steady_clock::now(); !lock.try_lock(); note_progress()) {
     if (std::chrono::steady_clock::now() - began >= patience) {
       throw InputError("{}: another run is writing to this folder", path.string());
     }
     std::this_thread::sleep_for(kLockPollPeriod);
   }
-  return folder;
+  return lock;
 }
 
 /// A checkpoint comes before the evaluation of its step. A line may have been cut by a kill.
@@ -73,16 +77,10 @@ void RunPaths::check_unused() const {
   }
 }
 
-bool RunPaths::has_model_of(Index step) const {
+bool RunPaths::has_model(const checkpoint::SavedModel& saved) const {
   return fs::exists(model_files(model()).front()) &&
-         (checkpoints().has_retired(step) || fs::exists(weights_file(model())));
-}
-
-bool RunPaths::is_claimed_by(std::string_view launch) const {
-  std::error_code no_folder;
-  if (launch.empty() || !fs::exists(status(), no_folder)) return false;
-  const Json last = Json::parse(read_file(status()), nullptr, /*allow_exceptions=*/false);
-  return last.contains("launch") && last["launch"] == launch;
+         (is_whole(checkpoints().retired_file(saved.step), saved.weights) ||
+          is_whole(weights_file(model()), saved.weights));
 }
 
 RunFolder::RunFolder(RunPaths paths, std::chrono::duration<double> patience)

@@ -23,10 +23,8 @@ struct RunPaths {
 
   /// Throws InputError if the folder holds an earlier run.
   void check_unused() const;
-  /// For the step of a checkpoint's best model: whether `rewind` would leave that in place.
-  [[nodiscard]] bool has_model_of(Index step) const;
-  /// Whether an attempt of this launch has cleared the folder, so that all in it is the launch's.
-  [[nodiscard]] bool is_claimed_by(std::string_view launch) const;
+  /// Whether a checkpoint's best model is still there, in its place or retired, and undamaged.
+  [[nodiscard]] bool has_model(const checkpoint::SavedModel& saved) const;
 
   Path folder;
 };
@@ -34,7 +32,8 @@ struct RunPaths {
 /// A run's folder, held against other runs for as long as this lives.
 class RunFolder {
  public:
-  /// Makes the folder, and changes nothing in it. It waits so long for another run to let go.
+  /// Makes the folder, with a lock file and nothing more. It waits so long for another run to let
+  /// go.
   RunFolder(RunPaths paths, std::chrono::duration<double> patience);
 
   /// Removes an earlier run's files, and no others.

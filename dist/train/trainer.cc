@@ -48,7 +48,7 @@ class Training {
     gathering_ = gather(*job_, proposal_.plan, rank_);
     ranks_.agree("the run's folder", [&] { take_folder(); });
     check_shared(paths_, gathering_, ranks_);
-    if (as_on_rank_0(resumes_)) find_start();
+    if (resumes()) find_start();
     const std::string links =
         ranks_.connect(rank_.device, job_->options().is_reproducible() ? comm::SumOrder::kTree
                                                                        : comm::SumOrder::kAny);
@@ -66,6 +66,8 @@ class Training {
   }
 
  private:
+  [[nodiscard]] bool resumes() const { return request_.earlier_run == EarlierRun::kResume; }
+
   void read_job() {
     const Cluster cluster = proposal_.plan.cluster;
     if (cluster.workers < 1) {
@@ -73,51 +75,49 @@ class Training {
                        ranks_.size());
     }
     config::Document document = config::load_document(request_.config, request_.settings);
-    const bool needs_unused =
-        !request_.overwrite && !request_.resume && request_.launch.restarts == 0;
-    if (ranks_.rank() == 0 && needs_unused) paths_.check_unused();
+    if (ranks_.rank() == 0) check_folder(document.config);
     job_ = std::make_unique<Job>(std::move(document));
     set_deadlines(*job_, rank_);
     if (ranks_.rank() == 0) proposal_ = propose_plan(*job_, cluster, rank_.device);
   }
 
+  void check_folder(const config::Config& config) const {
+    if (request_.earlier_run == EarlierRun::kRefuse) paths_.check_unused();
+    std::error_code not_there;
+    if (std::filesystem::equivalent(config.train().init_from().model(), paths_.model(),
+                                    not_there)) {
+      throw InputError(
+          "train.init_from names the model that this run would replace; choose another --out");
+    }
+  }
+
   void take_folder() {
     if (ranks_.rank() != 0) return;
     // A rank beyond a cut link finds out by itself, within the timeout.
-    const Seconds patience = request_.launch.restarts > 0 ? job_->timeout() + kTimeToLetGo
-                             : request_.resume            ? kTimeToLetGo
-                                                          : Seconds();
+    const Seconds patience = (request_.restarts > 0 ? job_->timeout() : Seconds()) +
+                             (request_.restarts > 0 || resumes() ? kTimeToLetGo : Seconds());
     folder_.emplace(paths_, patience);
-    resumes_ = request_.resume || paths_.is_claimed_by(request_.launch.name);
-    if (!resumes_ && !request_.overwrite) paths_.check_unused();
-    if (request_.resume && request_.launch.restarts == 0 && paths_.checkpoints().steps().empty() &&
-        std::filesystem::exists(paths_.summary())) {
-      throw InputError("{} holds a finished run with no checkpoint, so it cannot be resumed",
-                       paths_.folder.string());
-    }
-  }
-
-  bool as_on_rank_0(bool mine) {
-    return ranks_.allgather<int>(std::array{mine ? 1 : 0}, "the run's folder").front() != 0;
+    check_folder(job_->model().document.config);
   }
 
   void find_start() {
+    constexpr std::string_view kWhat = "the check of a checkpoint";
     resumed_ = find_checkpoint(paths_.checkpoints(), ranks_, rank_.console);
-    ranks_.agree("the check of a checkpoint", [&] {
-      if (resumed_) return check_resumable(*job_, *resumed_);
-      if (folder_ && std::filesystem::exists(paths_.config())) {
-        check_same_run(*job_, paths_.config());
-      }
-    });
-    if (!resumed_) return;
-    start_ = resumed_->manifest().state;
-    if (!start_.saved_model || as_on_rank_0(paths_.has_model_of(start_.saved_model->step))) return;
-    if (folder_) {
+    if (resumed_) start_ = resumed_->manifest().state;
+    std::array<double, 1> lost_models{};
+    ranks_.agree(kWhat, [&] {
+      if (!folder_) return;
+      if (!resumed_) return check_restartable(*job_, paths_, request_.restarts);
+      check_resumable(*job_, *resumed_, rank_.console);
+      if (!start_.saved_model || paths_.has_model(*start_.saved_model)) return;
+      ++lost_models.front();
       rank_.console.print(
-          fmt::format("warning: {} no longer has the best model, of step {}; the next evaluation "
-                      "gives the new best",
-                      paths_.model().string(), start_.saved_model->step));
-    }
+          fmt::format("warning: the best model, of step {}, is gone or damaged; the next "
+                      "evaluation gives the new best",
+                      start_.saved_model->step));
+    });
+    ranks_.allreduce(lost_models, kWhat);
+    if (lost_models.front() == 0) return;
     start_.saved_model.reset();
     start_.early_stopping = {};
   }
@@ -135,16 +135,15 @@ class Training {
     if (!folder_) return;
     introduce(*job_, proposal_, links, rank_);
     if (resumed_) {
-      rank_.console.print(fmt::format("resuming after step {}, from {}",
-                                      start_.step,
-                                      resumed_->folder().string()));
+      rank_.console.print(
+          fmt::format("resuming after step {}, from {}", start_.step, resumed_->folder().string()));
       folder_->rewind(start_);
     } else {
-      if (resumes_) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
+      if (resumes()) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
       if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
       folder_->clear();
     }
-    actors_->add_reporter(*job_, {paths_, gathering_, request_.launch}, rank_.console);
+    actors_->add_reporter(*job_, {paths_, gathering_, request_.restarts}, rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
   }
 
@@ -177,8 +176,7 @@ class Training {
   Proposal proposal_;
   std::unique_ptr<Job> job_;
   Gathering gathering_;
-  std::optional<RunFolder> folder_;  ///< On rank 0, which also decides whether the run resumes.
-  bool resumes_ = false;
+  std::optional<RunFolder> folder_;  ///< On rank 0.
   std::unique_ptr<checkpoint::Checkpoint> resumed_;
   checkpoint::RunState start_;
   std::unique_ptr<Actors> actors_;

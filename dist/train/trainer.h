@@ -8,20 +8,16 @@
 
 namespace troupe {
 
-/// One start of the launcher, which may take several attempts.
-struct Launch {
-  std::string name;  ///< Random. Empty without a launcher.
-  int restarts = 0;
-};
+/// What to do if the folder holds one.
+enum class EarlierRun : std::uint8_t { kRefuse, kOverwrite, kResume };
 
 struct TrainRequest {
   Path config;
   std::vector<std::string> settings;  ///< KEY=VALUE
   Path out;
-  bool overwrite = false;
-  bool resume = false;
-  int servers = 0;  ///< So many of the last ranks.
-  Launch launch;
+  EarlierRun earlier_run = EarlierRun::kRefuse;
+  int servers = 0;   ///< So many of the last ranks.
+  int restarts = 0;  ///< By the launcher, so far.
 };
 
 struct TrainResult {

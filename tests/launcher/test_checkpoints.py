@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 
-from harness import TroupeTest, settings, wait_until
+from harness import TIMEOUT_S, TroupeTest, settings, wait_until
 
 EXACT = settings("train.reproducible=true", "train.epochs=", "train.eval_every_steps=1e9")
 
@@ -28,6 +28,15 @@ class Checkpoints(TroupeTest):
             self.train(*end, "--overwrite", out="whole")
             self.assertEqual(self.weights("run"), self.weights("whole"))
             (self.folder / "run").rename(self.folder / sent.name)
+
+    def test_ctrl_c_saves_though_it_has_ended_the_reader_of_the_messages(self):
+        for workers in (1, 2):
+            job, _ = self.start_endless_job("--workers", workers)
+            job.stderr.close()
+            job.send_signal(signal.SIGINT)
+            self.assertEqual(job.wait(TIMEOUT_S), 75)
+            self.assertEqual(len(self.checkpoints()), 1)
+            (self.folder / "run").rename(self.folder / f"run{workers}")
 
     def test_sigusr1_takes_one_and_training_goes_on(self):
         job, ranks = self.start_endless_job("--workers", 1, "--servers", 1)
@@ -81,3 +90,8 @@ class Checkpoints(TroupeTest):
         self.assertIn("--resume or --overwrite", self.train(status=2).stderr)
         self.train("--overwrite", *settings("train.epochs=1"))
         self.assertEqual(self.checkpoints(), ["step-000000013"])
+
+        own_model = settings("train.init_from=run/model")
+        self.assertIn("would replace", self.train("--overwrite", *own_model, status=2).stderr)
+        self.write("config.yaml", "# mine")
+        self.assertIn("config.yaml is there", self.train("--resume", out=".", status=2).stderr)

@@ -5,7 +5,7 @@ import re
 import signal
 from pathlib import Path
 
-from harness import TroupeTest, fields_of, listening_address, reviews, settings, wait_until
+from harness import CONFIG, TroupeTest, fields_of, listening_address, reviews, settings, wait_until
 
 NO_RESTARTS = settings("cluster.max_restarts=0")
 SHORT_TIMEOUT = settings("cluster.timeout_s=2")
@@ -29,9 +29,11 @@ class Supervision(TroupeTest):
 
     def test_a_killed_rank_is_named_and_restarted_as_often_as_is_allowed(self):
         for workers in (1, 2):
+            self.write("c.yaml", CONFIG)
             limits = settings("cluster.max_restarts=1", "checkpoint.every_steps=20")
             job, ranks = self.start_endless_job("--workers", workers, *limits)
             wait_until(lambda: self.status()["checkpoint_step"] > 0)
+            self.write("c.yaml", "A restart does not read this again.")
             os.kill(ranks[-1], signal.SIGKILL)
             wait_until(lambda: self.status()["restarts"] == 1)
             again = [rank["pid"] for rank in self.status()["ranks"]]

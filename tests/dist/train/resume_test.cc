@@ -111,14 +111,25 @@ TEST(Resume, KeepsTheLastFewAndTheBestModelThatTheyCountOn) {
   EXPECT_TRUE(ruined.weights_bytes == early.weights_bytes);
 }
 
+TEST(Resume, NeverPutsDamagedBestWeightsBack) {
+  ToyJob job(kToyTagger, toy_sentences(41, 1));
+  const Settings common{"train.eval_every_steps=2", "train.early_stopping.metric=loss",
+                        "data.dev=" + job.folder().write("dev.txt", toy_sentences(9, 2)).string()};
+  const Outputs run = job.train(1, common + steps(8));
+  fs::resize_file(store_of(run).retired_file(6), 100);
+  const Outputs rest =
+      job.resume(run.folder, {1}, common + steps(10) + Settings{"train.optimizer.adam.rate=5"});
+  EXPECT_THAT(rest.messages, HasSubstr("the best model, of step 6, is gone or damaged"));
+  EXPECT_EQ(rest.summary["saved_step"], 8);
+}
+
 TEST(Resume, NeedsOnlyTheCheckpointsAndLeavesOtherFilesAmongThem) {
   ToyJob job(kToyTagger, toy_sentences(41, 1));
   const Settings common{"train.eval_every_steps=2", "train.optimizer.adam.rate=0",
                         "data.dev=" + job.folder().write("dev.txt", toy_sentences(9, 2)).string()};
   const Path folder = job.train(1, common + steps(3)).folder;
   fs::remove_all(folder / "model");
-  EXPECT_THAT(job.resume(folder, {2}, common + steps(6)).messages,
-              HasSubstr("no longer has the best model"));
+  EXPECT_THAT(job.resume(folder, {2}, common + steps(6)).messages, HasSubstr("is gone or damaged"));
 
   replace_file(folder / "checkpoints/best-yet.safetensors", "mine");
   RunPaths{folder}.checkpoints().clear();

@@ -68,7 +68,7 @@ Outputs ToyJob::train(Cluster cluster, const Settings& settings, const Settings&
 }
 
 Outputs ToyJob::resume(const Path& folder, Cluster cluster, const Settings& settings) {
-  return run({.out = folder, .resume = true}, cluster, settings, {});
+  return run({.out = folder, .earlier_run = EarlierRun::kResume}, cluster, settings, {});
 }
 
 Outputs ToyJob::run(const TrainRequest& request, Cluster cluster, const Settings& settings,
