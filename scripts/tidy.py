@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TIDY = [
-    "clang-tidy-19",
+    "clang-tidy-22",  # The first that skips the system's headers, which is four times as fast.
     "--quiet",
     "--extra-arg=-DHWY_COMPILE_ONLY_STATIC",  # One instruction set of each kernel is enough.
     "--extra-arg=-Wno-error",  # clang warns of things inside g++'s library.
