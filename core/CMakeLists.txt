@@ -92,6 +92,7 @@ troupe_library(config
     config/schema.cc
     config/sources.cc
     config/train_options.cc
+    config/yaml_documents.cc
     config/yaml_reader.cc
     config/yaml_writer.cc
   # Before troupe_data, or the linker would take some of it from SentencePiece.

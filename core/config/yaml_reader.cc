@@ -9,11 +9,14 @@
 #include "core/base/suggest.h"
 #include "core/config/document.h"
 #include "core/config/schema.h"
+#include "core/config/yaml_documents.h"
 #include "core/data/line_reader.h"
 #include "core/data/text.h"
 
 namespace troupe::config {
 namespace {
+
+constexpr int kDeepestKey = 100;
 
 /// Moves YAML nodes into messages, and notes where each key was.
 class Reader {
@@ -25,6 +28,10 @@ class Reader {
   void read_message(const YAML::Node& node, Message& message, const std::string& key) {
     if (node.IsNull()) return;
     if (!node.IsMap()) return read_shorthand(node, message, key);
+    // A YAML alias can make a mapping hold itself.
+    if (std::ranges::count(key, '.') > kDeepestKey) {
+      locations_.fail(key.substr(0, key.find('.')), "it is nested too deeply");
+    }
     const FieldDescriptor* kind = nullptr;
     for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
       const FieldDescriptor* field = field_named(message, name, key);
@@ -265,7 +272,7 @@ Document parse_document(const std::string& yaml, const std::string& file_name,
   Document document{{}, Locations(file_name)};
   std::vector<YAML::Node> roots;
   try {
-    roots = YAML::LoadAll(yaml);
+    roots = load_yaml_documents(yaml);
   } catch (const YAML::Exception& error) {
     throw InputError("{}:{}: not valid YAML: {}", file_name, error.mark.line + 1, error.msg);
   }

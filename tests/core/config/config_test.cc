@@ -59,6 +59,9 @@ TEST(Config, WrongValuesNameTheirPlaceAndCause) {
   EXPECT_THAT(error_with("  states:", "  words:"),
               HasSubstr("c.yaml:6: model.words: is given twice"));
   EXPECT_THAT(error_with("max]", "max"), HasSubstr("c.yaml:7: not valid YAML"));
+  EXPECT_THAT(error_of([] { parse({}, "{}\n,"); }), HasSubstr("c.yaml:2: not valid YAML"));
+  EXPECT_THAT(error_of([] { parse({}, "model: &all {a: {cell: {step: *all}}}"); }),
+              HasSubstr("nested too deeply"));
 }
 
 TEST(Config, SettingsReplaceAddAndRemove) {
