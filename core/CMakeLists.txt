@@ -19,6 +19,7 @@ troupe_library(engine
     tensor/safetensors.cc
     tensor/tensor.cc
     graph/graph.cc
+    graph/print.cc
     ops/arithmetic.cc
     ops/attention.cc
     ops/checks.cc
@@ -28,15 +29,19 @@ troupe_library(engine
     ops/gates.cc
     ops/lookup.cc
     ops/matmul.cc
+    ops/merge.cc
     ops/normalize.cc
     ops/pool.cc
     ops/sampling.cc
     ops/scan.cc
     ops/softmax.cc
     ops/sparse_input.cc
+    passes/autobatch.cc
+    passes/batch_schedule.cc
     passes/differentiate.cc
     passes/extract_step.cc
     passes/hoist.cc
+    passes/trace.cc
     exec/executor.cc
     exec/memory_plan.cc
     optim/keyed_table.cc

@@ -59,6 +59,17 @@ void run_scatter_add_rows(CheckRig& rig) {
   }
 }
 
+void run_merge_rows(CheckRig& rig) {
+  const std::array<ConstView, 2> sources{rig.matrix(11, rig.cols), rig.matrix(11, rig.cols)};
+  std::vector<const std::byte*> addresses;
+  for (const Index row : rig.ids(2 * rig.rows, 0, 22)) {
+    addresses.push_back(sources[row % 2].slice_rows(row / 2, 1).data);
+  }
+  const Index* offsets = rig.stage(rig.offsets(rig.rows + 1, 2 * rig.rows));
+  rig.launch(
+      MergeRows{rig.stage_addresses(addresses), offsets, rig.matrix(rig.rows + 1, rig.cols)});
+}
+
 /// One long segment, a few, and many short ones.
 std::array<Index, 3> segment_counts(const CheckRig& rig) { return {1, 5, rig.rows}; }
 
@@ -310,6 +321,7 @@ std::vector<KernelCheck> check_kernels(Device& device) {
       {MatMul::kName, run_matmul},
       {GatherRows::kName, run_gather_rows},
       {ScatterAddRows::kName, run_scatter_add_rows},
+      {MergeRows::kName, run_merge_rows},
       {Pool::kName, run_pool<false>},
       {PoolGradient::kName, run_pool<true>},
       {PooledLookup::kName, run_on_bags<PooledLookup>},

@@ -31,6 +31,9 @@ class CheckRig {
   std::vector<Index> offsets(Index segments, Index count);
 
   const Index* stage(std::vector<Index> values);
+  const std::byte* const* stage_addresses(std::span<const std::byte* const> addresses) {
+    return stream_.stage(addresses);
+  }
   const RandomKey* row_keys();
 
   template <class Args>

@@ -72,6 +72,15 @@ struct ScatterAddRows {
   View out;
 };
 
+/// out[i] is the sum, in order, of the rows at addresses offsets[i] .. offsets[i + 1], which may
+/// lie in any matrices. A row without terms is zeros.
+struct MergeRows {
+  static constexpr std::string_view kName = "merge_rows";
+  const std::byte* const* addresses = nullptr;
+  const Index* offsets = nullptr;  ///< [out.rows + 1]
+  View out;
+};
+
 /// Reduces rows offsets[s] .. offsets[s + 1] of x to row s. An empty segment gives zeros.
 struct Pool {
   static constexpr std::string_view kName = "pool";

@@ -13,15 +13,17 @@ std::size_t index_of(LayoutId id) { return static_cast<std::size_t>(id); }
 
 }  // namespace
 
-Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream)
+Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream, Arena arena)
     : graph_(graph),
       stream_(stream),
       outputs_(std::move(outputs)),
+      is_output_(graph.value_count()),
       blocks_(hoist(graph, outputs_)),
       plan_(graph, blocks_, outputs_),
       layouts_(graph.layout_count()),
       operands_(graph.value_count()),
       results_(graph.value_count()),
+      arena_(std::move(arena)),
       buffer_bytes_(plan_.buffers().size()),
       buffer_offsets_(plan_.buffers().size()) {
   const std::vector<bool> needed = graph.ancestors(outputs_);
@@ -34,6 +36,7 @@ Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& strea
   }
   outputs_after_.resize(blocks_.size() + 1);
   for (int number = 0; const Value output : outputs_) {
+    is_output_[output.id()] = true;
     outputs_after_[blocks_until[graph.producer(output.id())]].push_back(number++);
   }
 }
@@ -87,7 +90,8 @@ void Executor::run(const RunOptions& options, const std::function<void(int)>& on
 }
 
 ConstView Executor::result(Value output) const {
-  if (std::ranges::find(outputs_, output) == outputs_.end()) {
+  if (&output.graph() != &graph_ || output.id() >= std::ssize(is_output_) ||
+      !is_output_[output.id()]) {
     throw InputError("the value is not among the executor's outputs");
   }
   return operands_[output.id()].view;
@@ -147,14 +151,13 @@ Index Executor::measure() {
 void Executor::place_buffers() {
   const std::span<const MemoryPlan::Buffer> buffers = plan_.buffers();
   const Index bytes = measure();
-  if (!arena_ || bytes > arena_bytes_) {
-    arena_.reset();
-    arena_ = stream_.device().allocate(bytes + bytes / 4);
-    arena_bytes_ = bytes + bytes / 4;
+  if (!arena_.memory || bytes > arena_.bytes) {
+    arena_ = {};
+    arena_ = {stream_.device().allocate(bytes + bytes / 4), bytes + bytes / 4};
   }
   for (std::size_t index = 0; index < buffers.size(); ++index) {
     Result& result = results_[buffers[index].value];
-    result.view.data = arena_.get() + buffer_offsets_[index];
+    result.view.data = arena_.memory.get() + buffer_offsets_[index];
     operands_[buffers[index].value] = {.view = result.view, .layout = result.layout};
   }
 }

@@ -12,11 +12,18 @@
 
 namespace troupe {
 
+/// The memory of a run's values.
+struct Arena {
+  Memory memory;
+  Index bytes = 0;
+};
+
 /// Computes some values of a graph, batch after batch, in one arena that grows as batches need.
 /// Bindings last until they are replaced, and what they point to must outlive the runs that use it.
 class Executor {
  public:
-  Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream);
+  /// It may start with the arena that an earlier executor left.
+  Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream, Arena arena = {});
 
   /// Binds the layout and those that it is nested in.
   void bind_layout(LayoutId id, LayoutPtr layout);
@@ -38,7 +45,9 @@ class Executor {
   /// As it was bound.
   [[nodiscard]] LayoutPtr layout(LayoutId id) const;
 
-  [[nodiscard]] Index arena_bytes() const { return arena_bytes_; }
+  [[nodiscard]] Index arena_bytes() const { return arena_.bytes; }
+  /// The results stay where they are for as long as the arena is not used again.
+  Arena take_arena() && { return std::move(arena_); }
 
  private:
   void check_leaves();
@@ -53,6 +62,7 @@ class Executor {
   const Graph& graph_;
   Stream& stream_;
   std::vector<Value> outputs_;
+  std::vector<bool> is_output_;  ///< By value.
   std::vector<Block> blocks_;
   MemoryPlan plan_;
   std::vector<std::vector<int>> outputs_after_;  ///< By the number of blocks that have run.
@@ -61,8 +71,7 @@ class Executor {
   std::vector<LayoutPtr> layouts_;  ///< By layout id.
   std::vector<Operand> operands_;   ///< By value.
   std::vector<Result> results_;     ///< By value, for those with a buffer.
-  Memory arena_;
-  Index arena_bytes_ = 0;
+  Arena arena_;
 
   // Scratch that is kept from run to run.
   std::vector<Index> buffer_bytes_;

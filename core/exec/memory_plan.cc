@@ -1,8 +1,59 @@
 #include "core/exec/memory_plan.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
+#include <utility>
 
 namespace troupe {
+namespace {
+
+/// The free parts of an arena. A step's cost follows these, and not the buffers that are alive,
+/// which in an imperative graph may be all.
+class FreeSpace {
+ public:
+  /// From the lowest gap that fits, or else from the top.
+  Index take(Index bytes) {
+    if (bytes == 0) return 0;
+    if (bytes <= widest_) {
+      Index widest = 0;
+      for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
+        auto& [end, start] = *gap;
+        widest = std::max(widest, end - start);
+        if (end - start < bytes) continue;
+        const Index offset = std::exchange(start, start + bytes);
+        if (start == end) gaps_.erase(gap);
+        return offset;
+      }
+      widest_ = widest;
+    }
+    return std::exchange(top_, top_ + bytes);
+  }
+
+  void give_back(Index offset, Index bytes) {
+    if (bytes == 0) return;
+    const Index end = offset + bytes;
+    auto above = gaps_.lower_bound(offset);
+    if (above != gaps_.end() && above->first == offset) {
+      offset = above->second;
+      above = gaps_.erase(above);
+    }
+    if (end == top_) {
+      top_ = offset;
+      return;
+    }
+    if (above == gaps_.end() || above->second != end) above = gaps_.emplace_hint(above, end, 0);
+    above->second = offset;
+    widest_ = std::max(widest_, above->first - offset);
+  }
+
+ private:
+  std::map<Index, Index> gaps_;  ///< The start of each, by its end. No two touch.
+  Index widest_ = 0;             ///< No gap is wider.
+  Index top_ = 0;                ///< All is free from here on.
+};
+
+}  // namespace
 
 MemoryPlan::MemoryPlan(const Graph& graph, std::span<const Block> blocks,
                        std::span<const Value> outputs)
@@ -18,6 +69,9 @@ MemoryPlan::MemoryPlan(const Graph& graph, std::span<const Block> blocks,
     ++index;
   }
   for (const Value output : outputs) use(output.id(), index, false);
+  by_death_.resize(buffers_.size());
+  std::iota(by_death_.begin(), by_death_.end(), 0);
+  std::ranges::sort(by_death_, {}, [&](int buffer) { return buffers_[buffer].last_block; });
 }
 
 void MemoryPlan::add_outputs(const Graph& graph, NodeId id, int block, bool in_loop) {
@@ -39,21 +93,16 @@ void MemoryPlan::use(ValueId value, int block, bool same_step) {
   if (!same_step || block != buffer.first_block) buffer.per_step = false;
 }
 
-Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) {
+Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) const {
   Index total = 0;
-  alive_.clear();
+  FreeSpace space;
+  auto dying = by_death_.begin();
   for (int next = 0; next < std::ssize(buffers_); ++next) {
-    std::erase_if(
-        alive_, [&](int other) { return buffers_[other].last_block < buffers_[next].first_block; });
-    // The lowest gap that fits.
-    Index offset = 0;
-    auto above = alive_.begin();
-    for (; above != alive_.end() && offsets[*above] < offset + bytes[next]; ++above) {
-      offset = round_up(offsets[*above] + bytes[*above], kMemoryAlignment);
+    for (; buffers_[*dying].last_block < buffers_[next].first_block; ++dying) {
+      space.give_back(offsets[*dying], round_up(bytes[*dying], kMemoryAlignment));
     }
-    alive_.insert(above, next);
-    offsets[next] = offset;
-    total = std::max(total, offset + bytes[next]);
+    offsets[next] = space.take(round_up(bytes[next], kMemoryAlignment));
+    total = std::max(total, offsets[next] + bytes[next]);
   }
   return total;
 }

@@ -32,7 +32,7 @@ class MemoryPlan {
 
   /// Gives each buffer an offset at which it overlaps no other that is alive with it, and returns
   /// the size of the arena.
-  Index place(std::span<const Index> bytes, std::span<Index> offsets);
+  Index place(std::span<const Index> bytes, std::span<Index> offsets) const;
 
  private:
   void add_outputs(const Graph& graph, NodeId id, int block, bool in_loop);
@@ -40,7 +40,7 @@ class MemoryPlan {
 
   std::vector<Buffer> buffers_;
   std::vector<int> buffer_of_;  ///< By value.
-  std::vector<int> alive_;      ///< Scratch for `place`: buffers by rising offset.
+  std::vector<int> by_death_;   ///< The buffers by rising last block.
 };
 
 }  // namespace troupe

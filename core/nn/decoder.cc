@@ -70,7 +70,7 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
         executor_.bind_ids(input.leaf, frontier.tokens);
       }
       executor_.run();
-      return choose(count, options.end_token);
+      return choose(executor_.result(step_.output), count, options.end_token, sums_, stream_);
     };
     std::ranges::move(
         search(advance, sources.subspan(first, std::min(group, examples->rows() - first)), options),
@@ -100,25 +100,24 @@ void Decoder::gather_states(const Executor* encoded, std::span<const Index> pare
   }
 }
 
-Choices Decoder::choose(Index count, Index end_token) {
-  const ConstView logits = executor_.result(step_.output);
+Choices choose(ConstView logits, Index count, Index end_token, Tensor& sums, Stream& stream) {
   const std::vector<Index> ends(logits.rows, end_token);
-  sums_.resize(logits.rows);
-  stream_.launch(kernels::SoftmaxLoss{
+  sums.resize(logits.rows);
+  stream.launch(kernels::SoftmaxLoss{
       .logits = logits,
-      .targets = {.classes = stream_.stage<Index>(ends), .class_count = logits.cols},
-      .loss = sums_.view().slice_cols(0, 1),
-      .log_sum_exp = sums_.view().slice_cols(1, 1)});
-  const std::vector<double> sums = read_values(stream_, sums_.view());
+      .targets = {.classes = stream.stage<Index>(ends), .class_count = logits.cols},
+      .loss = sums.view().slice_cols(0, 1),
+      .log_sum_exp = sums.view().slice_cols(1, 1)});
+  const std::vector<double> on_host = read_values(stream, sums.view());
 
   count = std::min(count, logits.cols);
-  auto [values, columns] = top_columns(logits, count, stream_);
+  auto [values, columns] = top_columns(logits, count, stream);
   Choices choices{
       .count = count, .tokens = std::move(columns), .log_probabilities = std::move(values)};
   for (Index row = 0; row < logits.rows; ++row) {
-    choices.log_probabilities_of_end.push_back(-sums[2 * row]);
+    choices.log_probabilities_of_end.push_back(-on_host[2 * row]);
     for (double& value : std::span(choices.log_probabilities).subspan(row * count, count)) {
-      value -= sums[2 * row + 1];
+      value -= on_host[2 * row + 1];
     }
   }
   return choices;

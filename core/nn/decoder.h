@@ -18,6 +18,10 @@ struct TopColumns {
 
 TopColumns top_columns(ConstView x, Index count, Stream& stream);
 
+/// The likeliest `count` tokens, or all there are, after each row of scores. `sums` is scratch of
+/// two columns.
+Choices choose(ConstView logits, Index count, Index end_token, Tensor& sums, Stream& stream);
+
 /// Searches with a step whose inputs are the ids of the previous token, and whose output is the
 /// scores of the next. Each step gathers every state by parent.
 class Decoder {
@@ -41,7 +45,6 @@ class Decoder {
   };
 
   void gather_states(const Executor* encoded, std::span<const Index> parents);
-  Choices choose(Index count, Index end_token);
 
   const StepFunction& step_;
   Stream& stream_;

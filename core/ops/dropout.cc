@@ -5,6 +5,7 @@
 namespace troupe::ops {
 namespace {
 
+/// Inputs: x, and perhaps the keys of its rows, which are otherwise those of its layout.
 /// No mask is stored: the gradient is the same op, which draws the same one.
 class Dropout final : public Op {
  public:
@@ -14,7 +15,11 @@ class Dropout final : public Op {
 
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> in) const override {
-    check_real(graph, in);
+    check_real(graph, in.first(1));
+    if (in.size() == 2) {
+      check_ids(graph, in[1]);
+      check_same_rows(graph, in[0], in[1]);
+    }
     if (!(rate_ >= 0 && rate_ < 1)) {
       throw InputError("the rate must be at least 0 and below 1, got {}", rate_);
     }
@@ -25,13 +30,21 @@ class Dropout final : public Op {
   }
 
   [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
+    if (call.in.size() == 2) return {apply<Dropout>({call.d_out[0], call.in[1]}, *this)};
     return {apply<Dropout>({call.d_out[0]}, *this)};
   }
 
   void run(const OpCall& call) const override {
     const Operand& x = call.in[0];
     if (!call.options.training) return call.stream.launch(kernels::copy(x.view, call.out[0].view));
-    const auto all_keys = mask_ == Mask::kPerRow ? x.layout->row_keys() : x.layout->owner_keys();
+    std::vector<RandomKey> given;
+    std::span<const RandomKey> all_keys;
+    if (call.in.size() == 2) {
+      for (const Index key : call.in[1].ids) given.emplace_back(key);
+      all_keys = given;
+    } else {
+      all_keys = mask_ == Mask::kPerRow ? x.layout->row_keys() : x.layout->owner_keys();
+    }
     const auto row_keys = all_keys.subspan(call.first_row, x.view.rows);
     call.stream.launch(kernels::Dropout{.x = x.view,
                                         .rate = rate_,
@@ -50,6 +63,10 @@ class Dropout final : public Op {
 
 Value dropout(Value x, double rate, std::string_view site, Mask mask) {
   return rate == 0 ? x : apply<Dropout>({x}, rate, hash_text(site), mask);
+}
+
+Value dropout(Value x, double rate, Value row_keys) {
+  return apply<Dropout>({x, row_keys}, rate, /*site=*/0, Mask::kPerRow);
 }
 
 }  // namespace troupe::ops

@@ -8,12 +8,19 @@
 namespace troupe {
 namespace {
 
+std::string_view name_of(Activation activation) {
+  constexpr std::array kNames{"identity", "sigmoid", "tanh", "relu", "elu", "hard_sigmoid"};
+  return kNames.at(static_cast<std::size_t>(activation));
+}
+
 class Pointwise final : public Op {
  public:
   Pointwise(const FormulaOp& spec, const FormulaOptions& options)
       : spec_(spec), options_(options) {}
 
-  [[nodiscard]] std::string_view name() const override { return spec_.name; }
+  [[nodiscard]] std::string_view name() const override {
+    return spec_.formula == Formula::kActivate ? name_of(options_.activation) : spec_.name;
+  }
 
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> in) const override {

@@ -1,5 +1,11 @@
+#include "core/ops/matmul.h"
+
+#include <algorithm>
+#include <array>
+
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
+#include "core/ops/merge.h"
 #include "core/ops/ops.h"
 
 namespace troupe::ops {
@@ -89,7 +95,40 @@ Value product(Value x, Value weights, Value addend, bool transposed) {
                 : apply<MatMul>({x, weights}, transposed);
 }
 
+/// The rows that a term of a weight's gradient sums over, if they are known and too few to be worth
+/// a product of their own.
+std::optional<Index> few_rows_of(Value term) {
+  constexpr Index kEnoughRows = 256;
+  const Graph& graph = term.graph();
+  const NodeId node = graph.producer(term.id());
+  if (dynamic_cast<const WeightGradient*>(graph.node(node).op.get()) == nullptr) return {};
+  const LayoutInfo& layout = graph.layout(graph.type(graph.inputs(node).front()).layout);
+  if (layout.origin != LayoutInfo::Origin::kFixed || layout.rows >= kEnoughRows) return {};
+  return layout.rows;
+}
+
 }  // namespace
+
+void fuse_weight_gradients(std::vector<Value>& terms) {
+  const auto is_small = [](Value term) { return few_rows_of(term).has_value(); };
+  if (std::ranges::count_if(terms, is_small) < 2) return;
+  Graph& graph = terms.front().graph();
+  const Type weights = std::ranges::find_if(terms, is_small)->type();
+  std::array<std::vector<RowRun>, 2> factors;
+  Index total = 0;
+  for (const Value term : terms) {
+    const std::optional<Index> rows = few_rows_of(term);
+    if (!rows) continue;
+    for (int side = 0; const ValueId factor : graph.inputs(graph.producer(term.id()))) {
+      factors[side++].push_back({{graph, factor}, 0, *rows});
+    }
+    total += *rows;
+  }
+  std::erase_if(terms, is_small);
+  const LayoutId all = graph.fixed_layout(total);
+  terms.push_back(
+      apply<WeightGradient>({merge_rows(factors[0], all), merge_rows(factors[1], all)}, weights));
+}
 
 Value matmul(Value x, Value weights, Value addend) { return product(x, weights, addend, false); }
 

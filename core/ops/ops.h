@@ -57,6 +57,8 @@ enum class Mask : std::uint8_t { kPerRow, kPerSequence };
 /// the seed, the step, `site`, its example, its column and, unless a sequence keeps one mask, its
 /// position.
 Value dropout(Value x, double rate, std::string_view site, Mask mask = Mask::kPerRow);
+/// The same, where each row has an id that stands for its site, its example and its position.
+Value dropout(Value x, double rate, Value row_keys);
 
 /// Gives each row mean 0 and variance 1.
 Value normalize(Value x, double epsilon);
@@ -94,6 +96,8 @@ Value sampling_correction(Value targets, Value samples, Index classes, DType dty
 /// A row of `width` for each sequence of ids, which holds their values in those columns and `fill`
 /// in the others. It takes no gradient. An id that is out of range or given twice is an error.
 Value sparse_input(Value ids, Value values, Index width, double fill);
+/// Throws the errors of one such sequence.
+void check_sparse_ids(std::span<const Index> ids, Index width);
 
 // The fused gates of the built-in cells. `options` gives the activations.
 

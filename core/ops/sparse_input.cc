@@ -45,17 +45,12 @@ class SparseInput final : public Op {
 
  private:
   [[nodiscard]] std::vector<Index> cells_of(const Operand& ids) const {
+    const std::span<const Index> offsets = ids.layout->offsets();
     std::vector<Index> cells;
-    for (const Index id : ids.ids) {
-      if (id < 0 || id >= width_) {
-        throw InputError("id {} is out of range for a sparse input of size {}", id, width_);
-      }
-      cells.push_back(ids.layout->owners()[cells.size()] * width_ + id);
-    }
-    std::vector<Index> sorted = cells;
-    std::ranges::sort(sorted);
-    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
-      throw InputError("id {} is given twice in a sparse input", *twice % width_);
+    for (Index row = 0; row + 1 < std::ssize(offsets); ++row) {
+      const auto columns = ids.ids.subspan(offsets[row], offsets[row + 1] - offsets[row]);
+      check_sparse_ids(columns, width_);
+      for (const Index column : columns) cells.push_back(row * width_ + column);
     }
     return cells;
   }
@@ -65,6 +60,19 @@ class SparseInput final : public Op {
 };
 
 }  // namespace
+
+void check_sparse_ids(std::span<const Index> ids, Index width) {
+  for (const Index id : ids) {
+    if (id < 0 || id >= width) {
+      throw InputError("id {} is out of range for a sparse input of size {}", id, width);
+    }
+  }
+  std::vector<Index> sorted(ids.begin(), ids.end());
+  std::ranges::sort(sorted);
+  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+    throw InputError("id {} is given twice in a sparse input", *twice);
+  }
+}
 
 Value sparse_input(Value ids, Value values, Index width, double fill) {
   return apply<SparseInput>({ids, values}, width, fill);

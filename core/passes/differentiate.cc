@@ -4,6 +4,8 @@
 #include <map>
 
 #include "core/graph/op.h"
+#include "core/ops/matmul.h"
+#include "core/ops/merge.h"
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"
 
@@ -34,6 +36,8 @@ class ReverseSweep {
     if (terms.empty()) return ops::constant(graph_, zero_type(value), 0);
     // Carries came first. Adding them last keeps the other sums out of the loop.
     std::ranges::reverse(terms);
+    ops::fuse_weight_gradients(terms);
+    ops::fuse_scatters(terms);
     Value sum = terms.front();
     for (const Value term : std::span(terms).subspan(1)) sum = ops::add(sum, term);
     terms = {sum};

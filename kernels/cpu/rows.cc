@@ -36,9 +36,25 @@ void scatter_add_rows(CpuStream& stream, const kernels::ScatterAddRows& args) {
   });
 }
 
+void merge_rows(CpuStream& stream, const kernels::MergeRows& args) {
+  const View& out = args.out;
+  for_rows(stream, out.dtype, out.rows, out.cols, [&]<class T>(Index row) HWY_ATTR {
+    const auto term = [&](Index at) { return reinterpret_cast<const T*>(args.addresses[at]); };
+    const Index first = args.offsets[row];
+    const Index end = args.offsets[row + 1];
+    if (first == end) {
+      std::fill_n(out.row<T>(row), out.cols, T{0});
+    } else {
+      scale_row(term(first), out.cols, 1, out.row<T>(row));
+    }
+    for (Index at = first + 1; at < end; ++at) add_row(term(at), out.cols, out.row<T>(row));
+  });
+}
+
 void add_kernels(KernelTable& table) {
   table.add(gather_rows);
   table.add(scatter_add_rows);
+  table.add(merge_rows);
 }
 
 }  // namespace

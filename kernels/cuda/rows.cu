@@ -22,6 +22,25 @@ void gather_rows(CudaStream& stream, const kernels::GatherRows& args) {
   });
 }
 
+template <class P>
+__global__ void merge_rows_kernel(kernels::MergeRows args) {
+  for_own_packs<P>(args.out.rows, args.out.cols, [&](Index row, Index col) {
+    P sum(0);
+    for (Index at = args.offsets[row]; at < args.offsets[row + 1]; ++at) {
+      sum = sum + load<P>(ConstView{.data = args.addresses[at]}, 0, col);
+    }
+    store(args.out, row, col, sum);
+  });
+}
+
+// One element at a time, as the host cannot see how the terms are aligned.
+void merge_rows(CudaStream& stream, const kernels::MergeRows& args) {
+  with_real_type(args.out.dtype, [&]<class T>() {
+    using P = Pack<T, 1>;
+    launch(stream, merge_rows_kernel<P>, pack_grid<P>(args.out.rows, args.out.cols), args);
+  });
+}
+
 // A frequent word has a large share of all terms. So a row's terms after its first group are summed
 // group by group in parallel, and its owner adds only those sums.
 constexpr Index kGroup = 64;
@@ -141,6 +160,7 @@ void pooled_lookup_gradient(CudaStream& stream, const kernels::PooledLookupGradi
 void add_row_kernels(KernelTable& table) {
   table.add(gather_rows);
   table.add(scatter_add_rows);
+  table.add(merge_rows);
   table.add(pooled_lookup_gradient);
 }
 
