@@ -38,6 +38,7 @@ troupe_library(engine
     ops/sparse_input.cc
     passes/autobatch.cc
     passes/batch_schedule.cc
+    passes/components.cc
     passes/differentiate.cc
     passes/extract_step.cc
     passes/hoist.cc

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/passes/trace.h"
+#include "core/passes/batch_schedule.h"
 #include "core/tensor/layout.h"
 
 namespace troupe {
@@ -56,7 +56,7 @@ class Autobatcher {
   };
 
   /// Unless it `merges`, each node is a batch.
-  Autobatcher(const Trace& trace, bool merges) : trace_(trace), merges_(merges) {}
+  Autobatcher(const Trace& trace, bool merges) : trace_(trace), scheduler_(trace, merges) {}
 
   /// A graph for some values of one width, and for nothing else.
   static std::unique_ptr<BatchedGraph> rewrite(const Trace& trace, bool merges,
@@ -65,21 +65,30 @@ class Autobatcher {
   /// A graph for all the nodes that were recorded since the last call.
   std::unique_ptr<BatchedGraph> rewrite_new_nodes() { return extend(std::nullopt); }
 
-  [[nodiscard]] bool has_rewritten(NodeId id) const { return id < std::ssize(places_); }
+  [[nodiscard]] bool has_rewritten(NodeId id) const { return scheduler_.has_seen(id); }
   /// For a node that was rewritten, and is not a leaf.
   [[nodiscard]] Place place_of(Trace::Ref ref) const {
-    return {places_[ref.node].block + ref.output, places_[ref.node].first_row + ref.first_row};
+    return place_at_seat(scheduler_.seated(ref));
   }
 
  private:
   class Writer;
 
+  struct Shape {
+    Index rows = 0;
+    Index width = 0;
+  };
+
+  [[nodiscard]] Place place_at_seat(const Trace::Ref& seated) const {
+    const Place& first = places_[seated.node];
+    return {first.block + seated.output, first.first_row + seated.first_row};
+  }
   std::unique_ptr<BatchedGraph> extend(std::optional<std::span<const Trace::Ref>> wanted);
 
   const Trace& trace_;
-  bool merges_;
-  std::vector<Place> places_;  ///< Of each node's first output.
-  std::vector<Index> block_rows_;
+  BatchScheduler scheduler_;
+  std::vector<Place> places_;  ///< By seat, of the first output.
+  std::vector<Shape> blocks_;
 };
 
 }  // namespace troupe

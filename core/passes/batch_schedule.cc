@@ -1,174 +1,271 @@
+// Each step that reads the trace is one sweep in the order of its recording. An agenda of ready
+// nodes would jump between the examples, and wait for memory at each.
+
 #include "core/passes/batch_schedule.h"
 
 #include <algorithm>
-#include <queue>
-#include <unordered_map>
+#include <array>
+#include <numeric>
+#include <tuple>
 #include <utility>
 
+#include "core/passes/components.h"
+#include "core/tensor/ids.h"
+
 namespace troupe {
-namespace {
 
 using Ref = Trace::Ref;
 
-class Scheduler {
+class BatchScheduler::Pass {
  public:
-  Scheduler(const Trace& trace, NodeId first, std::optional<std::span<const Ref>> wanted)
-      : trace_(trace),
-        first_(first),
-        states_(trace.node_count() - first, {.height = wanted ? 0 : 1}) {
-    for (const Ref ref : wanted.value_or(std::span<const Ref>())) {
-      if (ref.node >= first) state(ref.node).height = 1;
-    }
-    link_readers();
+  explicit Pass(BatchScheduler& scheduler)
+      : trace_(scheduler.trace_),
+        group_of_(scheduler.group_of_),
+        seats_(scheduler.seats_),
+        first_(static_cast<NodeId>(seats_.size())),
+        marks_(trace_.node_count() - first_, kAbsent),
+        schedule_{.first_seat = scheduler.seat_count_} {
+    group_of_.resize(trace_.signature_count(), kAbsent);
+    seats_.resize(trace_.node_count());
+  }
+  Pass(Pass&&) = delete;
+  ~Pass() {
+    for (const Group& group : groups_) group_of_[group.signature] = kAbsent;
   }
 
-  BatchSchedule one_by_one() {
-    for (NodeId id = first_; id < trace_.node_count(); ++id) {
-      if (state(id).height == 0 || !trace_.signature(id).recipe) continue;
-      schedule_.nodes.push_back(id);
-      close_batch();
-    }
-    return std::move(schedule_);
+  void need(NodeId id) {
+    if (id >= first_) mark(id) = kNeeded;
   }
 
-  BatchSchedule merged() {
-    std::vector<NodeId> sources;
-    for (NodeId id = first_; id < trace_.node_count(); ++id) {
-      if (state(id).height > 0 && state(id).awaited == 0) sources.push_back(id);
-    }
-    for (const NodeId id : sources) trace_.signature(id).recipe ? make_ready(id) : finish(id);
-    schedule_.nodes.reserve(states_.size());
-    while (!agenda_.empty()) {
-      std::vector<NodeId>& ready = groups_[agenda_.top().second].ready;
-      agenda_.pop();
-      schedule_.nodes.insert(schedule_.nodes.end(), ready.begin(), ready.end());
-      ready.clear();
-      close_batch();
-      for (const NodeId id : schedule_.batch(schedule_.size() - 1)) {
-        state(id).batch = schedule_.size() - 1;
-        finish(id);
+  /// Marks all that the marked nodes read, and lists the links between their signatures.
+  void find_needed() {
+    // Most links come again and again, and a small table of those last seen stops nearly all.
+    std::array<Link, 256> seen;
+    seen.fill({kAbsent, kAbsent});
+    for (NodeId id = trace_.node_count() - 1; id >= first_; --id) {
+      if (mark(id) == kAbsent) continue;
+      if (trace_.is_leaf(id)) {
+        mark(id) = kAbsent;
+        seats_[id] = ~id;
+        continue;
+      }
+      const int signature = trace_.node(id).signature;
+      if (group_of_[signature] == kAbsent) add_group(signature);
+      for (const Ref& operand : trace_.operands(id)) {
+        need(operand.node);
+        const Link link{signature, trace_.node(operand.node).signature};
+        Link& last = seen[(37U * link.first + link.second) % seen.size()];
+        if (last != link) links_.push_back(last = link);
       }
     }
+  }
+
+  void batch_one_by_one() {
+    for_needed([&](NodeId id) {
+      batches_.push_back({.round = id});
+      join(id, static_cast<int>(batches_.size()) - 1);
+    });
+  }
+
+  void batch_in_rounds() {
+    find_loops();
+    for_needed([&](NodeId id) {
+      const Group& group = groups_[group_of_[trace_.node(id).signature]];
+      int round = 0;
+      for (const Ref& operand : trace_.operands(id)) {
+        if (operand.node < first_ || mark(operand.node) == kAbsent) continue;
+        const Batch& source = batches_[mark(operand.node)];
+        const int earliest = source.round + (source.turn >= group.signature ? 1 : 0);
+        round = std::max(round, source.loop == group.loop ? earliest : 0);
+      }
+      join(id, batch_of(group, round));
+    });
+  }
+
+  BatchSchedule finish() {
+    take_seats();
     order_rows();
     return std::move(schedule_);
   }
 
  private:
-  struct State {
-    int height = 0;  ///< The nodes on its longest path to an output; 0 if it is not needed.
-    int group = 0;
-    int awaited = 0;  ///< Operands that are yet to be scheduled.
-    int first_reader = kAbsent;
-    int batch = kAbsent;  ///< Until it has its place in that batch.
-  };
+  using Link = std::pair<int, int>;  ///< A signature, and one that it reads.
 
-  /// A link in the list of a node's readers.
-  struct Reader {
-    NodeId node;
-    int next;
-  };
+  static constexpr int kNeeded = 0;
 
   /// The nodes of one signature.
   struct Group {
-    int height = 0;  ///< The greatest of any.
-    std::vector<NodeId> ready;
+    /// Signatures are numbered as they were first recorded, which in a loop is the order of a
+    /// step. So this is also the group's turn in a round.
+    int signature = 0;
+    int loop = 0;  ///< A group that is on none counts as a loop of one round.
   };
 
-  State& state(NodeId id) { return states_[id - first_]; }
+  struct Batch {
+    int loop = 0;
+    int round = 0;
+    int turn = 0;
+    int successor = 0;  ///< The batch of the node after its latest.
+    // First how many it has, and then where its next ones go.
+    int members = 0;
+    int operands = 0;
+  };
 
-  void link_readers() {
-    std::unordered_map<int, int> group_of;  // By signature. A small part of a trace has few of all.
-    readers_.reserve(2 * states_.size());
-    for (NodeId id = trace_.node_count() - 1; id >= first_; --id) {
-      State& own = state(id);
-      if (own.height == 0) continue;
-      own.group = group_of.try_emplace(trace_.node(id).signature, groups_.size()).first->second;
-      if (own.group == std::ssize(groups_)) groups_.emplace_back();
-      groups_[own.group].height = std::max(groups_[own.group].height, own.height);
-      for (const Ref operand : trace_.operands(id)) {
-        if (operand.node < first_) continue;
-        State& source = state(operand.node);
-        source.height = std::max(source.height, own.height + 1);
-        readers_.push_back({id, source.first_reader});
-        source.first_reader = static_cast<int>(readers_.size()) - 1;
-        ++own.awaited;
+  /// kNeeded, until a node has its batch. kAbsent for one that is not computed.
+  int& mark(NodeId id) { return marks_[id - first_]; }
+
+  template <class Visit>
+  void for_needed(const Visit& visit) {
+    for (NodeId id = first_, end = trace_.node_count(); id < end; ++id) {
+      if (mark(id) != kAbsent) visit(id);
+    }
+  }
+
+  void add_group(int signature) {
+    group_of_[signature] = static_cast<int>(groups_.size());
+    groups_.push_back({signature});
+  }
+
+  int batch_of(const Group& group, int round) {
+    // As in the trace, what came next the last time spares most of the hashing.
+    if (!batches_.empty()) {
+      const int guess = batches_[latest_].successor;
+      if (batches_[guess].turn == group.signature && batches_[guess].round == round) {
+        return latest_ = guess;
       }
     }
+    const auto batch = static_cast<int>(numbers_.add(Index{group.signature} << 32 | round));
+    if (batch == std::ssize(batches_)) batches_.push_back({group.loop, round, group.signature});
+    batches_[latest_].successor = batch;
+    return latest_ = batch;
   }
 
-  void make_ready(NodeId id) {
-    Group& group = groups_[state(id).group];
-    if (group.ready.empty()) agenda_.emplace(group.height, state(id).group);
-    group.ready.push_back(id);
+  void join(NodeId id, int batch) {
+    mark(id) = batch;
+    ++batches_[batch].members;
+    batches_[batch].operands += static_cast<int>(trace_.operands(id).size());
   }
 
-  void finish(NodeId id) {
-    for (int link = state(id).first_reader; link != kAbsent; link = readers_[link].next) {
-      if (--state(readers_[link].node).awaited == 0) make_ready(readers_[link].node);
+  void find_loops() {
+    for (Link& link : links_) link = {group_of_[link.first], group_of_[link.second]};
+    std::erase_if(links_, [](Link link) { return link.second == kAbsent; });
+    std::ranges::sort(links_);
+    Dependencies dependencies{.offsets = std::vector<int>(groups_.size() + 1)};
+    for (const auto& [reader, source] : links_) {
+      ++dependencies.offsets[reader + 1];
+      dependencies.sources.push_back(source);
+    }
+    std::partial_sum(dependencies.offsets.begin(), dependencies.offsets.end(),
+                     dependencies.offsets.begin());
+    for (int number = 0; const std::vector<int>& loop :
+                         find_components(dependencies, std::vector(groups_.size(), true))) {
+      for (const int group : loop) groups_[group].loop = number;
+      ++number;
     }
   }
 
-  void close_batch() { schedule_.starts.push_back(static_cast<int>(schedule_.nodes.size())); }
+  void take_seats() {
+    std::vector<Batch*> in_turn;
+    for (Batch& batch : batches_) in_turn.push_back(&batch);
+    std::ranges::sort(in_turn, {}, [](const Batch* batch) {
+      return std::tuple(batch->loop, batch->round, batch->turn);
+    });
+    int members = 0;
+    int operands = 0;
+    for (Batch* batch : in_turn) {
+      members += std::exchange(batch->members, members);
+      operands += std::exchange(batch->operands, operands);
+      schedule_.starts.push_back(members);
+    }
+    schedule_.members.resize(members + 1);
+    schedule_.members.back().first_operand = operands;
+    schedule_.operands.resize(operands);
+    for_needed([&](NodeId id) {
+      Batch& batch = batches_[mark(id)];
+      seats_[id] = schedule_.first_seat + batch.members;
+      schedule_.members[batch.members++] = {id, trace_.node(id).rows, batch.operands};
+      for (const Ref& operand : trace_.operands(id)) {
+        (schedule_.operands[batch.operands++] = operand).node = seats_[operand.node];
+      }
+    });
+  }
 
-  /// From the last batch to the first, each that reads an operand from a single batch puts those
-  /// rows into its own order, so that it reads them in place. For a recurrence over sequences of
-  /// many lengths, that packs them by time step.
+  /// From the last batch to the first, each that reads an input from a single batch puts those rows
+  /// into its own order, so that it reads them in place. For a recurrence over sequences of many
+  /// lengths, that packs them by time step.
   void order_rows() {
-    std::vector<NodeId> ordered(schedule_.nodes.size());
-    std::vector<int> next = schedule_.starts;
-    const auto place = [&](NodeId id) {
-      const int batch = std::exchange(state(id).batch, kAbsent);
-      if (batch != kAbsent) ordered[next[batch]++] = id;
+    const std::vector<int>& starts = schedule_.starts;
+    for (int batch = 0; batch < schedule_.size(); ++batch)
+      unplaced_.resize(starts[batch + 1], batch);
+    schedule_.order.resize(starts.back());
+    std::vector<int> ends = starts;  // Of the members that each batch has placed.
+    const auto place = [&](int member, int end) {
+      if (std::exchange(unplaced_[member], kAbsent) != kAbsent) schedule_.order[end++] = member;
+      return end;
     };
-    std::vector<NodeId> sources;
+    std::vector<int> sources;
     for (int batch = schedule_.size() - 1; batch >= 0; --batch) {
-      const std::size_t size = schedule_.batch(batch).size();
-      if (next[batch] < schedule_.starts[batch + 1]) {
-        std::ranges::for_each(schedule_.batch(batch), place);
+      for (int member = starts[batch], end = ends[batch]; end < starts[batch + 1]; ++member) {
+        end = place(member, end);
       }
-      const auto members = std::span(ordered).subspan(schedule_.starts[batch], size);
-      const Trace::Signature& signature = trace_.signature(members.front());
+      const Trace::Signature& signature = trace_.signature(schedule_.members[starts[batch]].node);
+      const bool stacks = signature.recipe->stacks();
       for (std::size_t input = 0; input < signature.is_shared.size(); ++input) {
-        if (!signature.is_shared[input] && find_sources(members, input, sources)) {
-          std::ranges::for_each(sources, place);
-        }
+        if (signature.is_shared[input]) continue;
+        const int source = find_sources(schedule_.batch(batch), input, stacks, sources);
+        if (source == kAbsent) continue;
+        int end = ends[source];
+        for (const int member : sources) end = place(member, end);
+        ends[source] = end;
       }
     }
-    schedule_.nodes = std::move(ordered);
   }
 
-  /// Lists what an input of the members reads. Returns whether it is all of one batch that has yet
+  /// Lists what an input of the members reads. Returns its batch, if it is all of one that has yet
   /// to place it.
-  bool find_sources(std::span<const NodeId> members, std::size_t input,
-                    std::vector<NodeId>& sources) {
+  int find_sources(std::span<const int> members, std::size_t input, bool stacks,
+                   std::vector<int>& sources) const {
     sources.clear();
-    const bool is_stack =
-        trace_.signature(members.front()).recipe->role(0) == Recipe::Role::kStacked;
-    for (const NodeId id : members) {
-      for (const Ref ref : is_stack ? trace_.operands(id) : trace_.operands(id).subspan(input, 1)) {
-        if (ref.node < first_ || state(ref.node).batch == kAbsent) return false;
-        sources.push_back(ref.node);
-        if (state(ref.node).batch != state(sources.front()).batch) return false;
+    int batch = kAbsent;
+    for (const int member : members) {
+      const std::span<const Ref> operands = schedule_.operands_of(member);
+      for (const Ref& ref : stacks ? operands : operands.subspan(input, 1)) {
+        if (ref.node < schedule_.first_seat) return kAbsent;
+        const int own = unplaced_[sources.emplace_back(ref.node - schedule_.first_seat)];
+        if (own == kAbsent || (batch != kAbsent && own != batch)) return kAbsent;
+        batch = own;
       }
     }
-    return true;
+    return batch;
   }
 
   const Trace& trace_;
+  std::vector<int>& group_of_;
+  std::vector<int>& seats_;
   NodeId first_;
-  std::vector<State> states_;
-  std::vector<Reader> readers_;
+  std::vector<int> marks_;
   std::vector<Group> groups_;
-  std::priority_queue<std::pair<int, int>> agenda_;  ///< Groups with ready nodes, by height.
+  std::vector<Link> links_;
+  std::vector<Batch> batches_;
+  DistinctIds<Index> numbers_;  ///< Of the batches, by signature and round.
+  int latest_ = 0;
+  std::vector<int> unplaced_;  ///< Each member's batch, until it has its place in the order.
   BatchSchedule schedule_;
 };
 
-}  // namespace
-
-BatchSchedule schedule_batches(const Trace& trace, NodeId first,
-                               std::optional<std::span<const Ref>> wanted, bool merges) {
-  Scheduler scheduler(trace, first, wanted);
-  return merges ? scheduler.merged() : scheduler.one_by_one();
+BatchSchedule BatchScheduler::schedule(std::optional<std::span<const Ref>> wanted) {
+  const auto first = static_cast<NodeId>(seats_.size());
+  Pass pass(*this);
+  if (wanted) {
+    for (const Ref& ref : *wanted) pass.need(ref.node);
+  } else {
+    for (NodeId id = first; id < trace_.node_count(); ++id) pass.need(id);
+  }
+  pass.find_needed();
+  merges_ ? pass.batch_in_rounds() : pass.batch_one_by_one();
+  BatchSchedule schedule = pass.finish();
+  seat_count_ += schedule.starts.back();
+  return schedule;
 }
 
 }  // namespace troupe

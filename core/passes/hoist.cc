@@ -1,74 +1,9 @@
 #include "core/passes/hoist.h"
 
-#include <algorithm>
-#include <limits>
+#include "core/passes/components.h"
 
 namespace troupe {
 namespace {
-
-/// Tarjan's strongly connected components, without recursion. Each comes after all that it reads.
-class ComponentFinder {
- public:
-  explicit ComponentFinder(const Graph& graph)
-      : graph_(graph), order_(graph.node_count(), kUnseen), lowest_(graph.node_count()) {}
-
-  void search_from(NodeId root) {
-    if (order_[root] == kUnseen) enter(root);
-    while (!path_.empty()) {
-      const NodeId node = path_.back().node;
-      if (path_.back().next_input == graph_.inputs(node).size()) {
-        leave(node);
-        continue;
-      }
-      const NodeId source = graph_.producer(graph_.inputs(node)[path_.back().next_input++]);
-      if (order_[source] == kUnseen) {
-        enter(source);
-      } else {
-        lowest_[node] = std::min(lowest_[node], order_[source]);
-      }
-    }
-  }
-
-  std::vector<std::vector<NodeId>> take() { return std::move(components_); }
-
- private:
-  static constexpr int kUnseen = -1;
-  static constexpr int kPlaced = std::numeric_limits<int>::max();
-
-  struct Frame {
-    NodeId node;
-    std::size_t next_input;
-    std::size_t unplaced_before;
-  };
-
-  void enter(NodeId node) {
-    order_[node] = lowest_[node] = seen_++;
-    path_.push_back({node, 0, unplaced_.size()});
-    unplaced_.push_back(node);
-  }
-
-  void leave(NodeId node) {
-    const std::span<const NodeId> members =
-        std::span(unplaced_).subspan(path_.back().unplaced_before);
-    path_.pop_back();
-    if (lowest_[node] < order_[node]) {
-      lowest_[path_.back().node] = std::min(lowest_[path_.back().node], lowest_[node]);
-      return;
-    }
-    for (const NodeId member : members) order_[member] = kPlaced;
-    // Within a step, the order of creation is an order of execution.
-    std::ranges::sort(components_.emplace_back(members.begin(), members.end()));
-    unplaced_.resize(unplaced_.size() - members.size());
-  }
-
-  const Graph& graph_;
-  std::vector<int> order_;
-  std::vector<int> lowest_;
-  int seen_ = 0;
-  std::vector<Frame> path_;
-  std::vector<NodeId> unplaced_;
-  std::vector<std::vector<NodeId>> components_;
-};
 
 std::optional<Loop> loop_of(const Graph& graph, std::span<const NodeId> nodes) {
   std::optional<Loop> loop;
@@ -95,12 +30,16 @@ std::optional<Loop> loop_of(const Graph& graph, std::span<const NodeId> nodes) {
 
 std::vector<Block> hoist(const Graph& graph, std::span<const Value> outputs) {
   const std::vector<bool> needed = graph.ancestors(outputs);
-  ComponentFinder finder(graph);
+  Dependencies dependencies;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (needed[id]) finder.search_from(id);
+    for (const ValueId input : needed[id] ? graph.inputs(id) : std::span<const ValueId>()) {
+      dependencies.sources.push_back(graph.producer(input));
+    }
+    dependencies.offsets.push_back(static_cast<int>(dependencies.sources.size()));
   }
   std::vector<Block> blocks;
-  for (std::vector<NodeId>& nodes : finder.take()) {
+  // Within a step, the order of creation is an order of execution.
+  for (std::vector<NodeId>& nodes : find_components(dependencies, needed)) {
     if (!graph.node(nodes.front()).op) continue;
     const std::optional<Loop> loop = loop_of(graph, nodes);
     blocks.push_back({std::move(nodes), loop});

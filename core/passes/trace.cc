@@ -1,9 +1,11 @@
 #include "core/passes/trace.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "core/graph/op.h"
 
@@ -13,10 +15,12 @@ namespace {
 using Role = Recipe::Role;
 using Data = Recipe::Data;
 
+[[noreturn]] void refuse_size() {
+  throw InputError("a graph holds under 2^31 nodes, operands, rows and input values");
+}
+
 std::int32_t narrow(Index count) {
-  if (count >= std::numeric_limits<std::int32_t>::max()) {
-    throw InputError("a graph holds under 2^31 nodes, operands, rows and input values");
-  }
+  if (count >= std::numeric_limits<std::int32_t>::max()) refuse_size();
   return static_cast<std::int32_t>(count);
 }
 
@@ -39,7 +43,9 @@ void Trace::clear() {
   numbers_.clear();
   leaves_.clear();
   signatures_.clear();
-  origin_count_ = 0;
+  widths_.clear();
+  successors_.clear();
+  latest_ = 0;
   keys_.clear();
   key_offsets_.assign(1, 0);
   slots_.assign(256, kAbsent);
@@ -48,24 +54,27 @@ void Trace::clear() {
 Trace::Ref Trace::add_leaf(Leaf leaf) {
   const std::int32_t rows = narrow(leaf.rows);
   const int number = static_cast<int>(leaves_.size());
-  key_ = {0, number};
-  const int signature = intern({.widths = {leaf.width}, .only_node = node_count(), .leaf = number});
+  const int signature = intern({.only_node = node_count(), .leaf = number}, {&leaf.width, 1},
+                               std::array<Index, 2>{0, number});
   leaves_.push_back(std::move(leaf));
-  return append({.signature = signature, .rows = rows, .origin = signatures_.back().origin}, {});
+  return append({.signature = signature, .rows = rows, .port = signatures_.back().port}, {});
 }
 
 Trace::Ref Trace::add(const RecipePtr& recipe, const Call& call) {
   const Survey found = survey(*recipe, call);
-  Node node{.rows = narrow(found.rows)};
-  write_key(*recipe, call, found);
-  node.signature = slots_[slot_of(key_)];
+  const std::span<const Index> key = make_key(*recipe, call, found);
+  Node node{.signature = find(key), .rows = narrow(found.rows)};
   if (node.signature == kAbsent) {
-    node.signature = intern(infer(recipe, call, found));
+    node.signature = infer(recipe, call, found, key);
   } else if (found.is_fixed) {
     return {.node = signatures_[node.signature].only_node, .rows = node.rows};
   }
+  successors_[std::exchange(latest_, node.signature)] = node.signature;
   const Signature& signature = signatures_[node.signature];
-  node.origin = recipe->is_cheap && signature.widths.size() == 1 ? found.origin : signature.origin;
+  node.port = signature.port;
+  if (!found.is_fixed) {
+    node.origin = recipe->is_cheap && signature.outputs == 1 ? found.origin : signature.port;
+  }
   if (recipe->data == Data::kNumbers) {
     node.first_data = narrow(std::ssize(numbers_));
     numbers_.insert(numbers_.end(), call.numbers.begin(), call.numbers.end());
@@ -102,7 +111,7 @@ inline Trace::Survey Trace::survey(const Recipe& recipe, const Call& call) const
   }
   std::optional<Index> length;
   NodeId newest = kAbsent;
-  for (std::size_t index = 0; const Ref operand : call.operands) {
+  for (std::size_t index = 0; const Ref& operand : call.operands) {
     const Role role = recipe.role(index++);
     if (role == Role::kStacked) {
       found.rows = (index == 1 ? 0 : found.rows) + operand.rows;
@@ -127,43 +136,54 @@ void Trace::refuse(const Recipe& recipe, Index rows, Ref operand) const {
                    operand.rows, width(operand), rows, rows == 1 ? "" : "s");
 }
 
-inline void Trace::write_key(const Recipe& recipe, const Call& call, const Survey& survey) {
-  // Widths are positive and a node is written as a negative number, so no two calls that differ
-  // have the same key. The recipe's address is its own for as long as a signature holds it.
-  key_.clear();
-  key_.push_back(std::bit_cast<Index>(&recipe));
-  key_.push_back((recipe.is_cheap ? Index{survey.origin} << 32 : 0) + std::ssize(call.attributes));
-  for (const Index attribute : call.attributes) key_.push_back(attribute);
-  for (std::size_t index = 0; const Ref operand : call.operands) {
+inline std::span<const Index> Trace::make_key(const Recipe& recipe, const Call& call,
+                                              const Survey& survey) {
+  const std::size_t most = 2 + call.attributes.size() + 2 * call.operands.size();
+  if (room_for_key_.size() < most) room_for_key_.resize(most);
+  Index* end = room_for_key_.data();
+  // The recipe's address is its own for as long as a signature holds it. Widths are positive and a
+  // node is written as a negative number, so no two calls that differ have the same key.
+  *end++ = std::bit_cast<Index>(&recipe);
+  *end++ = (recipe.is_cheap ? Index{survey.origin} << 32 : 0) + std::ssize(call.attributes);
+  for (const Index attribute : call.attributes) *end++ = attribute;
+  for (std::size_t index = 0; const Ref& operand : call.operands) {
     const Role role = recipe.role(index++);
     if (survey.is_fixed || is_shared(role, operand, survey)) {
-      key_.push_back(~(Index{operand.node} << 32 | operand.output));
-      key_.push_back(Index{operand.first_row} << 32 | operand.rows);
-    } else if (role != Role::kStacked || width(operand) != key_.back() || index == 1) {
-      key_.push_back(width(operand));  // Stacks of any height merge.
+      *end++ = ~(Index{operand.node} << 32 | operand.output);
+      *end++ = Index{operand.first_row} << 32 | operand.rows;
+    } else if (role != Role::kStacked || index == 1 || width(operand) != end[-1]) {
+      *end++ = width(operand);  // Stacks of any height merge.
     }
   }
+  return {room_for_key_.data(), end};
 }
 
-inline std::size_t Trace::slot_of(std::span<const Index> key) const {
+inline int Trace::find(std::span<const Index> key) const {
+  // Code repeats itself, so the signature that came next the last time spares most of the hashing.
+  if (!successors_.empty() && has_key(successors_[latest_], key)) return successors_[latest_];
+  return slots_[slot_of(key)];
+}
+
+std::size_t Trace::slot_of(std::span<const Index> key) const {
   std::uint64_t hash = 0;
   for (const Index word : key) hash = (std::rotl(hash, 29) ^ word) * 0x9E3779B97F4A7C15;
   const std::size_t mask = slots_.size() - 1;
   std::size_t slot = hash >> std::countl_zero(mask);
-  // With a predicate, as a call of memcmp costs more than these few words.
-  while (slots_[slot] != kAbsent &&
-         !std::ranges::equal(key, key_of(slots_[slot]), std::equal_to<Index>())) {
-    slot = (slot + 1) & mask;
-  }
+  while (slots_[slot] != kAbsent && !has_key(slots_[slot], key)) slot = (slot + 1) & mask;
   return slot;
+}
+
+inline bool Trace::has_key(int signature, std::span<const Index> key) const {
+  // With a predicate, as a call of memcmp costs more than these few words.
+  return std::ranges::equal(key, key_of(signature), [](Index a, Index b) { return a == b; });
 }
 
 inline std::span<const Index> Trace::key_of(int signature) const {
   return {keys_.data() + key_offsets_[signature], keys_.data() + key_offsets_[signature + 1]};
 }
 
-Trace::Signature Trace::infer(const RecipePtr& recipe, const Call& call,
-                              const Survey& survey) const {
+int Trace::infer(const RecipePtr& recipe, const Call& call, const Survey& survey,
+                 std::span<const Index> key) {
   Signature signature{.recipe = recipe,
                       .attributes = {call.attributes.begin(), call.attributes.end()},
                       .only_node = survey.is_fixed ? node_count() : kAbsent};
@@ -172,11 +192,10 @@ Trace::Signature Trace::infer(const RecipePtr& recipe, const Call& call,
     return graph.leaf("", {.dtype = dtype, .layout = layout, .width = width});
   };
   const LayoutId sequence = graph.nested_layout("rows", graph.fixed_layout(1));
-  const bool has_sequences = std::ranges::count(recipe->roles, Role::kSequence) > 0;
-  const LayoutId rows = has_sequences ? sequence : graph.fixed_layout(survey.rows);
+  const LayoutId rows = recipe->has_sequences() ? sequence : graph.fixed_layout(survey.rows);
 
   std::vector<Value> in;
-  for (std::size_t index = 0; const Ref operand : call.operands) {
+  for (std::size_t index = 0; const Ref& operand : call.operands) {
     const Role role = recipe->role(index++);
     if (role == Role::kStacked && !in.empty()) {
       if (width(operand) == in.back().type().width) continue;
@@ -192,18 +211,20 @@ Trace::Signature Trace::infer(const RecipePtr& recipe, const Call& call,
   } else if (recipe->data != Data::kNone) {
     in.push_back(leaf(DType::kInt64, rows, 1));
   }
-  for (const Value output : recipe->build(in, call.attributes)) {
-    signature.widths.push_back(output.type().width);
-  }
-  return signature;
+  std::vector<Index> widths;
+  for (const Value output : recipe->build(in, call.attributes))
+    widths.push_back(output.type().width);
+  return intern(std::move(signature), widths, key);
 }
 
-int Trace::intern(Signature signature) {
-  signature.origin = origin_count_;
-  origin_count_ += static_cast<std::int32_t>(signature.widths.size());
+int Trace::intern(Signature signature, std::span<const Index> widths, std::span<const Index> key) {
+  signature.outputs = static_cast<int>(widths.size());
+  signature.port = narrow(std::ssize(widths_));
+  widths_.insert(widths_.end(), widths.begin(), widths.end());
   const int number = signature_count();
   signatures_.push_back(std::move(signature));
-  keys_.insert(keys_.end(), key_.begin(), key_.end());
+  successors_.push_back(number);
+  keys_.insert(keys_.end(), key.begin(), key.end());
   key_offsets_.push_back(keys_.size());
 
   const bool grows = 2 * signatures_.size() > slots_.size();
@@ -216,7 +237,7 @@ inline Trace::Ref Trace::append(Node node, std::span<const Ref> operands) {
   const NodeId id = narrow(node_count());
   node.first_operand = nodes_.back().first_operand;
   const std::int32_t end = narrow(node.first_operand + std::ssize(operands));
-  for (const Ref operand : operands) operands_.push_back(operand);
+  for (const Ref& operand : operands) operands_.push_back(operand);
   nodes_.back() = node;
   nodes_.push_back({.first_operand = end});
   return {.node = id, .rows = node.rows};

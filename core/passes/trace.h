@@ -34,6 +34,11 @@ struct Recipe {
     return roles[std::min(operand, roles.size() - 1)];
   }
 
+  [[nodiscard]] bool stacks() const { return !roles.empty() && roles[0] == Role::kStacked; }
+  [[nodiscard]] bool has_sequences() const {
+    return std::ranges::count(roles, Role::kSequence) > 0;
+  }
+
   std::string name;
   std::vector<Role> roles;  ///< The last one holds for any further operands.
   std::function<std::vector<Value>(std::span<const Value> in, std::span<const Index> attributes)>
@@ -57,7 +62,8 @@ class Trace {
   /// Some rows of an output of a node.
   struct Ref {
     [[nodiscard]] Ref slice(Index first, Index count) const {
-      return {node, output, static_cast<std::int32_t>(first_row + first), static_cast<std::int32_t>(count)};
+      return {node, output, static_cast<std::int32_t>(first_row + first),
+              static_cast<std::int32_t>(count)};
     }
 
     NodeId node = kAbsent;
@@ -86,18 +92,19 @@ class Trace {
     std::int32_t first_operand = 0;
     std::int32_t rows = 0;  ///< Of each output.
     std::int32_t first_data = 0;
-    /// Numbers the signature and output from which the first output has come by cheap ops alone.
-    std::int32_t origin = 0;
+    std::int32_t port = 0;  ///< Of its first output. Each output of each signature is a port.
+    /// The port from which its first output has come by cheap ops alone, or kAbsent if it is fixed.
+    std::int32_t origin = kAbsent;
   };
 
   struct Signature {
     RecipePtr recipe;  ///< Null for a leaf.
     std::vector<Index> attributes;
     std::vector<bool> is_shared;  ///< By operand.
-    std::vector<Index> widths;    ///< By output.
-    std::int32_t origin = 0;
-    /// Set if it follows from leaves alone. Such a value is recorded once, however many examples
-    /// ask for it, so that they can share it.
+    int outputs = 1;
+    std::int32_t port = 0;
+    /// Set if it is fixed, which is to say that it follows from leaves alone. Such a value is
+    /// recorded once, however many examples ask for it, so that they can share it.
     NodeId only_node = kAbsent;
     int leaf = kAbsent;
   };
@@ -124,8 +131,11 @@ class Trace {
     return {operands_.data() + nodes_[id].first_operand,
             operands_.data() + nodes_[id + 1].first_operand};
   }
+  [[nodiscard]] bool is_leaf(NodeId id) const {
+    return nodes_[id].origin == kAbsent && operands(id).empty();
+  }
   [[nodiscard]] const Leaf& leaf(int number) const { return leaves_[number]; }
-  [[nodiscard]] Index width(Ref ref) const { return signature(ref.node).widths[ref.output]; }
+  [[nodiscard]] Index width(Ref ref) const { return widths_[nodes_[ref.node].port + ref.output]; }
 
   [[nodiscard]] std::span<const Index> ids(NodeId id) const {
     return std::span(ids_).subspan(nodes_[id].first_data, nodes_[id].rows);
@@ -142,16 +152,20 @@ class Trace {
     std::int32_t origin = 0;  ///< That of the newest operand that is not fixed.
   };
 
-  [[nodiscard]] bool is_fixed(Ref ref) const { return signature(ref.node).only_node != kAbsent; }
+  [[nodiscard]] bool is_fixed(Ref ref) const { return nodes_[ref.node].origin == kAbsent; }
   [[nodiscard]] bool is_shared(Recipe::Role role, Ref operand, const Survey& survey) const;
   [[nodiscard]] Survey survey(const Recipe& recipe, const Call& call) const;
   [[noreturn]] void refuse(const Recipe& recipe, Index rows, Ref operand) const;
-  void write_key(const Recipe& recipe, const Call& call, const Survey& survey);
+  /// All that decides the call's signature. It lasts until the next is made.
+  std::span<const Index> make_key(const Recipe& recipe, const Call& call, const Survey& survey);
+  /// The signature with this key, or kAbsent.
+  [[nodiscard]] int find(std::span<const Index> key) const;
+  [[nodiscard]] bool has_key(int signature, std::span<const Index> key) const;
   [[nodiscard]] std::size_t slot_of(std::span<const Index> key) const;
   [[nodiscard]] std::span<const Index> key_of(int signature) const;
-  [[nodiscard]] Signature infer(const RecipePtr& recipe, const Call& call,
-                                const Survey& survey) const;
-  int intern(Signature signature);
+  int infer(const RecipePtr& recipe, const Call& call, const Survey& survey,
+            std::span<const Index> key);
+  int intern(Signature signature, std::span<const Index> widths, std::span<const Index> key);
   Ref append(Node node, std::span<const Ref> operands);
 
   DType dtype_;
@@ -162,8 +176,10 @@ class Trace {
   std::vector<Leaf> leaves_;
 
   std::vector<Signature> signatures_;
-  std::int32_t origin_count_ = 0;
-  std::vector<Index> key_;  ///< All that decides the signature of the call being added.
+  std::vector<Index> widths_;    ///< By port.
+  std::vector<int> successors_;  ///< By signature, that of the node after its latest.
+  int latest_ = 0;
+  std::vector<Index> room_for_key_;
   std::vector<Index> keys_;
   std::vector<std::size_t> key_offsets_;  ///< [signatures + 1]
   std::vector<int> slots_;  ///< Signatures, by open addressing; a power of two, at most half full.
