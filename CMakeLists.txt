@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(troupe VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TROUPE_BUILD_TESTS "Build the tests and the benchmark's helper" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_BUILD_TESTS "Build the tests, the examples and the benchmarks' helpers" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsanitize=")
 
@@ -16,6 +16,7 @@ add_subdirectory(launcher)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
   add_subdirectory(scripts/bench)
 endif()

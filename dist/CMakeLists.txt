@@ -62,6 +62,7 @@ troupe_library(train
     train/job.cc
     train/loader.cc
     train/model.cc
+    train/model_manifest.cc
     train/model_writer.cc
     train/plan.cc
     train/plan_report.cc
@@ -82,3 +83,5 @@ troupe_library(train
     train/writer.cc
   PUBLIC troupe_actor troupe_checkpoint troupe_comm troupe_control troupe_config
          nlohmann_json::nlohmann_json)
+
+add_subdirectory(api)

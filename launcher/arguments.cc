@@ -46,7 +46,10 @@ class Parser {
     add_count(plan, "--workers", arguments_.workers, kMostPlannedWorkers,
               "Workers to plan for; none is started");
     add_servers(plan);
-    plan.add_flag("--json", arguments_.as_json, "Print one JSON object");
+    CLI::Option* json = plan.add_flag("--json", arguments_.as_json, "Print one JSON object");
+    plan.add_option("--graph", arguments_.graph, "Print the model's graph, as text or for Graphviz")
+        ->check(CLI::IsMember({"text", "dot"}))
+        ->excludes(json);
 
     CLI::App& eval = add_command(Command::kEval, "eval",
                                  "Score a model on labelled data, and print one JSON object",

@@ -27,6 +27,7 @@ struct Arguments {
   bool overwrite = false;
   bool resume = false;
   bool as_json = false;
+  std::string graph;  ///< "text", "dot" or empty.
 
   std::optional<int> workers;
   int servers = 0;

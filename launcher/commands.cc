@@ -77,8 +77,8 @@ Ending dispatch(const Arguments& arguments, const Surroundings& around) {
       make_cpu_device(arguments.threads.value_or(default_threads()));
   if (arguments.command != Command::kPlan) return compute(arguments, around, *host);
   const Cluster cluster{arguments.workers.value_or(1), arguments.servers};
-  return done(
-      report_plan({arguments.subject, arguments.settings, cluster, arguments.as_json}, *host));
+  return done(report_plan(
+      {arguments.subject, arguments.settings, cluster, arguments.as_json, arguments.graph}, *host));
 }
 
 Arguments arguments_of_rank(std::span<char* const> words, const Surroundings& around) {

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PUBLIC = "dist/api/troupe/"
 LAYERS = [
     "core/base",
     "kernels",
@@ -23,7 +24,9 @@ LAYERS = [
     "dist/control",
     "dist/checkpoint",
     "dist/train",
+    "dist/api",
     "launcher",
+    "examples",
     "scripts",
     "tests",
 ]
@@ -42,8 +45,13 @@ def faults_in(name: str, text: str) -> Iterator[str]:
         match = re.match(r'\s*#\s*include\s*(["<])([^">]+)', line)
         if not match:
             continue
-        other = layer_of(match[2])
-        if ".." in match[2] or (other is None and match[1] == '"'):
+        # The public headers know each other by the names that they are installed under.
+        is_public = match[2].startswith("troupe/")
+        other = layer_of(PUBLIC if is_public else match[2])
+        if name.startswith((PUBLIC, "examples/")):
+            if "/" in match[2] and not is_public:
+                yield f"{name}:{number}: {match[2]} is not installed"
+        elif ".." in match[2] or (other is None and match[1] == '"'):
             yield f"{name}:{number}: write the path of {match[2]} from the project's root"
         elif other is not None and other > own:
             yield f"{name}:{number}: {LAYERS[own]} may not include from {LAYERS[other]}"

@@ -17,7 +17,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from runs import BINARIES, ROOT, print_header, print_row
+from runs import BINARIES, ROOT, compare_losses, print_header, print_row
+from tree_workload import TreeWorkload
 from workloads import DATA_FILES, Workload
 
 BATCH_SIZES = {"classify": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
@@ -90,6 +91,19 @@ def time_workload(
             workload.check_losses(peer["version"], peer["packed-sparse"]["losses"])
 
 
+def time_trees(arguments: argparse.Namespace) -> None:
+    """PyTorch has no autobatching, so the peer is Troupe on one thread of the CPU."""
+    batch, checked_steps = 64, 10
+    steps = max(arguments.steps, checked_steps)
+    with tempfile.TemporaryDirectory() as scratch:
+        workload = TreeWorkload(arguments.data, Path(scratch))
+        runs = [(name, workload.train(batch, steps, name)) for name in (arguments.device, "cpu")]
+    for device, run in runs:
+        print(f"{device}: {batch * run['steps'] / run['seconds']:,.0f} trees a second")
+    ours, theirs = (run["losses"][:checked_steps] for _, run in runs)
+    compare_losses(f"--device {arguments.device} and the CPU", ours, theirs)
+
+
 def time_is_up(*_: object) -> None:
     raise TimeoutError("the time is up")
 
@@ -141,6 +155,7 @@ def main() -> int:
         tasks["kernel tests"] = partial(
             run_test, BINARIES / "gpu_tests", "--gtest_filter=-Plugin.*"
         )
+    tasks["tree"] = partial(time_trees, arguments)
     for factor, tool in ((1, "memcheck"), (8, "racecheck")):
         for name in DATA_FILES:
             batch = factor * BATCH_SIZES[name]

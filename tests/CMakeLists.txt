@@ -69,6 +69,13 @@ add_executable(threaded_tests
 target_link_libraries(threaded_tests PRIVATE conformance fuzz_targets toy_job GTest::gtest_main)
 gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS threaded)
 
+add_library(api_programs OBJECT dist/api/programs.cc)
+target_link_libraries(api_programs PUBLIC troupe_api)
+
+add_executable(api_tests dist/api/autobatch_test.cc dist/api/graph_test.cc dist/api/trainer_test.cc)
+target_link_libraries(api_tests PRIVATE api_programs toy_job GTest::gtest_main)
+gtest_discover_tests(api_tests DISCOVERY_MODE PRE_TEST)
+
 # Open MPI frees little of what it allocates, in libraries that it unloads before a leak check.
 set(mpi_environment ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm_rsh_agent=false)
@@ -101,6 +108,15 @@ foreach(suite checkpoints cluster commands errors generation shipped_configs sto
   set_tests_properties(Launcher.${suite} PROPERTIES
     LABELS mpi ENVIRONMENT "${launcher_environment}")
 endforeach()
+
+add_test(NAME Examples COMMAND Python3::Interpreter -B -m unittest -v test_examples
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+set(examples_environment ${launcher_environment} CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER})
+if(TARGET troupe_emulator)
+  list(APPEND examples_environment
+    EMULATOR=$<TARGET_FILE:troupe_emulator> EMULATED_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>)
+endif()
+set_tests_properties(Examples PROPERTIES LABELS mpi ENVIRONMENT "${examples_environment}")
 
 add_test(NAME Launcher.multinode
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 4

@@ -56,6 +56,13 @@ File File::standard_input() {
   return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "standard input"};
 }
 
+File File::in_memory(std::string name, std::string_view content) {
+  File file(::memfd_create("troupe", MFD_CLOEXEC), std::move(name));
+  if (file.descriptor_ < 0) throw Error("{}: cannot create: {}", file.name_, last_error());
+  file.write_at(0, std::as_bytes(std::span(content)));
+  return file;
+}
+
 File::File(File&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
 

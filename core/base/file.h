@@ -23,6 +23,8 @@ class File {
   /// Opens a file that is there for `write_at`.
   static File open_for_writing(const Path& path);
   static File standard_input();
+  /// For reading `content`.
+  static File in_memory(std::string name, std::string_view content);
 
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;

@@ -144,22 +144,12 @@ void Exchange::finish(const Contribution& mine) {
 
 void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
   using enum nn::Tally::Sum;
-  const View on_device = totals_.view().slice_rows(task.lane, 1);
-  GradientSquares squares(options_, on_device.slice_cols(1, 1), *stream_);
-  shard_.sum_gradients(task.lane, squares);
-
-  const std::vector<double> own = read_values(*stream_, on_device);
-  std::array sums{own[0], own[1], mine.tally[kLossTerms], mine.tally[kExamples],
-                  mine.tally[kTokens]};
-  ExactSum::Digits digits = squares.exact_sum().digits();
+  std::array counts{mine.tally[kLossTerms], mine.tally[kExamples], mine.tally[kTokens]};
   std::vector<double> votes = my_votes();
-  context_.ranks.allreduce(
-      {sums, std::span(digits).first(squares.is_exact() ? digits.size() : 0), votes},
-      fmt::format("the loss of step {}", task.step));
-  const auto [loss, rounded_squares, terms, examples, tokens] = sums;
+  const GradientSummary gradient = shard_.sum_gradients(
+      task.lane, task.step, totals_.view().slice_rows(task.lane, 1), counts, votes);
+  const auto [terms, examples, tokens] = counts;
 
-  const GradientSummary gradient = summarize_gradient(
-      loss, terms, rounded_squares + ExactSum(digits).value(), options_.clip_norm);
   const double rate = options_.schedule.rate(task.step);
   if (gradient.finite) shard_.update({++state_.updates, rate, gradient.scale});
   state_.step = task.step;

@@ -9,6 +9,7 @@
 #include "core/config/document.h"
 #include "core/config/network.h"
 #include "core/data/dataset.h"
+#include "dist/train/model_manifest.h"
 
 namespace troupe {
 
@@ -20,11 +21,6 @@ struct Model {
   config::DecodeOptions decode;
 };
 
-/// The layout of a model's folder. docs/formats.md describes it; raise the version with any change
-/// that an earlier release would misread, and keep reading all earlier versions.
-inline constexpr int kModelFormatVersion = 1;
-
-Path weights_file(const Path& folder);
 /// All the files of a model, the first being the one that marks a folder as a model.
 std::vector<Path> model_files(const Path& folder);
 

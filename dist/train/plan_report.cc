@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/graph/print.h"
 #include "dist/train/console.h"
 #include "dist/train/forecast.h"
 #include "dist/train/json.h"
@@ -121,10 +122,17 @@ class PlanReport {
   Forecast forecast_;
 };
 
+std::string draw(const config::Network& network, bool for_graphviz) {
+  std::vector<Value> losses;
+  for (const config::Network::Head& head : network.heads) losses.push_back(head.loss);
+  return (for_graphviz ? to_graphviz : to_text)(network.graph, losses);
+}
+
 }  // namespace
 
 std::string report_plan(const PlanRequest& request, Device& host) {
   const Job job(config::load_document(request.config, request.settings));
+  if (!request.graph.empty()) return draw(job.network(), request.graph == "dot");
   const PlanReport report(job, request.cluster, host);
   return request.as_json ? report.json() : report.text();
 }

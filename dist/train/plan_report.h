@@ -14,6 +14,7 @@ struct PlanRequest {
   std::vector<std::string> settings;  ///< KEY=VALUE
   Cluster cluster;
   bool as_json = false;
+  std::string graph;  ///< "text" or "dot" asks for the model's graph instead.
 };
 
 /// What `troupe plan` prints. It reads the data, and starts and trains nothing.

@@ -40,10 +40,20 @@ PulledTask Shard::pull(Task task, int lane) {
   return pulled;
 }
 
-void Shard::sum_gradients(int lane, GradientSquares& squares) {
+GradientSummary Shard::sum_gradients(int lane, Index step, View totals, std::span<double> counts,
+                                     std::span<double> votes) {
   run_round("the push of gradients",
             [&](Route& route, comm::Round& round) { route.push(lane, round); });
+  GradientSquares squares(context_.options, totals.slice_cols(1, 1), context_.stream);
   for (Route* route : routes_) route->sum(lane, squares);
+
+  std::vector<double> sums = read_values(context_.stream, totals);
+  ExactSum::Digits digits = squares.exact_sum().digits();
+  context_.ranks.allreduce(
+      {sums, counts, std::span(digits).first(squares.is_exact() ? digits.size() : 0), votes},
+      fmt::format("the loss of step {}", step));
+  return summarize_gradient(sums[0], counts.front(), sums[1] + ExactSum(digits).value(),
+                            context_.options.clip_norm);
 }
 
 void Shard::update(StepSize size) {

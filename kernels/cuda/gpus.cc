@@ -10,6 +10,8 @@
 namespace troupe {
 namespace {
 
+constexpr const char* kPluginFile = "libtroupe_cuda.so";
+
 std::string loader_error() {
   return dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread.
 }
@@ -19,20 +21,21 @@ std::string plugin_path() {
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
     throw InputError("there is no NVIDIA driver ({})", loader_error());
   }
-  const std::filesystem::path path =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("libtroupe_cuda.so");
-  if (!exists(path)) {
-    throw InputError("the CUDA plug-in {} is missing; Troupe builds it only where nvcc is found",
-                     path.string());
-  }
-  return path;
+  const std::filesystem::path beside_program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename(kPluginFile);
+  // A program that links the installed library has the plug-in's folder on its run path.
+  return exists(beside_program) ? beside_program.string() : kPluginFile;
 }
 
 // It is never unloaded, as memory, events and exceptions all point into its code.
 const cuda::Plugin& load_plugin() {
   const std::string path = plugin_path();
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw InputError("the CUDA plug-in does not load ({})", loader_error());
+  if (library == nullptr) {
+    throw InputError(
+        "the CUDA plug-in does not load ({}); Troupe builds it only where nvcc is found",
+        loader_error());
+  }
   const auto entry = reinterpret_cast<cuda::PluginEntry>(dlsym(library, cuda::kPluginEntryName));
   if (entry == nullptr) throw InputError("{} is not the CUDA plug-in of this Troupe", path);
   return *entry(KernelTable::numbering());

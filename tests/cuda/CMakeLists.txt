@@ -33,8 +33,8 @@ set_source_files_properties(emulator/runtime.cc PROPERTIES COMPILE_DEFINITIONS
 set(emulated_plugin TROUPE_CUDA_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>)
 
 # It runs on whichever plug-in it finds, so on a machine with a GPU it tests the real one.
-add_executable(gpu_tests device_test.cc kernels_test.cc)
-target_link_libraries(gpu_tests PRIVATE op_table GTest::gtest_main)
+add_executable(gpu_tests api_test.cc device_test.cc kernels_test.cc)
+target_link_libraries(gpu_tests PRIVATE api_programs op_table GTest::gtest_main)
 add_dependencies(gpu_tests troupe_cuda_emulated)
 
 function(add_emulated_test name program filter)
@@ -51,6 +51,7 @@ endif()
 foreach(order ${orders})
   add_emulated_test(Kernels/${order} gpu_tests "Kernels.*" TROUPE_EMULATED_ORDER=${order})
 endforeach()
+add_emulated_test(Api gpu_tests "Api.*")
 add_emulated_test(Device gpu_tests "Device.*")
 add_emulated_test(OpTable gpu_tests "Ops/*")
 

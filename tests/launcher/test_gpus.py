@@ -85,6 +85,7 @@ class Gpus(TroupeTest):
         for name in ("sst2", "conll2000", "ptb", "cmudict"):
             (self.folder / name).mkdir()
             (self.folder / name / "train.txt.gz").write_bytes(gzip.compress(b"1 good\n0 bad\n"))
+        (self.folder / "sst2/train.trees.gz").write_bytes(gzip.compress(b"(1 (2 a) (0 b))\n" * 4))
         output_of(ROOT / "scripts/gpu-bundle", "bundle.tar.gz", ".")
         output_of("tar", "xf", "bundle.tar.gz")
         programs = self.folder / "troupe-gpu/build/release/bin"
@@ -94,3 +95,6 @@ class Gpus(TroupeTest):
                 self.assertRegex(line.replace("x86_64-linux", "").replace("aarch64-linux", ""), own)
         config = ["troupe-gpu/configs/bench/classify.yaml", "--out", "run", "--device", "cpu"]
         output_of(programs / "troupe", "train", *config, *settings("data.train=sst2/train.txt.gz"))
+        self.write("trees.txt", "(1 (2 a) (0 b))\n")
+        losses = json.loads(output_of(programs / "bench_tree", "trees.txt", "1", "6", "cpu"))["losses"]
+        self.assertLess(losses[-1], losses[0])

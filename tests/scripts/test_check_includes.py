@@ -16,6 +16,14 @@ class CheckIncludes(unittest.TestCase):
             ["core/ops/x.cc:3: core/ops may not include from core/nn"],
         )
 
+    def test_public_headers_and_examples_include_only_what_is_installed(self):
+        text = "#include <vector>\n#include <troupe/graph.h>\n#include <fmt/core.h>\n"
+        for name in ("dist/api/troupe/x.h", "examples/x.cc"):
+            self.assertEqual(
+                list(faults_in(name, text)), [f"{name}:3: fmt/core.h is not installed"]
+            )
+        self.assertEqual(len(list(faults_in("dist/train/x.cc", "#include <troupe/graph.h>"))), 1)
+
     def test_other_spellings_do_not_get_round_it(self):
         for line in (
             "#include <core/nn/cells.h>",

@@ -8,6 +8,7 @@
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
 #include "core/nn/state_cell.h"
+#include "core/ops/merge.h"
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"
 #include "core/passes/differentiate.h"
@@ -81,6 +82,16 @@ Value coupled_states(Inputs& in) {
   return ops::add(ops::pool(scan.output(b), kSum), scan.last(a));
 }
 
+/// Rows that are read twice, once and never, and weights that several small products share.
+Value merged_rows(Inputs& in) {
+  const Value a = in.matrix(4, 3);
+  const Value weights = in.matrix(3, 3);
+  const Value b = ops::linear(a, weights);
+  const std::array<ops::RowRun, 4> runs{{{a, 1, 2}, {b, 3, 1}, {a, 2, 1}, {b, 0, 2}}};
+  const Value merged = ops::linear(ops::merge_rows(runs, in.graph.fixed_layout(6)), weights);
+  return ops::merge_rows(std::array{ops::RowRun{merged, 1, 5}}, in.graph.fixed_layout(5));
+}
+
 Value tied_table(Inputs& in) {
   const Value table = in.table(4, 3);
   return ops::linear(ops::lookup(table, in.token_ids()), table);
@@ -147,6 +158,7 @@ std::vector<Case> cases() {
     {"expand", [](Inputs& in) { return ops::expand(in.per_example(3), in.tokens); }},
     {"dropout_same_mask", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site", ops::Mask::kPerSequence); }},
     {"attention_pooling", [](Inputs& in) { return ops::attend(in.per_example(9), in.x(9), in.x(2)); }},
+    {"merge_rows", merged_rows},
     {"coupled_states", coupled_states},
     {"from_zeros", [](Inputs& in) { return recurrent(in, {}, false); }},
     {"reverse", [](Inputs& in) { return recurrent(in, {.reverse = true}); }},

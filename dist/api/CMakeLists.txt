@@ -1,0 +1,48 @@
+troupe_library(api
+  SOURCES
+    cell.cc
+    checkpoints.cc
+    custom_op.cc
+    evaluation.cc
+    graph.cc
+    model.cc
+    model_state.cc
+    ops.cc
+    predictor.cc
+    recording.cc
+    state_cell.cc
+    trainer.cc
+    worker.cc
+  PRIVATE troupe_train troupe_mpi)
+target_include_directories(troupe_api PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+add_library(troupe::troupe ALIAS troupe_api)
+
+# The package names each library by its file, so it finds nothing anew and changes nothing in the
+# user's project. Each comes before those that it needs, and Protocol Buffers before SentencePiece
+# (see cmake/Dependencies.cmake).
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+set(own_libraries api train mpi actor checkpoint control comm config data engine kernels base)
+list(TRANSFORM own_libraries PREPEND troupe_)
+set(other_libraries
+  ${Protobuf_LIBRARY} ${SentencePiece_LINK_LIBRARIES} ${Utf8proc_LINK_LIBRARIES}
+  ${Yaml_LINK_LIBRARIES} ${Highway_LINK_LIBRARIES} ${XxHash_LINK_LIBRARIES} ${ZLIB_LIBRARIES}
+  ${MPI_C_LIBRARIES} $<TARGET_LINKER_FILE:fmt::fmt> ${CMAKE_DL_LIBS} -pthread)
+list(JOIN own_libraries .a:lib hidden_archives)
+set(hidden_archives lib${hidden_archives}.a)
+if(TROUPE_SANITIZE)
+  set(sanitizer_option -fsanitize=${TROUPE_SANITIZE})
+endif()
+set(archives ${CMAKE_INSTALL_LIBDIR}/troupe)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
+configure_package_config_file(${PROJECT_SOURCE_DIR}/cmake/troupeConfig.cmake.in troupeConfig.in
+  INSTALL_DESTINATION ${package} PATH_VARS archives CMAKE_INSTALL_BINDIR CMAKE_INSTALL_INCLUDEDIR)
+file(GENERATE OUTPUT troupeConfig.cmake INPUT ${CMAKE_CURRENT_BINARY_DIR}/troupeConfig.in)
+write_basic_package_version_file(troupeConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+
+install(DIRECTORY troupe TYPE INCLUDE)
+install(TARGETS ${own_libraries} ARCHIVE DESTINATION ${archives})
+install(FILES
+  ${CMAKE_CURRENT_BINARY_DIR}/troupeConfig.cmake
+  ${CMAKE_CURRENT_BINARY_DIR}/troupeConfigVersion.cmake
+  DESTINATION ${package})

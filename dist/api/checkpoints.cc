@@ -1,0 +1,80 @@
+#include "dist/api/checkpoints.h"
+
+#include <iostream>
+
+#include "core/base/differences.h"
+#include "dist/control/invitation.h"
+#include "dist/train/gathering.h"
+#include "dist/train/resumption.h"
+
+namespace troupe::api::detail {
+namespace {
+
+constexpr std::string_view kWhat = "the folder of checkpoints";
+// The ranks of a run that was just killed may hold its folder for a moment more.
+constexpr std::chrono::seconds kTimeToLetGo(5);
+
+}  // namespace
+
+Checkpoints::Checkpoints(const Path& folder, checkpoint::Identity identity,
+                         const RouteContext& context, Shard& shard)
+    : context_(context),
+      shard_(shard),
+      target_{checkpoint::Store(folder), std::move(identity),
+              context.ranks.allgather_text(control::random_word(), kWhat).front()} {
+  context.ranks.agree(kWhat, [&] {
+    if (context.rank() == 0) lock_.emplace(RunPaths{folder}, kTimeToLetGo);
+  });
+  Gathering gathering{.attempt = target_.attempt};
+  for (const std::string& host : context.ranks.allgather_text(control::host_name(), kWhat)) {
+    gathering.processes.push_back({host});
+  }
+  check_shared({folder}, gathering, context.ranks);
+}
+
+checkpoint::RunState Checkpoints::resume() {
+  Console warnings(std::cerr);
+  const std::unique_ptr<checkpoint::Checkpoint> found =
+      find_checkpoint(target_.store, context_.ranks, warnings);
+  if (!found) return {};
+  const checkpoint::Manifest& manifest = found->manifest();
+  context_.ranks.agree(kWhat, [&] {
+    const std::string changes =
+        manifest.identity.contains("config")
+            ? "it is of `troupe train`"
+            : differences(target_.identity, "now", manifest.identity, "in the checkpoint");
+    if (!changes.empty()) {
+      throw InputError("{} cannot be resumed: {}", found->folder().string(), changes);
+    }
+    for (const Loan& loan : shard_.lend()) {
+      loan.visit([&](auto& share, Stream& stream) { found->restore(share, stream); });
+    }
+  });
+  context_.ranks.agree(kWhat, [&] {
+    if (context_.rank() == 0) target_.store.rewind(manifest.state, /*weights=*/{});
+  });
+  saved_step_ = manifest.state.step;
+  return manifest.state;
+}
+
+void Checkpoints::save(const checkpoint::RunState& state) {
+  if (saved_step_ == state.step) return;
+  Checkpointer checkpointer(context_, shard_, target_);
+  checkpoint::Scribe scribe;
+  const auto carry_out_orders = [&] {
+    checkpoint::Answer last;
+    while (const auto order = checkpointer.next_order()) last = scribe.carry_out(*order);
+    return last;
+  };
+  checkpointer.begin(state);
+  checkpointer.take(std::get<checkpoint::Receipt>(carry_out_orders()));
+  checkpointer.commit();
+  context_.ranks.agree(kWhat, [&] {
+    if (context_.rank() != 0) return;
+    const std::string failure = std::get<checkpoint::Outcome>(carry_out_orders()).failure;
+    if (!failure.empty()) throw Error("step {} was not saved: {}", state.step, failure);
+  });
+  saved_step_ = state.step;
+}
+
+}  // namespace troupe::api::detail

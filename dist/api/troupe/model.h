@@ -1,0 +1,187 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe::data {
+class Vocabulary;
+}  // namespace troupe::data
+
+namespace troupe::api {
+
+namespace detail {
+struct Access;
+class ModelState;
+class WorkerState;
+struct PredictorState;
+}  // namespace detail
+
+/// Sizes and ids.
+using Index = std::int64_t;
+
+/// The caller's line, for errors to point at. Such an argument is always left to its default.
+using Where = std::source_location;
+
+enum class DeviceKind : std::uint8_t { kCpu, kCuda };
+
+struct WorkerOptions {
+  DeviceKind device = DeviceKind::kCpu;
+  int threads = 1;
+  double timeout_s = 600;  ///< How long a rank waits for the others.
+};
+
+/// One rank of a job, and its device. One thread at a time uses it and all that is made from it.
+class Worker {
+ public:
+  /// A job of one rank.
+  explicit Worker(const WorkerOptions& options = {});
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int ranks() const;
+  /// All ranks call this, and get the sum of their values.
+  [[nodiscard]] double sum(double value) const;
+
+ private:
+  friend struct detail::Access;
+  explicit Worker(std::shared_ptr<detail::WorkerState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::WorkerState> state_;
+};
+
+/// Calls `body` as this process's rank of the job that `mpirun` or `srun` started, or else as a job
+/// of one. Under MPI a process can do so once, and should exit with an error if this throws.
+void run(const std::function<void(const Worker&)>& body, const WorkerOptions& options = {});
+
+/// The same, for a job whose ranks are threads of this process.
+void run_on_threads(int ranks, const std::function<void(const Worker&)>& body,
+                    const WorkerOptions& options = {});
+
+/// A parameter's first values. Each follows from the seed, its name, its row and its column.
+struct Initializer {
+  enum class Kind : std::uint8_t { kXavier, kConstant, kUniform, kNormal };
+
+  static Initializer xavier() { return {}; }
+  static Initializer constant(double value) { return {Kind::kConstant, value}; }
+  static Initializer uniform(double limit) { return {Kind::kUniform, limit}; }
+  static Initializer normal(double deviation) { return {Kind::kNormal, deviation}; }
+
+  Kind kind = Kind::kXavier;
+  double value = 0;
+};
+
+struct ParameterOptions {
+  std::optional<Initializer> init = {};  ///< Zeros for a vector, and otherwise Xavier's.
+  bool frozen = false;
+  double rate_factor = 1;  ///< Multiplies the learning rate.
+};
+
+/// Refers to a parameter of a model, which it keeps alive. The default one is null.
+class Parameter {
+ public:
+  Parameter() = default;
+
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] Index rows() const;
+  [[nodiscard]] Index width() const;
+
+  /// Row after row.
+  [[nodiscard]] std::vector<double> values() const;
+  /// Not while the model has a Trainer. All ranks give the same values.
+  void set(const std::vector<double>& values, Where where = Where::current()) const;
+
+ private:
+  friend struct detail::Access;
+
+  std::shared_ptr<detail::ModelState> model_;
+  int index_ = 0;
+};
+
+/// Refers to tokens that are numbered from 0, and saved with their model.
+class Vocabulary {
+ public:
+  /// The token's id, which is a new one if it has none.
+  Index add(std::string_view token);
+
+  [[nodiscard]] std::optional<Index> find(std::string_view token) const;
+  [[nodiscard]] std::string token(Index id) const;
+  [[nodiscard]] Index size() const;
+
+ private:
+  friend class Model;
+  explicit Vocabulary(std::shared_ptr<data::Vocabulary> tokens) : tokens_(std::move(tokens)) {}
+
+  std::shared_ptr<data::Vocabulary> tokens_;
+};
+
+enum class Precision : std::uint8_t { kFloat32, kFloat64 };
+
+struct ModelOptions {
+  std::uint64_t seed = 1;  ///< Of the first values, dropout and the order of the examples.
+  Precision precision = Precision::kFloat32;
+  /// A model's folder, from `save` or from `troupe train`. It gives the vocabularies, and the
+  /// values of each parameter as that is declared.
+  std::filesystem::path load = {};
+};
+
+/// A collection of parameters and vocabularies. All ranks declare the same ones in the same order.
+class Model {
+ public:
+  /// In a job of one rank, on one thread of the CPU.
+  explicit Model(const ModelOptions& options = {}) : Model(Worker(), options) {}
+  explicit Model(const Worker& worker, const ModelOptions& options = {});
+  Model(Model&&) = delete;
+
+  // Each declares a parameter, or shares the one that has this name, whose shape must agree.
+
+  Parameter matrix(const std::string& name, Index rows, Index width,
+                   const ParameterOptions& options = {}, Where where = Where::current());
+  Parameter vector(const std::string& name, Index width, const ParameterOptions& options = {},
+                   Where where = Where::current());
+  /// A matrix of which a step exchanges and updates only the rows that it uses.
+  Parameter table(const std::string& name, Index rows, Index width,
+                  const ParameterOptions& options = {}, Where where = Where::current());
+
+  /// One that was declared.
+  [[nodiscard]] Parameter parameter(const std::string& name, Where where = Where::current()) const;
+  [[nodiscard]] std::vector<Parameter> parameters() const;
+
+  /// It starts empty, unless the model was loaded.
+  Vocabulary vocabulary(const std::string& name, Where where = Where::current());
+
+  /// All ranks call this.
+  void save(const std::filesystem::path& folder) const;
+
+ private:
+  friend struct detail::Access;
+
+  std::shared_ptr<detail::ModelState> state_;
+};
+
+/// A model that `troupe train` made, at work as in `troupe predict`.
+class Predictor {
+ public:
+  /// `settings` change the stored config, as KEY=VALUE.
+  explicit Predictor(const std::filesystem::path& folder,
+                     const std::vector<std::string>& settings = {},
+                     const Worker& worker = Worker());
+  Predictor(Predictor&&) = delete;
+  ~Predictor();
+
+  /// The answers to unlabelled examples in the model's format, which for most is a line each.
+  std::string predict(std::string_view examples);
+
+ private:
+  std::unique_ptr<detail::PredictorState> state_;
+};
+
+/// The lines of a text file, plain or gzip, in UTF-8 however it was saved.
+std::vector<std::string> read_lines(const std::filesystem::path& file);
+
+}  // namespace troupe::api

@@ -1,0 +1,33 @@
+#include "tests/dist/api/programs.h"
+#include "tests/support/errors.h"
+#include "tests/support/workbench.h"
+
+namespace troupe::test {
+namespace {
+
+constexpr api::WorkerOptions kOnGpu{.device = api::DeviceKind::kCuda};
+
+TEST(Api, TheTreeLstmGivesTheResultOfTheCpu) {
+  EXPECT_LT(distance(train_tree_lstm(api::Worker(kOnGpu)), train_tree_lstm(api::Worker())), 1e-5);
+}
+
+TEST(Api, RandomGraphsGiveTheResultOfTheCpu) {
+  const auto step_on = [](const api::Worker& worker, std::uint64_t seed) {
+    api::Model model(worker, {.precision = api::Precision::kFloat64});
+    const RandomProgram program(model);
+    api::Trainer trainer(model, api::Optimizer::sgd(0.1));
+    api::Graph graph(trainer);
+    const api::Expr loss = program.build(graph, seed, /*peeks=*/true).back();
+    trainer.step({loss});
+    Numbers results = all_weights(model);
+    results.push_back(loss.scalar());
+    return results;
+  };
+  const api::Worker gpu(kOnGpu);
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    EXPECT_LT(distance(step_on(gpu, seed), step_on(api::Worker(), seed)), 1e-9) << seed;
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,36 @@
+#pragma once
+
+// Imperative programs that the tests run in several ways.
+
+#include <troupe/cells.h>
+#include <troupe/trainer.h>
+
+namespace troupe::test {
+
+/// The values of all parameters, one after another.
+std::vector<double> all_weights(const api::Model& model);
+
+/// Builds seeded graphs of every op. Their examples are partly alike, and read each other's values.
+class RandomProgram {
+ public:
+  explicit RandomProgram(api::Model& model);
+
+  /// Returns all values, the last being a loss that depends on most. If it `peeks`, it asks for
+  /// some values on the way.
+  std::vector<api::Expr> build(api::Graph& graph, std::uint64_t seed, bool peeks = false) const;
+
+ private:
+  class Builder;
+
+  api::Parameter table_;
+  api::Parameter square_;
+  api::Parameter wide_;
+  api::Parameter bias_;
+  std::vector<api::Cell> cells_;
+};
+
+/// Trains the example's Tree-LSTM, and returns its losses and then its weights.
+std::vector<double> train_tree_lstm(const api::Worker& worker,
+                                    const api::GraphOptions& options = {});
+
+}  // namespace troupe::test
