@@ -59,7 +59,8 @@ File File::standard_input() {
 File File::in_memory(std::string name, std::string_view content) {
   File file(::memfd_create("troupe", MFD_CLOEXEC), std::move(name));
   if (file.descriptor_ < 0) throw Error("{}: cannot create: {}", file.name_, last_error());
-  file.write_at(0, std::as_bytes(std::span(content)));
+  file.write(content);
+  ::lseek(file.descriptor_, 0, SEEK_SET);
   return file;
 }
 

@@ -116,15 +116,16 @@ Cell::Cell(Model& model, const std::string& name, Index input, Index hidden,
                             static_cast<troupe::Activation>(options.cell_activation),
                             options.forget_bias};
   const std::shared_ptr<detail::ModelState>& state = Access::state(model);
+  std::vector<Value> in;
+  std::vector<Value> out;
   const auto trace_step = [&](ParameterRegistry& registry) {
     troupe::Graph& graph = registry.graph();
     const Type row{.dtype = state->dtype(), .layout = graph.examples_layout(), .width = hidden};
-    std::vector<Value> in{graph.leaf("x", row.with_width(input))};
+    in.push_back(graph.leaf("x", row.with_width(input)));
     while (std::ssize(in) <= own.state_count()) in.push_back(graph.leaf("state", row));
     nn::Scope scope(registry, name, state->dtype());
     const nn::Cell cell = nn::make_cell(scope, own, input, options.suffix);
-    program_ =
-        std::make_shared<detail::CellProgram>(state, in, cell(in[0], std::span(in).subspan(1)));
+    out = cell(in[0], std::span(in).subspan(1));
   };
   blame(where, [&] {
     if (input < 1 || hidden < 1) {
@@ -132,6 +133,7 @@ Cell::Cell(Model& model, const std::string& name, Index input, Index hidden,
     }
     state->declare(trace_step);
   });
+  program_ = std::make_shared<detail::CellProgram>(state, in, out);
 }
 
 Cell::State Cell::start(Graph& graph, Where where) const {

@@ -265,7 +265,8 @@ TEST(BeamSearch, AWideBeamFindsWhatTheTrainingDecoderScoresHighest) {
     }
   }
   EXPECT_REFUSED(beam_search(sources, {.feed = feed, .beam = 0}), "a beam and an n_best");
-  EXPECT_REFUSED(beam_search(sources, {.feed = feed, .end_token = 3}), "the end token 3");
+  const auto blind = [&](Index /*token*/) { return feed(0); };
+  EXPECT_REFUSED(beam_search(sources, {.feed = blind, .end_token = 3}), "the end token 3");
   EXPECT_REFUSED(beam_search(sources, {feed, "score"}), "no output 'score'");
 }
 

@@ -39,11 +39,15 @@ struct Wave {
 };
 
 std::string random_tree(RandomKey key, Index words) {
-  const std::string label = "(" + std::to_string(key.below(5)) + " ";
-  if (words == 1) return label + "w" + std::to_string(key.with(0).below(12)) + ")";
-  const auto left = 1 + static_cast<Index>(key.with(0).below(words - 1));
-  return label + random_tree(key.with(1), left) + " " + random_tree(key.with(2), words - left) +
-         ")";
+  std::ostringstream text;
+  text << '(' << key.below(5) << ' ';
+  if (words == 1) {
+    text << 'w' << key.with(0).below(12);
+  } else {
+    const auto left = 1 + static_cast<Index>(key.with(0).below(words - 1));
+    text << random_tree(key.with(1), left) << ' ' << random_tree(key.with(2), words - left);
+  }
+  return text.str() + ')';
 }
 
 }  // namespace
@@ -160,7 +164,7 @@ RandomProgram::RandomProgram(api::Model& model)
       bias_(model.vector("bias", kWidth, {.init = api::Initializer::uniform(1)})) {
   using enum api::CellKind;
   for (const api::CellKind kind : {kLstm, kBasicLstm, kGru, kBasicGru}) {
-    cells_.emplace_back(model, "cell" + std::to_string(cells_.size()), kWidth, kWidth,
+    cells_.emplace_back(model, std::to_string(cells_.size()), kWidth, kWidth,
                         api::CellOptions{kind});
   }
 }

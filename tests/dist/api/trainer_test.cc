@@ -285,7 +285,6 @@ Numbers go_on_to_step(Index steps, const fs::path& folder) {
 
 TEST(ApiModel, WhatVersion1StoredStillOpens) {
   const TempFolder folder;
-  if (const char* to = std::getenv("MAKE_FIXTURE")) go_on_to_step(3, to);
   const fs::path stored = TROUPE_FIXTURES "/programs/v1";
   api::Model model({.load = stored / "model"});
   EXPECT_EQ(model.vocabulary("words").token(1), "né");
