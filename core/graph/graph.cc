@@ -66,6 +66,8 @@ Value Graph::leaf(std::string name, Type type) {
 std::vector<Value> Graph::add(std::shared_ptr<const Op> op, std::span<const Value> inputs) {
   std::vector<ValueId> ids;
   std::vector<Type> types;
+  ids.reserve(inputs.size());
+  types.reserve(inputs.size());
   for (const Value input : inputs) {
     ids.push_back(own(input));
     types.push_back(input.type());

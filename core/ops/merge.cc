@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
@@ -98,7 +99,10 @@ class Merge final : public Op {
 /// Each move names its source by id, and each distinct source becomes one input.
 Value merge(Graph& graph, std::vector<Move> moves, LayoutId layout) {
   DistinctIds<Index> sources;
-  for (Move& move : moves) move.input = sources.add(move.input);
+  for (Index latest = kAbsent, number = 0; Move & move : moves) {
+    if (std::exchange(latest, move.input) != move.input) number = sources.add(move.input);
+    move.input = number;
+  }
   std::vector<Value> inputs;
   for (const Index id : sources.ids()) inputs.emplace_back(graph, id);
   return graph.add(std::make_shared<Merge>(Merge::Form::kMerge, std::move(moves), layout), inputs)

@@ -105,7 +105,6 @@ class BatchScheduler::Pass {
     int loop = 0;
     int round = 0;
     int turn = 0;
-    int successor = 0;  ///< The batch of the node after its latest.
     // First how many it has, and then where its next ones go.
     int members = 0;
     int operands = 0;
@@ -127,17 +126,14 @@ class BatchScheduler::Pass {
   }
 
   int batch_of(const Group& group, int round) {
-    // As in the trace, what came next the last time spares most of the hashing.
-    if (!batches_.empty()) {
-      const int guess = batches_[latest_].successor;
-      if (batches_[guess].turn == group.signature && batches_[guess].round == round) {
-        return latest_ = guess;
-      }
+    int& batch = recent_[(32U * group.signature + round) % recent_.size()];
+    if (batch < std::ssize(batches_) && batches_[batch].turn == group.signature &&
+        batches_[batch].round == round) {
+      return batch;
     }
-    const auto batch = static_cast<int>(numbers_.add(Index{group.signature} << 32 | round));
+    batch = static_cast<int>(numbers_.add(Index{group.signature} << 32 | round));
     if (batch == std::ssize(batches_)) batches_.push_back({group.loop, round, group.signature});
-    batches_[latest_].successor = batch;
-    return latest_ = batch;
+    return batch;
   }
 
   void join(NodeId id, int batch) {
@@ -247,9 +243,9 @@ class BatchScheduler::Pass {
   std::vector<Group> groups_;
   std::vector<Link> links_;
   std::vector<Batch> batches_;
-  DistinctIds<Index> numbers_;  ///< Of the batches, by signature and round.
-  int latest_ = 0;
-  std::vector<int> unplaced_;  ///< Each member's batch, until it has its place in the order.
+  DistinctIds<Index> numbers_;      ///< Of the batches, by signature and round.
+  std::array<int, 2048> recent_{};  ///< Some of those, which spares most of the hashing.
+  std::vector<int> unplaced_;       ///< Each member's batch, until it has its place in the order.
   BatchSchedule schedule_;
 };
 

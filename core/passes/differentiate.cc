@@ -1,6 +1,7 @@
 #include "core/passes/differentiate.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "core/graph/op.h"
@@ -62,9 +63,8 @@ class ReverseSweep {
     if (carry == carries_.end() && std::ranges::all_of(output_terms, &std::vector<Value>::empty)) {
       return;
     }
-    std::vector<Value> in;
-    std::vector<Value> out;
-    std::vector<Value> d_out;
+    auto& [in, out, d_out] = call_;
+    for (std::vector<Value>& values : call_) values.clear();
     for (const ValueId input : graph_.inputs(id)) in.emplace_back(graph_, input);
     for (int index = 0; index < node.output_count; ++index) {
       out.emplace_back(graph_, node.first_output + index);
@@ -86,6 +86,7 @@ class ReverseSweep {
   Graph& graph_;
   std::vector<std::vector<Value>> terms_;  ///< For each value, what its gradient is the sum of.
   std::map<NodeId, Value> carries_;
+  std::array<std::vector<Value>, 3> call_;  ///< Scratch that is kept from node to node.
 };
 
 }  // namespace

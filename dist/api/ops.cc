@@ -199,13 +199,14 @@ std::vector<Expr> split(const Operand& x, const std::vector<Index>& widths) {
   return parts;
 }
 
-void detail::split_evenly(const Operand& x, std::span<Expr> parts) {
+void detail::split_evenly(const Operand& x, std::span<Index> widths, std::span<Expr> parts) {
   const Index width = with_ref(x, [&](const auto& graph, Trace::Ref ref) {
     const Index whole = graph->trace().width(ref);
     if (whole % std::ssize(parts) == 0) return whole / std::ssize(parts);
     throw InputError("split: a width of {} cannot be cut into {} equal parts", whole, parts.size());
   });
-  split_into(x, std::vector(parts.size(), width), parts);
+  std::ranges::fill(widths, width);
+  split_into(x, widths, parts);
 }
 
 Expr stack(const std::vector<Expr>& parts, Where where) {

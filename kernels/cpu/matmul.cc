@@ -123,7 +123,7 @@ void pack_panel(const kernels::MatMul& args, Index depth, Index first, float* pa
     return;
   }
   for (Index k = 0; k < depth; ++k) {
-    for_packs<float>(cols, [&](Index col, Index count) HWY_ATTR {
+    for_packs_quickly<float>(cols, [&](Index col, Index count) HWY_ATTR {
       Floats::load(b.row<float>(k) + first + col, count).store(panel + k * kPanelCols + col);
     });
   }

@@ -20,11 +20,16 @@ HWY_FLATTEN void apply_to_row(const kernels::Pointwise& args, Index row,
   [[maybe_unused]] const std::array<const T*, F::kInputs> in{
       args.inputs[kIn].template row<T>(row)...};
   const std::array<T*, F::kOutputs> out{args.outputs[kOut].template row<T>(row)...};
-  for_packs<T>(args.outputs[0].cols, [&](Index col, Index count) HWY_ATTR {
+  const auto apply = [&](Index col, Index count) HWY_ATTR {
     const Operands<Pack<T>, F::kInputs> operands{Pack<T>::load(in[kIn] + col, count)...};
     const auto results = F::apply(operands, options);
     (results[kOut].store(out[kOut] + col, count), ...);
-  });
+  };
+  if constexpr (F::kInputs <= 2 && std::is_same_v<T, float>) {
+    for_packs_quickly<T>(args.outputs[0].cols, apply);
+  } else {
+    for_packs<T>(args.outputs[0].cols, apply);
+  }
 }
 
 void pointwise(CpuStream& stream, const kernels::Pointwise& args) {

@@ -38,10 +38,14 @@ void scatter_add_rows(CpuStream& stream, const kernels::ScatterAddRows& args) {
 
 void merge_rows(CpuStream& stream, const kernels::MergeRows& args) {
   const View& out = args.out;
+  const Index terms = args.offsets[out.rows];
   for_rows(stream, out.dtype, out.rows, out.cols, [&]<class T>(Index row) HWY_ATTR {
     const auto term = [&](Index at) { return reinterpret_cast<const T*>(args.addresses[at]); };
     const Index first = args.offsets[row];
     const Index end = args.offsets[row + 1];
+    for (Index at = first + kRowsAhead; at < std::min(end + kRowsAhead, terms); ++at) {
+      prefetch_row({args.addresses[at], out.dtype, 1, out.cols}, 0);
+    }
     if (first == end) {
       std::fill_n(out.row<T>(row), out.cols, T{0});
     } else {

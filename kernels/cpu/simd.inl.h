@@ -14,6 +14,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <span>
 
@@ -101,18 +102,48 @@ HWY_INLINE Pack<T> sqrt(Pack<T> x) {
   return Pack<T>(hn::Sqrt(x.raw));
 }
 
-/// Saturates rather than overflows. Highway's Exp alone gives 0 for large arguments and for NaN.
-template <class T>
-HWY_INLINE Pack<T> exp(Pack<T> x) {
-  const Pack<T> largest(sizeof(T) == 4 ? 87.0 : 706.0);
-  const Pack<T> power(hn::Exp(typename Pack<T>::Tag(), hn::Min(x.raw, largest.raw)));
+// Both saturate rather than overflow. Highway's Exp alone gives 0 for large arguments and for NaN.
+
+HWY_INLINE Pack<double> exp(Pack<double> x) {
+  const Pack<double> power(hn::Exp(Pack<double>::Tag(), hn::Min(x.raw, Pack<double>(706).raw)));
   return select(hn::IsNaN(x.raw), x, power);
+}
+
+/// It is within 2e-7 of the result, in half the instructions of Highway's, and never subnormal.
+HWY_INLINE Pack<float> exp(Pack<float> x) {
+  using Floats = Pack<float>;
+  const auto multiply_add = [](Floats a, Floats b, Floats c)
+                                HWY_ATTR { return Floats(hn::MulAdd(a.raw, b.raw, c.raw)); };
+  const Floats limit(87);
+  x = select(limit < x, limit, x);
+  // x = n ln 2 + rest. Adding the shift rounds n, and leaves the exponent of 2^n in the low bits.
+  const Floats shift(0x1.8p23 + 127);
+  const Floats shifted = multiply_add(x, Floats(std::numbers::log2e), shift);
+  const Floats n = shifted - shift;
+  constexpr double kShortLn2 = 355.0 / 512;  // Its product with n is exact.
+  const Floats rest = multiply_add(n, Floats(kShortLn2 - std::numbers::ln2),
+                                   multiply_add(n, Floats(-kShortLn2), x));
+  // A least-squares fit of the relative error, for rests within ln 2 / 2 of zero.
+  Floats power(0.00137514079);
+  for (const double coefficient : {0.00836891634, 0.0416695331, 0.166665185, 0.499999886, 1.0, 1.0})
+    power = multiply_add(power, rest, Floats(coefficient));
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats::Tag>(), shifted.raw);
+  power = power * Floats(hn::BitCast(Floats::Tag(), hn::ShiftLeft<23>(bits)));
+  return Floats(hn::IfThenZeroElse(x < -limit, power.raw));
 }
 
 /// Calls body(column, count) for each pack of a row; count is what remains of the row from there.
 template <class T, class Body>
 HWY_INLINE void for_packs(Index cols, const Body& body) {
   for (Index col = 0; col < cols; col += Pack<T>::kLanes) body(col, cols - col);
+}
+
+/// The same for a short body, which is compiled twice so that whole packs need no test of the count.
+template <class T, class Body>
+HWY_INLINE void for_packs_quickly(Index cols, const Body& body) {
+  Index col = 0;
+  for (; col + Pack<T>::kLanes <= cols; col += Pack<T>::kLanes) body(col, Pack<T>::kLanes);
+  if (col < cols) body(col, cols - col);
 }
 
 /// Rows that are looked up at random are asked for this far ahead, or each would wait for memory.
@@ -130,7 +161,7 @@ HWY_INLINE void prefetch_row(ConstView matrix, Index row) {
 /// to += from
 template <class T>
 HWY_INLINE void add_row(const T* from, Index cols, T* to) {
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+  for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
     (Pack<T>::load(to + col, count) + Pack<T>::load(from + col, count)).store(to + col, count);
   });
 }
@@ -139,7 +170,7 @@ HWY_INLINE void add_row(const T* from, Index cols, T* to) {
 template <class T>
 HWY_INLINE void scale_row(const T* from, Index cols, double factor, T* to) {
   const Pack<T> factors(factor);
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+  for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
     (Pack<T>::load(from + col, count) * factors).store(to + col, count);
   });
 }

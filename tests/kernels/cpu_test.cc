@@ -75,6 +75,17 @@ TEST_P(EveryTarget, ProductsOfAnyShapeMatchTheDefinition) {
   }
 }
 
+TEST_P(EveryTarget, TheExponentialKeepsItsRelativePrecision) {
+  Numbers x;
+  for (int step = -86 * 16; step <= 86 * 16; ++step) x.push_back(step / 16.0);
+  Workbench bench(DType::kFloat32);
+  const Numbers sigmoid = bench.run(
+      ops::activate(bench.input(bench.examples(1), std::ssize(x), x), Activation::kSigmoid));
+  for (std::size_t at = 0; at < x.size(); ++at) {
+    ASSERT_NEAR(sigmoid[at] * (1 + std::exp(-x[at])), 1, 3e-7) << x[at];
+  }
+}
+
 TEST_P(EveryTarget, ActivationsAreExactAtExtremesAndCarryNaN) {
   const Numbers x{-1e30, -200, -20, -1, -1e-3, 0, 1e-3, 0.7, 20, 200, 1e30};
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {

@@ -54,7 +54,8 @@ Expr concat(const std::vector<Expr>& parts, Where where = Where::current());
 std::vector<Expr> split(const Operand& x, const std::vector<Index>& widths);
 
 namespace detail {
-void split_evenly(const Operand& x, std::span<Expr> parts);
+/// `widths` is room for those of the parts.
+void split_evenly(const Operand& x, std::span<Index> widths, std::span<Expr> parts);
 }  // namespace detail
 
 /// Into parts of one width, as in `auto [i, o, u] = split<3>(gates)`.
@@ -62,7 +63,8 @@ template <std::size_t kParts>
 std::array<Expr, kParts> split(const Operand& x) {
   static_assert(kParts > 0);
   std::array<Expr, kParts> parts;
-  detail::split_evenly(x, parts);
+  std::array<Index, kParts> widths{};
+  detail::split_evenly(x, widths, parts);
   return parts;
 }
 
