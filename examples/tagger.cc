@@ -43,8 +43,9 @@ struct Tagger {
   /// A row of scores for each word.
   Expr scores(troupe::Graph& graph, const Sentence& sentence) const {
     std::vector<Expr> inputs;
-    for (const std::string& word : sentence.words)
+    for (const std::string& word : sentence.words) {
       inputs.push_back(dropout(embed(graph, word), 0.2));
+    }
     const Expr states = troupe::concat({troupe::stack(forward.run(inputs)),
                                         troupe::stack(backward.run(inputs, /*reverse=*/true))});
     return linear(states, output, bias);
@@ -89,8 +90,9 @@ void train(const troupe::Worker& worker, const std::vector<Sentence>& sentences,
     for (const Index example : trainer.next_batch(std::ssize(sentences), kBatch)) {
       graph.begin_example(example);
       std::vector<Index> targets;
-      for (const std::string& tag : sentences[example].tags)
+      for (const std::string& tag : sentences[example].tags) {
         targets.push_back(tagger.tags.add(tag));
+      }
       losses.push_back(softmax_cross_entropy(tagger.scores(graph, sentences[example]), targets));
     }
     trainer.step(losses);

@@ -62,8 +62,9 @@ std::string to_graphviz(const Graph& graph, std::span<const Value> outputs) {
     for (int index = 0; const ValueId input : graph.inputs(id)) {
       const NodeId source = graph.producer(input);
       std::vector<std::string> styles;
-      if (graph.node(source).output_count > 1)
+      if (graph.node(source).output_count > 1) {
         styles.push_back(fmt::format("label=\"%{}\"", input));
+      }
       if (index++ == 0 && node.op->carries()) styles.emplace_back("style=dashed, constraint=false");
       text += fmt::format("  n{} -> n{}", source, id);
       text += styles.empty() ? ";\n" : fmt::format(" [{}];\n", fmt::join(styles, ", "));

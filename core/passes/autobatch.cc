@@ -31,8 +31,9 @@ class Autobatcher::Writer {
       batcher_.places_[schedule_.first_seat + member] = {block, static_cast<std::int32_t>(rows)};
       rows += schedule_.members[member].rows;
     }
-    if (!std::in_range<std::int32_t>(rows))
+    if (!std::in_range<std::int32_t>(rows)) {
       throw InputError("a batch of {} rows is too many", rows);
+    }
 
     std::vector<Value> in;
     for (std::size_t input = 0; input < signature.is_shared.size(); ++input) {
@@ -72,26 +73,32 @@ class Autobatcher::Writer {
 
   Value merge(std::span<const int> members, const Recipe& recipe, std::size_t input) {
     const Role role = recipe.role(input);
-    const bool has_sequences = recipe.has_sequences();
-    std::vector<Index> offsets{0};
+    const auto rows_of = [&](int member) -> Index {
+      return role == Role::kSequence ? schedule_.operands_of(member)[input].rows
+                                     : schedule_.members[member].rows;
+    };
     Index total = 0;
     for (const int member : members) {
       const Ref& ref = schedule_.operands_of(member)[input];
-      const Index rows = role == Role::kSequence ? ref.rows : schedule_.members[member].rows;
+      const Index rows = rows_of(member);
+      total += rows;
       if (role == Role::kStacked) {
         for (const Ref& part : schedule_.operands_of(member)) add_run(part);
-      } else if (ref.rows == rows) {
-        add_run(ref);
       } else {
-        add_run(ref.slice(0, 0));  // There may be no rows to stand for.
-        for (Index copy = 0; copy < rows; ++copy) add_run(ref);
+        ref.rows == rows ? add_run(ref) : add_copies(ref, rows);
       }
-      total += rows;
-      if (has_sequences) offsets.push_back(total);
     }
     ++out_.merges;
     out_.copied_merges += runs_.size() > 1 ? 1 : 0;
-    return take_runs(has_sequences ? sequences(offsets) : graph_.fixed_layout(total));
+    if (!recipe.has_sequences()) return take_runs(graph_.fixed_layout(total));
+    std::vector<Index> offsets{0};
+    for (const int member : members) offsets.push_back(offsets.back() + rows_of(member));
+    return take_runs(sequences(offsets));
+  }
+
+  void add_copies(const Ref& row, Index count) {
+    add_run(row.slice(0, 0));  // There may be no rows to stand for.
+    for (Index copy = 0; copy < count; ++copy) add_run(row);
   }
 
   void add_run(const Ref& seated) {
@@ -113,8 +120,9 @@ class Autobatcher::Writer {
   Value take_runs(LayoutId layout) {
     std::vector<ops::RowRun> runs;
     runs.reserve(runs_.size());
-    for (const auto& [block, first, end] : runs_)
+    for (const auto& [block, first, end] : runs_) {
       runs.push_back({value_of(block), first, end - first});
+    }
     runs_.clear();
     return ops::merge_rows(runs, layout);
   }
@@ -141,8 +149,9 @@ class Autobatcher::Writer {
       return leaf = real_leaf("input", layout, signature.attributes.front());
     }
     auto& [leaf, ids, table] = out_.ids.emplace_back();
-    for (const int member : members)
+    for (const int member : members) {
       std::ranges::copy(trace_.ids(node(member)), std::back_inserter(ids));
+    }
     if (signature.recipe->data == Recipe::Data::kLookups) {
       table = trace_.signature(trace_.operands(node(members.front())).front().node).leaf;
     }

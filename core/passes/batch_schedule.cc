@@ -191,8 +191,9 @@ class BatchScheduler::Pass {
   /// lengths, that packs them by time step.
   void order_rows() {
     const std::vector<int>& starts = schedule_.starts;
-    for (int batch = 0; batch < schedule_.size(); ++batch)
+    for (int batch = 0; batch < schedule_.size(); ++batch) {
       unplaced_.resize(starts[batch + 1], batch);
+    }
     schedule_.order.resize(starts.back());
     std::vector<int> ends = starts;  // Of the members that each batch has placed.
     const auto place = [&](int member, int end) {

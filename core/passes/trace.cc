@@ -66,14 +66,15 @@ Trace::Ref Trace::add(const RecipePtr& recipe, const Call& call) {
   Node node{.signature = find(key), .rows = narrow(found.rows)};
   if (node.signature == kAbsent) {
     node.signature = infer(recipe, call, found, key);
-  } else if (found.is_fixed) {
+  } else if (found.is_fixed()) {
     return {.node = signatures_[node.signature].only_node, .rows = node.rows};
   }
   successors_[std::exchange(latest_, node.signature)] = node.signature;
   const Signature& signature = signatures_[node.signature];
   node.port = signature.port;
-  if (!found.is_fixed) {
-    node.origin = recipe->is_cheap && signature.outputs == 1 ? found.origin : signature.port;
+  if (!found.is_fixed()) {
+    node.origin =
+        recipe->is_cheap && signature.outputs == 1 ? narrow(found.origin) : signature.port;
   }
   if (recipe->data == Data::kNumbers) {
     node.first_data = narrow(std::ssize(numbers_));
@@ -99,12 +100,12 @@ void Trace::set_numbers(NodeId id, std::span<const double> numbers) {
 
 inline bool Trace::is_shared(Role role, Ref operand, const Survey& survey) const {
   if (role != Role::kAddend) return role == Role::kShared;
-  return !survey.is_fixed && operand.rows == 1 && is_fixed(operand);
+  return !survey.is_fixed() && operand.rows == 1 && is_fixed(operand);
 }
 
 inline Trace::Survey Trace::survey(const Recipe& recipe, const Call& call) const {
   const bool has_data = recipe.data != Data::kNone;
-  Survey found{.is_fixed = !has_data};
+  Survey found{.origin = has_data ? 0 : kAbsent};
   if (has_data) {
     found.rows = recipe.data == Data::kNumbers ? std::ssize(call.numbers) / call.attributes.front()
                                                : std::ssize(call.ids);
@@ -124,7 +125,6 @@ inline Trace::Survey Trace::survey(const Recipe& recipe, const Call& call) const
     }
     if (operand.node > newest && !is_fixed(operand)) {
       newest = operand.node;
-      found.is_fixed = false;
       found.origin = nodes_[newest].origin + operand.output;
     }
   }
@@ -144,11 +144,11 @@ inline std::span<const Index> Trace::make_key(const Recipe& recipe, const Call& 
   // The recipe's address is its own for as long as a signature holds it. Widths are positive and a
   // node is written as a negative number, so no two calls that differ have the same key.
   *end++ = std::bit_cast<Index>(&recipe);
-  *end++ = (recipe.is_cheap ? Index{survey.origin} << 32 : 0) + std::ssize(call.attributes);
+  *end++ = (recipe.is_cheap ? survey.origin << 32 : 0) + std::ssize(call.attributes);
   for (const Index attribute : call.attributes) *end++ = attribute;
   for (std::size_t index = 0; const Ref& operand : call.operands) {
     const Role role = recipe.role(index++);
-    if (survey.is_fixed || is_shared(role, operand, survey)) {
+    if (survey.is_fixed() || is_shared(role, operand, survey)) {
       *end++ = ~(Index{operand.node} << 32 | operand.output);
       *end++ = Index{operand.first_row} << 32 | operand.rows;
     } else if (role != Role::kStacked || index == 1 || width(operand) != end[-1]) {
@@ -186,7 +186,7 @@ int Trace::infer(const RecipePtr& recipe, const Call& call, const Survey& survey
                  std::span<const Index> key) {
   Signature signature{.recipe = recipe,
                       .attributes = {call.attributes.begin(), call.attributes.end()},
-                      .only_node = survey.is_fixed ? node_count() : kAbsent};
+                      .only_node = survey.is_fixed() ? node_count() : kAbsent};
   Graph graph;
   const auto leaf = [&](DType dtype, LayoutId layout, Index width) {
     return graph.leaf("", {.dtype = dtype, .layout = layout, .width = width});
@@ -212,8 +212,9 @@ int Trace::infer(const RecipePtr& recipe, const Call& call, const Survey& survey
     in.push_back(leaf(DType::kInt64, rows, 1));
   }
   std::vector<Index> widths;
-  for (const Value output : recipe->build(in, call.attributes))
+  for (const Value output : recipe->build(in, call.attributes)) {
     widths.push_back(output.type().width);
+  }
   return intern(std::move(signature), widths, key);
 }
 
@@ -239,7 +240,7 @@ inline Trace::Ref Trace::append(Node node, std::span<const Ref> operands) {
   const std::int32_t end = narrow(node.first_operand + std::ssize(operands));
   for (const Ref& operand : operands) operands_.push_back(operand);
   nodes_.back() = node;
-  nodes_.push_back({.first_operand = end});
+  nodes_.emplace_back().first_operand = end;
   return {.node = id, .rows = node.rows};
 }
 

@@ -147,9 +147,10 @@ class Trace {
  private:
   /// What a call's operands say of its node.
   struct Survey {
+    [[nodiscard]] bool is_fixed() const { return origin == kAbsent; }
+
     Index rows = 1;
-    bool is_fixed = true;     ///< It follows from leaves alone.
-    std::int32_t origin = 0;  ///< That of the newest operand that is not fixed.
+    Index origin = kAbsent;  ///< That of the newest operand that is not fixed.
   };
 
   [[nodiscard]] bool is_fixed(Ref ref) const { return nodes_[ref.node].origin == kAbsent; }

@@ -104,8 +104,9 @@ void ModelState::save(const Path& folder) const {
     manifest = ModelManifest{.vocabularies = vocabularies_}.to_text();
   });
   std::vector<Loan> loans;
-  for (const std::shared_ptr<Weights>& weights : weights_)
+  for (const std::shared_ptr<Weights>& weights : weights_) {
     loans.push_back({weights.get(), &stream()});
+  }
   write_weights(Replication(registry(), *worker_).context, loans, weights_file(folder));
   worker_->ranks().agree(kWhat, [&] {
     if (is_first) replace_file(manifest_file(folder), manifest);

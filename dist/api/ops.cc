@@ -34,19 +34,18 @@ Value constant_row(Value x, double value) {
   return ops::constant(x.graph(), x.type().with_layout(x.graph().fixed_layout(1)), value);
 }
 
-/// `call` has all but the operands.
 template <class... More>
-Expr record(const RecipePtr& recipe, Trace::Call call, const Operand& first, const More&... more) {
+Expr record(const RecipePtr& recipe, Attributes attributes, std::span<const Index> ids,
+            const Operand& first, const More&... more) {
   return blame(Access::where(first), [&] {
     const std::shared_ptr<Recording>& graph = Recording::of({&first, &more...});
     const std::array refs{graph->ref(first), graph->ref(more)...};
-    call.operands = refs;
-    return Access::expr(graph, graph->trace().add(recipe, call));
+    return Access::expr(graph, graph->trace().add(recipe, {refs, attributes, ids}));
   });
 }
 
 Expr record_with(Index attribute, const RecipePtr& recipe, const Operand& x) {
-  return record(recipe, {.attributes = {&attribute, 1}}, x);
+  return record(recipe, {&attribute, 1}, {}, x);
 }
 
 /// Calls `body` with the graph of x and its place there.
@@ -77,7 +76,7 @@ void split_into(const Operand& x, std::span<const Index> widths, std::span<Expr>
              .roles = {kRows},
              .build = [](Inputs in, Attributes sizes) { return ops::split(in[0], sizes); },
              .is_cheap = true});
-  const Expr first = record(recipe, {.attributes = widths}, x);
+  const Expr first = record(recipe, widths, {}, x);
   for (Trace::Ref ref = Access::ref(first); Expr & part : parts) {
     part = Access::expr(Access::graph(first), ref);
     ++ref.output;
@@ -89,21 +88,21 @@ void split_into(const Operand& x, std::span<const Index> widths, std::span<Expr>
 Expr operator+(const Operand& a, const Operand& b) {
   static const RecipePtr recipe = make_recipe(
       "add", {kAddend}, Cost::kCheap, [](Inputs in, Attributes) { return ops::add(in[0], in[1]); });
-  return record(recipe, {}, a, b);
+  return record(recipe, {}, {}, a, b);
 }
 
 Expr operator-(const Operand& a, const Operand& b) {
   static const RecipePtr recipe =
       make_recipe("subtract", {kAddend}, Cost::kCheap,
                   [](Inputs in, Attributes) { return ops::add(in[0], ops::scale(in[1], -1)); });
-  return record(recipe, {}, a, b);
+  return record(recipe, {}, {}, a, b);
 }
 
 Expr operator*(const Operand& a, const Operand& b) {
   static const RecipePtr recipe =
       make_recipe("multiply", {kAddend}, Cost::kCheap,
                   [](Inputs in, Attributes) { return ops::multiply(in[0], in[1]); });
-  return record(recipe, {}, a, b);
+  return record(recipe, {}, {}, a, b);
 }
 
 Expr operator+(const Operand& x, double term) {
@@ -139,22 +138,22 @@ Expr dropout(const Operand& x, double rate) {
   const Index attribute = to_attribute(rate);
   const std::vector<Index> keys =
       with_ref(x, [](const auto& graph, Trace::Ref ref) { return graph->draw_row_keys(ref.rows); });
-  return record(recipe, {.attributes = {&attribute, 1}, .ids = keys}, x);
+  return record(recipe, {&attribute, 1}, keys, x);
 }
 
 Expr linear(const Operand& x, const Operand& weights) {
-  return record(linear_recipe(), {}, x, weights);
+  return record(linear_recipe(), {}, {}, x, weights);
 }
 
 Expr linear(const Operand& x, const Operand& weights, const Operand& addend) {
-  return record(linear_recipe(), {}, x, weights, addend);
+  return record(linear_recipe(), {}, {}, x, weights, addend);
 }
 
 Expr matmul(const Operand& x, const Operand& weights) {
   static const RecipePtr recipe =
       make_recipe("matmul", {kRows, kShared}, Cost::kDear,
                   [](Inputs in, Attributes) { return ops::matmul(in[0], in[1]); });
-  return record(recipe, {}, x, weights);
+  return record(recipe, {}, {}, x, weights);
 }
 
 Expr dot(const Operand& a, const Operand& b) {
@@ -162,7 +161,7 @@ Expr dot(const Operand& a, const Operand& b) {
       make_recipe("dot", {kAddend}, Cost::kDear, [](Inputs in, Attributes) {
         return ops::linear(ops::multiply(in[0], in[1]), constant_row(in[0], 1));
       });
-  return record(recipe, {}, a, b);
+  return record(recipe, {}, {}, a, b);
 }
 
 Expr normalize(const Operand& x, double epsilon) {
@@ -184,7 +183,7 @@ Expr softmax_cross_entropy(const Operand& scores, const Ids& targets) {
       throw InputError("the target {} is out of range for {} classes", target, classes);
     }
   });
-  return record(recipe, {.ids = Access::ids(targets)}, scores);
+  return record(recipe, {}, Access::ids(targets), scores);
 }
 
 Expr concat(const std::vector<Expr>& parts, Where where) {
@@ -240,7 +239,7 @@ Expr attend(const Operand& queries, const Operand& keys, const Operand& values) 
   static const RecipePtr recipe =
       make_recipe("attend", {kRows, kSequence}, Cost::kDear,
                   [](Inputs in, Attributes) { return ops::attend(in[0], in[1], in[2]); });
-  return record(recipe, {}, queries, keys, values);
+  return record(recipe, {}, {}, queries, keys, values);
 }
 
 // The public enums are cast to the library's own.

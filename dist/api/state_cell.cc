@@ -110,13 +110,15 @@ void Step::set(const std::string& name, const Expr& next, Where where) {
 }
 
 void Step::output(const std::string& name, const Expr& value, Where where) {
-  if (!outputs_.emplace(name, value).second)
+  if (!outputs_.emplace(name, value).second) {
     fail(where, "the cell has two outputs named '{}'", name);
+  }
 }
 
 Unrolled unroll(const StateCell& cell, const NamedExprs& step_inputs, Where where) {
-  if (step_inputs.empty())
+  if (step_inputs.empty()) {
     fail(where, "a cell needs a step input, which gives the number of steps");
+  }
   const Index steps = step_inputs.begin()->second.rows(where);
   for (const auto& [name, input] : step_inputs) {
     if (input.rows(where) == steps) continue;

@@ -39,8 +39,9 @@ config::TrainOptions train_options(const ModelState& model, const Optimizer& opt
   check_number("the weight decay", optimizer.weight_decay);
   check_number("clip_norm", options.clip_norm);
   check_number("checkpoint_every_steps", static_cast<double>(options.checkpoint_every_steps));
-  if (!(optimizer.epsilon > 0))
+  if (!(optimizer.epsilon > 0)) {
     throw InputError("epsilon must be above 0, got {}", optimizer.epsilon);
+  }
   if (options.checkpoint_every_steps > 0 && options.checkpoints.empty()) {
     throw InputError("checkpoint_every_steps needs a folder for the checkpoints");
   }
@@ -267,8 +268,9 @@ class detail::TrainerState {
           });
     }
     for (int parameter = 0; parameter < model_->size(); ++parameter) {
-      if (!has_gradient[parameter])
+      if (!has_gradient[parameter]) {
         stream.launch(kernels::fill(pulled.parameters[parameter].gradient, 0));
+      }
     }
   }
 

@@ -125,8 +125,10 @@ HWY_INLINE Pack<float> exp(Pack<float> x) {
                                    multiply_add(n, Floats(-kShortLn2), x));
   // A least-squares fit of the relative error, for rests within ln 2 / 2 of zero.
   Floats power(0.00137514079);
-  for (const double coefficient : {0.00836891634, 0.0416695331, 0.166665185, 0.499999886, 1.0, 1.0})
+  for (const double coefficient :
+       {0.00836891634, 0.0416695331, 0.166665185, 0.499999886, 1.0, 1.0}) {
     power = multiply_add(power, rest, Floats(coefficient));
+  }
   const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats::Tag>(), shifted.raw);
   power = power * Floats(hn::BitCast(Floats::Tag(), hn::ShiftLeft<23>(bits)));
   return Floats(hn::IfThenZeroElse(x < -limit, power.raw));
@@ -138,7 +140,8 @@ HWY_INLINE void for_packs(Index cols, const Body& body) {
   for (Index col = 0; col < cols; col += Pack<T>::kLanes) body(col, cols - col);
 }
 
-/// The same for a short body, which is compiled twice so that whole packs need no test of the count.
+/// The same for a short body, which is compiled twice so that whole packs need no test of the
+/// count.
 template <class T, class Body>
 HWY_INLINE void for_packs_quickly(Index cols, const Body& body) {
   Index col = 0;

@@ -96,5 +96,7 @@ class Gpus(TroupeTest):
         config = ["troupe-gpu/configs/bench/classify.yaml", "--out", "run", "--device", "cpu"]
         output_of(programs / "troupe", "train", *config, *settings("data.train=sst2/train.txt.gz"))
         self.write("trees.txt", "(1 (2 a) (0 b))\n")
-        losses = json.loads(output_of(programs / "bench_tree", "trees.txt", "1", "6", "cpu"))["losses"]
+        losses = json.loads(output_of(programs / "bench_tree", "trees.txt", "1", "6", "cpu"))[
+            "losses"
+        ]
         self.assertLess(losses[-1], losses[0])

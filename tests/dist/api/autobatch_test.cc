@@ -29,8 +29,9 @@ Outcome run_program(const RandomProgram& program, const api::Trainer& trainer, s
   api::Graph graph(trainer, {autobatch});
   const std::vector<Expr> all = program.build(graph, seed, peeks);
   Outcome outcome;
-  for (const Expr& value : all)
+  for (const Expr& value : all) {
     std::ranges::copy(value.values(), std::back_inserter(outcome.values));
+  }
   for (const auto& [name, gradient] : graph.gradients(all.back())) {
     std::ranges::copy(gradient, std::back_inserter(outcome.gradients));
   }
@@ -90,8 +91,9 @@ TEST(Autobatch, ASharedOperandMayBeABatchedResult) {
   std::vector<Expr> products;
   for (const double factor : {1.0, 10.0}) {
     const Expr weights = graph.input({factor, 0, 0, factor}, 2) * 2;
-    for (const double x : {1.0, 2.0, 3.0})
+    for (const double x : {1.0, 2.0, 3.0}) {
       products.push_back(linear(graph.input({x, -x}), weights));
+    }
   }
   EXPECT_THAT(stack(products).values(),
               ElementsAre(2, -2, 4, -4, 6, -6, 20, -20, 40, -40, 60, -60));

@@ -144,8 +144,9 @@ class RandomProgram::Builder {
 
   /// Weights that are themselves rows of batches, and that several examples share.
   Expr shared_result() {
-    if (!shared_ || draw(3) == 0)
+    if (!shared_ || draw(3) == 0) {
       shared_ = api::stack({any_for(1), any_for(1), any_for(1), any_for(1)});
+    }
     return shared_;
   }
 

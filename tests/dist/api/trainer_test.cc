@@ -32,8 +32,9 @@ struct Classifier {
   Expr scores(api::Graph& graph, const std::string& text) const {
     std::vector<Expr> inputs;
     std::istringstream stream(text);
-    for (std::string word; stream >> word;)
+    for (std::string word; stream >> word;) {
       inputs.push_back(graph.lookup(table, words.find(word).value_or(0)));
+    }
     const Expr states =
         api::concat({stack(forward.run(inputs)), stack(backward.run(inputs, true))});
     return linear(
@@ -143,8 +144,9 @@ Numbers train_on(int ranks, Index steps, const api::TrainerOptions& options = {}
 TEST(ApiTrainer, RanksWhoseGraphsDifferGiveTheWeightsOfOne) {
   const Numbers alone = train_on(1, 4, {.clip_norm = 2});
   EXPECT_GT(distance(alone, train_on(1, 0)), 0.01);
-  for (const int ranks : {2, 3})
+  for (const int ranks : {2, 3}) {
     EXPECT_LT(distance(train_on(ranks, 4, {.clip_norm = 2}), alone), 1e-10);
+  }
 }
 
 TEST(ApiTrainer, ACheckpointGoesOnExactlyAndOnOtherRanks) {
