@@ -27,7 +27,10 @@ __global__ void merge_rows_kernel(kernels::MergeRows args) {
   for_own_packs<P>(args.out.rows, args.out.cols, [&](Index row, Index col) {
     P sum(0);
     for (Index at = args.offsets[row]; at < args.offsets[row + 1]; ++at) {
-      sum = sum + load<P>(ConstView{.data = args.addresses[at]}, 0, col);
+      const std::uintptr_t address =
+          __ldg(reinterpret_cast<const std::uintptr_t*>(args.addresses) + at);
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): __ldg has no form for pointers.
+      sum = sum + reinterpret_cast<const P*>(address)[col];
     }
     store(args.out, row, col, sum);
   });

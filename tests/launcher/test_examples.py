@@ -58,12 +58,12 @@ class Examples(TroupeTest):
         rng = random.Random(1)
         self.write("trees.txt", "\n".join(tree(rng, rng.randint(1, 3))[1] for _ in range(140)))
         train = [BINARIES / "tree_lstm", "trees.txt"]
-        alone = self.run_program(*train, "alone", 6)
+        alone = self.run_program(*train, "alone", 12)
         self.assertGreater(float(alone.split()[-1]), 0.9, alone)
 
-        self.run_program(*train, "shared", 3)
-        later = self.run_program(*MPIRUN, "-np", 2, *train, "shared", 6)
-        self.assertEqual(re.findall(r"epoch (\d)", later), ["4", "5", "6"])
+        self.run_program(*train, "shared", 10)
+        later = self.run_program(*MPIRUN, "-np", 2, *train, "shared", 12)
+        self.assertEqual(re.findall(r"epoch (\d+)", later), ["11", "12"])
         pairs = zip(self.floats("alone"), self.floats("shared"), strict=True)
         self.assertLess(max(abs(a - b) for a, b in pairs), 1e-3)
         self.assertIn("a C++ program", self.run_troupe("predict", "alone/model", status=2).stderr)

@@ -43,6 +43,9 @@ unsigned own_lane();
 cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const std::vector<void*>& pointers,
                          std::function<void()> thread);
 
+/// For an address that a running kernel has read from memory.
+std::uintptr_t resolve_stored(std::uintptr_t address);
+
 template <class... Parameters>
 cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                           std::type_identity_t<Parameters>... arguments) {
@@ -63,6 +66,11 @@ T value_of_lane(unsigned mask, T value, unsigned lane) {
 }
 
 }  // namespace troupe::emulator
+
+/// Kernels load addresses with this, and nothing else, so they can be looked up as arguments are.
+inline unsigned long __ldg(const unsigned long* address) {
+  return troupe::emulator::resolve_stored(*address);
+}
 
 #define cudaLaunchKernelEx ::troupe::emulator::launch_kernel
 

@@ -129,6 +129,15 @@ void resolve_argument(std::uintptr_t& address, std::vector<std::function<void()>
   after.emplace_back([allocation] { allocation->check_edges(); });
 }
 
+// The thread that runs a kernel holds the machine's lock, and may have another GPU as its own.
+std::uintptr_t resolve_stored(std::uintptr_t address) {
+  const auto after = heap().device.upper_bound(address);
+  require(after != heap().device.begin() &&
+              address < std::prev(after)->first + std::prev(after)->second->bytes,
+          "a kernel read a host pointer, or one to freed memory");
+  return address_of(std::prev(after)->second->data()) + (address - std::prev(after)->first);
+}
+
 }  // namespace troupe::emulator
 
 using namespace troupe;
