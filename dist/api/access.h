@@ -54,6 +54,7 @@ struct Access {
 };
 
 inline InputError at_line(Where where, std::string_view message) {
+  // NOLINTNEXTLINE(modernize-return-braced-init-list): the constructor is explicit.
   return InputError("{}:{}: {}", where.file_name(), where.line(), message);
 }
 

@@ -2,6 +2,8 @@
 
 #include <troupe/ops.h>
 
+// NOLINTBEGIN(readability-redundant-member-init): `= {}` lets a user omit a field with no warning.
+
 namespace troupe::api {
 
 namespace detail {
@@ -110,3 +112,5 @@ std::vector<std::vector<Hypothesis>> beam_search(const std::vector<SearchSource>
                                                  Where where = Where::current());
 
 }  // namespace troupe::api
+
+// NOLINTEND(readability-redundant-member-init)

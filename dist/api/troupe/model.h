@@ -14,6 +14,8 @@ namespace troupe::data {
 class Vocabulary;
 }  // namespace troupe::data
 
+// NOLINTBEGIN(readability-redundant-member-init): `= {}` lets a user omit a field with no warning.
+
 namespace troupe::api {
 
 namespace detail {
@@ -185,3 +187,5 @@ class Predictor {
 std::vector<std::string> read_lines(const std::filesystem::path& file);
 
 }  // namespace troupe::api
+
+// NOLINTEND(readability-redundant-member-init)

@@ -99,7 +99,7 @@ class RandomProgram::Builder {
 
   /// With `count` rows, or one.
   Expr any_for(Index count) {
-    const Expr x = any();
+    Expr x = any();
     if (x.rows() == count || x.rows() == 1) return x;
     return x.rows() > count ? rows(x, x.rows() - count, count) : pool(x, api::Pooling::kMean);
   }
