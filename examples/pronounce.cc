@@ -43,7 +43,7 @@ struct Pronouncer {
     for (const unsigned char byte : word) letters.push_back(graph.lookup(letter_table, byte));
     const Expr memory = troupe::concat({troupe::stack(forward.run(letters)),
                                         troupe::stack(backward.run(letters, /*reverse=*/true))});
-    const auto step = [this](troupe::Step& cell) {
+    const auto step = [this](troupe::CellStep& cell) {
       const Expr before = cell.state("h");
       const Expr seen = troupe::concat({cell.input("phoneme"), cell.state("context"), before});
       const auto [gate, candidate] = troupe::split<2>(normalize(linear(seen, gates)) + gate_bias);

@@ -12,20 +12,21 @@ namespace {
 /// which in an imperative graph may be all.
 class FreeSpace {
  public:
-  /// From the lowest gap that fits, or else from the top.
+  /// From the lowest gap that fits, or else from the top. Of very many gaps only the lowest and the
+  /// highest are tried, or a deep graph would take quadratic time.
   Index take(Index bytes) {
+    constexpr Index kTriedAtEachEnd = 16;
     if (bytes == 0) return 0;
-    if (bytes <= widest_) {
-      Index widest = 0;
-      for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-        auto& [end, start] = *gap;
-        widest = std::max(widest, end - start);
-        if (end - start < bytes) continue;
-        const Index offset = std::exchange(start, start + bytes);
-        if (start == end) gaps_.erase(gap);
-        return offset;
+    Index tried = 0;
+    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
+      if (tried++ == kTriedAtEachEnd && std::ssize(gaps_) > 2 * kTriedAtEachEnd) {
+        gap = std::prev(gaps_.end(), kTriedAtEachEnd);
       }
-      widest_ = widest;
+      auto& [end, start] = *gap;
+      if (end - start < bytes) continue;
+      const Index offset = std::exchange(start, start + bytes);
+      if (start == end) gaps_.erase(gap);
+      return offset;
     }
     return std::exchange(top_, top_ + bytes);
   }
@@ -44,12 +45,10 @@ class FreeSpace {
     }
     if (above == gaps_.end() || above->second != end) above = gaps_.emplace_hint(above, end, 0);
     above->second = offset;
-    widest_ = std::max(widest_, above->first - offset);
   }
 
  private:
   std::map<Index, Index> gaps_;  ///< The start of each, by its end. No two touch.
-  Index widest_ = 0;             ///< No gap is wider.
   Index top_ = 0;                ///< All is free from here on.
 };
 

@@ -80,6 +80,12 @@ SafetensorsReader::SafetensorsReader(const Path& path)
   }
 }
 
+std::vector<std::string> SafetensorsReader::names() const {
+  std::vector<std::string> all;
+  for (const auto& [name, entry] : entries_) all.push_back(name);
+  return all;
+}
+
 const std::vector<Index>& SafetensorsReader::shape_of(const std::string& name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) throw InputError("{}: there is no tensor '{}'", name_, name);

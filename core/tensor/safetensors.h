@@ -40,6 +40,7 @@ class SafetensorsReader {
   /// Checks the header against the file's size.
   explicit SafetensorsReader(const Path& path);
 
+  [[nodiscard]] std::vector<std::string> names() const;
   /// Throws InputError if there is no such tensor.
   [[nodiscard]] const std::vector<Index>& shape_of(const std::string& name) const;
 

@@ -44,7 +44,7 @@ struct Access {
 
   /// Runs a step, and returns its outputs.
   static NamedExprs take_step(const StateCell& cell, NamedExprs inputs, NamedExprs& states) {
-    Step step;
+    CellStep step;
     step.inputs_ = std::move(inputs);
     step.states_ = std::move(states);
     cell.step(step);

@@ -17,21 +17,21 @@ class HostViews {
  public:
   explicit HostViews(Stream& stream) : stream_(stream) {}
 
-  Matrix<const T> read(ConstView view) {
+  MatrixView<const T> read(ConstView view) {
     if (stream_.device().is_host()) return {view.row<T>(0), view.rows, view.cols, view.stride};
     std::vector<T>& copy = copies_.emplace_back(view.rows * view.cols);
     stream_.download(view, copy.data());
     return {copy.data(), view.rows, view.cols, view.cols};
   }
 
-  std::vector<Matrix<const T>> read(std::span<const troupe::Operand> operands) {
-    std::vector<Matrix<const T>> matrices;
+  std::vector<MatrixView<const T>> read(std::span<const troupe::Operand> operands) {
+    std::vector<MatrixView<const T>> matrices;
     for (const troupe::Operand& operand : operands) matrices.push_back(read(operand.view));
     return matrices;
   }
 
   /// Zeros, which are in the view after `write_back`.
-  Matrix<T> write(View view) {
+  MatrixView<T> write(View view) {
     if (stream_.device().is_host()) {
       stream_.launch(kernels::fill(view, 0));
       return {view.row<T>(0), view.rows, view.cols, view.stride};

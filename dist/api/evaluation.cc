@@ -28,10 +28,10 @@ std::vector<Index> Evaluation::renumber_lookups(int leaf) {
 }
 
 void Evaluation::read_from_model(Use& use) {
-  const Weights& weights = model_.weights(use.parameter);
-  if (use.is_whole && weights.scale() == 1) {
-    use.values = weights.values();
-    use.version = weights.version();
+  if (use.is_whole || !model_.registry().spec(use.parameter).is_table) {
+    const ModelState::Whole whole = model_.whole(use.parameter);
+    use.values = whole.values;
+    use.version = whole.version;
   } else {
     use.values = tensors_.emplace_back(model_.read_rows(use.parameter, use.rows)).view();
   }

@@ -3,6 +3,7 @@
 #include "core/data/line_reader.h"
 #include "dist/api/access.h"
 #include "dist/api/model_state.h"
+#include "dist/train/model_manifest.h"
 
 namespace troupe::api {
 namespace {
@@ -20,6 +21,9 @@ Parameter declare(const std::shared_ptr<ModelState>& model, ParameterSpec spec,
   if (spec.rows() < 1 || spec.cols() < 1) {
     throw InputError("'{}' needs sizes of at least 1, got [{}, {}]", spec.name, spec.rows(),
                      spec.cols());
+  }
+  if (!(options.rate_factor > 0)) {
+    throw InputError("'{}' needs a rate factor above 0, got {}", spec.name, options.rate_factor);
   }
   if (options.init) {
     spec.initializer = {static_cast<troupe::Initializer::Kind>(options.init->kind),
@@ -39,6 +43,11 @@ Parameter declare(const std::shared_ptr<ModelState>& model, ParameterSpec spec,
                      spec.name);
   }
   return Access::parameter(model, index);
+}
+
+// The public header cannot name the type without giving every program a `troupe::data`.
+data::Vocabulary& tokens_in(const std::shared_ptr<void>& tokens) {
+  return *static_cast<data::Vocabulary*>(tokens.get());
 }
 
 ModelState& model_of(const Parameter& parameter) {
@@ -64,18 +73,24 @@ void Parameter::set(const std::vector<double>& values, Where where) const {
   blame(where, [&] { model_of(*this).set_values(index_, values); });
 }
 
-Index Vocabulary::add(std::string_view token) { return tokens_->add(token); }
-
-std::optional<Index> Vocabulary::find(std::string_view token) const { return tokens_->find(token); }
-
-std::string Vocabulary::token(Index id) const {
-  if (id < 0 || id >= size()) {
-    throw InputError("id {} is out of range for a vocabulary of {} tokens", id, size());
-  }
-  return tokens_->tokens()[id];
+Index Vocabulary::add(std::string_view token, Where where) {
+  if (!find(token)) blame(where, [&] { check_token(token); });
+  return tokens_in(tokens_).add(token);
 }
 
-Index Vocabulary::size() const { return tokens_->size(); }
+std::optional<Index> Vocabulary::find(std::string_view token) const {
+  return tokens_in(tokens_).find(token);
+}
+
+std::string Vocabulary::token(Index id, Where where) const {
+  if (id < 0 || id >= size()) {
+    throw detail::at_line(
+        where, fmt::format("id {} is out of range for a vocabulary of {} tokens", id, size()));
+  }
+  return tokens_in(tokens_).tokens()[id];
+}
+
+Index Vocabulary::size() const { return tokens_in(tokens_).size(); }
 
 Model::Model(const Worker& worker, const ModelOptions& options)
     : state_(std::make_shared<ModelState>(Access::state(worker), options)) {}

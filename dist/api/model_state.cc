@@ -22,6 +22,7 @@ ModelState::ModelState(std::shared_ptr<WorkerState> worker, const ModelOptions& 
   if (options.load.empty()) return;
   vocabularies_ = read_manifest(options.load).vocabularies;
   saved_.emplace(weights_file(options.load));
+  loaded_from_ = std::filesystem::absolute(options.load);
 }
 
 void ModelState::declare(const std::function<void(ParameterRegistry&)>& declare) {
@@ -44,6 +45,16 @@ Tensor ModelState::read_rows(int parameter, std::span<const Index> rows) const {
   Tensor copy(worker_->device(), dtype_, std::ssize(rows), registry().spec(parameter).cols());
   weights(parameter).read_rows(rows, copy.view(), stream());
   return copy;
+}
+
+ModelState::Whole ModelState::whole(int parameter) {
+  const Weights& own = weights(parameter);
+  if (own.scale() == 1) return {own.values(), own.version()};
+  Copy& copy = copies_[parameter];
+  if (std::exchange(copy.of_version, own.version()) != own.version()) {
+    copy.values = read_rows(parameter, count_up(own.spec().rows()));
+  }
+  return {copy.values.view(), own.version()};
 }
 
 std::vector<double> ModelState::values(int parameter) const {
@@ -90,6 +101,22 @@ data::Vocabulary& ModelState::vocabulary(const std::string& name) {
   return vocabularies_[name];
 }
 
+void ModelState::check_nothing_is_lost(const Path& folder) const {
+  if (!std::filesystem::exists(weights_file(folder))) return;
+  if (!std::filesystem::exists(manifest_file(folder))) {
+    throw InputError("{} is in the way, and is no part of a model", weights_file(folder).string());
+  }
+  std::error_code is_gone;
+  if (!saved_ || !std::filesystem::equivalent(folder, loaded_from_, is_gone)) return;
+  std::vector<std::string> lost = saved_->names();
+  for (int parameter = 0; parameter < size(); ++parameter) {
+    std::erase(lost, registry().spec(parameter).name);
+  }
+  if (lost.empty()) return;
+  throw InputError("{}: saving here would lose '{}', which was loaded from it but never declared",
+                   folder.string(), lost.front());
+}
+
 void ModelState::save(const Path& folder) const {
   constexpr std::string_view kWhat = "the saving of the model";
   const bool is_first = worker_->rank() == 0;
@@ -101,6 +128,7 @@ void ModelState::save(const Path& folder) const {
       throw InputError("{}: the folder holds a model that was trained from a config",
                        folder.string());
     }
+    check_nothing_is_lost(folder);
     manifest = ModelManifest{.vocabularies = vocabularies_}.to_text();
   });
   std::vector<Loan> loans;

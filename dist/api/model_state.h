@@ -32,6 +32,12 @@ class ModelState {
   [[nodiscard]] const Weights& weights(int parameter) const { return *weights_[parameter]; }
   /// A copy of the true values of some rows.
   [[nodiscard]] Tensor read_rows(int parameter, std::span<const Index> rows) const;
+  struct Whole {
+    ConstView values;
+    std::uint64_t version = 0;
+  };
+  /// All its true values, until the weights change. Lazy decay costs one copy, however often asked.
+  Whole whole(int parameter);
   [[nodiscard]] std::vector<double> values(int parameter) const;
   void set_values(int parameter, std::span<const double> values);
 
@@ -56,6 +62,13 @@ class ModelState {
   Spares& spares() { return spares_; }
 
  private:
+  struct Copy {
+    Tensor values;
+    std::uint64_t of_version = 0;
+  };
+
+  void check_nothing_is_lost(const Path& folder) const;
+
   std::shared_ptr<WorkerState> worker_;
   RandomKey seed_;
   DType dtype_;
@@ -64,6 +77,8 @@ class ModelState {
   std::vector<std::shared_ptr<Weights>> weights_;
   std::map<std::string, data::Vocabulary> vocabularies_;
   std::optional<SafetensorsReader> saved_;
+  Path loaded_from_;
+  std::map<int, Copy> copies_;
   std::weak_ptr<void> trainer_;
   Index generation_ = 0;
   Spares spares_;

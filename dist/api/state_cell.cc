@@ -92,15 +92,15 @@ class SearchStepper {
 
 }  // namespace
 
-Expr Step::input(const std::string& name, Where where) const {
+Expr CellStep::input(const std::string& name, Where where) const {
   return named(inputs_, name, "input", where);
 }
 
-Expr Step::state(const std::string& name, Where where) const {
+Expr CellStep::state(const std::string& name, Where where) const {
   return named(states_, name, "state", where);
 }
 
-void Step::set(const std::string& name, const Expr& next, Where where) {
+void CellStep::set(const std::string& name, const Expr& next, Where where) {
   const Expr& before = named(states_, name, "state", where);
   if (before.rows(where) != next.rows(where) || before.width() != next.width()) {
     fail(where, "the state '{}' changes its shape over a step, from [{}, {}] to [{}, {}]", name,
@@ -109,7 +109,7 @@ void Step::set(const std::string& name, const Expr& next, Where where) {
   states_[name] = next;
 }
 
-void Step::output(const std::string& name, const Expr& value, Where where) {
+void CellStep::output(const std::string& name, const Expr& value, Where where) {
   if (!outputs_.emplace(name, value).second) {
     fail(where, "the cell has two outputs named '{}'", name);
   }

@@ -194,16 +194,25 @@ class detail::TrainerState {
       graph.set_noise(next_run().random);
       evaluation.emplace(graph, graph.batch(refs));
     }
+    check_same_rate();
     Task task = task_of(evaluation ? evaluation->uses() : std::span<Evaluation::Use>());
     shard_.announce(task);
     const std::unique_ptr<Shard, decltype([](Shard* shard) { shard->end_task(); })> open(&shard_);
-    compute(shard_.pull(std::move(task), /*lane=*/0), evaluation);
+    const PulledTask pulled = shard_.pull(std::move(task), /*lane=*/0);
+    if (context_.ranks.size() == 1) {
+      compute(pulled, evaluation);
+    } else {
+      // If one rank's op throws, all do, and so stay in step.
+      context_.ranks.agree("a forward and backward pass", [&] { compute(pulled, evaluation); });
+    }
 
     for (Index bucket = 0; bucket < buckets_; ++bucket) shard_.sum_next_bucket();
     const GradientSummary gradient =
-        shard_.sum_gradients(/*lane=*/0, ++state_.step, totals_.view(), terms);
+        shard_.sum_gradients(/*lane=*/0, steps() + 1, totals_.view(), terms);
+    ++state_.step;
     if (gradient.finite) shard_.update({++state_.updates, rate_, gradient.scale});
     model_->note_change();
+    if (!losses.empty()) graph_of(losses.front()).set_noise(next_run().random);
     return {gradient.loss, static_cast<Index>(terms[0]), gradient.norm, !gradient.finite};
   }
 
@@ -220,6 +229,12 @@ class detail::TrainerState {
 
  private:
   [[nodiscard]] const config::TrainOptions& options() const { return context_.options; }
+
+  void check_same_rate() const {
+    const auto rates = context_.ranks.allgather<double>(std::array{rate_}, "the rate");
+    const auto [least, most] = std::ranges::minmax(rates);
+    if (least != most) throw InputError("the ranks' rates differ, from {} to {}", least, most);
+  }
 
   [[nodiscard]] Recording& graph_of(const Expr& loss) const {
     Recording& graph = *Recording::of(loss);
@@ -303,8 +318,8 @@ Trainer::~Trainer() = default;
 
 Index Trainer::steps() const { return state_->steps(); }
 
-std::vector<Index> Trainer::next_batch(Index examples, Index size) const {
-  return state_->next_batch(examples, size);
+std::vector<Index> Trainer::next_batch(Index examples, Index size, Where where) const {
+  return detail::blame(where, [&] { return state_->next_batch(examples, size); });
 }
 
 StepResult Trainer::step(const std::vector<Expr>& losses, Where where) {
@@ -313,7 +328,9 @@ StepResult Trainer::step(const std::vector<Expr>& losses, Where where) {
   return result;
 }
 
-void Trainer::set_rate(double rate) { state_->set_rate(rate); }
+void Trainer::set_rate(double rate, Where where) {
+  detail::blame(where, [&] { state_->set_rate(rate); });
+}
 
 void Trainer::checkpoint() { state_->checkpoint(); }
 

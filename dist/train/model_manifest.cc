@@ -56,10 +56,14 @@ std::string ModelManifest::to_text() const {
   for (const auto& [name, vocabulary] : vocabularies) {
     manifest["vocabularies"][name] = vocabulary.tokens();
   }
+  return manifest.dump(0) + "\n";
+}
+
+void check_token(std::string_view token) {
   try {
-    return manifest.dump(0) + "\n";
+    Json(token).dump();
   } catch (const Json::exception& error) {
-    throw InputError("a vocabulary can be saved only as UTF-8: {}", error.what());
+    throw InputError("a token must be UTF-8: {}", error.what());
   }
 }
 

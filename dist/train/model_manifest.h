@@ -26,4 +26,7 @@ struct ModelManifest {
 /// Throws InputError unless the folder is a model that this release can read.
 ModelManifest read_manifest(const Path& folder);
 
+/// Throws InputError unless a manifest can hold it.
+void check_token(std::string_view token);
+
 }  // namespace troupe

@@ -48,7 +48,7 @@ class Cell {
 using NamedExprs = std::map<std::string, Expr>;
 
 /// What a state cell's step works with. A name that does not exist is an error.
-class Step {
+class CellStep {
  public:
   /// The current row of a step input, or a static input.
   [[nodiscard]] Expr input(const std::string& name, Where where = Where::current()) const;
@@ -70,7 +70,7 @@ class Step {
 struct StateCell {
   NamedExprs states;        ///< What each starts from.
   NamedExprs statics = {};  ///< Inputs that are the same at every step.
-  std::function<void(Step&)> step;
+  std::function<void(CellStep&)> step;
 };
 
 struct Unrolled {

@@ -10,7 +10,7 @@ namespace troupe::api {
 
 /// A matrix in host memory, not owned.
 template <class T>
-struct Matrix {
+struct MatrixView {
   T& operator()(Index row, Index column) const { return data[row * stride + column]; }
 
   T* data = nullptr;
@@ -23,16 +23,16 @@ struct Matrix {
 
 template <class T>
 struct ForwardCall {
-  std::vector<Matrix<const T>> in;
-  Matrix<T> out;
+  std::vector<MatrixView<const T>> in;
+  MatrixView<T> out;
 };
 
 template <class T>
 struct BackwardCall {
-  std::vector<Matrix<const T>> in;
-  Matrix<const T> out;
-  Matrix<const T> d_out;
-  std::vector<Matrix<T>> d_in;  ///< Zeros at first.
+  std::vector<MatrixView<const T>> in;
+  MatrixView<const T> out;
+  MatrixView<const T> d_out;
+  std::vector<MatrixView<T>> d_in;  ///< Zeros at first.
 };
 
 namespace detail {

@@ -49,7 +49,7 @@ class Expr {
 // NOLINTBEGIN(google-explicit-constructor): these two exist to convert arguments.
 
 /// An argument that is an expression or a parameter. It notes the caller's line, which an operator
-/// has no other way to learn.
+/// has no other way to learn. It only refers to its value, so it is no type for a variable.
 class Operand {
  public:
   Operand(const Expr& expr, Where where = Where::current()) : expr_(&expr), where_(where) {}
@@ -69,13 +69,15 @@ class Ids {
  public:
   Ids(Index id) : only_(id), ids_(&only_, 1) {}
   Ids(const std::vector<Index>& ids) : ids_(ids) {}
-  Ids(std::initializer_list<Index> ids) : ids_(ids) {}
+  Ids(std::vector<Index>&& ids) : own_(std::move(ids)), ids_(own_) {}
+  Ids(std::initializer_list<Index> ids) : own_(ids), ids_(own_) {}
   Ids(Ids&&) = delete;
 
  private:
   friend struct detail::Access;
 
   Index only_ = 0;
+  std::vector<Index> own_;
   std::span<const Index> ids_;
 };
 

@@ -10,10 +10,6 @@
 #include <string_view>
 #include <vector>
 
-namespace troupe::data {
-class Vocabulary;
-}  // namespace troupe::data
-
 // NOLINTBEGIN(readability-redundant-member-init): `= {}` lets a user omit a field with no warning.
 
 namespace troupe::api {
@@ -108,18 +104,18 @@ class Parameter {
 /// Refers to tokens that are numbered from 0, and saved with their model.
 class Vocabulary {
  public:
-  /// The token's id, which is a new one if it has none.
-  Index add(std::string_view token);
+  /// The token's id, which is a new one if it has none. A token is UTF-8.
+  Index add(std::string_view token, Where where = Where::current());
 
   [[nodiscard]] std::optional<Index> find(std::string_view token) const;
-  [[nodiscard]] std::string token(Index id) const;
+  [[nodiscard]] std::string token(Index id, Where where = Where::current()) const;
   [[nodiscard]] Index size() const;
 
  private:
   friend class Model;
-  explicit Vocabulary(std::shared_ptr<data::Vocabulary> tokens) : tokens_(std::move(tokens)) {}
+  explicit Vocabulary(std::shared_ptr<void> tokens) : tokens_(std::move(tokens)) {}
 
-  std::shared_ptr<data::Vocabulary> tokens_;
+  std::shared_ptr<void> tokens_;
 };
 
 enum class Precision : std::uint8_t { kFloat32, kFloat64 };

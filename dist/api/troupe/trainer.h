@@ -68,14 +68,15 @@ class Trainer {
   /// This rank's part of the next step's batch, as numbers of examples. The whole batch follows
   /// from the seed and the step alone, and each `ceil(examples / size)` steps have every example
   /// once.
-  [[nodiscard]] std::vector<Index> next_batch(Index examples, Index size) const;
+  [[nodiscard]] std::vector<Index> next_batch(Index examples, Index size,
+                                              Where where = Where::current()) const;
 
   /// Updates the weights by the gradient of the mean loss. Each row of each loss is one term of
   /// that mean, on whichever rank. A rank with no work gives none.
   StepResult step(const std::vector<Expr>& losses, Where where = Where::current());
 
-  /// For the steps from now on. A checkpoint does not hold it.
-  void set_rate(double rate);
+  /// For the steps from now on, and the same on all ranks. A checkpoint does not hold it.
+  void set_rate(double rate, Where where = Where::current());
 
   /// Returns when the weights, the moments and the step are on the disk.
   void checkpoint();

@@ -198,7 +198,7 @@ TEST_F(Expressions, ACustomOpMayRefuseItsOperandsOrFail) {
 api::StateCell adder(const Expr& start, const Expr& offset) {
   return {.states = {{"sum", start}, {"before", start}, {"untouched", offset}},
           .statics = {{"offset", offset}},
-          .step = [](api::Step& step) {
+          .step = [](api::CellStep& step) {
             step.set("before", step.state("sum"));
             step.set("sum", step.state("sum") + step.input("x"));
             step.output("y", step.state("sum") + step.input("offset"));
@@ -221,7 +221,7 @@ TEST_F(Expressions, AStateCellUnrolls) {
   EXPECT_THAT(error_of([&] { unroll(adder(x, x), {{"x", steps}}); }), HasSubstr("add: "));
   EXPECT_REFUSED(unroll(cell, {{"x", steps}, {"z", x}}), "'z' has 1 rows, but 'x' has 3");
   EXPECT_REFUSED(unroll(cell, {{"offset", steps}}), "two inputs named 'offset'");
-  const api::StateCell growing{{{"h", x}}, {}, [&](api::Step& step) { step.set("h", three); }};
+  const api::StateCell growing{{{"h", x}}, {}, [&](api::CellStep& step) { step.set("h", three); }};
   EXPECT_THAT(error_of([&] { unroll(growing, {{"x", steps}}); }),
               HasSubstr("from [1, 2] to [1, 3]"));
 }
@@ -232,7 +232,8 @@ TEST(BeamSearch, AWideBeamFindsWhatTheTrainingDecoderScoresHighest) {
   const api::Cell gru(model, "gru", 4, 4, {.kind = api::CellKind::kGru});
   api::Graph graph(model);
   const auto cell_from = [&](std::uint64_t seed) -> api::StateCell {
-    return {.states = {{"h", graph.input(random_numbers(4, seed))}}, .step = [&](api::Step& step) {
+    return {.states = {{"h", graph.input(random_numbers(4, seed))}},
+            .step = [&](api::CellStep& step) {
               step.set("h", gru.step({step.state("h")}, step.input("token")).h);
               step.output("scores", linear(step.state("h"), table));
             }};

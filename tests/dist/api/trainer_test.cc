@@ -18,6 +18,16 @@ constexpr std::string_view kReviews =
     "pos a good film\nneg a bad dull film\npos good\nneg dull and bad and long\npos long but "
     "good\n";
 
+struct Fussy {
+  static Index infer(const std::vector<Index>& /*widths*/) { return 1; }
+  void forward(const auto& /*call*/) const {
+    if (refuses) throw std::runtime_error("not today");
+  }
+  void backward(const auto& /*call*/) const {}
+
+  bool refuses = false;
+};
+
 /// The imperative twin of the config in `check_twin`.
 struct Classifier {
   Classifier(api::Model& model, api::Model& trained, api::CellKind kind)
@@ -171,6 +181,37 @@ TEST(ApiTrainer, RanksThatDifferSayHow) {
   };
   EXPECT_THAT(error_of<Error>([&] { api::run_on_threads(2, start); }),
               AllOf(HasSubstr("the start of 'bias'"), HasSubstr("on rank 1")));
+}
+
+TEST(ApiTrainer, RanksStayInStepWhenTheirRatesDifferOrOneOpThrows) {
+  api::run_on_threads(2, [](const api::Worker& worker) {
+    api::Model model(worker);
+    const api::Parameter table =
+        model.table("table", 2, 1, {.init = api::Initializer::constant(0)});
+    api::Trainer trainer(model, api::Optimizer::sgd(1));
+    api::Graph graph(trainer);
+    const Expr loss = graph.lookup(table, worker.rank());
+    const api::CustomOp fussy("fussy", Fussy{worker.rank() == 1});
+    EXPECT_THAT(error_of<Error>([&] { trainer.step({fussy({loss})}); }), HasSubstr("not today"));
+    trainer.set_rate(1 + worker.rank());
+    EXPECT_THAT(error_of([&] { trainer.step({}); }), HasSubstr("rates differ, from 1 to 2"));
+    trainer.set_rate(1);
+    trainer.step({loss});
+    EXPECT_EQ(trainer.steps(), 1);
+    EXPECT_THAT(table.values(), ElementsAre(-0.5, -0.5));
+  });
+}
+
+TEST(ApiModel, SavingLosesNeitherUndeclaredNorForeignWeights) {
+  const TempFolder folder;
+  api::Model whole;
+  whole.vector("kept", 1);
+  whole.save(folder / "model");
+  const api::Model loaded({.load = folder / "model"});
+  EXPECT_THAT(error_of<Error>([&] { loaded.save(folder / "model"); }), HasSubstr("lose 'kept'"));
+  folder.write("weights.safetensors", "mine");
+  EXPECT_THAT(error_of<Error>([&] { whole.save(folder / ""); }), HasSubstr("is in the way"));
+  EXPECT_THAT(error_of([&] { whole.vocabulary("letters").add("\xC3"); }), HasSubstr("UTF-8"));
 }
 
 TEST(ApiTrainer, AnEpochHasEachExampleOnce) {
