@@ -29,19 +29,19 @@ Answer Scribe::carry_out(const Order& order) {
 Answer Scribe::take(const Open& order) {
   unless_failed(failure_, [&] {
     make_folder(order.draft);
-    part_.emplace(part_file(order.draft, order.rank));
+    part_ = std::make_unique<PartWriter>(part_file(order.draft, order.rank));
   });
   return {};
 }
 
 Answer Scribe::take(const RowChunk& chunk) {
-  unless_failed(failure_, [&] { part_.value().write(chunk); });
+  unless_failed(failure_, [&] { part_->write(chunk); });
   return {};
 }
 
 Answer Scribe::take(Seal /*order*/) {
   Fingerprint info;
-  unless_failed(failure_, [&] { info = part_.value().finish(); });
+  unless_failed(failure_, [&] { info = part_->finish(); });
   part_.reset();
   return Receipt{info, std::exchange(failure_, "")};
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <variant>
 
@@ -55,7 +55,7 @@ class Scribe {
   Answer take(Seal /*order*/);
   static Answer take(const Commit& order);
 
-  std::optional<PartWriter> part_;  ///< Unless it has failed.
+  std::unique_ptr<PartWriter> part_;  ///< Unless it has failed.
   std::string failure_;
 };
 

@@ -63,8 +63,11 @@ bool Checkpointer::holds_update(double rate) const {
 
 void Checkpointer::commit() {
   constexpr std::string_view kWhat = "the parts of a checkpoint";
-  const checkpoint::RunState state = std::exchange(state_, std::nullopt).value();
-  const checkpoint::Receipt mine = std::exchange(receipt_, std::nullopt).value();
+  if (!state_ || !receipt_) throw Error("a checkpoint was committed before it was sealed");
+  const checkpoint::RunState state = *state_;
+  const checkpoint::Receipt mine = *receipt_;
+  state_.reset();
+  receipt_.reset();
   auto parts = context_.ranks.allgather<checkpoint::Fingerprint>(std::array{mine.part}, kWhat);
   const std::vector<std::string> failures = context_.ranks.allgather_text(mine.failure, kWhat);
   if (context_.rank() != 0) return;

@@ -33,7 +33,7 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
       checkpoint_step_(start.step),
       last_{.step = start.step, .totals = start.totals} {
   write_status("running");
-  metrics_.emplace(File::append(target.paths.metrics()));
+  metrics_ = std::make_unique<File>(File::append(target.paths.metrics()));
   every(kRefreshPeriod, [this] {
     try_to_log([&] { write_status("running"); });
     show_progress();
@@ -117,7 +117,7 @@ void Reporter::record(const StepReport& report) {
             {"seconds", report.totals.seconds},
             {"tokens_per_s", per_second(report.totals.tokens)}};
   if (!gradient.finite) line["skipped"] = true;
-  try_to_log([&] { metrics_.value().write(line.dump() + "\n"); });
+  try_to_log([&] { metrics_->write(line.dump() + "\n"); });
 }
 
 void Reporter::record(const Verdict& verdict) {
@@ -128,7 +128,7 @@ void Reporter::record(const Verdict& verdict) {
                     {"epoch", epoch()},
                     {"dev", to_json(verdict.dev)},
                     {"best", verdict.save}};
-    try_to_log([&] { metrics_.value().write(line.dump() + "\n"); });
+    try_to_log([&] { metrics_->write(line.dump() + "\n"); });
     text += "  dev:";
     for (const auto& [name, value] : std::span(verdict.dev).subspan(1)) {
       text += fmt::format(" {} {:.4f} ", name, value);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -54,7 +55,7 @@ class Reporter final : public actor::Actor {
   const Job& job_;
   ReportTarget target_;
   Console& console_;
-  std::optional<File> metrics_;
+  std::unique_ptr<File> metrics_;
   Clock::time_point began_ = Clock::now();
   Index first_step_;  ///< The last before this attempt.
   Index checkpoint_step_;

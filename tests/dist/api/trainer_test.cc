@@ -1,3 +1,5 @@
+#include <troupe/custom_op.h>
+
 #include <cmath>
 #include <set>
 #include <sstream>
