@@ -66,8 +66,8 @@ class Supervisor {
         ranks_(std::move(ranks)),
         words_(words) {
     if (!is_ignored(SIGHUP)) sigaddset(&awaited_, SIGHUP);
-    std::signal(SIGCHLD,
-                SIG_DFL);  // NOLINT(cert-err33-c): if a parent ignored it, none would come.
+    // NOLINTNEXTLINE(cert-err33-c): if a parent ignored it, none would come.
+    std::signal(SIGCHLD, SIG_DFL);
     ignore_signals_of_failed_writes();
     // Before any thread starts, so that all have them blocked.
     ::pthread_sigmask(SIG_BLOCK, &awaited_, nullptr);

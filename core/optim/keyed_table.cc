@@ -72,7 +72,7 @@ void KeyedTable::update_rows(std::span<const RawKey> keys, ConstView gradient,
     rows.push_back(entry.row);
     if (entry.row != kNoRow) continue;
     std::vector<RawKey>& ready = due[place];
-    if (++entry.steps_seen >= admission_.after_steps) ready.push_back(key);
+    if (Index{++entry.steps_seen} >= admission_.after_steps) ready.push_back(key);
   }
   for (auto& [place, ready] : due) admit(buckets_[place], std::move(ready), step, stream);
 

@@ -99,8 +99,8 @@ class Coordinator::Server {
     acceptor_.async_accept([this](Failure failure, Socket socket) {
       is_accepting_ = false;
       if (failure) return;  // Such as for want of descriptors. The next sweep tries again.
-      socket.set_option(asio::ip::tcp::no_delay(true),
-                        failure);  // NOLINT(bugprone-unused-return-value,cert-err33-c)
+      // NOLINTNEXTLINE(bugprone-unused-return-value,cert-err33-c): it only makes frames prompter.
+      socket.set_option(asio::ip::tcp::no_delay(true), failure);
       greet(std::make_shared<Channel>(std::move(socket)));
       accept();
     });

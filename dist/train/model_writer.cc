@@ -25,8 +25,9 @@ class Draft {
     try {
       if (!file_) file_.emplace(File::open_for_writing(path_));
       layout_.write_rows(*file_, name, first_row, rows);
+      unsynced_bytes_ += rows.bytes();
       // One long sync at the end would look like a stall.
-      if ((unsynced_bytes_ += rows.bytes()) >= kBytesBetweenSyncs) {
+      if (unsynced_bytes_ >= kBytesBetweenSyncs) {
         file_->sync();
         unsynced_bytes_ = 0;
       }

@@ -168,7 +168,7 @@ class TableRoute final : public Route {
   }
 
  private:
-  using Id = typename Table::Id;
+  using Id = Table::Id;
 
   struct Slice {
     template <class Values>

@@ -38,7 +38,7 @@ struct Work {
 /// The block's query. Its keys are rows `first` to `first + size` of the keys.
 template <class P>
 struct Query {
-  using T = typename P::Element;
+  using T = P::Element;
 
   TROUPE_MATH explicit Query(const Work& given)
       : work(given),
@@ -145,7 +145,7 @@ __global__ void query_gradient_kernel(Work work, View d_queries, View d_scorer) 
 /// is sorted by owner, and has no keys if each sequence has one query.
 template <class P>
 __global__ void memory_gradient_kernel(Work work, SortedKeys queries, View d_keys, View d_values) {
-  using T = typename P::Element;
+  using T = P::Element;
   const kernels::AttentionInputs& in = work.in;
   for_own_packs<P>(d_keys.rows, std::max(d_keys.cols, d_values.cols), [&](Index key, Index col) {
     const Index owner = segment_of(in.offsets, in.sequences, key);

@@ -52,7 +52,7 @@ TROUPE_MATH P combine_slices(PoolKind kind, P value) {
 /// The segments are of x's rows, or if `bags` has rows, of those.
 template <class P>
 __global__ void pool_kernel(ConstView x, kernels::Bags bags, View out) {
-  using T = typename P::Element;
+  using T = P::Element;
   const PoolKind kind = bags.kind;
   for_segment_packs<P>(out.rows, out.cols, [&](Index col, bool is_inside) {
     Index first = is_inside ? bags.offsets[own_segment()] : 0;
@@ -100,7 +100,7 @@ TROUPE_MATH void spread_max(const kernels::PoolGradient& args, Index first, Inde
 
 template <class P>
 __global__ void pool_gradient_kernel(kernels::PoolGradient args) {
-  using T = typename P::Element;
+  using T = P::Element;
   for_segment_packs<P>(args.d_pooled.rows, args.d_x.cols, [&](Index col, bool is_inside) {
     if (!is_inside) return;
     const Index first = args.offsets[own_segment()];

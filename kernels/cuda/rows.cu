@@ -60,7 +60,7 @@ struct Scatter {
   View out;
 
   [[nodiscard]] TROUPE_MATH bool is_for(Index at, Index row) const {
-    return at < terms.count && terms.keys[at] == row;
+    return at < terms.count && static_cast<Index>(terms.keys[at]) == row;
   }
 
   template <class P>
@@ -68,7 +68,7 @@ struct Scatter {
     if (bag_offsets == nullptr) return load<P>(source, terms.origins[at], col);
     const Index bag = terms.origins[at];
     const P whole = load<P>(source, bag, col);
-    using T = typename P::Element;
+    using T = P::Element;
     return is_mean ? whole * P(1 / static_cast<T>(bag_offsets[bag + 1] - bag_offsets[bag])) : whole;
   }
 

@@ -8,7 +8,7 @@ namespace {
 
 /// The sum over a row of the packs term(col).
 template <class P, class Term>
-TROUPE_MATH typename P::Element row_sum(Index cols, const Term& term) {
+TROUPE_MATH P::Element row_sum(Index cols, const Term& term) {
   P total(0);
   for_team_packs<P>(cols, [&](Index col) { total = total + term(col); });
   return team_sum(total.sum());
@@ -16,7 +16,7 @@ TROUPE_MATH typename P::Element row_sum(Index cols, const Term& term) {
 
 template <class P>
 __global__ void normalize_kernel(kernels::Normalize args) {
-  using T = typename P::Element;
+  using T = P::Element;
   const Index row = own_row();
   const Index cols = args.x.cols;
   if (row >= args.x.rows) return;
@@ -78,7 +78,7 @@ struct RowTargets {
 
 template <class P>
 __global__ void softmax_loss_kernel(kernels::SoftmaxLoss args) {
-  using T = typename P::Element;
+  using T = P::Element;
   const Index row = own_row();
   const Index cols = args.logits.cols;
   if (row >= args.logits.rows) return;
@@ -122,7 +122,7 @@ void softmax_loss(CudaStream& stream, const kernels::SoftmaxLoss& args) {
 
 template <class P>
 __global__ void softmax_loss_gradient_kernel(kernels::SoftmaxLossGradient args) {
-  using T = typename P::Element;
+  using T = P::Element;
   const Index row = own_row();
   if (row >= args.logits.rows) return;
   const RowTargets<T> targets(args.targets, row);

@@ -107,7 +107,7 @@ __global__ void move_keys_kernel(Pass pass) {
 
 SortedKeys sort_keys(CudaStream& stream, Scratch& scratch, const Index* keys, Index count,
                      Index bound) {
-  if (std::max(count, bound) > std::numeric_limits<Word>::max()) {
+  if (std::cmp_greater(std::max(count, bound), std::numeric_limits<Word>::max())) {
     throw Error("a GPU cannot sort {} ids of {} rows: both must be below 2^32", count, bound);
   }
   if (count == 0) return {};

@@ -51,7 +51,7 @@ TROUPE_MATH Index weight_row(const kernels::Update& args, Index gradient_row) {
 
 template <class P>
 __global__ void advance_row_moments_kernel(kernels::Update args) {
-  using T = typename P::Element;
+  using T = P::Element;
   if (own_row() >= args.gradient.rows) return;
   P squares(0);
   for_team_packs<P>(args.gradient.cols, [&](Index col) {

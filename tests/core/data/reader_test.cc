@@ -76,7 +76,7 @@ std::string conllu_line(std::string_view id, std::string_view form, std::string_
   return fmt::format("{}\t{}\t_\t{}\t_\t_\t_\t_\t_\t_\n", id, form, tag);
 }
 
-const Lines kDefaultColumns{"word", "pos?", "...", "tag"};
+Lines default_columns() { return {"word", "pos?", "...", "tag"}; }
 
 TEST(Formats, LabelledText) {
   const auto format = data::labelled_text_format();
@@ -96,15 +96,15 @@ TEST(Formats, FastText) {
 }
 
 TEST(Formats, ConllHasNoCommentsAndAnyNumberOfColumns) {
-  EXPECT_THAT(examples_of(*data::conll_format(kDefaultColumns, 3), "# # O\nb N B-NP\n\n\nc V O"),
+  EXPECT_THAT(examples_of(*data::conll_format(default_columns(), 3), "# # O\nb N B-NP\n\n\nc V O"),
               ElementsAre("#,b | #,N | O,B-NP", "c | V | O"));
-  EXPECT_THAT(examples_of(*data::conll_format(kDefaultColumns, 2), "a\tO\n"),
+  EXPECT_THAT(examples_of(*data::conll_format(default_columns(), 2), "a\tO\n"),
               ElementsAre("a | _ | O"));
-  EXPECT_THAT(examples_of(*data::conll_format(kDefaultColumns, 4),
+  EXPECT_THAT(examples_of(*data::conll_format(default_columns(), 4),
                           "-DOCSTART- -X- O O\n\na N I-NP B-PER\n"),
               ElementsAre("a | N | B-PER"));
   EXPECT_THAT(
-      error_of([] { examples_of(*data::conll_format(kDefaultColumns, 3), "a N O\nb O\n"); }),
+      error_of([] { examples_of(*data::conll_format(default_columns(), 3), "a N O\nb O\n"); }),
       HasSubstr("in.txt:2: expected 3 columns, found 2"));
 }
 

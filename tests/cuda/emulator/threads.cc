@@ -15,8 +15,8 @@
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): one kernel runs at a time.
 uint3 threadIdx;
 uint3 blockIdx;
-dim3 blockDim;
-dim3 gridDim;
+dim3 blockDim;  // NOLINT(bugprone-throwing-static-initialization)
+dim3 gridDim;   // NOLINT(bugprone-throwing-static-initialization)
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 namespace troupe::emulator {
