@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kTimeToAnswer(30);
 
-Frame beat_now() {
+Frame present_beat() {
   const Vitals vitals = Vitals::take();
   Frame frame;
   Beat& beat = *frame.mutable_beat();
@@ -54,6 +54,10 @@ class Member::Link {
   ~Link() { context_.stop(); }
 
   [[nodiscard]] const Invitation& invitation() const { return invitation_; }
+
+  void beat_now() {
+    asio::post(context_, [this] { channel_->write(present_beat()); });
+  }
 
   /// A frame of no kind if none comes.
   Frame ask(const Frame& question, Seconds timeout) {
@@ -122,7 +126,7 @@ class Member::Link {
           silence_.waited(), last_known(first_ranks_beat_)));
       return channel_->close();
     }
-    channel_->write(beat_now());
+    channel_->write(present_beat());
     timer_.expires_after(std::chrono::ceil<Clock::duration>(period));
     timer_.async_wait([this, timeout](Failure /*failure*/) { beat(timeout); });
   }
@@ -171,6 +175,8 @@ Start Member::join(const Join& mine, Seconds timeout) {
   if (!answer.has_start()) throw Error("the coordinator did not start the job");
   return answer.start();
 }
+
+void Member::beat_now() { link_->beat_now(); }
 
 void Member::leave(const Ending& ending) {
   Frame question;

@@ -35,6 +35,9 @@ class Member {
   /// Waits for all ranks to join. Throws InputError if they do not agree.
   Start join(const Join& mine, std::chrono::duration<double> timeout);
 
+  /// For news that should not wait for the next beat.
+  void beat_now();
+
   /// Returns when the coordinator has taken note, or is lost.
   void leave(const Ending& ending);
 

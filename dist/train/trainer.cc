@@ -7,6 +7,7 @@
 #include <numeric>
 #include <optional>
 
+#include "dist/control/member.h"
 #include "dist/train/actors.h"
 #include "dist/train/gathering.h"
 #include "dist/train/introduction.h"
@@ -57,6 +58,8 @@ class Training {
     resumed_.reset();
     try {
       note_step(actors_->exchange.state().step);
+      // From here on, a restart must resume.
+      if (rank_.member != nullptr) rank_.member->beat_now();
       actors_->system.run();
       return finish();
     } catch (...) {
@@ -137,12 +140,11 @@ class Training {
     if (resumed_) {
       rank_.console.print(
           fmt::format("resuming after step {}, from {}", start_.step, resumed_->folder().string()));
-      folder_->rewind(start_);
     } else {
       if (resumes()) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
       if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
-      folder_->clear();
     }
+    resumes() ? folder_->rewind(start_) : folder_->clear();
     actors_->add_reporter(*job_, {paths_, gathering_, request_.restarts}, rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
   }
