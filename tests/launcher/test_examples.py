@@ -117,6 +117,8 @@ class Examples(TroupeTest):
             (self.folder / "driver/libcuda.so.1").symlink_to(os.environ["EMULATOR"])
             shutil.copy(plugin, prefix / "bin/libtroupe_cuda.so")
             on_gpu = {"LD_LIBRARY_PATH": "driver", "CUDA_VISIBLE_DEVICES": "0"}
+            if os.environ.get("TROUPE_SANITIZE"):  # Its dlopen ignores the program's run path.
+                on_gpu["LD_LIBRARY_PATH"] += f":{prefix}/bin"
             self.assertEqual(self.run_program(*command, "cuda", **on_gpu), answers)
 
     def test_plan_draws_a_configs_model(self):
