@@ -119,14 +119,19 @@ Manifest Manifest::parse(std::string_view text) {
   if (!parser.ParseFromString(std::string(checked_body(text)), &saved)) {
     throw InputError("it is malformed: {}", complaints.first);
   }
-  Manifest manifest{state_of(saved), {saved.identity().begin(), saved.identity().end()}};
+  Manifest manifest{state_of(saved)};
+  for (const auto& entry : saved.identity()) manifest.identity[entry.key()] = entry.value();
   for (const auto& part : saved.parts()) manifest.parts.push_back(fingerprint_of(part));
   return manifest;
 }
 
 std::string Manifest::to_text() const {
   stored::Manifest saved = to_stored(state);
-  for (const auto& [name, value] : identity) (*saved.mutable_identity())[name] = value;
+  for (const auto& [name, value] : identity) {
+    stored::Entry& entry = *saved.add_identity();
+    entry.set_key(name);
+    entry.set_value(value);
+  }
   for (const Fingerprint part : parts) *saved.add_parts() = to_stored(part);
   std::string body;
   pb::TextFormat::PrintToString(saved, &body);
