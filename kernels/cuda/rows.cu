@@ -60,7 +60,9 @@ struct Scatter {
   View out;
 
   [[nodiscard]] TROUPE_MATH bool is_for(Index at, Index row) const {
-    return at < terms.count && static_cast<Index>(terms.keys[at]) == row;
+    if (at >= terms.count) return false;
+    const Index key = terms.keys[at];
+    return key == row;
   }
 
   template <class P>
