@@ -15,20 +15,11 @@ namespace {
 
 #include "kernels/math/activations.inl.h"
 
-template <class T>
-HWY_INLINE T dot(const T* a, const T* b, Index cols) {
-  Pack<T> total;
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
-    total = total + Pack<T>::load(a + col, count) * Pack<T>::load(b + col, count);
-  });
-  return total.sum();
-}
-
 /// to += factor * term(column, count)
 template <class T, class Term>
 HWY_INLINE void add_scaled(T factor, Index cols, T* to, const Term& term) {
   const Pack<T> factors(factor);
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+  for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
     (Pack<T>::load(to + col, count) + factors * term(col, count)).store(to + col, count);
   });
 }

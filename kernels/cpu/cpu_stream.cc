@@ -4,14 +4,9 @@
 
 namespace troupe::cpu {
 
-PackedOperand& CpuStream::packed_operand(const kernels::MatMul& product, Index bytes) {
+PackedWeights& CpuStream::packed_weights(const kernels::MatMul& product) {
   const ConstView& b = product.b;
-  PackedOperand& operand =
-      product.b_version == 0
-          ? packed_activations_
-          : packed_weights_[{b.data, b.rows, b.cols, b.stride, product.transpose_b}];
-  if (operand.capacity < bytes) operand = {device().allocate(bytes), bytes};
-  return operand;
+  return packed_weights_[{b.data, b.rows, b.cols, b.stride, product.transpose_b}];
 }
 
 void CpuStream::upload(const void* host, View destination) {

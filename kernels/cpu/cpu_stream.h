@@ -11,10 +11,10 @@
 namespace troupe::cpu {
 
 /// The right operand of a product, laid out for the register tiles.
-struct PackedOperand {
+struct PackedWeights {
   Memory memory;
-  Index capacity = 0;
-  std::uint64_t version = 0;  ///< Of the values it holds; 0 if they cannot be used again.
+  std::uint64_t version = 0;  ///< Of the values it holds.
+  std::uint64_t last_asked = 0;
 };
 
 /// Does each piece of work as it is launched.
@@ -26,7 +26,7 @@ class CpuStream final : public Stream {
 
   /// Room for the product's right operand. Each weight has its own, so that it is packed once for
   /// each update however many time steps and batches use it.
-  PackedOperand& packed_operand(const kernels::MatMul& product, Index bytes);
+  PackedWeights& packed_weights(const kernels::MatMul& product);
 
   void upload(const void* host, View destination) override;
   void download(ConstView source, void* host) override;
@@ -40,8 +40,7 @@ class CpuStream final : public Stream {
   using OperandKey = std::tuple<const std::byte*, Index, Index, Index, bool>;
 
   ThreadPool& pool_;
-  std::map<OperandKey, PackedOperand> packed_weights_;
-  PackedOperand packed_activations_;
+  std::map<OperandKey, PackedWeights> packed_weights_;
 };
 
 }  // namespace troupe::cpu

@@ -13,191 +13,169 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-using Floats = Pack<float>;
+#include "kernels/cpu/tile.inl.h"
 
-// A tile of 6 rows by 2 vectors keeps 12 sums in registers, which hides the latency of two
-// multiply-add units and leaves registers for the operands.
-constexpr Index kTileRows = 6;
-constexpr Index kPanelCols = 2 * Floats::kLanes;
-// A panel of b this deep stays in the first-level cache, and a block of a in the second.
+// A block of b stays in the second-level cache while the rows of a go by.
 constexpr Index kBlockDepth = 256;
-constexpr Index kBlockRows = 16 * kTileRows;
-
-/// Rows of floats. Without data, they are zeros.
-template <class Float>
-struct Rows {
-  Float* data = nullptr;
-  Index stride = 0;
-
-  [[nodiscard]] Rows from(Index row, Index col) const {
-    return {data == nullptr ? nullptr : data + row * stride + col, stride};
-  }
-};
-
-struct Tile {
-  const float* a;  ///< Element (row, k) is a[row * a_row_step + k * a_depth_step].
-  Index a_row_step;
-  Index a_depth_step;
-  const float* panel;  ///< [depth, kPanelCols]
-  Index depth;
-  Index cols;  ///< Up to kPanelCols.
-  Rows<const float> addend;
-  Rows<float> out;
-};
-
-/// The sums of a tile, as named members: g++ 12 keeps an array of vectors in memory.
-template <int kRows>
-struct Sums {
-  Floats left;
-  Floats right;
-  Sums<kRows - 1> below;
-
-  HWY_INLINE void multiply_add(const float* a, Index a_row_step, Floats b_left, Floats b_right) {
-    const auto factor = hn::Set(Floats::Tag(), *a);
-    left.raw = hn::MulAdd(factor, b_left.raw, left.raw);
-    right.raw = hn::MulAdd(factor, b_right.raw, right.raw);
-    if constexpr (kRows > 1) below.multiply_add(a + a_row_step, a_row_step, b_left, b_right);
-  }
-
-  HWY_INLINE void store(Rows<const float> addend, Rows<float> out) {
-    if (addend.data != nullptr) {
-      left = left + Floats::load(addend.data);
-      right = right + Floats::load(addend.data + Floats::kLanes);
-    }
-    left.store(out.data);
-    right.store(out.data + Floats::kLanes);
-    if constexpr (kRows > 1) below.store(addend.from(1, 0), {out.data + out.stride, out.stride});
-  }
-
-  HWY_INLINE Sums() {}  // NOLINT(modernize-use-equals-default): needs the target's attributes.
-};
-
-template <>
-struct Sums<0> {};
-
-template <int kRows>
-HWY_NOINLINE void multiply_full_tile(const Tile& tile) {
-  for (Index row = 0; row < kRows; ++row) {
-    __builtin_prefetch(tile.addend.from(row, 0).data);
-    __builtin_prefetch(tile.out.from(row, 0).data, 1);
-  }
-  Sums<kRows> sums;
-  const float* a = tile.a;
-  const float* end = tile.panel + tile.depth * kPanelCols;
-  HWY_UNROLL(4)
-  for (const float* b = tile.panel; b != end; b += kPanelCols, a += tile.a_depth_step) {
-    sums.multiply_add(a, tile.a_row_step, Floats::load(b), Floats::load(b + Floats::kLanes));
-  }
-  sums.store(tile.addend, tile.out);
-}
-
-void multiply_tile(Index rows, const Tile& tile) {
-  static constexpr std::array kByRows{multiply_full_tile<1>, multiply_full_tile<2>,
-                                      multiply_full_tile<3>, multiply_full_tile<4>,
-                                      multiply_full_tile<5>, multiply_full_tile<6>};
-  if (tile.cols == kPanelCols) return kByRows[rows - 1](tile);
-
-  std::array<float, kTileRows * kPanelCols> whole{};
-  Tile widened = tile;
-  widened.addend = {whole.data(), kPanelCols};
-  widened.out = {whole.data(), kPanelCols};
-  for (Index row = 0; row < rows && tile.addend.data != nullptr; ++row) {
-    std::copy_n(tile.addend.from(row, 0).data, tile.cols, &whole[row * kPanelCols]);
-  }
-  kByRows[rows - 1](widened);
-  for (Index row = 0; row < rows; ++row) {
-    std::copy_n(&whole[row * kPanelCols], tile.cols, tile.out.from(row, 0).data);
-  }
-}
-
-/// Lays out columns `first` .. `first + kPanelCols` of the right operand as [depth, kPanelCols].
-void pack_panel(const kernels::MatMul& args, Index depth, Index first, float* panel) {
-  const ConstView b = args.b;
-  const Index cols = std::min(kPanelCols, args.out.cols - first);
-  if (cols < kPanelCols) std::fill_n(panel, depth * kPanelCols, 0.0F);
-  if (args.transpose_b) {
-    for (Index col = 0; col < cols; ++col) {
-      const float* source = b.row<float>(first + col);
-      for (Index k = 0; k < depth; ++k) panel[k * kPanelCols + col] = source[k];
-    }
-    return;
-  }
-  for (Index k = 0; k < depth; ++k) {
-    for_packs_quickly<float>(cols, [&](Index col, Index count) HWY_ATTR {
-      Floats::load(b.row<float>(k) + first + col, count).store(panel + k * kPanelCols + col);
-    });
-  }
-}
-
-const float* packed_panels(CpuStream& stream, const kernels::MatMul& args, Index depth) {
-  const Index panels = ceil_div(args.out.cols, kPanelCols);
-  const Index panel_size = depth * kPanelCols;
-  PackedOperand& operand = stream.packed_operand(args, panels * panel_size * Index{sizeof(float)});
-  auto* packed = reinterpret_cast<float*>(operand.memory.get());
-  if (args.b_version != 0 && operand.version == args.b_version) return packed;
-
-  stream.pool().for_ranges(panels, panel_size, [&](Index begin, Index end) HWY_ATTR {
-    for (Index panel = begin; panel < end; ++panel) {
-      pack_panel(args, depth, panel * kPanelCols, packed + panel * panel_size);
-    }
-  });
-  operand.version = args.b_version;
-  return packed;
-}
+constexpr Index kBlockCols = 256;
+constexpr Index kBlockRows = 8 * kTileRows;
+constexpr Index kManyRows = 128;
 
 struct Range {
+  [[nodiscard]] Index size() const { return end - begin; }
+
   Index begin;
   Index end;
 };
 
-/// Computes at most kBlockRows rows of the result, in the columns of some panels.
-void multiply_block(const kernels::MatMul& args, const float* packed, Index depth, Range rows,
-                    Range panels) {
-  // Rows of a transposed operand lie a power of two apart more often than not, and would fight
-  // over a few cache sets. The copy's odd number of cache lines a row spreads them over all.
-  constexpr Index kCopyStride = kBlockRows + 16;
-  HWY_ALIGN std::array<float, kBlockDepth * kCopyStride> copy;
+/// A range in the fewest parts of at most `longest`, which are nearly equal multiples of `unit`.
+class Cut {
+ public:
+  Cut(Range whole, Index longest, Index unit)
+      : whole_(whole),
+        step_(round_up(ceil_div(whole.size(), ceil_div(whole.size(), longest)), unit)) {}
 
-  const Index count = rows.end - rows.begin;
-  const Index tiles = ceil_div(count, kTileRows);
-  const Index depth_step = ceil_div(depth, ceil_div(depth, kBlockDepth));
-  const Rows<float> out{args.out.row<float>(0), args.out.stride};
-  Rows<const float> addend{args.addend.row<float>(0), args.addend.stride};
+  [[nodiscard]] Index size() const { return ceil_div(whole_.size(), step_); }
+  /// Past the last, it is empty.
+  [[nodiscard]] Range operator[](Index part) const {
+    const auto start = [&](Index at) { return std::min(whole_.begin + at * step_, whole_.end); };
+    return {start(part), start(part + 1)};
+  }
 
-  for (Index k = 0; k < depth; k += depth_step, addend = {out.data, out.stride}) {
-    Tile tile{
-        .a_row_step = args.a.stride, .a_depth_step = 1, .depth = std::min(depth_step, depth - k)};
-    const float* a = copy.data();
-    if (args.transpose_a) {
-      for (Index at = 0; at < tile.depth; ++at) {
-        scale_row(args.a.row<float>(k + at) + rows.begin, count, 1, &copy[at * kCopyStride]);
-      }
-      tile.a_row_step = 1;
-      tile.a_depth_step = kCopyStride;
-    } else {
-      a = args.a.row<float>(rows.begin) + k;
+ private:
+  Range whole_;
+  Index step_;
+};
+
+ConstView block_of(ConstView matrix, bool transposed, Range rows, Range cols) {
+  if (transposed) std::swap(rows, cols);
+  return matrix.slice_rows(rows.begin, rows.size()).slice_cols(cols.begin, cols.size());
+}
+
+/// Brings a block into the second-level cache a few lines at a time, while tiles keep the core
+/// busy.
+class Lookahead {
+ public:
+  Lookahead(ConstView block, Index tiles)
+      : block_(block),
+        span_(block.cols + kLineFloats - 1),  // A row need not start where a line does.
+        lines_each_(block.cols == 0 ? 0
+                                    : ceil_div(block.rows * ceil_div(span_, kLineFloats), tiles)) {}
+
+  HWY_INLINE void before_tile() {
+    for (Index line = 0; line < lines_each_ && row_ < block_.rows; ++line) {
+      __builtin_prefetch(block_.row<float>(row_) + col_, 0, 2);
+      col_ += kLineFloats;
+      if (col_ < span_) continue;
+      col_ = 0;
+      ++row_;
     }
-    for (Index panel = panels.begin; panel < panels.end; ++panel) {
-      const Index col = panel * kPanelCols;
-      tile.panel = packed + (panel * depth + k) * kPanelCols;
-      tile.cols = std::min(kPanelCols, args.out.cols - col);
-      // Tiles of nearly equal height: 7 rows run faster as 4 and 3 than as 6 and 1.
-      for (Index index = 0, row = 0; index < tiles; ++index) {
-        const Index height = count / tiles + (index < count % tiles ? 1 : 0);
-        tile.a = a + row * tile.a_row_step;
-        tile.addend = addend.from(rows.begin + row, col);
-        tile.out = out.from(rows.begin + row, col);
-        multiply_tile(height, tile);
+  }
+
+ private:
+  ConstView block_;
+  Index span_;
+  Index lines_each_;
+  Index row_ = 0;
+  Index col_ = 0;
+};
+
+struct Product {
+  void multiply(Range rows, Range cols) const {
+    HWY_ALIGN std::array<float, kBlockDepth * kBlockCols> passing;
+    const Cut widths(cols, kBlockCols, kPanelCols);
+    const Cut depths({0, depth}, kBlockDepth, 1);  // This alone decides the order of a sum.
+    for (Index across = 0; across < widths.size(); ++across) {
+      for (Index down = 0; down < depths.size(); ++down) {
+        const Range ks = depths[down];
+        const Range js = widths[across];
+        float* panels = kept == nullptr ? passing.data() : kept_block(ks, js);
+        ConstView next;
+        if (!is_packed) {
+          const ConstView b = block_of_b(ks, js);
+          pack_panels({b.row<float>(0), b.stride}, args.transpose_b, ks.size(), js.size(), panels);
+          next = down + 1 < depths.size() ? block_of_b(depths[down + 1], js)
+                                          : block_of_b(depths[0], widths[across + 1]);
+        }
+        multiply_panels(rows, ks, js, panels, next);
+      }
+    }
+  }
+
+  /// A weight is kept if the rows are too few to pay for packing it, or if it comes a second time.
+  void find_kept(CpuStream& stream) {
+    PackedWeights& weights = stream.packed_weights(args);
+    const bool has_come_before =
+        std::exchange(weights.last_asked, args.b_version) == args.b_version;
+    if (args.out.rows >= kManyRows && !has_come_before) return;
+    const Index floats = depth * round_up(args.out.cols, kPanelCols);
+    if (!weights.memory) weights.memory = stream.device().allocate(floats * Index{sizeof(float)});
+    kept = reinterpret_cast<float*>(weights.memory.get());
+    is_packed = std::exchange(weights.version, args.b_version) == args.b_version;
+  }
+
+  [[nodiscard]] ConstView block_of_b(Range ks, Range cols) const {
+    return block_of(args.b, args.transpose_b, ks, cols);
+  }
+
+  [[nodiscard]] float* kept_block(Range ks, Range cols) const {
+    return kept + ks.begin * round_up(args.out.cols, kPanelCols) + cols.begin * ks.size();
+  }
+
+  void multiply_panels(Range all_rows, Range ks, Range cols, const float* panels,
+                       ConstView next_b) const {
+    // Rows of a transposed operand lie a power of two apart more often than not, and would fight
+    // over a few cache sets. The copy's odd number of cache lines a row spreads them over all.
+    static_assert(kBlockRows % (2 * kLineFloats) == kLineFloats);
+    HWY_ALIGN std::array<float, kBlockDepth * kBlockRows> copy;
+
+    const Rows<float> out{args.out.row<float>(0), args.out.stride};
+    const Rows<const float> addend =
+        ks.begin == 0 ? Rows<const float>{args.addend.row<float>(0), args.addend.stride}
+                      : Rows<const float>{out.data, out.stride};
+    const Index across = ceil_div(cols.size(), kPanelCols);
+    Lookahead b_ahead(next_b, ceil_div(all_rows.size(), kTileRows) * across);
+    const Cut strips(all_rows, kBlockRows, kTileRows);
+    for (Index strip = 0; strip < strips.size(); ++strip) {
+      const Range rows = strips[strip];
+      const ConstView a = block_of(args.a, args.transpose_a, rows, ks);
+      Tile tile{a.row<float>(0), a.stride, 1, panels, ks.size()};
+      if (args.transpose_a) {
+        for (Index k = 0; k < a.rows; ++k) {
+          scale_row(a.row<float>(k), a.cols, 1, &copy[k * kBlockRows]);
+        }
+        tile = {copy.data(), 1, kBlockRows, panels, ks.size()};
+      }
+      const Index down = ceil_div(rows.size(), kTileRows);
+      Lookahead a_ahead(block_of(args.a, args.transpose_a, strips[strip + 1], ks), down * across);
+      for (Index left = down, row = rows.begin; left > 0; --left) {
+        // Tiles of nearly equal height: 7 rows run faster as 4 and 3 than as 6 and 1.
+        const Index height = ceil_div(rows.end - row, left);
+        for (Index col = cols.begin; col < cols.end; col += kPanelCols) {
+          a_ahead.before_tile();
+          b_ahead.before_tile();
+          tile.panel = panels + (col - cols.begin) * tile.depth;
+          tile.addend = addend.from(row, col);
+          tile.out = out.from(row, col);
+          multiply_tile(height, std::min(kPanelCols, cols.end - col), tile);
+        }
+        tile.a += height * tile.a_row_step;
         row += height;
       }
     }
   }
-}
+
+  const kernels::MatMul& args;
+  Index depth;
+  float* kept = nullptr;   ///< Room for all of b, where it outlasts this product.
+  bool is_packed = false;  ///< An earlier product left it there.
+};
 
 void matmul(CpuStream& stream, const kernels::MatMul& args) {
   const Index rows = args.out.rows;
+  const Index cols = args.out.cols;
   const Index depth = args.transpose_a ? args.a.rows : args.a.cols;
-  if (rows == 0 || args.out.cols == 0) return;
+  if (rows == 0 || cols == 0) return;
   if (depth == 0 || args.out.dtype == DType::kFloat64) {
     stream.launch(args.addend.data == nullptr ? kernels::fill(args.out, 0)
                                               : kernels::copy(args.addend, args.out));
@@ -205,25 +183,20 @@ void matmul(CpuStream& stream, const kernels::MatMul& args) {
     return;
   }
 
-  const float* packed = packed_panels(stream, args, depth);
-  const Index panels = ceil_div(args.out.cols, kPanelCols);
-  const auto multiply = [&](Range row_range, Range panel_range) HWY_ATTR {
-    for (Index row = row_range.begin; row < row_range.end; row += kBlockRows) {
-      multiply_block(args, packed, depth, {row, std::min(row + kBlockRows, row_range.end)},
-                     panel_range);
-    }
-  };
-  // Threads share out rows or columns, never a sum. With few rows, as in a time step, each keeps
-  // its own columns of the weights in its cache.
-  if (rows > kBlockRows || panels < stream.pool().threads()) {
-    stream.pool().for_ranges(rows, depth * panels, [&](Index begin, Index end) HWY_ATTR {
-      multiply({begin, end}, {0, panels});
-    });
-  } else {
-    stream.pool().for_ranges(panels, depth * rows, [&](Index begin, Index end) HWY_ATTR {
-      multiply({0, rows}, {begin, end});
+  // Threads share out rows or columns, never a sum. Each then reads all of the other operand, so
+  // that should be the smaller.
+  Product product{args, depth};
+  ThreadPool& pool = stream.pool();
+  const Index panels = ceil_div(cols, kPanelCols);
+  if (pool.threads() > 1 && (rows > cols || panels < pool.threads())) {
+    return pool.for_ranges(rows, depth * panels, [&](Index begin, Index end) HWY_ATTR {
+      product.multiply({begin, end}, {0, cols});
     });
   }
+  if (args.b_version != 0) product.find_kept(stream);
+  pool.for_ranges(panels, depth * rows, [&](Index begin, Index end) HWY_ATTR {
+    product.multiply({0, rows}, {begin * kPanelCols, std::min(end * kPanelCols, cols)});
+  });
 }
 
 void add_kernels(KernelTable& table) { table.add(matmul); }

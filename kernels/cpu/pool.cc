@@ -30,7 +30,7 @@ void pool_segment(PoolKind kind, ConstView x, T* out) {
   for (Index row = 1; row < x.rows; ++row) {
     const T* in = x.row<T>(row);
     if (kind == PoolKind::kMax) {
-      for_packs<T>(x.cols, [&](Index col, Index count) HWY_ATTR {
+      for_packs_quickly<T>(x.cols, [&](Index col, Index count) HWY_ATTR {
         max(Pack<T>::load(out + col, count), Pack<T>::load(in + col, count))
             .store(out + col, count);
       });
@@ -42,11 +42,20 @@ void pool_segment(PoolKind kind, ConstView x, T* out) {
 }
 
 void pool(CpuStream& stream, const kernels::Pool& args) {
+  // Threads share out columns too, for a bias's gradient is one segment.
+  constexpr Index kStretch = 256;
   const View& out = args.out;
-  for_rows(stream, out.dtype, out.rows, segment_cost(args.x, out.rows),
-           [&]<class T>(Index segment) HWY_ATTR {
-             pool_segment(args.kind, segment_of(args.x, args.offsets, segment),
-                          out.row<T>(segment));
+  const Index stretches =
+      out.rows == 1 ? std::min<Index>(ceil_div(out.cols, kStretch), stream.pool().threads()) : 1;
+  if (out.cols == 0) return;
+  const Index width = round_up(ceil_div(out.cols, stretches), kCacheLine);
+  for_rows(stream, out.dtype, out.rows * stretches, segment_cost(args.x, out.rows * stretches),
+           [&]<class T>(Index item) HWY_ATTR {
+             const Index segment = item / stretches;
+             const Index first = std::min(item % stretches * width, out.cols);
+             const ConstView x = args.x.slice_cols(first, std::min(width, out.cols - first));
+             pool_segment(args.kind, segment_of(x, args.offsets, segment),
+                          out.row<T>(segment) + first);
            });
 }
 
@@ -98,8 +107,9 @@ void pooled_lookup(CpuStream& stream, const kernels::PooledLookup& args) {
     T* sum = out.row<T>(bag);
     std::fill_n(sum, out.cols, T{0});
     const Index size = bags.offsets[bag + 1] - bags.offsets[bag];
-    for (const Index row : std::span(bags.rows + bags.offsets[bag], size)) {
-      add_row(args.table.row<T>(row), out.cols, sum);
+    for (Index at = bags.offsets[bag]; at < bags.offsets[bag + 1]; ++at) {
+      prefetch_row<T>(args.table, bags.rows[std::min(at + kRowsAhead, bags.size - 1)]);
+      add_row(args.table.row<T>(bags.rows[at]), out.cols, sum);
     }
     if (size > 1) scale_row(sum, out.cols, share_of_row(bags.kind, 0, size), sum);
   });

@@ -12,7 +12,7 @@ void gather_rows(CpuStream& stream, const kernels::GatherRows& args) {
   const View& out = args.out;
   for_rows(stream, out.dtype, out.rows, out.cols, [&]<class T>(Index row) HWY_ATTR {
     if (row + kRowsAhead < out.rows && args.rows[row + kRowsAhead] >= 0) {
-      prefetch_row(args.source, args.rows[row + kRowsAhead]);
+      prefetch_row<T>(args.source, args.rows[row + kRowsAhead]);
     }
     if (args.rows[row] < 0) {
       std::fill_n(out.row<T>(row), out.cols, T{0});
@@ -29,6 +29,9 @@ void scatter_add_rows(CpuStream& stream, const kernels::ScatterAddRows& args) {
   with_real_type(source.dtype, [&]<class T>() HWY_ATTR {
     stream.pool().for_ranges(args.out.rows, row_cost, [&](Index begin, Index end) HWY_ATTR {
       for (Index row = 0; row < source.rows; ++row) {
+        if (row + kRowsAhead < source.rows && end - begin == args.out.rows) {
+          prefetch_row<T>(args.out, args.rows[row + kRowsAhead]);
+        }
         const Index to = args.rows[row];
         if (begin <= to && to < end) add_row(source.row<T>(row), source.cols, args.out.row<T>(to));
       }
@@ -44,7 +47,7 @@ void merge_rows(CpuStream& stream, const kernels::MergeRows& args) {
     const Index first = args.offsets[row];
     const Index end = args.offsets[row + 1];
     for (Index at = first + kRowsAhead; at < std::min(end + kRowsAhead, terms); ++at) {
-      prefetch_row({args.addresses[at], out.dtype, 1, out.cols}, 0);
+      prefetch_row<T>(ConstView{args.addresses[at], out.dtype, 1, out.cols}, 0);
     }
     if (first == end) {
       std::fill_n(out.row<T>(row), out.cols, T{0});

@@ -149,16 +149,52 @@ HWY_INLINE void for_packs_quickly(Index cols, const Body& body) {
   if (col < cols) body(col, cols - col);
 }
 
+inline constexpr Index kCacheLine = 64;
+
 /// Rows that are looked up at random are asked for this far ahead, or each would wait for memory.
-inline constexpr Index kRowsAhead = 8;
+inline constexpr Index kRowsAhead = 12;
 
 /// Asks for the start of a row. The processor follows a longer one by itself.
-HWY_INLINE void prefetch_row(ConstView matrix, Index row) {
-  constexpr Index kLine = 64;
-  const ConstView wanted = matrix.slice_rows(row, 1);
-  for (Index at = 0; at < std::min(wanted.bytes(), 4 * kLine); at += kLine) {
-    __builtin_prefetch(wanted.data + at);
+template <class T, class Byte>
+HWY_INLINE void prefetch_row(const BasicView<Byte>& matrix, Index row) {
+  constexpr Index kInLine = kCacheLine / sizeof(T);
+  const T* values = matrix.template row<T>(row);
+  for (Index col = 0; col < std::min(matrix.cols, 4 * kInLine); col += kInLine) {
+    __builtin_prefetch(values + col);
   }
+}
+
+/// The sum of term(column, count) over a row's packs, whose lanes from `count` on must be zero.
+template <class T, class Term>
+HWY_FLATTEN T sum_over_packs(Index cols, const Term& term) {
+  // Four sums, so that no addition waits for the one before.
+  constexpr Index kLanes = Pack<T>::kLanes;
+  Pack<T> first;
+  Pack<T> second;
+  Pack<T> third;
+  Pack<T> fourth;
+  Index col = 0;
+  for (; col + 4 * kLanes <= cols; col += 4 * kLanes) {
+    first = first + term(col, kLanes);
+    second = second + term(col + kLanes, kLanes);
+    third = third + term(col + 2 * kLanes, kLanes);
+    fourth = fourth + term(col + 3 * kLanes, kLanes);
+  }
+  for (; col < cols; col += kLanes) first = first + term(col, cols - col);
+  return ((first + second) + (third + fourth)).sum();
+}
+
+template <class T>
+HWY_INLINE T dot(const T* a, const T* b, Index cols) {
+  return sum_over_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    return Pack<T>::load(a + col, count) * Pack<T>::load(b + col, count);
+  });
+}
+
+template <class T>
+HWY_INLINE T sum_of(const T* values, Index cols) {
+  return sum_over_packs<T>(
+      cols, [&](Index col, Index count) HWY_ATTR { return Pack<T>::load(values + col, count); });
 }
 
 /// to += from

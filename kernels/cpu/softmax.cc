@@ -45,27 +45,19 @@ class RowTargets {
 
 /// log(exp(before) + the sum of exp(logits))
 template <class T>
-T log_sum_exp(T before, const T* logits, Index cols) {
+T log_sum_exp(T before, const T* logits, const T* next_row, Index cols) {
   constexpr T kLowest = -std::numeric_limits<T>::infinity();
   Pack<T> largest(before);
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+  for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
     largest.raw = hn::Max(largest.raw, Pack<T>::load(logits + col, count, kLowest).raw);
   });
   const T shift = largest.max();
   const Pack<T> shifts(shift);
-  Pack<T> total;
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
-    total = total + exp(Pack<T>::load(logits + col, count, kLowest) - shifts);
+  const T total = sum_over_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    __builtin_prefetch(next_row + col);
+    return exp(Pack<T>::load(logits + col, count, kLowest) - shifts);
   });
-  return shift + std::log(total.sum() + std::exp(before - shift));
-}
-
-template <class T>
-T sum_of(const T* values, Index cols) {
-  Pack<T> total;
-  for_packs<T>(cols, [&](Index col, Index count)
-                         HWY_ATTR { total = total + Pack<T>::load(values + col, count); });
-  return total.sum();
+  return shift + std::log(total + std::exp(before - shift));
 }
 
 void softmax_loss(CpuStream& stream, const kernels::SoftmaxLoss& args) {
@@ -78,7 +70,7 @@ void softmax_loss(CpuStream& stream, const kernels::SoftmaxLoss& args) {
       normalizer = -std::numeric_limits<T>::infinity();
       loss = 0;
     }
-    normalizer = log_sum_exp(normalizer, logits, cols);
+    normalizer = log_sum_exp(normalizer, logits, args.logits.row<T>(row + 1), cols);
 
     const RowTargets targets(args.targets, row);
     if (targets.is_empty()) return;
@@ -99,7 +91,8 @@ void softmax_loss_gradient(CpuStream& stream, const kernels::SoftmaxLossGradient
     const Pack<T> normalizer(*args.log_sum_exp.row<T>(row));
     const Pack<T> factor(d_loss);
     const Pack<T> floor(targets.floor());
-    for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+    for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
+      __builtin_prefetch(args.logits.row<T>(row + 1) + col);
       (factor * (exp(Pack<T>::load(logits + col, count) - normalizer) - floor))
           .store(d_logits + col, count);
     });

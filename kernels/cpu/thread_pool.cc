@@ -30,6 +30,19 @@ class DenormalsFlushed {
 #endif
 };
 
+/// Most waits are shorter than a call of the system. In a longer one, the thread that is waited for
+/// may need this core.
+template <class Condition>
+void spin_until(const Condition& is_met) {
+  constexpr int kEagerTries = 200;
+  for (int tries = 0; !is_met(); tries = std::min(tries + 1, kEagerTries)) {
+    if (tries == kEagerTries) std::this_thread::yield();
+#ifdef __SSE2__
+    _mm_pause();
+#endif
+  }
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) {
@@ -53,7 +66,7 @@ void ThreadPool::run(Loop loop, Index item_cost) {
   loop.parts = parts;
   publish(loop);
   loop.run_part(0);
-  while (unfinished_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+  spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
 }
 
 void ThreadPool::publish(const Loop& loop) {
@@ -70,7 +83,7 @@ void ThreadPool::help(Index part) {
   for (std::uint64_t done = 0;; ++done) {
     const auto has_work = [&] { return generation_.load(std::memory_order_acquire) != done; };
     const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
-    while (!has_work() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    spin_until([&] { return has_work() || std::chrono::steady_clock::now() >= bedtime; });
     if (!has_work()) {
       std::unique_lock lock(sleep_);
       wake_.wait(lock, has_work);

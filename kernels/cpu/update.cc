@@ -10,24 +10,18 @@ namespace {
 
 #include "kernels/math/updates.inl.h"
 
-template <class T>
-T sum_of(const T* values, Index cols, bool squares) {
-  Pack<T> total;
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
-    const auto pack = Pack<T>::load(values + col, count);
-    total = total + (squares ? pack * pack : pack);
-  });
-  return total.sum();
-}
-
 // On one thread, because a sum that is split depends on the split.
 void add_up(CpuStream& stream, const kernels::AddUp& args) {
-  for_rows(stream, args.x.dtype, args.x.rows, /*row_cost=*/0, [&]<class T>(Index row) HWY_ATTR {
+  const ConstView& all = args.x;
+  const ConstView x =
+      all.stride == all.cols ? ConstView{all.data, all.dtype, 1, all.rows * all.cols} : all;
+  for_rows(stream, x.dtype, x.rows, /*row_cost=*/0, [&]<class T>(Index row) HWY_ATTR {
     // In blocks, so that a long row of float32 loses no precision.
     constexpr Index kBlock = 1024;
-    for (Index col = 0; col < args.x.cols; col += kBlock) {
-      *args.total.row<double>(0) +=
-          sum_of(args.x.row<T>(row) + col, std::min(kBlock, args.x.cols - col), args.squares);
+    for (Index col = 0; col < x.cols; col += kBlock) {
+      const T* block = x.row<T>(row) + col;
+      const Index size = std::min(kBlock, x.cols - col);
+      *args.total.row<double>(0) += args.squares ? dot(block, block, size) : sum_of(block, size);
     }
   });
 }
@@ -45,20 +39,23 @@ HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
   T* second_moments = args.second_moment.row<T>(row);
 
   if (args.rows != nullptr && gradient_row + kRowsAhead < args.gradient.rows) {
-    for (const View& part : {args.weights, args.first_moment, args.second_moment}) {
-      prefetch_row(part, args.rows[gradient_row + kRowsAhead]);
+    const Index later = args.rows[gradient_row + kRowsAhead];
+    prefetch_row<T>(args.weights, later);
+    if constexpr (kHasFirst) prefetch_row<T>(args.first_moment, later);
+    if constexpr (kHasSecond || kRule == UpdateRule::kRowAdagrad) {
+      prefetch_row<T>(args.second_moment, later);
     }
   }
 
   Pack<T> first;
   Pack<T> second;
   if constexpr (kRule == UpdateRule::kRowAdagrad) {
-    const double mean_square = sum_of(gradient, cols, /*squares=*/true) / static_cast<double>(cols);
+    const double mean_square = dot(gradient, gradient, cols) / static_cast<double>(cols);
     *second_moments +=
         static_cast<T>(mean_square * factors.gradient_scale * factors.gradient_scale);
     second = Pack<T>(*second_moments);
   }
-  for_packs<T>(cols, [&](Index col, Index count) HWY_ATTR {
+  for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
     if constexpr (kHasFirst) first = Pack<T>::load(first_moments + col, count);
     if constexpr (kHasSecond) second = Pack<T>::load(second_moments + col, count);
     update<kRule>(factors, Pack<T>::load(weights + col, count),

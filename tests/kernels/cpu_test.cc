@@ -41,7 +41,7 @@ struct Matrix {
 
 double product_error(Workbench& bench, RandomKey key) {
   const auto size = [&](int which) {
-    return static_cast<Index>(key.with(which).below(key.with(which + 10).below(4) == 0 ? 300 : 20));
+    return static_cast<Index>(key.with(which).below(key.with(which + 10).below(4) == 0 ? 560 : 20));
   };
   const Index m = size(0);
   const Index n = size(1);
@@ -52,8 +52,18 @@ double product_error(Workbench& bench, RandomKey key) {
   const Matrix a(bench, flip_a ? k : m, flip_a ? m : k, 1);
   const Matrix b(bench, flip_b ? n : k, flip_b ? k : n, 2);
   const Matrix out(bench, m, n, 3);
+  // With a version, the first product leaves b packed for the second, which has other rows.
+  const std::uint64_t version = key.with(6).below(2) * key.bits();
+  const Matrix first(bench, m / 2, n, 3);
+  const ConstView half = flip_a ? a.view.slice_cols(0, m / 2) : a.view.slice_rows(0, m / 2);
+  bench.stream->launch(kernels::MatMul{half, flip_a, b.view, flip_b, adds ? first.view : View(),
+                                       first.view, version});
   bench.stream->launch(
-      kernels::MatMul{a.view, flip_a, b.view, flip_b, adds ? out.view : View(), out.view});
+      kernels::MatMul{a.view, flip_a, b.view, flip_b, adds ? out.view : View(), out.view, version});
+  if (bench.dtype == DType::kFloat32) {
+    EXPECT_EQ(read_values(*bench.stream, first.view),
+              read_values(*bench.stream, out.view.slice_rows(0, m / 2)));
+  }
 
   Numbers expected;
   for (Index row = 0; row < m; ++row) {

@@ -1,0 +1,198 @@
+// The register tile of float32 products, and the panels that it reads. matmul.cc includes this
+// inside its namespace, once for each instruction set.
+
+using Floats = Pack<float>;
+
+// The sums of a tile take three quarters of the registers, which hides the latency of the
+// multiply-add units and leaves room for the operands. AVX2 has 16, and AVX-512 and NEON have 32.
+constexpr Index kTileRows = 6;
+constexpr Index kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+constexpr Index kPanelCols = kTileVectors * Floats::kLanes;
+
+constexpr Index kLineFloats = kCacheLine / sizeof(float);
+// Panels stream in from the second-level cache.
+constexpr Index kFloatsAhead = 384;
+
+/// Rows of floats. Without data, they are zeros.
+template <class Float>
+struct Rows {
+  Float* data = nullptr;
+  Index stride = 0;
+
+  [[nodiscard]] Rows from(Index row, Index col) const {
+    return {data == nullptr ? nullptr : data + row * stride + col, stride};
+  }
+};
+
+struct Tile {
+  const float* a;  ///< Element (row, k) is a[row * a_row_step + k * a_depth_step].
+  Index a_row_step;
+  Index a_depth_step;
+  const float* panel;  ///< [depth, kPanelCols]
+  Index depth;
+  Rows<const float> addend;
+  Rows<float> out;
+};
+
+/// Vectors side by side, as named members: g++ 12 keeps an array of them in memory.
+template <int kVectors>
+struct Strip {
+  Floats first;
+  Strip<kVectors - 1> rest;
+
+  HWY_INLINE void load(const float* from) {
+    first = Floats::load(from);
+    if constexpr (kVectors > 1) rest.load(from + Floats::kLanes);
+  }
+
+  HWY_INLINE void multiply_add(Floats factor, const Strip& b) {
+    first.raw = hn::MulAdd(factor.raw, b.first.raw, first.raw);
+    if constexpr (kVectors > 1) rest.multiply_add(factor, b.rest);
+  }
+
+  HWY_INLINE void add(const float* from) {
+    first = first + Floats::load(from);
+    if constexpr (kVectors > 1) rest.add(from + Floats::kLanes);
+  }
+
+  HWY_INLINE void store(float* to) const {
+    first.store(to);
+    if constexpr (kVectors > 1) rest.store(to + Floats::kLanes);
+  }
+
+  HWY_INLINE Strip() {}  // NOLINT(modernize-use-equals-default): needs the target's attributes.
+};
+
+template <>
+struct Strip<0> {};
+
+template <int kRows, int kVectors>
+struct Sums {
+  Strip<kVectors> top;
+  Sums<kRows - 1, kVectors> below;
+
+  HWY_INLINE void multiply_add(const float* a, Index a_row_step, const Strip<kVectors>& b) {
+    top.multiply_add(Floats(hn::Set(Floats::Tag(), *a)), b);
+    if constexpr (kRows > 1) below.multiply_add(a + a_row_step, a_row_step, b);
+  }
+
+  HWY_INLINE void store(Rows<const float> addend, Rows<float> out) {
+    if (addend.data != nullptr) top.add(addend.data);
+    top.store(out.data);
+    if constexpr (kRows > 1) below.store(addend.from(1, 0), {out.data + out.stride, out.stride});
+  }
+
+  HWY_INLINE Sums() {}  // NOLINT(modernize-use-equals-default): as above.
+};
+
+template <int kVectors>
+struct Sums<0, kVectors> {};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_vectors(const Tile& tile) {
+  for (Index row = 0; row < kRows; ++row) {
+    __builtin_prefetch(tile.addend.from(row, 0).data);
+    __builtin_prefetch(tile.out.from(row, 0).data, 1);
+  }
+  Sums<kRows, kVectors> sums;
+  Strip<kVectors> strip;
+  const float* a = tile.a;
+  const float* end = tile.panel + tile.depth * kPanelCols;
+  HWY_UNROLL(4)
+  for (const float* b = tile.panel; b != end; b += kPanelCols, a += tile.a_depth_step) {
+    for (Index col = 0; col < kPanelCols; col += kLineFloats) {
+      __builtin_prefetch(b + kFloatsAhead + col);
+    }
+    strip.load(b);
+    sums.multiply_add(a, tile.a_row_step, strip);
+  }
+  sums.store(tile.addend, tile.out);
+}
+
+template <std::size_t... kShapes>
+constexpr auto tiles_by_shape(std::index_sequence<kShapes...> /*shapes*/) {
+  return std::array{multiply_vectors<kShapes / kTileVectors + 1, kShapes % kTileVectors + 1>...};
+}
+
+/// Of up to kTileRows rows and kPanelCols columns. An element's sum is the same in every shape.
+HWY_INLINE void multiply_tile(Index rows, Index cols, const Tile& tile) {
+  static constexpr auto kTiles =
+      tiles_by_shape(std::make_index_sequence<kTileRows * kTileVectors>());
+  const auto multiply = kTiles[(rows - 1) * kTileVectors + (cols - 1) / Floats::kLanes];
+  if (cols % Floats::kLanes == 0) return multiply(tile);
+
+  std::array<float, kTileRows * kPanelCols> whole{};
+  Tile widened = tile;
+  widened.addend = {whole.data(), kPanelCols};
+  widened.out = {whole.data(), kPanelCols};
+  for (Index row = 0; row < rows && tile.addend.data != nullptr; ++row) {
+    std::copy_n(tile.addend.from(row, 0).data, cols, &whole[row * kPanelCols]);
+  }
+  multiply(widened);
+  for (Index row = 0; row < rows; ++row) {
+    std::copy_n(&whole[row * kPanelCols], cols, tile.out.from(row, 0).data);
+  }
+}
+
+/// to[k, col] = from[col, k], for 4 of each.
+HWY_INLINE void transpose_square(Rows<const float> from, float* to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (Index k = 0; k < 4; ++k) {
+    for (Index col = 0; col < 4; ++col) to[k * kPanelCols + col] = from.data[col * from.stride + k];
+  }
+#else
+  const hn::FixedTag<float, 4> four;
+  const auto row = [&](Index at) HWY_ATTR { return hn::LoadU(four, from.data + at * from.stride); };
+  const auto low_even = hn::InterleaveLower(four, row(0), row(2));
+  const auto low_odd = hn::InterleaveLower(four, row(1), row(3));
+  const auto high_even = hn::InterleaveUpper(four, row(0), row(2));
+  const auto high_odd = hn::InterleaveUpper(four, row(1), row(3));
+  hn::StoreU(hn::InterleaveLower(four, low_even, low_odd), four, to);
+  hn::StoreU(hn::InterleaveUpper(four, low_even, low_odd), four, to + kPanelCols);
+  hn::StoreU(hn::InterleaveLower(four, high_even, high_odd), four, to + 2 * kPanelCols);
+  hn::StoreU(hn::InterleaveUpper(four, high_even, high_odd), four, to + 3 * kPanelCols);
+#endif
+}
+
+/// panel[k, col] = from[col, k], for up to kPanelCols columns.
+HWY_INLINE void transpose_panel(Rows<const float> from, Index depth, Index cols, float* panel) {
+  const Index whole = cols == kPanelCols ? depth - depth % 4 : 0;
+  for (Index k = 0; k < whole; k += 4) {
+    for (Index col = 0; col < kPanelCols; col += 4) {
+      // The rows of the next panel, each once for every cache line.
+      __builtin_prefetch(from.data + (kPanelCols + col + k / 4 % 4) * from.stride + k);
+      transpose_square({from.data + col * from.stride + k, from.stride},
+                       panel + k * kPanelCols + col);
+    }
+  }
+  for (Index col = 0; col < cols; ++col) {
+    for (Index k = whole; k < depth; ++k) {
+      panel[k * kPanelCols + col] = from.data[col * from.stride + k];
+    }
+  }
+}
+
+/// Lays out [depth, cols] of a right operand as panels of [depth, kPanelCols], padded with zeros.
+/// `from` is [cols, depth] if it is transposed.
+void pack_panels(Rows<const float> from, bool transposed, Index depth, Index cols, float* panels) {
+  const Index whole = cols - cols % kPanelCols;
+  if (whole < cols) std::fill_n(panels + whole * depth, depth * kPanelCols, 0);
+  if (transposed) {
+    for (Index col = 0; col < cols; col += kPanelCols) {
+      transpose_panel(from.from(col, 0), depth, std::min(kPanelCols, cols - col),
+                      panels + col * depth);
+    }
+    return;
+  }
+  Strip<kTileVectors> strip;
+  for (Index k = 0; k < depth; ++k) {
+    const float* row = from.data + k * from.stride;
+    for (Index col = 0; col < whole; col += kPanelCols) {
+      strip.load(row + col);
+      strip.store(panels + col * depth + k * kPanelCols);
+    }
+    if (whole < cols) {
+      scale_row(row + whole, cols - whole, 1, panels + whole * depth + k * kPanelCols);
+    }
+  }
+}
