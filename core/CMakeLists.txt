@@ -6,6 +6,7 @@ troupe_library(base
     base/differences.cc
     base/exact_sum.cc
     base/file.cc
+    base/profile.cc
     base/random.cc
     base/raw_key.cc
     base/suggest.cc
@@ -42,6 +43,7 @@ troupe_library(engine
     passes/differentiate.cc
     passes/extract_step.cc
     passes/hoist.cc
+    passes/simplify.cc
     passes/trace.cc
     exec/executor.cc
     exec/memory_plan.cc

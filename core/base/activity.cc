@@ -55,7 +55,10 @@ Thread& this_thread() {
 
 }  // namespace
 
-Activity::Activity(std::string_view what, Kind kind) : what_(what), kind_(kind) {
+Activity::Activity(std::string_view what, Kind kind)
+    : what_(what),
+      kind_(kind),
+      span_(kind == Kind::kWait ? profile::Category::kWait : profile::Category::kWork, what) {
   Thread& thread = this_thread();
   const std::scoped_lock lock(process().mutex);
   outer_ = std::exchange(thread.innermost, this);

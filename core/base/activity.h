@@ -9,10 +9,12 @@
 #include <string_view>
 
 #include "core/base/dtype.h"
+#include "core/base/profile.h"
 
 namespace troupe {
 
-/// Marks what the calling thread does for as long as it lives. Activities nest.
+/// Marks what the calling thread does for as long as it lives. Activities nest, and show in a
+/// profile.
 class Activity {
  public:
   enum class Kind : std::uint8_t {
@@ -35,6 +37,7 @@ class Activity {
   Kind kind_;
   std::optional<int> awaited_;
   Activity* outer_ = nullptr;
+  profile::Span span_;
 };
 
 /// Progress that took no processor time, such as a write to a disk.

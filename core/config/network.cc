@@ -8,6 +8,7 @@
 #include "core/config/layer_group.h"
 #include "core/data/dataset.h"
 #include "core/passes/differentiate.h"
+#include "core/passes/simplify.h"
 
 namespace troupe::config {
 namespace {
@@ -36,11 +37,12 @@ class NetworkBuilder final : public ModelContext {
     }
     group.check_all_read();
     check_shares();
+    locations().blame(output_key, [&] { find_task(); });
+    simplify(computed_values());
 
     std::vector<Value> losses;
     for (const Network::Head& head : network_.heads) losses.push_back(head.training_loss);
     network_.gradients = differentiate(losses, network_.parameters.leaves());
-    locations().blame(output_key, [&] { find_task(); });
     find_uses_in_scoring();
   }
 
@@ -172,6 +174,21 @@ class NetworkBuilder final : public ModelContext {
     }
     network_.step = std::move(step);
     if (network_.task == nn::Task::kText && output.sampling) network_.queries = output.features;
+  }
+
+  [[nodiscard]] std::vector<Value*> computed_values() const {
+    std::vector<Value*> values{&network_.queries};
+    for (Network::Head& head : network_.heads) {
+      values.insert(values.end(), {&head.features, &head.logits, &head.loss, &head.training_loss});
+    }
+    for (Network::CarriedState& state : network_.carried) values.push_back(&state.after);
+    if (!network_.step) return values;
+    values.push_back(&network_.step->output);
+    for (StepFunction::Link& link : network_.step->statics) values.push_back(&link.whole);
+    for (StepFunction::State& state : network_.step->states) {
+      values.insert(values.end(), {&state.start, &state.after});
+    }
+    return values;
   }
 
   void find_uses_in_scoring() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/profile.h"
+
 namespace troupe {
 
 using Origin = LayoutInfo::Origin;
@@ -10,6 +12,10 @@ using Origin = LayoutInfo::Origin;
 namespace {
 
 std::size_t index_of(LayoutId id) { return static_cast<std::size_t>(id); }
+
+Operand operand_of(std::span<const Index> ids) {
+  return {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids), .cols = 1}, .ids = ids};
+}
 
 }  // namespace
 
@@ -24,11 +30,17 @@ Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& strea
       operands_(graph.value_count()),
       results_(graph.value_count()),
       arena_(std::move(arena)),
+      places_(plan_.buffers().size()),
       buffer_bytes_(plan_.buffers().size()),
       buffer_offsets_(plan_.buffers().size()) {
   const std::vector<bool> needed = graph.ancestors(outputs_);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (needed[id] && !graph.node(id).op) leaves_.push_back(graph.node(id).first_output);
+    const Graph::Node& node = graph.node(id);
+    if (needed[id] && !node.op) {
+      leaves_.push_back(node.first_output);
+    } else if (needed[id] && !is_real(graph.type(node.first_output).dtype)) {
+      made_ids_.emplace_back(id, node.output_count);
+    }
   }
   std::vector<std::size_t> blocks_until(graph.node_count());
   for (std::size_t count = 1; count <= blocks_.size(); ++count) {
@@ -67,8 +79,14 @@ void Executor::bind(Value leaf, ConstView values, std::uint64_t version) {
 }
 
 void Executor::bind_ids(Value leaf, std::span<const Index> ids) {
-  operands_.at(leaf.id()) = {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids), .cols = 1},
-                             .ids = ids};
+  operands_.at(leaf.id()) = operand_of(ids);
+}
+
+void Executor::suggest_place(Value output, View place) {
+  const bool fits = place.data != nullptr && place.stride == place.cols;
+  if (const int buffer = plan_.buffer_only_for(output.id()); buffer != kAbsent) {
+    places_[buffer] = fits ? place : View();
+  }
 }
 
 void Executor::run(const RunOptions& options, const std::function<void(int)>& on_output) {
@@ -118,6 +136,23 @@ void Executor::check_leaves() {
   }
 }
 
+void Executor::make_ids() {
+  for (auto& [id, outputs] : made_ids_) {
+    const Graph::Node& node = graph_.node(id);
+    node.op->make_ids(operands_[graph_.inputs(id).front()].ids, layout_of(node.first_output),
+                      outputs);
+    for (ValueId value = node.first_output; const std::vector<Index>& ids : outputs) {
+      const LayoutId layout = graph_.type(value).layout;
+      if (graph_.layout(layout).origin == Origin::kDerived) {
+        layouts_[index_of(layout)] = Layout::flat(std::ssize(ids));
+      }
+      operands_[value] = operand_of(ids);
+      operands_[value].layout = &layout_of(value);
+      ++value;
+    }
+  }
+}
+
 const Layout& Executor::layout_of(ValueId value) {
   const LayoutId id = graph_.type(value).layout;
   LayoutPtr& layout = layouts_[index_of(id)];
@@ -136,6 +171,7 @@ const Layout& Executor::layout_of(ValueId value) {
 
 Index Executor::measure() {
   check_leaves();
+  make_ids();
   const std::span<const MemoryPlan::Buffer> buffers = plan_.buffers();
   for (std::size_t index = 0; index < buffers.size(); ++index) {
     const ValueId value = buffers[index].value;
@@ -143,7 +179,8 @@ Index Executor::measure() {
     const Layout& layout = layout_of(value);
     const Index rows = buffers[index].per_step ? layout.packing().rows_at(0) : layout.rows();
     results_[value] = {{nullptr, type.dtype, rows, type.width, type.width}, &layout};
-    buffer_bytes_[index] = results_[value].view.bytes();
+    if (places_[index].rows != rows || places_[index].cols != type.width) places_[index] = {};
+    buffer_bytes_[index] = places_[index].data == nullptr ? results_[value].view.bytes() : 0;
   }
   return plan_.place(buffer_bytes_, buffer_offsets_);
 }
@@ -157,7 +194,9 @@ void Executor::place_buffers() {
   }
   for (std::size_t index = 0; index < buffers.size(); ++index) {
     Result& result = results_[buffers[index].value];
-    result.view.data = arena_.memory.get() + buffer_offsets_[index];
+    std::byte* const suggested = std::exchange(places_[index], {}).data;
+    result.view.data =
+        suggested != nullptr ? suggested : arena_.memory.get() + buffer_offsets_[index];
     operands_[buffers[index].value] = {.view = result.view, .layout = result.layout};
   }
 }
@@ -210,7 +249,10 @@ void Executor::run_node(NodeId id, const RunOptions& options, const Loop* loop, 
   }
   const Index first_row =
       loop == nullptr ? 0 : call_outputs_[0].layout->packing().step_offsets[step];
+  const profile::Span span(profile::Category::kOp, node.op->name());
   node.op->run({stream_, call_inputs_, call_outputs_, options, first_row});
+  // Or a GPU's ops would show only the time that it takes to launch them.
+  if (span.is_recorded()) stream_.synchronize();
 }
 
 template <class Byte>

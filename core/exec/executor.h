@@ -32,6 +32,10 @@ class Executor {
   void bind(Value leaf, ConstView values, std::uint64_t version = 0);
   void bind_ids(Value leaf, std::span<const Index> ids);
 
+  /// Lets the next run compute an output straight into `place`, if nothing else reads it. Whether
+  /// it did shows in `result`.
+  void suggest_place(Value output, View place);
+
   /// Calls `on_output` with the number of each output as soon as its work has been launched, so
   /// that others can start on it while the rest is computed.
   void run(const RunOptions& options = {}, const std::function<void(int)>& on_output = {});
@@ -51,6 +55,7 @@ class Executor {
 
  private:
   void check_leaves();
+  void make_ids();
   const Layout& layout_of(ValueId value);
   void place_buffers();
   void place_windows();
@@ -71,7 +76,9 @@ class Executor {
   std::vector<LayoutPtr> layouts_;  ///< By layout id.
   std::vector<Operand> operands_;   ///< By value.
   std::vector<Result> results_;     ///< By value, for those with a buffer.
+  std::vector<std::pair<NodeId, std::vector<std::vector<Index>>>> made_ids_;  ///< By output.
   Arena arena_;
+  std::vector<View> places_;  ///< By buffer: where the next run puts it, if not in the arena.
 
   // Scratch that is kept from run to run.
   std::vector<Index> buffer_bytes_;

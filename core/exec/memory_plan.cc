@@ -68,6 +68,9 @@ MemoryPlan::MemoryPlan(const Graph& graph, std::span<const Block> blocks,
     ++index;
   }
   for (const Value output : outputs) use(output.id(), index, false);
+  for (int block = 0; block < index; ++block) {
+    if (!blocks[block].loop) overwrite_an_input(graph, blocks[block].nodes.front(), block);
+  }
   by_death_.resize(buffers_.size());
   std::iota(by_death_.begin(), by_death_.end(), 0);
   std::ranges::sort(by_death_, {}, [&](int buffer) { return buffers_[buffer].last_block; });
@@ -89,7 +92,26 @@ void MemoryPlan::use(ValueId value, int block, bool same_step) {
   if (buffer_of_[value] == kAbsent) return;
   Buffer& buffer = buffers_[buffer_of_[value]];
   buffer.last_block = block;
+  ++buffer.readers;
   if (!same_step || block != buffer.first_block) buffer.per_step = false;
+}
+
+void MemoryPlan::overwrite_an_input(const Graph& graph, NodeId id, int block) {
+  const Graph::Node& node = graph.node(id);
+  const std::span<const ValueId> inputs = graph.inputs(id);
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    const ValueId input = inputs[index];
+    const int buffer = buffer_of_[input];
+    if (!node.op->may_overwrite(index) || !is_whole_buffer(input) ||
+        buffers_[buffer].last_block != block ||
+        graph.type(input) != graph.type(node.first_output) ||
+        std::ranges::count(inputs, buffer, [&](ValueId other) { return buffer_of_[other]; }) > 1) {
+      continue;
+    }
+    buffers_[buffer].is_overwritten = true;
+    buffers_[buffer_of_[node.first_output]].overwrites = buffer;
+    return;
+  }
 }
 
 Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) const {
@@ -98,9 +120,12 @@ Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) 
   auto dying = by_death_.begin();
   for (int next = 0; next < std::ssize(buffers_); ++next) {
     for (; buffers_[*dying].last_block < buffers_[next].first_block; ++dying) {
+      if (buffers_[*dying].is_overwritten) continue;
       space.give_back(offsets[*dying], round_up(bytes[*dying], kMemoryAlignment));
     }
-    offsets[next] = space.take(round_up(bytes[next], kMemoryAlignment));
+    const int overwritten = buffers_[next].overwrites;
+    offsets[next] = overwritten != kAbsent ? offsets[overwritten]
+                                           : space.take(round_up(bytes[next], kMemoryAlignment));
     total = std::max(total, offsets[next] + bytes[next]);
   }
   return total;

@@ -18,6 +18,9 @@ class MemoryPlan {
     int last_block = 0;
     /// Made and used within one time step, so all steps share the rows of one and stay in cache.
     bool per_step = false;
+    int readers = 0;           ///< Among them the caller, for each time that it is an output.
+    int overwrites = kAbsent;  ///< The buffer whose place it takes.
+    bool is_overwritten = false;
   };
 
   MemoryPlan(const Graph& graph, std::span<const Block> blocks, std::span<const Value> outputs);
@@ -30,6 +33,12 @@ class MemoryPlan {
     return buffer_of_[value] != kAbsent && buffers_[buffer_of_[value]].per_step;
   }
 
+  /// The buffer that is this output and nothing else, and that no op reads. It may be absent.
+  [[nodiscard]] int buffer_only_for(ValueId output) const {
+    return is_whole_buffer(output) && buffers_[buffer_of_[output]].readers == 1 ? buffer_of_[output]
+                                                                                : kAbsent;
+  }
+
   /// Gives each buffer an offset at which it overlaps no other that is alive with it, and returns
   /// the size of the arena.
   Index place(std::span<const Index> bytes, std::span<Index> offsets) const;
@@ -37,6 +46,10 @@ class MemoryPlan {
  private:
   void add_outputs(const Graph& graph, NodeId id, int block, bool in_loop);
   void use(ValueId value, int block, bool same_step);
+  void overwrite_an_input(const Graph& graph, NodeId id, int block);
+  [[nodiscard]] bool is_whole_buffer(ValueId value) const {
+    return buffer_of_[value] != kAbsent && buffers_[buffer_of_[value]].value == value;
+  }
 
   std::vector<Buffer> buffers_;
   std::vector<int> buffer_of_;  ///< By value.

@@ -16,6 +16,14 @@ Graph& Value::graph() const {
 
 Type Value::type() const { return graph().type(id_); }
 
+std::vector<Value> Value::inputs() const {
+  std::vector<Value> values;
+  for (const ValueId input : graph().inputs(graph().producer(id_))) {
+    values.emplace_back(graph(), input);
+  }
+  return values;
+}
+
 LayoutId Graph::add_layout(LayoutInfo info) {
   // Layouts that are equal by definition are one layout, so that types can be compared by id.
   const auto same = std::ranges::find_if(layouts_, [&](const LayoutInfo& other) {
@@ -56,6 +64,11 @@ LayoutId Graph::packed_layout(LayoutId sequences, bool reversed) {
   info.unpacked = sequences;
   info.reversed = reversed;
   return add_layout(std::move(info));
+}
+
+LayoutId Graph::derived_layout(std::string name) {
+  layouts_.push_back({.origin = Origin::kDerived, .name = std::move(name)});
+  return static_cast<LayoutId>(layouts_.size() - 1);
 }
 
 Value Graph::leaf(std::string name, Type type) {

@@ -29,6 +29,8 @@ class Value {
   [[nodiscard]] Graph& graph() const;
   [[nodiscard]] ValueId id() const { return id_; }
   [[nodiscard]] Type type() const;
+  /// Those of its node.
+  [[nodiscard]] std::vector<Value> inputs() const;
 
  private:
   Graph* graph_ = nullptr;
@@ -56,6 +58,8 @@ class Graph {
   LayoutId examples_layout();
   LayoutId nested_layout(std::string name, LayoutId parent);
   LayoutId packed_layout(LayoutId sequences, bool reversed);
+  /// A new one on every call.
+  LayoutId derived_layout(std::string name);
 
   /// A value that is given from outside for each run: an input or a parameter.
   Value leaf(std::string name, Type type);
@@ -77,6 +81,11 @@ class Graph {
 
   [[nodiscard]] NodeId producer(ValueId id) const { return producers_[id]; }
   [[nodiscard]] Type type(ValueId id) const { return types_[id]; }
+  /// The value's op, if it is of this class.
+  template <class OpType>
+  [[nodiscard]] const OpType* op_of(Value value) const {
+    return dynamic_cast<const OpType*>(nodes_[producer(value.id())].op.get());
+  }
   /// Whether the value is a leaf whose rows are looked up by id.
   [[nodiscard]] bool is_table(ValueId id) const;
   [[nodiscard]] const std::string& leaf_name(ValueId id) const;

@@ -75,6 +75,19 @@ class Op {
 
   virtual void run(const OpCall& call) const = 0;
 
+  /// Adds nodes that give the op's one output for less, if these inputs allow it. Else it is null.
+  [[nodiscard]] virtual Value simplify(std::span<const Value> /*in*/) const { return {}; }
+
+  /// Takes the place of `run` in an op from ids to ids. Their number may be that of a layout's
+  /// rows, so it is called before all other ops. `layout` is that of the first output.
+  virtual void make_ids(std::span<const Index> /*ids*/, const Layout& /*layout*/,
+                        std::span<std::vector<Index>> /*out*/) const {
+    throw Error("{} makes no ids", name());
+  }
+
+  /// Whether the op's one output may take the place of an input of its type that is not read again.
+  [[nodiscard]] virtual bool may_overwrite(int /*input*/) const { return false; }
+
   /// An op whose outputs are all windows takes no memory and is never run.
   [[nodiscard]] virtual std::optional<Window> window(int /*output*/) const { return std::nullopt; }
 

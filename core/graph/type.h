@@ -17,6 +17,7 @@ struct LayoutInfo {
     kExamples,  ///< A row for each example of the batch.
     kNested,    ///< A sequence for each row of `parent`.
     kPacked,    ///< The rows of `unpacked` in time order.
+    kDerived,   ///< A row for each id that an op makes.
   };
 
   Origin origin{};

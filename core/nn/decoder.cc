@@ -35,8 +35,7 @@ Decoder::Decoder(const StepFunction& step, Stream& stream)
       sums_(stream.device(), step.output.type().dtype, 0, 2) {
   for (const StepFunction::State& state : step.states) {
     const Type type = state.before.type();
-    states_.push_back({Tensor(stream.device(), type.dtype, 0, type.width),
-                       Tensor(stream.device(), type.dtype, 0, type.width)});
+    states_.emplace_back(stream.device(), type.dtype, 0, type.width);
   }
 }
 
@@ -63,7 +62,8 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
       frontier.offsets.insert(frontier.offsets.begin(), first, 0);
       frontier.offsets.resize(sources.size() + 1, std::ssize(frontier.tokens));
       for (Index& parent : frontier.parents) parent += starts == nullptr ? 0 : first;
-      gather_states(std::exchange(starts, nullptr), frontier.parents);
+      keep_states(std::exchange(starts, nullptr), examples->rows());
+      executor_.bind_ids(step_.parents, frontier.parents);
       executor_.bind_layout(step_.hypotheses,
                             Layout::nested(examples, std::move(frontier.offsets)));
       for (const StepFunction::Link& input : step_.inputs) {
@@ -80,23 +80,20 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
 }
 
 // From the starts in `encoded` if it is given, and otherwise from the step before.
-void Decoder::gather_states(const Executor* encoded, std::span<const Index> parents) {
-  const Index* rows = stream_.stage(parents);
-  for (std::size_t index = 0; index < states_.size(); ++index) {
-    const StepFunction::State& state = step_.states[index];
-    Tensor& next = states_[index].spare;
-    next.resize(std::ssize(parents));
+void Decoder::keep_states(const Executor* encoded, Index sources) {
+  for (std::size_t index = 0; const StepFunction::State& state : step_.states) {
+    Tensor& kept = states_[index++];
     if (encoded != nullptr && !state.start) {
-      stream_.launch(kernels::fill(next.view(), 0));
+      kept.resize(sources);
+      stream_.launch(kernels::fill(kept.view(), 0));
     } else {
-      const ConstView source =
+      const ConstView rows =
           encoded != nullptr ? encoded->result(state.start) : executor_.result(state.after);
-      stream_.launch(kernels::GatherRows{source, rows, next.view()});
+      kept.resize(rows.rows);
+      stream_.launch(kernels::copy(rows, kept.view()));
     }
-  }
-  for (std::size_t index = 0; index < states_.size(); ++index) {
-    std::swap(states_[index].current, states_[index].spare);
-    executor_.bind(step_.states[index].before, states_[index].current.view());
+    executor_.bind_layout(state.before.type().layout, Layout::flat(kept.view().rows));
+    executor_.bind(state.before, kept.view());
   }
 }
 

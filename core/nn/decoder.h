@@ -39,17 +39,12 @@ class Decoder {
                                               const SearchOptions& options);
 
  private:
-  struct StateRows {
-    Tensor current;
-    Tensor spare;  ///< A state that a step leaves alone cannot be gathered in place.
-  };
-
-  void gather_states(const Executor* encoded, std::span<const Index> parents);
+  void keep_states(const Executor* encoded, Index sources);
 
   const StepFunction& step_;
   Stream& stream_;
   Executor executor_;
-  std::vector<StateRows> states_;
+  std::vector<Tensor> states_;  ///< Of the step before, out of the arena that the next one reuses.
   Tensor sums_;  ///< For each hypothesis, the loss of the end token and the log-sum-exp.
 };
 

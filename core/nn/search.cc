@@ -41,7 +41,9 @@ class Beam {
     }
     entries_ = std::move(next);
     ++length_;
-    if (!can_improve()) entries_.clear();
+    // What takes the place of a hopeless hypothesis is less likely still, so no result changes.
+    std::erase_if(entries_, [&](const Entry& entry) { return is_hopeless(entry); });
+    if (std::ranges::all_of(entries_, &Entry::is_finished)) entries_.clear();
   }
 
   std::vector<Hypothesis> take_finished() { return std::move(finished_); }
@@ -138,12 +140,9 @@ class Beam {
   }
 
   /// A log-probability only falls, so at best it stays as it is up to the greatest length.
-  [[nodiscard]] bool can_improve() const {
-    return std::ranges::any_of(entries_, [&](const Entry& entry) {
-      if (entry.is_finished) return false;
-      return std::ssize(finished_) < options_.n_best ||
-             score(entry.hypothesis.log_probability, source_.max_length) > finished_.back().score;
-    });
+  [[nodiscard]] bool is_hopeless(const Entry& entry) const {
+    return !entry.is_finished && std::ssize(finished_) == options_.n_best &&
+           score(entry.hypothesis.log_probability, source_.max_length) <= finished_.back().score;
   }
 
   const SearchSource& source_;

@@ -1,5 +1,7 @@
 // Joining and splitting, by columns or by rows. Each is the other's gradient.
 
+#include "core/ops/concat.h"
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -7,6 +9,7 @@
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
+#include "core/ops/scan.h"
 
 namespace troupe::ops {
 namespace {
@@ -67,6 +70,7 @@ class Concat final : public Op {
   Concat(Axis axis, LayoutId layout) : axis_(axis), layout_(layout) {}
 
   [[nodiscard]] std::string_view name() const override { return "concat"; }
+  [[nodiscard]] Axis axis() const { return axis_; }
 
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> in) const override {
@@ -113,6 +117,26 @@ Value join(Axis axis, std::span<const Value> parts, LayoutId layout) {
 Value concat(std::span<const Value> parts) {
   if (parts.empty()) throw InputError("concat: there is nothing to join");
   return parts.size() == 1 ? parts[0] : join(Axis::kColumns, parts, parts[0].type().layout);
+}
+
+std::vector<Value> parts_of(Value x) {
+  std::vector<Value> parts;
+  // Those yet to be taken apart, the leftmost last.
+  for (std::vector<Value> pending{x}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    const Value joined = before_packing(next);
+    const auto* op = x.graph().op_of<Concat>(joined);
+    if (op == nullptr || op->axis() != Axis::kColumns) {
+      parts.push_back(next);
+      continue;
+    }
+    const std::vector<Value> inputs = joined.inputs();
+    for (auto part = inputs.rbegin(); part != inputs.rend(); ++part) {
+      pending.push_back(joined == next ? *part : pack(*part, x.type().layout));
+    }
+  }
+  return parts;
 }
 
 std::vector<Value> split(Value x, std::span<const Index> widths) {

@@ -53,6 +53,10 @@ class Pointwise final : public Op {
     return spec_.gradient == nullptr ? Op::differentiate(call) : spec_.gradient(call, options_);
   }
 
+  [[nodiscard]] bool may_overwrite(int /*input*/) const override {
+    return spec_.output_blocks.size() == 1 && *spec_.output_blocks.begin() == 1;
+  }
+
   void run(const OpCall& call) const override {
     const Index rows = call.out[0].view.rows;
     const Index width = call.out[0].view.cols / *spec_.output_blocks.begin();

@@ -3,6 +3,7 @@
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
+#include "core/ops/scan.h"
 #include "core/tensor/ids.h"
 
 namespace troupe::ops {
@@ -125,19 +126,63 @@ class PooledLookup final : public Op {
   PoolKind kind_;
 };
 
+/// Outputs: for each row of a layout, the place of its id among the distinct ones; and those. The
+/// layout is that of the ids, or a packing of it.
+class Distinct final : public Op {
+ public:
+  Distinct(LayoutId places, LayoutId distinct) : places_(places), distinct_(distinct) {}
+
+  [[nodiscard]] std::string_view name() const override { return "distinct"; }
+
+  [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
+                                        std::span<const Type> in) const override {
+    return {in[0].with_layout(places_), in[0].with_layout(distinct_)};
+  }
+
+  void make_ids(std::span<const Index> ids, const Layout& layout,
+                std::span<std::vector<Index>> out) const override {
+    std::vector<Index>& places = out[0];
+    places.resize(ids.size());
+    for (std::size_t row = 0; row < ids.size(); ++row) {
+      places[row] = ids[layout.is_packed() ? layout.packing().source_rows[row] : row];
+    }
+    DistinctIds<Index> distinct;
+    distinct.add(places, places);
+    out[1] = distinct.ids();
+  }
+
+  void run(const OpCall& /*call*/) const override {}
+
+ private:
+  LayoutId places_;
+  LayoutId distinct_;
+};
+
+/// Whether it looks up ids that are given from outside, a sequence at a time.
+bool looks_up_sequences(Value x) {
+  const Graph& graph = x.graph();
+  return graph.layout(x.type().layout).origin == LayoutInfo::Origin::kNested &&
+         graph.op_of<Lookup>(x) != nullptr && x.inputs().back().inputs().empty();
+}
+
 }  // namespace
 
 Value lookup(Value table, Value ids) { return apply<Lookup>({table, ids}); }
 
 Value fuse_lookup_and_pool(Value x, PoolKind kind) {
   Graph& graph = x.graph();
-  const NodeId node = graph.producer(x.id());
-  const bool fuses = (kind == PoolKind::kSum || kind == PoolKind::kMean) &&
-                     graph.layout(x.type().layout).origin == LayoutInfo::Origin::kNested &&
-                     dynamic_cast<const Lookup*>(graph.node(node).op.get()) != nullptr;
-  if (!fuses) return {};
-  const std::span<const ValueId> inputs = graph.inputs(node);
-  return apply<PooledLookup>({{graph, inputs[0]}, {graph, inputs[1]}}, kind);
+  const bool fuses = (kind == PoolKind::kSum || kind == PoolKind::kMean) && looks_up_sequences(x);
+  return fuses ? graph.add(std::make_shared<PooledLookup>(kind), x.inputs()).front() : Value();
+}
+
+std::optional<DistinctRows> distinct_rows_of(Value x) {
+  Graph& graph = x.graph();
+  const Value in_order = before_packing(x);
+  if (!looks_up_sequences(in_order)) return std::nullopt;
+  const std::vector<Value> inputs = in_order.inputs();
+  const auto op = std::make_shared<Distinct>(x.type().layout, graph.derived_layout("distinct ids"));
+  const std::vector<Value> ids = graph.add(op, std::span(inputs).last(1));
+  return DistinctRows{.rows = lookup(inputs[0], ids[1]), .places = ids[0]};
 }
 
 }  // namespace troupe::ops

@@ -2,19 +2,40 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
+#include "core/ops/concat.h"
+#include "core/ops/lookup.h"
 #include "core/ops/merge.h"
 #include "core/ops/ops.h"
+#include "core/ops/scan.h"
 
 namespace troupe::ops {
 namespace {
 
+/// A state that starts from zeros has no product in the first time step, and needs no gradient
+/// there.
+enum class FirstStep : std::uint8_t { kIncluded, kSkipped };
+
+/// How many rows of input 0 are skipped.
+Index skipped_rows(FirstStep first_step, const OpCall& call) {
+  const bool skips = first_step == FirstStep::kSkipped && call.first_row == 0;
+  return skips ? call.in[0].layout->packing().rows_at(0) : 0;
+}
+
+template <class Byte>
+BasicView<Byte> rows_from(Index first, BasicView<Byte> view) {
+  return view.slice_rows(first, view.rows - first);
+}
+
+Value cheapest_product(Value x, Value weights, Value addend, bool transposed);
+
 /// transpose(a) * b: a sum over all rows, so it never lies inside a loop.
 class WeightGradient final : public Op {
  public:
-  explicit WeightGradient(Type weights) : weights_(weights) {}
+  WeightGradient(Type weights, FirstStep first_step) : weights_(weights), first_step_(first_step) {}
 
   [[nodiscard]] std::string_view name() const override { return "weight_gradient"; }
 
@@ -24,18 +45,23 @@ class WeightGradient final : public Op {
   }
 
   void run(const OpCall& call) const override {
-    call.stream.launch(kernels::MatMul{
-        .a = call.in[0].view, .transpose_a = true, .b = call.in[1].view, .out = call.out[0].view});
+    const Index first = skipped_rows(first_step_, call);
+    call.stream.launch(kernels::MatMul{.a = rows_from(first, call.in[0].view),
+                                       .transpose_a = true,
+                                       .b = rows_from(first, call.in[1].view),
+                                       .out = call.out[0].view});
   }
 
  private:
   Type weights_;
+  FirstStep first_step_;
 };
 
 /// Inputs: x, weights, and perhaps an addend.
 class MatMul final : public Op {
  public:
-  explicit MatMul(bool transposed) : transposed_(transposed) {}
+  MatMul(bool transposed, FirstStep first_step)
+      : transposed_(transposed), first_step_(first_step) {}
 
   [[nodiscard]] std::string_view name() const override { return transposed_ ? "linear" : "matmul"; }
 
@@ -62,13 +88,18 @@ class MatMul final : public Op {
     const Value x = call.in[0];
     const Value weights = call.in[1];
     const Value d_y = call.d_out[0];
-    std::vector<Value> gradients{apply<MatMul>({d_y, weights}, !transposed_),
-                                 transposed_ ? apply<WeightGradient>({d_y, x}, weights.type())
-                                             : apply<WeightGradient>({x, d_y}, weights.type())};
+    std::vector<Value> gradients{
+        apply<MatMul>({d_y, weights}, !transposed_, first_step_),
+        transposed_ ? apply<WeightGradient>({d_y, x}, weights.type(), first_step_)
+                    : apply<WeightGradient>({x, d_y}, weights.type(), first_step_)};
     if (call.in.size() == 3) {
       gradients.push_back(call.in[2].type().layout == x.type().layout ? d_y : sum_rows(d_y));
     }
     return gradients;
+  }
+
+  [[nodiscard]] Value simplify(std::span<const Value> in) const override {
+    return cheapest_product(in[0], in[1], in.size() == 3 ? in[2] : Value(), transposed_);
   }
 
   void run(const OpCall& call) const override {
@@ -77,22 +108,89 @@ class MatMul final : public Op {
     if (weights.rows != (transposed_ ? out.cols : call.in[0].view.cols)) {
       throw Error("{} needs the whole of a table, but has {} of its rows", name(), weights.rows);
     }
-    call.stream.launch(kernels::MatMul{
-        .a = call.in[0].view,
-        .b = weights,
-        .transpose_b = transposed_,
-        .addend = call.in.size() == 3 ? call.in[2].view.broadcast(out.rows) : ConstView(),
-        .out = out,
-        .b_version = call.in[1].version});
+    const bool adds = call.in.size() == 3;
+    const ConstView addend = adds ? call.in[2].view.broadcast(out.rows) : ConstView();
+    const Index first = skipped_rows(first_step_, call);
+    if (first > 0) {
+      const View skipped = out.slice_rows(0, first);
+      call.stream.launch(adds ? kernels::copy(addend.slice_rows(0, first), skipped)
+                              : kernels::fill(skipped, 0));
+    }
+    call.stream.launch(kernels::MatMul{.a = rows_from(first, call.in[0].view),
+                                       .b = weights,
+                                       .transpose_b = transposed_,
+                                       .addend = adds ? rows_from(first, addend) : addend,
+                                       .out = rows_from(first, out),
+                                       .b_version = call.in[1].version});
   }
 
  private:
   bool transposed_;
+  FirstStep first_step_;
 };
 
-Value product(Value x, Value weights, Value addend, bool transposed) {
-  return addend ? apply<MatMul>({x, weights, addend}, transposed)
-                : apply<MatMul>({x, weights}, transposed);
+Value product(Value x, Value weights, Value addend, bool transposed,
+              FirstStep first_step = FirstStep::kIncluded) {
+  return addend ? apply<MatMul>({x, weights, addend}, transposed, first_step)
+                : apply<MatMul>({x, weights}, transposed, first_step);
+}
+
+/// Some columns of a product's left operand.
+struct Factor {
+  std::vector<Value> parts;
+  Index width = 0;
+  std::optional<DistinctRows> distinct;  ///< If it is one lookup.
+};
+
+/// The lookups among the columns of x, and the stretches between them.
+std::vector<Factor> factors_of(Value x) {
+  // Spreading a product's rows costs about as much as this many multiply-adds for each element.
+  constexpr Index kLeastWidth = 32;
+  std::vector<Factor> factors;
+  for (const Value part : parts_of(x)) {
+    const Index width = part.type().width;
+    const auto distinct = width < kLeastWidth ? std::nullopt : distinct_rows_of(part);
+    if (distinct || factors.empty() || factors.back().distinct) {
+      factors.push_back({.distinct = distinct});
+    }
+    factors.back().parts.push_back(part);
+    factors.back().width += width;
+  }
+  return factors;
+}
+
+/// A lookup's rows are multiplied once for each distinct id, and so outside any loop.
+Value cheapest_product(Value x, Value weights, Value addend, bool transposed) {
+  const auto plain = [&](Value left, Value right) {
+    return product(left, right, addend, transposed,
+                   starts_from_zeros(left) ? FirstStep::kSkipped : FirstStep::kIncluded);
+  };
+  const Graph& graph = x.graph();
+  const std::vector<Factor> factors = factors_of(x);
+  if (graph.layout(weights.type().layout).origin != LayoutInfo::Origin::kFixed ||
+      (factors.size() == 1 && !factors.front().distinct)) {
+    return plain(x, weights);
+  }
+  std::vector<Index> widths(factors.size());
+  std::ranges::transform(factors, widths.begin(), &Factor::width);
+  std::vector<Value> blocks{weights};
+  if (factors.size() > 1) {
+    blocks = transposed ? split(weights, widths) : split_rows(weights, widths);
+  }
+
+  for (std::size_t at = 0; at < factors.size(); ++at) {
+    const std::optional<DistinctRows>& distinct = factors[at].distinct;
+    if (!distinct) continue;
+    const Value bias =
+        addend && is_single_row(graph, addend.type()) ? std::exchange(addend, {}) : Value();
+    const Value term =
+        lookup(product(distinct->rows, blocks[at], bias, transposed), distinct->places);
+    addend = addend ? add(addend, term) : term;
+  }
+  for (std::size_t at = 0; at < factors.size(); ++at) {
+    if (!factors[at].distinct) addend = plain(concat(factors[at].parts), blocks[at]);
+  }
+  return addend;
 }
 
 /// The rows that a term of a weight's gradient sums over, if they are known and too few to be worth
@@ -101,7 +199,7 @@ std::optional<Index> few_rows_of(Value term) {
   constexpr Index kEnoughRows = 256;
   const Graph& graph = term.graph();
   const NodeId node = graph.producer(term.id());
-  if (dynamic_cast<const WeightGradient*>(graph.node(node).op.get()) == nullptr) return {};
+  if (graph.op_of<WeightGradient>(term) == nullptr) return {};
   const LayoutInfo& layout = graph.layout(graph.type(graph.inputs(node).front()).layout);
   if (layout.origin != LayoutInfo::Origin::kFixed || layout.rows >= kEnoughRows) return {};
   return layout.rows;
@@ -126,8 +224,8 @@ void fuse_weight_gradients(std::vector<Value>& terms) {
   }
   std::erase_if(terms, is_small);
   const LayoutId all = graph.fixed_layout(total);
-  terms.push_back(
-      apply<WeightGradient>({merge_rows(factors[0], all), merge_rows(factors[1], all)}, weights));
+  terms.push_back(apply<WeightGradient>({merge_rows(factors[0], all), merge_rows(factors[1], all)},
+                                        weights, FirstStep::kIncluded));
 }
 
 Value matmul(Value x, Value weights, Value addend) { return product(x, weights, addend, false); }

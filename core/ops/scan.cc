@@ -127,7 +127,7 @@ class Carry final : public Op {
 Scan::Scan(Graph& graph, LayoutId sequences, bool reversed)
     : graph_(graph), packed_(graph.packed_layout(sequences, reversed)) {}
 
-Value Scan::step_input(Value sequences) const { return apply<Repack>({sequences}, packed_); }
+Value Scan::step_input(Value sequences) const { return pack(sequences, packed_); }
 
 Value Scan::state(Index width, DType dtype) const {
   return graph_.open(std::make_shared<Carry>(Direction::kForward),
@@ -154,6 +154,19 @@ Value Scan::last(Value state) const {
   const Value initial = carried.size() == 2 ? Value(graph_, carried[1]) : Value();
   const Value last = end_of_scan(next, /*last=*/true);
   return initial ? add(last, apply<WhereEmpty>({initial, next})) : last;
+}
+
+Value before_packing(Value x) {
+  const Graph& graph = x.graph();
+  const bool is_packed = graph.layout(x.type().layout).unpacked != LayoutId::kNone;
+  return is_packed && graph.op_of<Repack>(x) != nullptr ? x.inputs().front() : x;
+}
+
+Value pack(Value sequences, LayoutId packed) { return apply<Repack>({sequences}, packed); }
+
+bool starts_from_zeros(Value x) {
+  const auto* carry = x.graph().op_of<Carry>(x);
+  return carry != nullptr && carry->carries() == Direction::kForward && x.inputs().size() == 1;
 }
 
 Value open_carry_gradient(Value state) {

@@ -40,6 +40,14 @@ class Scan {
   LayoutId packed_;
 };
 
+/// The sequences that x has in time order, if it is a step input, and otherwise x.
+Value before_packing(Value x);
+/// The sequences in the time order of a packed layout.
+Value pack(Value sequences, LayoutId packed);
+
+/// Whether x is a state that starts from zeros.
+bool starts_from_zeros(Value x);
+
 /// The gradient of a state's next value that comes from the step after it. Graph::close gives it
 /// the gradient of the state.
 Value open_carry_gradient(Value state);

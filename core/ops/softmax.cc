@@ -33,6 +33,7 @@ class SoftmaxLossGradient final : public Op {
   explicit SoftmaxLossGradient(double smoothing) : smoothing_(smoothing) {}
 
   [[nodiscard]] std::string_view name() const override { return "softmax_cross_entropy_gradient"; }
+  [[nodiscard]] bool may_overwrite(int input) const override { return input == 0; }
 
   [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
                                         std::span<const Type> in) const override {

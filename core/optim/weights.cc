@@ -76,9 +76,7 @@ void Weights::prepare(const OptimizerOptions& optimizer, Stream& stream) {
 }
 
 void Weights::read_rows(std::span<const Index> places, View out, Stream& stream) const {
-  const auto outside = std::ranges::find_if(
-      places, [&](Index place) { return place < -1 || place >= range_.count; });
-  if (outside != places.end()) check_range(std::span(outside, 1), range_.count);
+  check_range(places, range_.count, /*least=*/-1);
   stream.launch(kernels::GatherRows{
       .source = values_.view(), .rows = stream.stage(places), .out = out, .scale = scale_});
 }

@@ -4,6 +4,7 @@
 
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
+#include "core/ops/ops.h"
 
 namespace troupe {
 namespace {
@@ -12,6 +13,8 @@ class StepExtractor {
  public:
   explicit StepExtractor(Value output) : graph_(output.graph()), positions_(output.type().layout) {
     step_.hypotheses = graph_.nested_layout("hypotheses", check_sequences(graph_, output.type()));
+    step_.parents =
+        graph_.leaf("parents", {.dtype = DType::kInt64, .layout = step_.hypotheses, .width = 1});
     const std::vector<bool> needed = graph_.ancestors(std::span(&output, 1));
     for (NodeId id = 0; id < std::ssize(needed); ++id) {
       if (needed[id]) visit(id);
@@ -39,9 +42,11 @@ class StepExtractor {
       step_.inputs.push_back(
           {first, add_leaf(graph_.leaf_name(first.id()), first, step_.hypotheses)});
     } else if (node.op->carries()) {
+      const Value before = graph_.leaf("a state", first.type().with_layout(step_before_));
+      counterparts_[first.id()] = ops::lookup(before, step_.parents);
       // The next value may come later, so it is exchanged for its counterpart at the end.
       step_.states.push_back({.start = inputs.size() == 2 ? Value(graph_, inputs[1]) : Value(),
-                              .before = add_leaf("a state", first, step_.hypotheses),
+                              .before = before,
                               .after = {graph_, inputs[0]}});
     } else if (node.op->only_reorders()) {
       counterparts_[first.id()] = counterpart(inputs[0]);
@@ -97,6 +102,7 @@ class StepExtractor {
 
   Graph& graph_;
   LayoutId positions_;
+  LayoutId step_before_ = graph_.derived_layout("parents");
   StepFunction step_;
   std::map<ValueId, Value> counterparts_;
 };

@@ -17,13 +17,16 @@ struct StepFunction {
 
   struct State {
     Value start;   ///< In the whole graph, with a row for each sequence. Null stands for zeros.
-    Value before;  ///< A leaf of the step.
+    Value before;  ///< A leaf of the step, in which `parents` looks up.
     Value after;
   };
 
   LayoutId hypotheses = LayoutId::kNone;  ///< Some rows for each sequence.
-  std::vector<Link> inputs;               ///< The leaves that have a row for each position.
-  std::vector<Link> statics;              ///< Values that are the same at every position.
+  /// For each hypothesis, the row of the states that it goes on from. Siblings have the same, so
+  /// `simplify` lets them share the states' products.
+  Value parents;
+  std::vector<Link> inputs;   ///< The leaves that have a row for each position.
+  std::vector<Link> statics;  ///< Values that are the same at every position.
   std::vector<State> states;
   Value output;
 

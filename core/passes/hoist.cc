@@ -40,7 +40,8 @@ std::vector<Block> hoist(const Graph& graph, std::span<const Value> outputs) {
   std::vector<Block> blocks;
   // Within a step, the order of creation is an order of execution.
   for (std::vector<NodeId>& nodes : find_components(dependencies, needed)) {
-    if (!graph.node(nodes.front()).op) continue;
+    const Graph::Node& first = graph.node(nodes.front());
+    if (!first.op || !is_real(graph.type(first.first_output).dtype)) continue;
     const std::optional<Loop> loop = loop_of(graph, nodes);
     blocks.push_back({std::move(nodes), loop});
   }

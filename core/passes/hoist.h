@@ -20,9 +20,9 @@ struct Block {
   std::optional<Loop> loop;
 };
 
-/// Orders the nodes that `outputs` need, leaves aside, and puts into a loop only those that lie on
-/// a cycle through a state. All else in a step, such as input projections, output projections and
-/// weight gradients, thereby runs once on the rows of all time steps.
+/// Orders the nodes that `outputs` need, leaves and ids aside, and puts into a loop only those that
+/// lie on a cycle through a state. All else in a step, such as input projections, output
+/// projections and weight gradients, thereby runs once on the rows of all time steps.
 std::vector<Block> hoist(const Graph& graph, std::span<const Value> outputs);
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,9 +11,9 @@
 
 namespace troupe {
 
-/// Throws InputError unless every id is a row of a table of `rows` rows. It runs on the host, so
-/// the error is the same on every device.
-void check_range(std::span<const Index> ids, Index rows);
+/// Throws InputError unless every id is a row of a table of `rows` rows, from `least` on. It runs
+/// on the host, so the error is the same on every device.
+void check_range(std::span<const Index> ids, Index rows, Index least = 0);
 
 /// Numbers distinct ids 0, 1, 2, ... in the order in which they first appear. An id is an Index or
 /// a RawKey, and is compared in full.
@@ -34,7 +35,7 @@ class DistinctIds {
 
  private:
   using Slot = std::int32_t;
-  static constexpr Slot kFree = -1;
+  static constexpr Slot kFree = std::numeric_limits<Slot>::max();
 
   [[nodiscard]] std::size_t place_of(Id id) const;
   void reserve(std::size_t count);

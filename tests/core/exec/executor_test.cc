@@ -154,5 +154,36 @@ TEST(Executor, HandsOverAnOutputBeforeItComputesTheNext) {
   EXPECT_THAT(calls, ElementsAre(2, 101, 2, 100));
 }
 
+TEST(Executor, AnOpOverwritesOnlyAnInputThatNothingReadsAfterIt) {
+  Workbench bench;
+  const Value doubled = ops::scale(bench.input(bench.examples(8), 1, Numbers(8, 1)), 2);
+  const Value last = ops::scale(ops::scale(doubled, 3), 5);
+  Executor chain(bench.graph, {last}, *bench.stream);
+  bench.run(chain);
+  EXPECT_EQ(chain.measure(), 8 * sizeof(double));
+  EXPECT_THAT(bench.run({last, doubled}), ElementsAre(Numbers(8, 30), Numbers(8, 2)));
+  EXPECT_EQ(bench.run(ops::add(last, doubled)), Numbers(8, 32));
+}
+
+TEST(Executor, AnOutputTakesASuggestedPlaceOnlyIfNothingElseReadsIt) {
+  Workbench bench;
+  const Value x = bench.input(bench.examples(1), 2, {1, 2});
+  const Value read = ops::scale(x, 2);
+  const Value twice = ops::scale(x, 5);
+  const Value alone = ops::scale(read, 3);
+  Executor executor(bench.graph, {read, twice, twice, alone}, *bench.stream);
+  Tensor places = Tensor::zeros(*bench.stream, bench.dtype, 3, 2);
+  for (Index row = 0; const Value output : {read, twice, alone}) {
+    executor.suggest_place(output, places.view().slice_rows(row++, 1));
+  }
+  bench.run(executor);
+  EXPECT_THAT(read_values(*bench.stream, places.view()), ElementsAre(0, 0, 0, 0, 6, 12));
+  EXPECT_THAT(read_values(*bench.stream, executor.result(twice)), ElementsAre(5, 10));
+
+  bench.values_of(x) = {0, 0};
+  bench.run(executor);
+  EXPECT_THAT(read_values(*bench.stream, places.view()), ElementsAre(0, 0, 0, 0, 6, 12));
+}
+
 }  // namespace
 }  // namespace troupe::test

@@ -25,11 +25,25 @@ TEST(DistinctIds, NumbersAnyIdsInOrderOfFirstUse) {
   }
   std::vector<Index> numbers = original;
   DistinctIds<Index> distinct;
-  distinct.add(numbers, numbers);
+  distinct.add({}, {});
+  numbers[0] = distinct.add(numbers[0]);
+  for (const std::span<Index> part :
+       {std::span(numbers).subspan(1, 99), std::span(numbers).subspan(100)}) {
+    distinct.add(part, part);
+  }
   std::map<Index, Index> expected;
   for (std::size_t at = 0; at < original.size(); ++at) {
     ASSERT_EQ(numbers[at], expected.try_emplace(original[at], std::ssize(expected)).first->second);
     ASSERT_EQ(distinct.ids()[numbers[at]], original[at]);
+  }
+}
+
+TEST(Ids, TheRangeIsCheckedToItsEnds) {
+  check_range(std::array<Index, 3>{-1, 0, 4}, 5, /*least=*/-1);
+  using Limits = std::numeric_limits<Index>;
+  for (const Index id : {Limits::min(), Index{-2}, Index{5}, Limits::max()}) {
+    EXPECT_THAT(error_of([&] { check_range(std::array<Index, 2>{0, id}, 5, -1); }),
+                HasSubstr(fmt::format("id {} is out", id)));
   }
 }
 
