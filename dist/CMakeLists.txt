@@ -4,7 +4,12 @@ troupe_library(actor
   PRIVATE Boost::headers)
 
 troupe_library(comm
-  SOURCES comm/communicator.cc comm/host_copies.cc comm/thread_transport.cc
+  SOURCES
+    comm/communicator.cc
+    comm/host_copies.cc
+    comm/neighbours.cc
+    comm/shared_heap.cc
+    comm/thread_transport.cc
   PUBLIC troupe_engine)
 
 # Apart from the rest, so that the thread sanitizer's tests need no MPI.
@@ -68,6 +73,7 @@ troupe_library(train
     train/plan_report.cc
     train/planner.cc
     train/predictor.cc
+    train/profile_report.cc
     train/replica_route.cc
     train/reporter.cc
     train/resumption.cc

@@ -35,6 +35,8 @@ class Parser {
         .add_flag("--resume", arguments_.resume,
                   "Go on from the folder's last checkpoint, if it has one, with any workers")
         ->excludes(overwrite);
+    train.add_flag("--profile", arguments_.profile,
+                   "Print where the time went, and write a trace for Perfetto to DIR/profile.json");
     add_workers(train);
     add_servers(train);
 

@@ -25,6 +25,7 @@ struct Arguments {
   std::vector<std::string> settings;
   std::string out;
   bool overwrite = false;
+  bool profile = false;
   bool resume = false;
   bool as_json = false;
   std::string graph;  ///< "text", "dot" or empty.

@@ -32,8 +32,8 @@ void predict(const Arguments& arguments, Device& device) {
 }
 
 TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
-  TrainRequest request{arguments.subject,   arguments.settings, arguments.out,
-                       EarlierRun::kRefuse, arguments.servers,  briefing.restarts};
+  TrainRequest request{arguments.subject, arguments.settings, arguments.out,    EarlierRun::kRefuse,
+                       arguments.servers, briefing.restarts,  arguments.profile};
   // Once the ranks had joined, the folder was found free, so what is there now is their own.
   if (arguments.overwrite || briefing.restarts > 0) request.earlier_run = EarlierRun::kOverwrite;
   if (arguments.resume) request.earlier_run = EarlierRun::kResume;

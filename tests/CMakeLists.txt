@@ -9,7 +9,7 @@ target_compile_definitions(troupe_test_support PUBLIC
   TROUPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 # One table of ops, linked once for each back end.
-add_library(op_table OBJECT core/ops/gradient_test.cc)
+add_library(op_table OBJECT core/ops/gradient_test.cc core/passes/simplify_test.cc)
 target_link_libraries(op_table PUBLIC troupe_test_support)
 
 add_executable(core_tests
@@ -57,6 +57,7 @@ endif()
 
 add_executable(threaded_tests
   dist/actor/actor_test.cc
+  dist/comm/neighbours_test.cc
   dist/comm/threads_test.cc
   dist/control/coordinator_test.cc
   dist/train/generation_test.cc
@@ -100,8 +101,8 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-foreach(suite checkpoints cluster commands errors generation shipped_configs stored_models
-              supervision)
+foreach(suite checkpoints cluster commands errors generation profile shipped_configs
+              stored_models supervision)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)

@@ -86,6 +86,10 @@ void System::run() {
   }
 }
 
+void System::profile_in(std::deque<profile::Track>& tracks) {
+  for (Actor* actor : state_->actors) actor->track_ = &tracks.emplace_back(actor->name_);
+}
+
 Actor::Actor(System& system, int stage, std::string name)
     : system_(*system.state_),
       name_(std::move(name)),
@@ -98,6 +102,7 @@ Actor::~Actor() { std::erase(system_.actors, this); }
 void Actor::post(std::function<void()> change) {
   ++system_.unfinished_posts;
   asio::post(strand_->executor, [this, change = std::move(change)] {
+    const profile::Track::Current track(track_);
     change();
     // One piece of work at a time, so that the others on this stage get their turns.
     if (fire()) post([] {});

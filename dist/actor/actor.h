@@ -1,9 +1,12 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
+
+#include "core/base/profile.h"
 
 namespace troupe::actor {
 
@@ -21,6 +24,9 @@ class System {
   /// stops all the others and comes out here. Actors that wait for each other are an error too, so
   /// a deadlock is reported rather than sat through.
   void run();
+
+  /// Before the run. Adds a track for each actor, on which it then records what it does.
+  void profile_in(std::deque<profile::Track>& tracks);
 
  private:
   friend class Actor;
@@ -56,6 +62,7 @@ class Actor {
   System::State& system_;
   std::string name_;
   std::unique_ptr<Strand> strand_;
+  profile::Track* track_ = nullptr;
   int held_messages_ = 0;  ///< In all its inboxes.
 };
 

@@ -207,8 +207,7 @@ class detail::TrainerState {
     }
 
     for (Index bucket = 0; bucket < buckets_; ++bucket) shard_.sum_next_bucket();
-    const GradientSummary gradient =
-        shard_.sum_gradients(/*lane=*/0, steps() + 1, totals_.view(), terms);
+    const GradientSummary gradient = shard_.sum_gradients(/*lane=*/0, totals_.view(), terms);
     ++state_.step;
     if (gradient.finite) shard_.update({++state_.updates, rate_, gradient.scale});
     model_->note_change();

@@ -61,6 +61,7 @@ Communicator Communicator::group(std::span<const int> members) const {
 std::string Communicator::connect(Device& device, SumOrder order) {
   constexpr std::string_view kWhat = "the start of NCCL";
   links_->order = order;
+  if (size() > 1) find_neighbours(device);
   std::unique_ptr<Fabric> fabric;
   agree(kWhat, [&] { fabric = size() == 1 ? nullptr : device.open_fabric(); });
   const std::vector<std::string> names = allgather_text(fabric ? fabric->device_name() : "", kWhat);
@@ -89,6 +90,39 @@ std::string Communicator::connect(Device& device, SumOrder order) {
   for (int& member : linked) member = members_[member];
   *links_ = {std::move(fabric), &device, std::move(linked), order};
   return fmt::format("{} among {} GPUs", links_->fabric->description(), links_->members.size());
+}
+
+void Communicator::find_neighbours(Device& device) {
+  constexpr std::string_view kWhat = "the sharing of memory";
+  std::unique_ptr<SharedHeap> own = device.is_host() ? SharedHeap::create() : nullptr;
+  const std::vector<std::string> addresses = allgather_text(own ? own->address() : "", kWhat);
+  Neighbours::Heaps heaps;
+  std::vector<char> i_read(size());
+  std::vector<char> reads_me(size());
+  Round round;
+  for (int peer = 0; peer < size(); ++peer) {
+    if (own && peer != rank_) heaps[members_[peer]] = SharedHeap::open(addresses[peer]);
+    i_read[peer] = static_cast<char>(heaps[members_[peer]] != nullptr);
+    round.send(peer, std::span(&i_read[peer], 1));
+    round.receive(peer, std::span(&reads_me[peer], 1));
+  }
+  transfer(round, kWhat);
+  for (int peer = 0; peer < size(); ++peer) {
+    if (i_read[peer] == 0 || reads_me[peer] == 0) heaps.erase(members_[peer]);
+  }
+  if (heaps.empty()) return;
+  links_->neighbours = std::make_unique<Neighbours>(device, std::move(own), std::move(heaps));
+}
+
+Device& Communicator::memory_for_sending(Device& device) const {
+  return links_->neighbours && device.is_host() ? *links_->neighbours : device;
+}
+
+bool Communicator::are_all_neighbours() const {
+  const auto is_neighbour = [&](int member) {
+    return links_->neighbours && links_->neighbours->heap_of(member) != nullptr;
+  };
+  return std::ranges::count_if(members_, is_neighbour) == size() - 1;
 }
 
 std::optional<int> Communicator::link_to(int member, const Stream& stream) const {
@@ -165,6 +199,9 @@ void Communicator::run(Round round, Stream& stream, std::string_view what) {
   std::vector<int> peers;
   const Fabric::Messages linked = take_linked(round, stream, peers);
 
+  std::optional<DirectReads> direct;
+  if (links_->neighbours) direct.emplace(round, *links_->neighbours, members_);
+
   // Copying out waits for the stream, so it comes before the stream is given work that waits for
   // other ranks.
   HostCopies copies(round, stream);
@@ -175,6 +212,9 @@ void Communicator::run(Round round, Stream& stream, std::string_view what) {
   }
   transfer(round, what);
   copies.deliver();
+  if (!direct) return;
+  run(direct->read(), what);
+  bytes_sent_ += direct->bytes_read_by_others();
 }
 
 Fabric::Messages Communicator::take_linked(Round& round, const Stream& stream,

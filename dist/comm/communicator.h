@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/base/error.h"
+#include "dist/comm/neighbours.h"
 #include "dist/comm/round.h"
 #include "dist/comm/transport.h"
 #include "kernels/device.h"
@@ -72,6 +73,12 @@ class Communicator {
   /// Two linked ranks must both give a stream of the linked device, or both another.
   std::string connect(Device& device, SumOrder order = SumOrder::kByRank);
 
+  /// For tensors that are sent often. Ranks on the CPUs of one host, once they are connected, read
+  /// such memory where it lies. For all others, this is `device` itself.
+  [[nodiscard]] Device& memory_for_sending(Device& device) const;
+  /// Whether all other members read it so.
+  [[nodiscard]] bool are_all_neighbours() const;
+
   // Tensors. Their rows have no gaps. They travel after the stream's work so far, and before its
   // later work.
 
@@ -87,6 +94,9 @@ class Communicator {
   void run(Round round, Stream& stream, std::string_view what);
 
   // Small things in host memory.
+
+  /// For a round without rows.
+  void run(Round round, std::string_view what) { transfer(round, what); }
 
   /// The values of each rank in turn. All give equally many.
   template <class T>
@@ -122,8 +132,10 @@ class Communicator {
     const Device* device = nullptr;
     std::vector<int> members;  ///< Their ranks in the transport, by rank in the fabric.
     SumOrder order{};
+    std::unique_ptr<Neighbours> neighbours;  ///< Null if there are none.
   };
 
+  void find_neighbours(Device& device);
   /// The member's rank in the fabric, if this stream's tensors reach it that way.
   [[nodiscard]] std::optional<int> link_to(int member, const Stream& stream) const;
   [[nodiscard]] bool sums_in_fabric(const Stream& stream) const;

@@ -9,8 +9,8 @@
 namespace troupe::comm {
 
 /// Messages that travel together, so that they wait for the network once. Both ends of a message
-/// know its size, and those between two ranks match in the order in which they were added. Empty
-/// messages, and a rank's messages to itself, are dropped.
+/// know its size and have it in the same round, and those between two ranks match in the order in
+/// which they were added. Empty messages, and a rank's messages to itself, are dropped.
 struct Round {
   template <class Rows>
   struct RowMessage {

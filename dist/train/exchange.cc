@@ -146,8 +146,8 @@ void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
   using enum nn::Tally::Sum;
   std::array counts{mine.tally[kLossTerms], mine.tally[kExamples], mine.tally[kTokens]};
   std::vector<double> votes = my_votes();
-  const GradientSummary gradient = shard_.sum_gradients(
-      task.lane, task.step, totals_.view().slice_rows(task.lane, 1), counts, votes);
+  const GradientSummary gradient =
+      shard_.sum_gradients(task.lane, totals_.view().slice_rows(task.lane, 1), counts, votes);
   const auto [terms, examples, tokens] = counts;
 
   const double rate = options_.schedule.rate(task.step);

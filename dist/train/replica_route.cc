@@ -11,6 +11,11 @@ namespace {
 // workers' terms.
 constexpr Index kLongestStretch = 1 << 20;
 
+/// Each gradient starts a cache line, and the gaps hold zeros.
+Index room_for(const ParameterSpec& spec) {
+  return round_up(spec.size(), kMemoryAlignment / size_of(spec.dtype));
+}
+
 }  // namespace
 
 ReplicaRoute::ReplicaRoute(const RouteContext& context) : context_(context) {
@@ -25,11 +30,12 @@ ReplicaRoute::ReplicaRoute(const RouteContext& context) : context_(context) {
 void ReplicaRoute::lay_out_gradients() {
   Index size = 0;
   for (const auto& [parameter, replica] : replicas_) {
-    if (!replica.weights.spec().frozen) size += replica.weights.spec().size();
+    if (!replica.weights.spec().frozen) size += room_for(replica.weights.spec());
   }
   gradients_ =
-      Tensor(context_.stream.device(), context_.spec(0).dtype, context_.terms_each(), size);
+      Tensor(context_.memory_for_sending(), context_.spec(0).dtype, context_.terms_each(), size);
   const View all = gradients_.view();
+  context_.stream.launch(kernels::fill(all, 0));
   Index end = 0;
   for (const std::vector<int>& bucket :
        context_.plan.buckets(context_.inventory, context_.options.bucket_bytes)) {
@@ -38,7 +44,7 @@ void ReplicaRoute::lay_out_gradients() {
       const ParameterSpec& spec = context_.spec(parameter);
       replicas_.at(parameter).gradient = {all.slice_cols(end, 0).data, all.dtype, spec.rows(),
                                           spec.cols(), spec.cols()};
-      end += spec.size();
+      end += room_for(spec);
     }
     buckets_.push_back(all.slice_cols(first, end - first));
   }
@@ -62,8 +68,13 @@ void ReplicaRoute::pull(PulledTask& pulled, int /*lane*/, comm::Round& /*round*/
 }
 
 void ReplicaRoute::sum(int /*lane*/, GradientSquares& squares) {
+  if (replicas_.empty()) return;
+  if (!squares.is_exact()) {
+    const View all = gradients_.view();
+    const RowRange mine = RowRange::cut(all.cols, context_.rank(), context_.plan.cluster.workers);
+    return squares.add(all.slice_rows(0, 1).slice_cols(mine.first, mine.count));
+  }
   if (context_.rank() != 0) return;
-  if (!squares.is_exact()) return squares.add(gradients_.view().slice_rows(0, 1));
   for (const auto& [parameter, replica] : replicas_) squares.add(replica.gradient);
 }
 

@@ -25,6 +25,11 @@ struct RouteContext {
     return TermLayout(options, plan.cluster.workers).terms_each;
   }
 
+  /// For a tensor that goes to other ranks in every step.
+  [[nodiscard]] Device& memory_for_sending() const {
+    return ranks.memory_for_sending(stream.device());
+  }
+
   /// This rank's share of a parameter, whose values are undefined.
   template <class Table>
   [[nodiscard]] Table make_share(int parameter, Stream& on) const {

@@ -24,6 +24,7 @@ constexpr std::chrono::milliseconds kLockPollPeriod(20);
 std::vector<Path> files_of_run(const RunPaths& paths) {
   std::vector<Path> files = model_files(paths.model());
   files.insert(files.end(), {paths.summary(), paths.metrics(), paths.config()});
+  files.push_back(paths.profile());
   files.push_back(paths.status());  // Last, since it shows that the others are a run's.
   return files;
 }

@@ -14,6 +14,7 @@ struct RunPaths {
   [[nodiscard]] Path metrics() const { return folder / "metrics.jsonl"; }
   [[nodiscard]] Path status() const { return folder / "status.json"; }
   [[nodiscard]] Path summary() const { return folder / "summary.json"; }
+  [[nodiscard]] Path profile() const { return folder / "profile.json"; }
   [[nodiscard]] Path model() const { return folder / "model"; }
   [[nodiscard]] checkpoint::Store checkpoints() const {
     return checkpoint::Store(folder / "checkpoints");

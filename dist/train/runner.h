@@ -36,6 +36,11 @@ class Runner {
   /// See Executor::bind.
   void bind(int parameter, ConstView values, std::uint64_t version = 0);
 
+  /// For the next run. See Executor::suggest_place.
+  void suggest_gradient_place(int parameter, View place) {
+    executor_.suggest_place(network_.gradients[parameter], place);
+  }
+
   /// In training, calls `take_gradient` for each parameter that is not frozen, as soon as its
   /// gradient has been launched.
   void run(const Piece& piece, const RunOptions& options = {},

@@ -18,7 +18,7 @@ class ServedRoute final : public Route {
         lanes_(context.lanes()),
         sum_(context.options, context.stream) {
     const auto room_for = [&](Index rows) {
-      return Tensor(context.stream.device(), spec_.dtype, rows, spec_.cols());
+      return Tensor(context.memory_for_sending(), spec_.dtype, rows, spec_.cols());
     };
     if (context.is_worker()) {
       for (Lane& lane : lanes_) {

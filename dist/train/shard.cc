@@ -40,7 +40,7 @@ PulledTask Shard::pull(Task task, int lane) {
   return pulled;
 }
 
-GradientSummary Shard::sum_gradients(int lane, Index step, View totals, std::span<double> counts,
+GradientSummary Shard::sum_gradients(int lane, View totals, std::span<double> counts,
                                      std::span<double> votes) {
   run_round("the push of gradients",
             [&](Route& route, comm::Round& round) { route.push(lane, round); });
@@ -51,7 +51,7 @@ GradientSummary Shard::sum_gradients(int lane, Index step, View totals, std::spa
   ExactSum::Digits digits = squares.exact_sum().digits();
   context_.ranks.allreduce(
       {sums, counts, std::span(digits).first(squares.is_exact() ? digits.size() : 0), votes},
-      fmt::format("the loss of step {}", step));
+      "the loss of a step");
   return summarize_gradient(sums[0], counts.front(), sums[1] + ExactSum(digits).value(),
                             context_.options.clip_norm);
 }

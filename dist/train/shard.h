@@ -25,7 +25,7 @@ class Shard {
   /// Sums the rest of the gradient, and has the ranks agree on it. `totals` is [1, 2] float64: this
   /// rank's loss, and zero. `counts`, the first of which is that of the loss's terms, and `votes`
   /// are summed in the same round.
-  GradientSummary sum_gradients(int lane, Index step, View totals, std::span<double> counts,
+  GradientSummary sum_gradients(int lane, View totals, std::span<double> counts,
                                 std::span<double> votes = {});
   void update(StepSize size);
   void end_task();

@@ -1,5 +1,6 @@
 #include "dist/train/share.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -49,14 +50,15 @@ WantedRows collect(std::span<const std::size_t> inputs, const Network& network, 
   if (parts == 1) return {distinct.ids(), {0, std::ssize(distinct.ids())}};
 
   std::vector<Index> starts(parts + 1);
-  for (const Id id : distinct.ids()) ++starts[locate(id).first + 1];
+  std::vector<std::pair<Index, Id>> located(distinct.ids().size());
+  std::ranges::transform(distinct.ids(), located.begin(), locate);
+  for (const auto& [part, name] : located) ++starts[part + 1];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<Index> next = starts;
-  std::vector<Id> grouped(distinct.ids().size());
-  std::vector<Index> moved_to;
-  for (const Id id : distinct.ids()) {
-    const auto [part, name] = locate(id);
-    grouped[moved_to.emplace_back(next[part]++)] = name;
+  std::vector<Id> grouped(located.size());
+  std::vector<Index> moved_to(located.size());
+  for (std::size_t number = 0; const auto& [part, name] : located) {
+    grouped[moved_to[number++] = next[part]++] = name;
   }
   for (const std::size_t input : inputs) {
     for (Piece& piece : pieces) {

@@ -27,15 +27,15 @@ class TableRoute final : public Route {
         terms_each_(context.terms_each()),
         stream_(context.stream),
         table_stream_(table_stream),
-        traffic_(no_rows(stream_)),
-        sums_(no_rows(stream_)),
+        traffic_(no_rows(context.memory_for_sending())),
+        sums_(no_rows(context.memory_for_sending())),
         term_sum_(context.options, stream_),
-        near_table_(no_rows(table_stream)) {
+        near_table_(no_rows(table_stream.device())) {
     if (owners_.contains(context.rank())) {
       table_.emplace(context.make_share<Table>(parameter, table_stream));
     }
     for (int lane = 0; lane < context.lanes(); ++lane) {
-      lanes_.push_back({no_rows(stream_), no_rows(stream_)});
+      lanes_.push_back({no_rows(stream_.device()), no_rows(context.memory_for_sending())});
     }
   }
 
@@ -147,7 +147,9 @@ class TableRoute final : public Route {
       sums_densely(request) ? sum_densely(request, gradient) : sum_terms(request, gradient);
       sum_ = sums_.view();
     }
-    if (!is_replicated_ || context_.rank() == 0) squares.add(sum_);
+    const RowRange mine = is_replicated_ ? RowRange::cut(sum_.rows, context_.rank(), workers_)
+                                         : RowRange::all(sum_.rows);
+    squares.add(sum_.slice_rows(mine.first, mine.count));
   }
 
   void update(StepSize size) override {
@@ -255,8 +257,8 @@ class TableRoute final : public Route {
   }
   /// Whether the table is in host memory, and the pulled rows are not.
   [[nodiscard]] bool is_apart() const { return &table_stream_ != &stream_; }
-  [[nodiscard]] Tensor no_rows(Stream& stream) const {
-    return {stream.device(), spec_.dtype, 0, spec_.cols()};
+  [[nodiscard]] Tensor no_rows(Device& device) const {
+    return {device, spec_.dtype, 0, spec_.cols()};
   }
 
   const RouteContext& context_;

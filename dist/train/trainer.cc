@@ -13,6 +13,7 @@
 #include "dist/train/introduction.h"
 #include "dist/train/json.h"
 #include "dist/train/planner.h"
+#include "dist/train/profile_report.h"
 #include "dist/train/resumption.h"
 
 namespace troupe {
@@ -60,7 +61,7 @@ class Training {
       note_step(actors_->exchange.state().step);
       // From here on, a restart must resume.
       if (rank_.member != nullptr) rank_.member->beat_now();
-      actors_->system.run();
+      request_.profiles ? run_with_profile() : actors_->system.run();
       return finish();
     } catch (...) {
       if (actors_->reporter) actors_->reporter->mark_failed();
@@ -149,6 +150,14 @@ class Training {
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
   }
 
+  void run_with_profile() {
+    actors_->system.profile_in(profile_.tracks);
+    profile_.start = profile::Clock::now();
+    actors_->system.run();
+    profile_.end = profile::Clock::now();
+    report_profile(profile_, paths_.profile(), rank_);
+  }
+
   TrainResult finish() {
     const Exchange& exchange = actors_->exchange;
     std::optional<Reporter>& reporter = actors_->reporter;
@@ -181,6 +190,7 @@ class Training {
   std::optional<RunFolder> folder_;  ///< On rank 0.
   std::unique_ptr<checkpoint::Checkpoint> resumed_;
   checkpoint::RunState start_;
+  Profile profile_;
   std::unique_ptr<Actors> actors_;
 };
 

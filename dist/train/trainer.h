@@ -18,6 +18,7 @@ struct TrainRequest {
   EarlierRun earlier_run = EarlierRun::kRefuse;
   int servers = 0;   ///< So many of the last ranks.
   int restarts = 0;  ///< By the launcher, so far.
+  bool profiles = false;
 };
 
 struct TrainResult {

@@ -59,7 +59,7 @@ class Gpus(TroupeTest):
 
     @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_MIB=48)
     def test_running_out_of_memory_names_the_size_and_what_to_lower(self):
-        wide = settings("model.words.embedding.dim=8000", "train.batch_size=200")
+        wide = settings("model.states.lstm.hidden=500", "train.batch_size=200")
         failure = self.train(*SHORT, *wide, status=1).stderr
         self.assertRegex(
             failure, r"out of memory: [\d.]+ MiB were asked for.*Lower train.batch_size"

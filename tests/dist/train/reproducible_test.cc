@@ -19,7 +19,7 @@ void PrintTo(const Toy& toy, std::ostream* out) { *out << toy.name; }
 // Wide enough for whole vectors and their tails, and for threads to split the products.
 constexpr const char* kClassifier = R"(
 model:
-  words: {embedding: {field: text, dim: 21}}
+  words: {embedding: {field: text, dim: 37}}
   states: {lstm: {input: words, hidden: 35, bidirectional: true}}
   pooled: {pool: {input: states, kinds: [mean, max], dropout: 0.3}}
   label: {softmax: {input: pooled, target: label}}

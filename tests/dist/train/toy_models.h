@@ -39,7 +39,7 @@ data: {format: aligned}
 model:
   source: {embedding: {field: source, dim: 6}}
   encoder: {gru: {input: source, hidden: 4, bidirectional: true}}
-  target: {embedding: {field: target, previous: true, dim: 4}}
+  target: {embedding: {field: target, previous: true, dim: 32}}
   decoder: {lstm: {input: target, hidden: 8, initial_h: encoder.h}}
   context: {attention: {query: decoder, memory: encoder, kind: additive}}
   summary: {expand: {input: encoder.last, like: target}}
