@@ -1,51 +1,100 @@
-"""Times configs/bench/classify.yaml beside PyTorch, in turns, from the same weights and batches.
+"""Times the workloads of configs/bench beside PyTorch, in turns, from the same weights and batches.
 
-Run it with a Python that has torch. It exits with 1 if a ratio misses its target.
+Run it on an idle machine, with a Python that has torch. It prints Markdown, writes every figure as
+JSON, draws the README's chart, and exits with 1 if a target is missed.
 """
 
 import argparse
+import json
+import platform
+import re
+import shutil
 import sys
-import tempfile
-from functools import partial
+import time
 from pathlib import Path
+from typing import Any
 
-from runs import ROOT, Ratio, measure, report
-from workloads import CHECKED_STEPS, Workload
+from runs import ROOT, report
+from speed import chart, latency, scale, sizes, training
+from speed.part import Options
+
+PARTS = {"training": training.run, "sizes": sizes.run, "latency": latency.run, "scale": scale.run}
+WORKLOADS = ["classify", "tag", "g2p", "lm", "sparse"]
+PANELS = {
+    "1 thread, the same shuffled batches": training.ONE_THREAD,
+    "2 cores, each side's fastest set-up": training.TWO_CORES,
+}
+
+
+def name_processor() -> str:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return str(names[0]) if names else platform.machine()
+
+
+def draw_chart(results: dict[str, Any]) -> str:
+    figures = results["training"]
+    panels = {
+        title: {name: own["quotients"][row] for name, own in figures["workloads"].items()}
+        for title, row in PANELS.items()
+    }
+    release = figures["pytorch_version"].partition("+")[0]
+    footnote = f"Whole float32 steps on {results['processor']}. Each pair has its own scale."
+    return chart.draw(panels, f"PyTorch {release}", footnote)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    add("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    add("--rounds", type=int, default=3)
+    add("--length", type=float, default=1, help="scales the length of the runs; 0.1 is a rehearsal")
+    add("--data", type=Path, default=ROOT / "data", help="with sst2, conll2000, cmudict and ptb")
+    add(
+        "--memory-python",
+        type=Path,
+        default=sys.executable,
+        help="measures PyTorch's memory; give one with a CPU-only build if this one has CUDA",
+    )
+    add("--json", type=Path, default=ROOT / "runs/benchmark.json")
+    add("--chart", type=Path, help="default: docs/speed.svg, if all five train at full length")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1 or not arguments.length > 0:
+        parser.error("--rounds and --length must be positive")
+    if not shutil.which(arguments.memory_python):
+        parser.error(f"{arguments.memory_python} is not a program")
+    return arguments
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=ROOT / "data", help="it holds sst2/")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        workload = Workload("classify", arguments.data, Path(scratch))
-        workload.prepare_peer()
-        workload.train("--device cpu", f"train.max_steps={CHECKED_STEPS}")
-        peer = workload.run_peer(f"packed-sparse --steps {CHECKED_STEPS}")
-        workload.check_losses(peer["version"], peer["packed-sparse"]["losses"])
-
-        def time_pytorch(setup: str) -> float:
-            return float(workload.run_peer(setup)[setup]["tokens_per_s"])
-
-        speeds = measure(
-            arguments.rounds,
-            {
-                "Troupe, 1 thread": partial(workload.train, "--device cpu --threads 1"),
-                "Troupe, 2 threads": partial(workload.train, "--device cpu --threads 2"),
-                "Troupe, 2 workers": partial(
-                    workload.train, "--device cpu --threads 1 --workers 2"
-                ),
-                "PyTorch packed, sparse table": partial(time_pytorch, "packed-sparse"),
-                "PyTorch packed, dense table": partial(time_pytorch, "packed-dense"),
-                "PyTorch padded, sparse table": partial(time_pytorch, "padded-sparse"),
-            },
-        )
-    one_thread, _, two_workers, *pytorch = speeds.values()
-    return report(
-        Ratio("1 thread over PyTorch's best", one_thread / max(pytorch), at_least=2),
-        Ratio("2 workers over 1", two_workers / one_thread, at_least=1.5),
+    arguments = parse_arguments()
+    workloads = [name for name in WORKLOADS if name in arguments.workloads]
+    options = Options(
+        arguments.data, workloads, arguments.rounds, arguments.length, arguments.memory_python
     )
+    is_whole = workloads == WORKLOADS and options.length >= 1
+    chart_file = arguments.chart or (ROOT / "docs/speed.svg" if is_whole else None)
+    results = {"processor": name_processor(), "rounds": options.rounds, "length": options.length}
+    ratios = []
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
+
+    for part in arguments.only:
+        print(f"## {part.capitalize()}\n", flush=True)
+        start = time.monotonic()
+        findings = PARTS[part](options)
+        ratios += findings.ratios
+        judged = [
+            {"name": ratio.name, "value": ratio.value, "target": ratio.target, "met": ratio.is_met}
+            for ratio in findings.ratios
+        ]
+        results[part] = findings.figures | {"ratios": judged, "seconds": time.monotonic() - start}
+        arguments.json.write_text(json.dumps(results, indent=1) + "\n")  # A later part may fail.
+        if part == "training" and chart_file:
+            chart_file.write_text(draw_chart(results), encoding="utf-8")
+
+    missed = [ratio for ratio in ratios if not ratio.is_met]
+    print(f"## {len(ratios) - len(missed)} of {len(ratios)} targets are met\n")
+    return report(*missed) if missed else 0
 
 
 if __name__ == "__main__":

@@ -7,14 +7,14 @@ has torch. It exits with 1 if a ratio misses its target.
 import argparse
 import json
 import shlex
-import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from runs import ROOT, Ratio, measure, output_of, print_header, print_row, report, troupe
-from workloads import Workload
+from peer import Peer, Setup
+from runs import ROOT, Ratio, compare_losses, measure, output_of, print_table, report, troupe
+from workloads import CHECKED_STEPS, Workload
 
 HOSTS = ["h1", "h2", "h3", "h4"]
 PLACEMENTS = ["auto", "replicated", "sharded", "server"]
@@ -29,6 +29,10 @@ def bytes_sent_by_hosts() -> list[int]:
 def ranks_for(placement: str) -> str:
     servers = 1 if placement == "server" else 0
     return f"--workers {len(HOSTS) - servers} --servers {servers} --threads 1 --device cpu"
+
+
+def on_host(rank: int, command: list[str]) -> list[str]:
+    return ["on-host", HOSTS[rank], f"exec env GLOO_SOCKET_IFNAME=eth0 {shlex.join(command)}"]
 
 
 class Trial:
@@ -46,18 +50,10 @@ class Trial:
 
     def train_ddp(self) -> float:
         workload = self.workload
-        files = [ROOT / "scripts/bench/pytorch_ddp.py", workload.weights, workload.batches]
-        words = shlex.join([sys.executable, *map(str, files), f"tcp://{HOSTS[0]}:29500"])
-        command = f"GLOO_SOCKET_IFNAME=eth0 TORCH_CPP_LOG_LEVEL=ERROR {words}"
-        ranks = [
-            subprocess.Popen(
-                ["on-host", host, f"{command} {rank} {len(HOSTS)}"], stdout=subprocess.PIPE
-            )
-            for rank, host in enumerate(HOSTS)
-        ]
-        outputs = [rank.communicate()[0] for rank in ranks]
-        result = json.loads(outputs[0].splitlines()[-1])  # Gloo prints lines of its own.
-        workload.check_losses(result["version"], result["losses"])
+        with Peer(len(HOSTS), place=on_host) as peer:
+            result = peer.train(workload, Setup(ranks=len(HOSTS)), STEPS[workload.name], warm_up=5)
+            sides = f"Troupe and PyTorch {peer.ask('version')} on {workload.name}"
+        compare_losses(sides, workload.first_losses(), result["losses"][:CHECKED_STEPS])
         return float(result["tokens_per_s"])
 
     def check_plan(self, placement: str, speed: float) -> tuple[list[str], float]:
@@ -89,7 +85,7 @@ def run(workload: Workload, rounds: int) -> tuple[list[list[str]], list[Ratio]]:
         trial.train(placement, "train.max_steps=0")
     setups = {f"{name}, {placement}": partial(trial.train, placement) for placement in PLACEMENTS}
     if name == "sparse":
-        workload.prepare_peer()
+        workload.save_first_weights()
         setups["PyTorch DDP"] = partial(trial.train_ddp)
     speeds = list(measure(rounds, setups).values())
 
@@ -119,10 +115,7 @@ def main() -> int:
         rows += more_rows
         ratios += more
     heads = ["MB predicted", "MB counted", "Worst host", "ms of exchange predicted", "ms a step"]
-    print_header("Workload", "Tables", *heads)
-    for row in rows:
-        print_row(row)
-    print()
+    print_table(["Workload", "Tables", *heads], rows)
     return report(*ratios)
 
 

@@ -5,7 +5,6 @@ or did not fit in that time. `--device cpu` rehearses it without a GPU.
 """
 
 import argparse
-import json
 import os
 import shutil
 import signal
@@ -17,14 +16,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from runs import BINARIES, ROOT, compare_losses, print_header, print_row
+from peer import Peer, Setup
+from runs import BINARIES, ROOT, compare_losses, print_header, print_row, speed_after
 from tree_workload import TreeWorkload
-from workloads import DATA_FILES, Workload
+from workloads import CHECKED_STEPS, DATA_FILES, Workload, for_steps
 
 BATCH_SIZES = {"classify": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
-# The first is the one whose losses must equal Troupe's.
-SETUPS = {"lm": "packed-sparse packed-dense", "sparse": "packed-sparse"}
-OTHER_SETUPS = "packed-sparse packed-dense padded-dense"
+SETUPS = {"lm": [Setup(), Setup(sparse=False)], "sparse": [Setup()]}
+OTHER_SETUPS = [Setup(), Setup(sparse=False), Setup(sparse=False, padded=True)]
 MOST_SPARSE_EXAMPLES = 200_000  # Their batches go to PyTorch as text.
 TASK_SECONDS = 90
 
@@ -58,13 +57,6 @@ def sanitize(tool: str) -> None:
     run_test(program, *options, BINARIES / "gpu_tests", "--gtest_filter=Kernels.EachMatchesTheCpu")
 
 
-def speed_after(warm_up: int, run: Path) -> float:
-    steps = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    first, last = steps[warm_up - 1], steps[-1]
-    tokens = last["seconds"] * last["tokens_per_s"] - first["seconds"] * first["tokens_per_s"]
-    return float(tokens / (last["seconds"] - first["seconds"]))
-
-
 def time_workload(
     name: str, batch: int, arguments: argparse.Namespace, rows: list[list[str]]
 ) -> None:
@@ -72,23 +64,28 @@ def time_workload(
     if name == "sparse":
         steps = min(steps, MOST_SPARSE_EXAMPLES // batch)
     warm_up = steps // 3  # New shapes load kernels and grow memory for a while, on both sides.
-    settings = [f"train.batch_size={batch}", "train.epochs=", f"train.max_steps={steps}"]
+    settings = [f"train.batch_size={batch}", *for_steps(steps)]
     device = f"--device {arguments.device}" + (" --tf32" if arguments.tf32 else "")
     setups = SETUPS.get(name, OTHER_SETUPS)
     with tempfile.TemporaryDirectory() as scratch:
         workload = Workload(name, arguments.data, Path(scratch), *settings)
-        workload.prepare_peer()
+        workload.save_first_weights()
         workload.train(f"{device} --workers 1 --threads 1")
         ours = speed_after(warm_up, workload.out)
-        peer = workload.run_peer(f"{setups} {device} --warm-up {warm_up}")
-        best = max(setups.split(), key=lambda setup: peer[setup]["tokens_per_s"])
-        theirs = peer[best]["tokens_per_s"]
+        with Peer() as peer:
+            sides = f"Troupe and PyTorch {peer.ask('version')} on {name}"
+            runs = {
+                setup: peer.train(workload, setup, steps, warm_up, arguments.device, arguments.tf32)
+                for setup in setups
+            }
+        best = max(setups, key=lambda setup: runs[setup]["tokens_per_s"])
+        theirs = runs[best]["tokens_per_s"]
         rows.append(
-            [name, str(batch), f"{ours:,.0f}", f"{theirs:,.0f}", best, f"{ours / theirs:.2f}"]
+            [name, str(batch), f"{ours:,.0f}", f"{theirs:,.0f}", str(best), f"{ours / theirs:.2f}"]
         )
         print_row(rows[-1])
         if not arguments.tf32:
-            workload.check_losses(peer["version"], peer["packed-sparse"]["losses"])
+            compare_losses(sides, workload.first_losses(), runs[Setup()]["losses"][:CHECKED_STEPS])
 
 
 def time_trees(arguments: argparse.Namespace) -> None:

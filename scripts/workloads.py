@@ -1,12 +1,15 @@
 """The workloads of configs/bench, and the files that let PyTorch train on the very same batches."""
 
 import gzip
-import json
-import sys
+import shutil
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from runs import BINARIES, ROOT, compare_losses, logged_losses, output_of, troupe
+from runs import BINARIES, ROOT, logged_losses, logged_steps, output_of, troupe
 
 DATA_FILES = {
     "classify": "sst2/train.txt.gz",
@@ -16,45 +19,81 @@ DATA_FILES = {
     "sparse": "ptb/train.txt.gz",
 }
 CHECKED_STEPS = 10
+ONE_THREAD = "--device cpu --threads 1"
 
 
 def write_parity(text: Path, out: Path) -> Path:
-    lines = gzip.decompress(text.read_bytes()).decode().splitlines()
-    out.write_text("".join(f"{len(line.split()) % 2} {line}\n" for line in lines))
+    with gzip.open(text, "rt") as lines, out.open("w") as file:
+        file.writelines(f"{len(line.split()) % 2} {line}" for line in lines)
     return out
+
+
+def for_steps(steps: int) -> list[str]:
+    """The settings for that many steps, in however many epochs."""
+    return ["train.epochs=", f"train.max_steps={steps}"]
+
+
+def sorting(by_length: bool) -> str:
+    return f"train.sort_by_length={str(by_length).lower()}"
 
 
 class Workload:
     def __init__(self, name: str, data: Path, scratch: Path, *settings: str) -> None:
         self.name = name
         self.config = ROOT / f"configs/bench/{name}.yaml"
-        file = data / DATA_FILES[name]
+        self.file = data / DATA_FILES[name]
         if name == "sparse":
-            file = write_parity(file, scratch / "parity.txt")
-        self.settings = [f"data.train={file}", "train.log_every_steps=1"]
+            self.file = write_parity(self.file, scratch / "parity.txt")
+        self.settings = [f"data.train={self.file}", "train.log_every_steps=1"]
         self.settings += ["checkpoint.at_end=false", *settings]
+        self.scratch = scratch
         self.out = scratch / "run"
         self.weights = scratch / "weights.safetensors"
-        self.batches = scratch / "batches.jsonl"
+
+    def run(self, options: str, *settings: str) -> Any:
+        """Trains, and returns the summary."""
+        words = ["--out", str(self.out), "--overwrite", *options.split()]
+        return troupe("train", self.config, *words, settings=[*self.settings, *settings])
 
     def train(self, options: str, *settings: str) -> float:
         """Tokens a second."""
-        words = ["--out", str(self.out), "--overwrite", *options.split()]
-        summary = troupe("train", self.config, *words, settings=[*self.settings, *settings])
-        return float(summary["tokens_per_s"])
+        return float(self.run(options, *settings)["tokens_per_s"])
 
-    def prepare_peer(self) -> None:
-        """Writes the first weights and the batches."""
-        self.train("--device cpu", "train.max_steps=0")
+    def time_first_step(self, options: str, *settings: str) -> float:
+        """Trains, and returns the seconds from the command's start until it had logged a step."""
+        shutil.rmtree(self.out, ignore_errors=True)
+        log = self.out / "metrics.jsonl"
+        with ThreadPoolExecutor() as pool:
+            start = time.perf_counter()
+            run = pool.submit(self.run, options, *settings)
+            while not (run.done() or (log.exists() and log.stat().st_size)):
+                time.sleep(0.001)
+            seconds = time.perf_counter() - start
+            run.result()
+        return seconds
+
+    def time_step(self) -> float:
+        """Makes a short run on one thread, and returns the seconds of its median step."""
+        self.run(ONE_THREAD, *for_steps(200 if self.name == "sparse" else CHECKED_STEPS))
+        ends = [step["seconds"] for step in logged_steps(self.out)]
+        return float(statistics.median(end - start for start, end in pairwise(ends)))
+
+    def parameters(self) -> list[Any]:
+        """Each has a `name`, a `shape`, and a `gradient`, which is sparse for a table."""
+        return list(troupe("plan", self.config, "--json", settings=self.settings)["parameters"])
+
+    def save_first_weights(self) -> None:
+        self.run("--device cpu", "train.max_steps=0")
         (self.out / "model/weights.safetensors").rename(self.weights)
-        self.batches.write_text(output_of(BINARIES / "print_batches", self.config, *self.settings))
 
-    def run_peer(self, options: str) -> Any:
-        script = ROOT / "scripts/bench/pytorch_train.py"
-        files = [self.weights, self.batches]
-        return json.loads(output_of(sys.executable, script, self.name, *files, *options.split()))
+    def write_batches(self, steps: int, by_length: bool = False) -> Path:
+        """Those of the first steps, a line of JSON for each."""
+        path = self.scratch / f"{steps}-{'sorted' if by_length else 'shuffled'}.jsonl"
+        if not path.exists():
+            settings = [*self.settings, *for_steps(steps), sorting(by_length)]
+            path.write_text(output_of(BINARIES / "print_batches", self.config, *settings))
+        return path
 
-    def check_losses(self, version: str, theirs: list[float]) -> None:
-        """Those of the last run, against PyTorch's."""
-        ours = logged_losses(self.out)[:CHECKED_STEPS]
-        compare_losses(f"Troupe and PyTorch {version} on {self.name}", ours, theirs[:CHECKED_STEPS])
+    def first_losses(self) -> list[float]:
+        """Of the last run."""
+        return logged_losses(self.out)[:CHECKED_STEPS]

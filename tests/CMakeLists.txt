@@ -131,9 +131,11 @@ add_test(NAME Launcher.faults
 set_tests_properties(Launcher.faults PROPERTIES
   LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
 
-add_test(NAME Scripts.check_includes
-  COMMAND Python3::Interpreter -B -m unittest -v test_check_includes
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+foreach(script benchmark check_includes)
+  add_test(NAME Scripts.${script}
+    COMMAND Python3::Interpreter -B -m unittest -v test_${script}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+endforeach()
 
 # See cmake/Dependencies.cmake.
 add_test(NAME Build.SharesNoProtocolBuffersWithSentencePiece

@@ -1,11 +1,12 @@
 """The benchmark workloads in PyTorch, with the names that Troupe gives their parameters.
 
-`prepare` does all that can be done to a batch before the clock starts. `forward` gives its loss.
+A model takes its sizes from the weights. `prepare` does all that can be done to a batch before the
+clock starts, and `forward` gives its loss.
 """
 
 import itertools
 import json
-import struct
+import mmap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,32 @@ Fields = dict[str, Any]  # A batch, as print_batches writes it.
 IGNORED = -100
 
 
-def read_weights(path: Path) -> Weights:
-    """From a safetensors file of float32, so that nothing but PyTorch has to be installed."""
-    data = bytearray(path.read_bytes())
-    start = 8 + struct.unpack_from("<Q", data)[0]
+def map_weights(path: Path) -> Weights:
+    """A safetensors file of float32. It leaves memory with the last of its tensors."""
+    with path.open("rb") as file:
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    start = 8 + int.from_bytes(data[:8], "little")
     weights = {}
-    for name, entry in json.loads(data[8:start]).items():
+    for name, entry in json.loads(bytes(data[8:start])).items():
         begin, end = entry["data_offsets"]
-        flat = torch.frombuffer(memoryview(data)[start + begin : start + end], dtype=torch.float32)
+        flat = torch.frombuffer(data[start + begin : start + end], dtype=torch.float32)
         weights[name] = flat.view(entry["shape"])
     return weights
+
+
+def embedding_for(weights: Weights, name: str, sparse: bool) -> nn.Embedding:
+    return nn.Embedding(*weights[f"{name}.weight"].shape, sparse=sparse)
+
+
+def linear_for(weights: Weights, name: str) -> nn.Linear:
+    outputs, inputs = weights[f"{name}.weight"].shape
+    return nn.Linear(inputs, outputs)
+
+
+def recurrent_for(weights: Weights, name: str, kind: type[nn.RNNBase]) -> nn.RNNBase:
+    inputs, hidden = (weights[f"{name}.weight_{side}_l0"].shape[1] for side in ("ih", "hh"))
+    layers = next(n for n in itertools.count() if f"{name}.weight_hh_l{n}" not in weights)
+    return kind(inputs, hidden, layers, bidirectional=f"{name}.weight_hh_l0_reverse" in weights)
 
 
 def lengths_of(field: Fields) -> list[int]:
@@ -44,6 +61,13 @@ def longest_first(field: Fields) -> list[int]:
 def sequences_of(field: Fields, order: Iterable[int], ids: str = "ids") -> list[Tensor]:
     sequences = torch.tensor(field[ids]).split(lengths_of(field))
     return [sequences[example] for example in order]
+
+
+def lay_out(targets: list[Tensor], padded: bool) -> Tensor:
+    """Position by position, as the rows of states are."""
+    if padded:
+        return rnn.pad_sequence(targets, padding_value=IGNORED).flatten()
+    return rnn.pack_sequence(targets).data
 
 
 class Texts:
@@ -76,145 +100,199 @@ def sparse_adam(tables: list[Tensor]) -> torch.optim.Optimizer:
 
 class Workload(nn.Module):
     tokens_field = "text"
+    targets_field = "label"
+
+    def split_parameters(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Those with dense gradients, which a fused optimizer can take, and the others."""
+        sparse = [m.weight for m in self.modules() if getattr(m, "sparse", False)]
+        return [p for p in self.parameters() if all(p is not table for table in sparse)], sparse
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         """Adam. A sparse table's moments are left alone where it is not looked up, as in Troupe."""
-        sparse = [m.weight for m in self.modules() if isinstance(m, nn.Embedding) and m.sparse]
-        dense = [p for p in self.parameters() if all(p is not table for table in sparse)]
+        dense, sparse = self.split_parameters()
         fused = torch.optim.Adam(dense, fused=True)
         return [fused, sparse_adam(sparse)] if sparse else [fused]
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         raise NotImplementedError
 
+    def compile_parts(self) -> None:
+        """torch.compile takes neither nn.LSTM and nn.GRU nor sparse gradients: this is the rest."""
+        raise NotImplementedError
+
+
+def softmax_loss(layer: nn.Linear, states: Tensor, targets: Tensor) -> Tensor:
+    return cross_entropy(layer(states), targets)
+
+
+def pool_packed(states: Tensor, owners: Tensor, lengths: Tensor) -> Tensor:
+    zeros = states.new_zeros(len(lengths), states.shape[1])
+    spread = owners.unsqueeze(1).expand_as(states)
+    largest = zeros.scatter_reduce(0, spread, states, "amax", include_self=False)
+    return torch.cat([zeros.index_add(0, owners, states) / lengths, largest], dim=1)
+
+
+def pool_padded(states: Tensor, is_pad: Tensor, lengths: Tensor) -> Tensor:
+    mean = states.masked_fill(is_pad, 0).sum(0) / lengths
+    return torch.cat([mean, states.masked_fill(is_pad, -torch.inf).max(0).values], dim=1)
+
 
 class Classify(Workload):
     def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
         super().__init__()
-        self.words = nn.Embedding(len(weights["words.weight"]), 128, sparse=sparse)
-        self.states = nn.LSTM(128, 128, bidirectional=True)
-        self.label = nn.Linear(512, len(weights["label.bias"]))
-        self.pool = self.pool_padded if padded else self.pool_packed
+        self.words = embedding_for(weights, "words", sparse)
+        self.states = recurrent_for(weights, "states", nn.LSTM)
+        self.label = linear_for(weights, "label")
+        self.padded = padded
+        self.pool = pool_padded if padded else pool_packed
+
+    def compile_parts(self) -> None:
+        self.pool = torch.compile(self.pool, dynamic=True)
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         order = longest_first(fields["text"])
         labels = torch.tensor(fields["label"]["ids"])[order]
         return Texts(sequences_of(fields["text"], order), device), labels.to(device)
 
-    def pool_packed(self, texts: Texts) -> list[Tensor]:
-        states = texts.encode(self.words, self.states).data
-        zeros = states.new_zeros(len(texts.lengths), states.shape[1])
-        owners = texts.owners.unsqueeze(1).expand_as(states)
-        largest = zeros.scatter_reduce(0, owners, states, "amax", include_self=False)
-        return [zeros.index_add(0, texts.owners, states) / texts.lengths, largest]
-
-    def pool_padded(self, texts: Texts) -> list[Tensor]:
-        """The backward direction reads the padding, so this is not quite the same function."""
-        states = self.states(self.words(texts.padded))[0]
-        mean = states.masked_fill(texts.is_pad, 0).sum(0) / texts.lengths
-        return [mean, states.masked_fill(texts.is_pad, -torch.inf).max(0).values]
-
     def forward(self, texts: Texts, labels: Tensor) -> Tensor:
-        return cross_entropy(self.label(torch.cat(self.pool(texts), dim=1)), labels)
+        if self.padded:
+            states, places = self.states(self.words(texts.padded))[0], texts.is_pad
+        else:
+            states, places = texts.encode(self.words, self.states).data, texts.owners
+        return softmax_loss(self.label, self.pool(states, places, texts.lengths), labels)
 
 
 class Tag(Workload):
     tokens_field = "word"
+    targets_field = "tag"
 
     def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
         super().__init__()
-        self.words = nn.Embedding(len(weights["words.weight"]), 128, sparse=sparse)
-        self.states = nn.GRU(128, 128, num_layers=2, bidirectional=True)
-        self.tag = nn.Linear(256, len(weights["tag.bias"]))
+        self.words = embedding_for(weights, "words", sparse)
+        self.states = recurrent_for(weights, "states", nn.GRU)
+        self.tag = linear_for(weights, "tag")
         self.padded = padded
+        self.loss = softmax_loss
+
+    def compile_parts(self) -> None:
+        self.loss = torch.compile(self.loss, dynamic=True)
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         order = longest_first(fields["word"])
-        tags = sequences_of(fields["tag"], order)
-        padded = rnn.pad_sequence(tags, padding_value=IGNORED).flatten()
-        flat = padded if self.padded else rnn.pack_sequence(tags).data
-        return Texts(sequences_of(fields["word"], order), device), flat.to(device)
+        tags = lay_out(sequences_of(fields["tag"], order), self.padded)
+        return Texts(sequences_of(fields["word"], order), device), tags.to(device)
 
     def forward(self, texts: Texts, tags: Tensor) -> Tensor:
         if self.padded:
             states = self.states(self.words(texts.padded))[0].flatten(0, 1)
         else:
             states = texts.encode(self.words, self.states).data
-        return cross_entropy(self.tag(states), tags)
+        return self.loss(self.tag, states, tags)
 
 
 class Lm(Workload):
     """Its windows are all full but an epoch's last, so there is nothing to pack."""
 
+    targets_field = "text"
+
     def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
         super().__init__()
-        self.words = nn.Embedding(len(weights["words.weight"]), 200, sparse=sparse)
-        self.states = nn.LSTM(200, 200, num_layers=2)
-        self.next = nn.Linear(200, len(weights["next.bias"]))
+        self.words = embedding_for(weights, "words", sparse)
+        self.states = recurrent_for(weights, "states", nn.LSTM)
+        self.next = linear_for(weights, "next")
         self.carried: tuple[Tensor, ...] | None = None
+        self.loss = softmax_loss
+
+    def compile_parts(self) -> None:
+        self.loss = torch.compile(self.loss, dynamic=False)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.SGD(self.parameters(), lr=1)]
+        dense, sparse = self.split_parameters()
+        fused = torch.optim.SGD(dense, lr=1, fused=True)
+        return [fused, torch.optim.SGD(sparse, lr=1)] if sparse else [fused]
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         text = fields["text"]
         streams = range(len(lengths_of(text)))
         previous = rnn.pad_sequence(sequences_of(text, streams, "previous"))
-        targets = rnn.pad_sequence(sequences_of(text, streams), padding_value=IGNORED)
-        return previous.to(device), targets.flatten().to(device)
+        return previous.to(device), lay_out(sequences_of(text, streams), padded=True).to(device)
 
     def forward(self, previous: Tensor, targets: Tensor) -> Tensor:
         states, last = self.states(self.words(previous), self.carried)
         self.carried = tuple(state.detach() for state in last)
-        return cross_entropy(self.next(states.flatten(0, 1)), targets)
+        return self.loss(self.next, states.flatten(0, 1), targets)
 
 
 class AttentionCell(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lstm = nn.LSTMCell(64 + 256, 256)
-        self.mixed = nn.Linear(512, 256)
+    """One step. The memory is [examples, letters, hidden], and `is_pad` [examples, 1, letters]."""
 
-    def forward(self, sounds: Tensor, memory: Tensor, is_pad: Tensor) -> Tensor:
-        """The memory is [examples, letters, 256]."""
-        h = c = fed = memory.new_zeros(len(memory), 256)
-        outputs = []
-        for sound in sounds:
-            h, c = self.lstm(torch.cat([sound, fed], dim=1), (h, c))
-            scores = torch.bmm(memory, h.unsqueeze(2)).masked_fill(is_pad, -torch.inf)
-            context = torch.bmm(scores.softmax(1).transpose(1, 2), memory).squeeze(1)
-            fed = torch.tanh(self.mixed(torch.cat([context, h], dim=1)))
-            outputs.append(fed)
-        return torch.cat(outputs)
+    def __init__(self, weights: Weights, name: str) -> None:
+        super().__init__()
+        inputs, hidden = (weights[f"{name}.lstm.weight_{side}"].shape[1] for side in ("ih", "hh"))
+        self.lstm = nn.LSTMCell(inputs, hidden)
+        self.mixed = linear_for(weights, f"{name}.mixed")
+
+    def attend(self, h: Tensor, memory: Tensor, is_pad: Tensor) -> Tensor:
+        """The rows of `h` are equally many queries for each example."""
+        queries = h.view(len(memory), -1, h.shape[1])
+        scores = torch.bmm(queries, memory.transpose(1, 2)).masked_fill(is_pad, -torch.inf)
+        context = torch.bmm(scores.softmax(2), memory).flatten(0, 1)
+        return torch.tanh(self.mixed(torch.cat([context, h], dim=1)))
+
+    def forward(
+        self, sound: Tensor, h: Tensor, c: Tensor, fed: Tensor, memory: Tensor, is_pad: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        h, c = self.lstm(torch.cat([sound, fed], dim=1), (h, c))
+        return h, c, self.attend(h, memory, is_pad)
 
 
 class G2p(Workload):
     tokens_field = "word"
+    targets_field = "phonemes"
 
     def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
         super().__init__()
-        self.letters = nn.Embedding(len(weights["letters.weight"]), 64, sparse=sparse)
-        self.encoder = nn.LSTM(64, 128, bidirectional=True)
-        self.sounds = nn.Embedding(len(weights["sounds.weight"]), 64, sparse=sparse)
-        self.decoder = AttentionCell()
-        self.next = nn.Linear(256, len(weights["next.bias"]))
+        self.letters = embedding_for(weights, "letters", sparse)
+        self.encoder = recurrent_for(weights, "encoder", nn.LSTM)
+        self.sounds = embedding_for(weights, "sounds", sparse)
+        self.decoder = AttentionCell(weights, "decoder")
+        self.next = linear_for(weights, "next")
         self.padded = padded
 
-    def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
-        order = longest_first(fields["word"])
-        previous = rnn.pad_sequence(sequences_of(fields["phonemes"], order, "previous"))
-        targets = rnn.pad_sequence(sequences_of(fields["phonemes"], order), padding_value=IGNORED)
-        words = Texts(sequences_of(fields["word"], order), device)
-        return words, previous.to(device), targets.flatten().to(device)
+    def compile_parts(self) -> None:
+        self.decoder.compile(dynamic=True)
 
-    def forward(self, words: Texts, previous: Tensor, targets: Tensor) -> Tensor:
+    def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
+        """Packing needs one order for the words and another for their phonemes."""
+        by_word, by_sound = longest_first(fields["word"]), longest_first(fields["phonemes"])
+        words = Texts(sequences_of(fields["word"], by_word), device)
+        places = torch.tensor(by_word).argsort()[by_sound].to(device)
+        sounds = Texts(sequences_of(fields["phonemes"], by_sound, "previous"), device)
+        targets = lay_out(sequences_of(fields["phonemes"], by_sound), self.padded)
+        return words, places, sounds, targets.to(device)
+
+    def encode(self, words: Texts, places: Tensor) -> tuple[Tensor, Tensor]:
+        """The decoder's memory and its padding, for the words in those places."""
         if self.padded:
             memory = self.encoder(self.letters(words.padded))[0]
         else:
             memory = rnn.pad_packed_sequence(words.encode(self.letters, self.encoder))[0]
-        memory = memory.transpose(0, 1).contiguous()
-        states = self.decoder(self.sounds(previous), memory, words.is_pad.transpose(0, 1))
-        return cross_entropy(self.next(states), targets)
+        return memory.transpose(0, 1).index_select(0, places), words.is_pad.permute(1, 2, 0)[places]
+
+    def forward(self, words: Texts, places: Tensor, sounds: Texts, targets: Tensor) -> Tensor:
+        memory, is_pad = self.encode(words, places)
+        if self.padded:
+            steps = self.sounds(sounds.padded).unbind()
+        else:
+            steps = self.sounds(sounds.packed.data).split(sounds.packed.batch_sizes.tolist())
+        h, c, fed = (memory.new_zeros(len(memory), memory.shape[2]) for _ in range(3))
+        outputs = []
+        for sound in steps:
+            if len(sound) < len(h):
+                h, c, fed, memory, is_pad = (x[: len(sound)] for x in (h, c, fed, memory, is_pad))
+            h, c, fed = self.decoder(sound, h, c, fed, memory, is_pad)
+            outputs.append(fed)
+        return softmax_loss(self.next, torch.cat(outputs), targets)
 
 
 class Sparse(Workload):
@@ -222,26 +300,26 @@ class Sparse(Workload):
         super().__init__()
         table = torch.empty_like(weights["words.weight"])
         self.words = nn.EmbeddingBag.from_pretrained(table, freeze=False, sparse=sparse)
-        self.label = nn.Linear(64, len(weights["label.bias"]))
+        self.label = linear_for(weights, "label")
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.Adagrad(self.parameters(), lr=0.1)]
+        dense, sparse = self.split_parameters()
+        fused = torch.optim.Adagrad(dense, lr=0.1, fused=dense[0].is_cpu)
+        return [fused, torch.optim.Adagrad(sparse, lr=0.1)] if sparse else [fused]
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         lists = fields["text"]["ids"], fields["text"]["offsets"][0][:-1], fields["label"]["ids"]
         return tuple(torch.tensor(values, device=device) for values in lists)
 
     def forward(self, ids: Tensor, offsets: Tensor, labels: Tensor) -> Tensor:
-        return cross_entropy(self.label(self.words(ids, offsets)), labels)
+        return softmax_loss(self.label, self.words(ids, offsets), labels)
 
 
 WORKLOADS = {"classify": Classify, "tag": Tag, "lm": Lm, "g2p": G2p, "sparse": Sparse}
 
 
-def make_model(name: str, weights: Weights, sparse: bool = True, padded: bool = False) -> Workload:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    torch.sparse.check_sparse_tensor_invariants.disable()
+def load_model(name: str, path: Path, sparse: bool, padded: bool) -> Workload:
+    weights = map_weights(path)
     model: Workload = WORKLOADS[name](weights, sparse, padded)
     model.load_state_dict(weights)
     return model

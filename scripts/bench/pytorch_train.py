@@ -1,20 +1,16 @@
-"""Trains a benchmark workload in PyTorch, on one thread or one GPU, in each of some set-ups.
+"""Trains a benchmark workload in PyTorch: on threads, on a GPU, or as one rank of DDP."""
 
-Prints JSON: the version, and for each set-up its losses and its speed.
-"""
-
-import argparse
+import itertools
 import json
+import re
 import time
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
 
-from pytorch_models import WORKLOADS, Fields, Workload, make_model, read_weights
-
-# Only the first is exactly Troupe's function: a dense table's moments move in every step.
-SETUPS = ["packed-sparse", "packed-dense", "padded-sparse", "padded-dense"]
+from pytorch_models import Fields, load_model
 
 
 def now(device: str) -> float:
@@ -23,44 +19,76 @@ def now(device: str) -> float:
     return time.perf_counter()
 
 
-def train(model: Workload, batches: list[Fields], device: str, warm_up: int) -> dict[str, Any]:
-    optimizers = model.to(device).optimizers()
+def peak_rss_mib() -> float:
+    """Not from getrusage, whose figure starts at that of the parent process."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def share_of(field: Fields, rank: int, ranks: int) -> Fields:
+    """Every `ranks`-th example."""
+    if not field["offsets"]:
+        return {"ids": field["ids"][rank::ranks]}
+    spans = list(itertools.pairwise(field["offsets"][0]))[rank::ranks]
+    offsets = [0, *itertools.accumulate(end - start for start, end in spans)]
+    return {"offsets": [offsets]} | {
+        ids: [value for start, end in spans for value in field[ids][start:end]]
+        for ids in ("ids", "previous")
+    }
+
+
+def train(
+    workload: str,
+    weights: str,
+    batches: str,
+    warm_up: int,
+    device: str,
+    tf32: bool,
+    padded: bool,
+    sparse: bool,
+    compiled: bool,
+    threads: int,
+    ranks: int,
+) -> dict[str, Any]:
+    """Takes a step for each line of `batches`, and times those after the first `warm_up`."""
+    torch.set_num_threads(threads)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    model = network = load_model(workload, Path(weights), sparse, padded).to(device)
+    optimizers = model.optimizers()
+    if compiled:
+        torch.compiler.config.recompile_limit = 64  # Beyond it, PyTorch stops compiling.
+        model.compile_parts()
+    rank = 0
+    if ranks > 1:
+        rank = dist.get_rank()
+        network = torch.nn.parallel.DistributedDataParallel(
+            model, init_sync=False, gradient_as_bucket_view=True
+        )
+
+    steps, tokens = [], []
+    with Path(batches).open() as lines:
+        for fields in map(json.loads, lines):
+            own = {name: share_of(field, rank, ranks) for name, field in fields.items()}
+            share = len(own[model.targets_field]["ids"]) / len(fields[model.targets_field]["ids"])
+            steps.append((model.prepare(own, device), share * ranks))  # DDP takes the ranks' mean.
+            tokens.append(len(fields[model.tokens_field]["ids"]))
+
     losses: list[torch.Tensor] = []
-    for batch in [model.prepare(fields, device) for fields in batches]:
+    for batch, weight in steps:
         if len(losses) == warm_up:
             start = now(device)
         model.zero_grad()
-        loss = model(*batch)
+        loss = network(*batch) * weight
         loss.backward()
         for optimizer in optimizers:
             optimizer.step()
         losses.append(loss.detach())  # Reading it here would make the host wait for a GPU.
     seconds = now(device) - start
-    tokens = sum(len(fields[model.tokens_field]["ids"]) for fields in batches[warm_up:])
-    return {"losses": torch.stack(losses).tolist(), "tokens_per_s": tokens / seconds}
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("batches", type=Path, help="as print_batches writes them")
-    parser.add_argument("setups", nargs="+", choices=SETUPS)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--tf32", action="store_true")
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--warm-up", type=int, default=5, help="steps that are not timed")
-    arguments = parser.parse_args()
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = arguments.tf32
-
-    weights = read_weights(arguments.weights)
-    batches = list(map(json.loads, arguments.batches.read_text().splitlines()[: arguments.steps]))
-    results: dict[str, Any] = {"version": torch.__version__}
-    for setup in arguments.setups:
-        model = make_model(arguments.workload, weights, "sparse" in setup, "padded" in setup)
-        results[setup] = train(model, batches, arguments.device, arguments.warm_up)
-    print(json.dumps(results))
-
-
-if __name__ == "__main__":
-    main()
+    means = torch.stack(losses) / ranks
+    if ranks > 1:
+        dist.all_reduce(means)
+    return {
+        "losses": means.tolist(),
+        "tokens_per_s": sum(tokens[warm_up:]) / seconds,
+        "peak_rss_mib": peak_rss_mib(),
+    }
