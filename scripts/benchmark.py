@@ -21,7 +21,7 @@ from speed.part import Options
 PARTS = {"training": training.run, "sizes": sizes.run, "latency": latency.run, "scale": scale.run}
 WORKLOADS = ["classify", "tag", "g2p", "lm", "sparse"]
 PANELS = {
-    "1 thread, the same shuffled batches": training.ONE_THREAD,
+    "1 thread, the same batches, packed": training.ONE_THREAD,
     "2 cores, each side's fastest set-up": training.TWO_CORES,
 }
 

@@ -41,6 +41,7 @@ def main() -> None:
     for name, given in map(json.loads, sys.stdin):
         answer = TASKS[name](**given)
         gc.collect()  # Before the answer, after which the cores are Troupe's.
+        gc.freeze()  # Or each collection would go through all of PyTorch's own objects.
         print(json.dumps(answer), file=answers, flush=True)
 
 

@@ -11,6 +11,7 @@ from speed.scouting import Scout
 from workloads import CHECKED_STEPS, Workload, for_steps, sorting
 
 WARM_UP_STEPS = 3
+PYTORCH_SHARE = 0.75  # Its runs can be shorter than Troupe's, since its first steps are not timed.
 SCOUTING_SECONDS = 0.1  # Of Troupe's steps, so PyTorch takes some times as long.
 FEWEST_STEPS = 3
 
@@ -35,7 +36,7 @@ def steps_in(seconds: float, step_seconds: float) -> int:
 
 
 class Contest:
-    """A timed run lasts about `seconds * length`."""
+    """A timed run of Troupe lasts about `seconds * length`."""
 
     def __init__(self, workload: Workload, peer: Peer, seconds: float, length: float) -> None:
         self.workload, self.peer, self.seconds = workload, peer, seconds * length
@@ -71,7 +72,8 @@ class Contest:
         return float(result["tokens_per_s"])
 
     def pytorch_steps(self, setup: Setup) -> int:
-        return steps_in(self.seconds, self.step_tokens / self.scout.best_speed(setup))
+        step_seconds = self.step_tokens / self.scout.best_speed(setup)
+        return steps_in(PYTORCH_SHARE * self.seconds, step_seconds)
 
     def runs(
         self, ours: Iterable[TroupeSetup], theirs: Iterable[Setup]

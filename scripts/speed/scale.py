@@ -11,7 +11,7 @@ from workloads import ONE_THREAD, Workload, for_steps
 
 TIMES = 10
 MOST_COST = 1.2
-RUN_SECONDS = 1.5
+RUN_SECONDS = 1.2
 FEWEST_STEPS = 4
 WINDOW = 20  # That of lm.yaml.
 # `g2p` is left out, since attention costs more for each token of a longer word.

@@ -7,8 +7,6 @@ from dataclasses import replace
 from peer import Setup
 
 RAGGED = ("classify", "tag", "g2p")  # The others have nothing to pad, or to sort.
-# `tag` has only its small softmax to compile, and `sparse` not even its pooling.
-WORTH_COMPILING = ("classify", "g2p", "lm")
 # The share of the leader's speed that a set-up needs after each try. The first try meets shapes
 # for the first time, so it rules out little.
 SHARES_TO_GO_ON = (0.6, 0.85, 1)
@@ -30,6 +28,11 @@ def candidates_for(name: str) -> list[Setup]:
             [True] if name == "sparse" else [True, False],
         )
     ]
+
+
+def is_worth_compiling(name: str, setup: Setup) -> bool:
+    """`tag` has only its small softmax to compile, and packed pooling gets slower."""
+    return name in ("g2p", "lm") or (name == "classify" and setup.padded)
 
 
 def is_packed_on_one_thread(setup: Setup) -> bool:
@@ -63,6 +66,6 @@ class Scout:
     def find_fastest(self, name: str, admits: Callable[[Setup], bool]) -> Setup:
         """Compiling is slow and gains little, so only the winner without it is tried with it."""
         winner = self.race(list(filter(admits, candidates_for(name))))
-        if name in WORTH_COMPILING:
+        if is_worth_compiling(name, winner):
             winner = self.race([winner, replace(winner, compiled=True)])
         return winner

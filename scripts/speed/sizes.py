@@ -8,10 +8,10 @@ from runs import print_table, take_turns
 from speed.contest import Contest, TroupeSetup
 from speed.operations import measure_peak, operations_per_token
 from speed.part import Findings, Options
-from speed.scouting import is_packed_on_one_thread
+from speed.scouting import candidates_for, is_packed_on_one_thread
 from workloads import Workload
 
-RUN_SECONDS = 0.8
+RUN_SECONDS = 0.7
 # The width of the embeddings, and the hidden size or the table's rows.
 SIZES = {
     "classify": [(50, 100), (256, 256)],
@@ -40,7 +40,8 @@ def compete(workload: Workload, peer: Peer, options: Options) -> tuple[dict[str,
     """Its figures, and its cells of the table."""
     operations = operations_per_token(workload)
     contest = Contest(workload, peer, RUN_SECONDS, options.length)
-    packed = contest.scout.find_fastest(workload.name, is_packed_on_one_thread)
+    # Without torch.compile, which would take longer than all the rest for no clear gain.
+    packed = contest.scout.race([*filter(is_packed_on_one_thread, candidates_for(workload.name))])
     runs = contest.runs([TroupeSetup()], [packed])
     speeds = take_turns(options.rounds, runs | {"The core's peak": measure_peak})
     ours, theirs, peak = map(statistics.median, speeds.values())
