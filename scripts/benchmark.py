@@ -93,7 +93,8 @@ def main() -> int:
             chart_file.write_text(draw_chart(results), encoding="utf-8")
 
     missed = [ratio for ratio in ratios if not ratio.is_met]
-    print(f"## {len(ratios) - len(missed)} of {len(ratios)} targets are met\n")
+    if ratios:
+        print(f"## {len(ratios) - len(missed)} of {len(ratios)} targets are met\n")
     return report(*missed) if missed else 0
 
 
