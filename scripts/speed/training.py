@@ -31,13 +31,13 @@ TARGETS: dict[str, dict[str, float]] = {
     OVER_DDP: {"classify": 3.5, "tag": 5, "g2p": 3, "lm": 1.5, "sparse": 12},
     SHARE: {"classify": 70, "tag": 70, "g2p": 65, "lm": 65},
 }
-# The targets were set for models of these operations a token.
+# The targets were set for these operations a token. That of `g2p` is rough.
 STATED_OPERATIONS = {"classify": 1.57e6, "tag": 2.98e6, "g2p": 5.6e6, "lm": 15.8e6}
 
 
 def checked_operations(workload: Workload) -> float | None:
     counted = operations_per_token(workload)
-    if counted and not math.isclose(counted, STATED_OPERATIONS[workload.name], rel_tol=0.02):
+    if counted and not math.isclose(counted, STATED_OPERATIONS[workload.name], rel_tol=0.03):
         sys.exit(f"{workload.name} has {counted:.3g} operations a token, unlike its targets' model")
     return counted
 
