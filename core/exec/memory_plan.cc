@@ -108,7 +108,7 @@ void MemoryPlan::overwrite_an_input(const Graph& graph, NodeId id, int block) {
         std::ranges::count(inputs, buffer, [&](ValueId other) { return buffer_of_[other]; }) > 1) {
       continue;
     }
-    buffers_[buffer].is_overwritten = true;
+    buffers_[buffer].overwritten_by = buffer_of_[node.first_output];
     buffers_[buffer_of_[node.first_output]].overwrites = buffer;
     return;
   }
@@ -120,7 +120,8 @@ Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) 
   auto dying = by_death_.begin();
   for (int next = 0; next < std::ssize(buffers_); ++next) {
     for (; buffers_[*dying].last_block < buffers_[next].first_block; ++dying) {
-      if (buffers_[*dying].is_overwritten) continue;
+      const int heir = buffers_[*dying].overwritten_by;
+      if (heir != kAbsent && bytes[heir] > 0) continue;
       space.give_back(offsets[*dying], round_up(bytes[*dying], kMemoryAlignment));
     }
     const int overwritten = buffers_[next].overwrites;

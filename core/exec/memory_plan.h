@@ -20,7 +20,7 @@ class MemoryPlan {
     bool per_step = false;
     int readers = 0;           ///< Among them the caller, for each time that it is an output.
     int overwrites = kAbsent;  ///< The buffer whose place it takes.
-    bool is_overwritten = false;
+    int overwritten_by = kAbsent;
   };
 
   MemoryPlan(const Graph& graph, std::span<const Block> blocks, std::span<const Value> outputs);

@@ -166,11 +166,12 @@ Value cheapest_product(Value x, Value weights, Value addend, bool transposed) {
                    starts_from_zeros(left) ? FirstStep::kSkipped : FirstStep::kIncluded);
   };
   const Graph& graph = x.graph();
-  const std::vector<Factor> factors = factors_of(x);
-  if (graph.layout(weights.type().layout).origin != LayoutInfo::Origin::kFixed ||
-      (factors.size() == 1 && !factors.front().distinct)) {
+  if (graph.layout(weights.type().layout).origin != LayoutInfo::Origin::kFixed) {
     return plain(x, weights);
   }
+  const std::vector<Factor> factors = factors_of(x);
+  if (factors.size() == 1 && !factors.front().distinct) return plain(x, weights);
+
   std::vector<Index> widths(factors.size());
   std::ranges::transform(factors, widths.begin(), &Factor::width);
   std::vector<Value> blocks{weights};

@@ -6,9 +6,10 @@
 namespace troupe {
 namespace {
 
-// Its high bits are the good ones.
+// A slot follows from the high bits.
 std::uint64_t hash_of(Index id) { return static_cast<std::uint64_t>(id) * 0x9E3779B97F4A7C15; }
-std::uint64_t hash_of(RawKey key) { return key.hash(); }
+// The keys in one bucket of a KeyedTable agree in the high bits of their own hash.
+std::uint64_t hash_of(RawKey key) { return std::rotl(key.hash(), 32); }
 
 }  // namespace
 

@@ -65,7 +65,7 @@ class DirectReads {
   struct Message {
     int peer = 0;
     Rows rows;
-    const SharedHeap* heap = nullptr;  ///< The sender's.
+    const SharedHeap* heap = nullptr;  ///< The peer's.
     Place place;
     std::byte receipt{};
   };

@@ -20,6 +20,7 @@ namespace {
 
 // Addresses only: a page takes memory once it is allocated.
 constexpr Index kHeapBytes = Index{1} << 38;
+constexpr int kGiveBack = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
 
 bool is_unlimited(int resource) {
   rlimit limit{};
@@ -60,7 +61,11 @@ bool may_map_heaps() {
 std::unique_ptr<SharedHeap> SharedHeap::create() {
   if (!may_map_heaps()) return nullptr;
   auto heap = map_heap(::memfd_create("troupe", MFD_CLOEXEC), PROT_READ | PROT_WRITE);
-  return heap && ::ftruncate(heap->file_, kHeapBytes) == 0 ? std::move(heap) : nullptr;
+  // Some sandboxes refuse fallocate.
+  const bool works = heap && ::ftruncate(heap->file_, kHeapBytes) == 0 &&
+                     ::fallocate(heap->file_, 0, 0, 1) == 0 &&
+                     ::fallocate(heap->file_, kGiveBack, 0, 1) == 0;
+  return works ? std::move(heap) : nullptr;
 }
 
 std::unique_ptr<SharedHeap> SharedHeap::open(const std::string& address) {
@@ -100,10 +105,12 @@ Memory SharedHeap::allocate(Index bytes) {
   if (offset + size > kHeapBytes) throw Error("the ranks' shared memory is used up");
   // Now, because a page that cannot be had on first touch would be a signal and not an error.
   while (::fallocate(file_, 0, offset, size) != 0) {
-    if (errno != EINTR) throw Error("out of memory: could not share {} MiB", bytes >> 20);
+    if (errno == EINTR) continue;
+    throw Error("could not get {} bytes of shared memory: {}", bytes,
+                std::generic_category().message(errno));
   }
   return {&bytes_[offset], [file = file_, offset, size](std::byte* /*data*/) {
-            ::fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
+            ::fallocate(file, kGiveBack, offset, size);
           }};
 }
 

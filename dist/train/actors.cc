@@ -15,12 +15,6 @@ enum Stage : std::uint8_t {
 constexpr int kBatchesAhead = 4;
 constexpr int kReportsAhead = 1024;
 
-/// Without a network or servers there is no wait to overlap with computing, and on one thread the
-/// two hand over without a wake-up.
-Stage stage_of_exchange(const Plan& plan, const comm::Communicator& ranks) {
-  return plan.cluster.servers == 0 && ranks.are_all_neighbours() ? kComputeStage : kExchangeStage;
-}
-
 SavedStates saved_states(const Job& job, const checkpoint::Checkpoint* resumed) {
   // After a step that was not finite, the streams start afresh.
   if (resumed == nullptr || resumed->manifest().state.skipped_in_a_row > 0) return {};
@@ -32,7 +26,8 @@ SavedStates saved_states(const Job& job, const checkpoint::Checkpoint* resumed) 
 Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& places)
     : system(kStageCount),
       loader(system, kLoaderStage, job, plan, rank.ranks.rank(), places.start.step),
-      exchange(system, stage_of_exchange(plan, rank.ranks), job, plan, rank, places),
+      exchange(system, Exchange::takes_turns(plan, rank.ranks) ? kComputeStage : kExchangeStage,
+               job, plan, rank, places),
       writer(system, kWriterStage) {
   loader.tasks.connect(exchange.tasks, kBatchesAhead);
   exchange.orders.connect(writer.orders, Writer::kOrdersAhead);

@@ -66,7 +66,9 @@ void Compute::train(const PulledTask& pulled, Contribution& result) {
       if (is_last) finish_gradient(parameter);
     };
     for (int parameter = 0; at % in_term == 0 && parameter < std::ssize(sums_); ++parameter) {
-      trainer_.suggest_gradient_place(parameter, pulled.parameters[parameter].term(at / in_term));
+      const PulledTask::Binding& binding = pulled.parameters[parameter];
+      if (binding.gradient.rows == 0) continue;
+      trainer_.suggest_gradient_place(parameter, binding.term(at / in_term));
     }
     trainer_.run(pieces[at], {.training = true, .random = job_.options().noise(pulled.task.step)},
                  add_gradient);

@@ -90,6 +90,11 @@ bool Exchange::fire() {
 bool Exchange::announce() {
   if (!step_began_) step_began_ = Clock::now();
   if (!tasks.has_message()) return false;
+  // Waiting here for another rank would keep Compute from its turn.
+  if (!open_.empty() && !contributions.has_message() &&
+      takes_turns(context_.plan, context_.ranks)) {
+    return false;
+  }
   const Task& task = announced_.emplace(std::move(tasks.front()));
   tasks.release();
   if (task.kind != Task::Kind::kReview) shard_.announce(task);

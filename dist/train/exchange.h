@@ -32,6 +32,12 @@ class Exchange final : public actor::Actor {
   Exchange(actor::System& system, int stage, const Job& job, const Plan& plan, Rank rank,
            RunPlaces places);
 
+  /// Whether it should share the thread of Compute. Without a network or servers there is no wait
+  /// to overlap with computing, and on one thread the two hand over without a wake-up.
+  static bool takes_turns(const Plan& plan, const comm::Communicator& ranks) {
+    return plan.cluster.servers == 0 && ranks.are_all_neighbours();
+  }
+
   actor::Inbox<Task> tasks{*this};
   actor::Outbox<PulledTask> pulled{*this};
   actor::Inbox<Contribution> contributions{*this};

@@ -142,15 +142,20 @@ class Tables {
 }  // namespace
 
 void report_profile(const Profile& mine, const Path& trace_file, Rank rank) {
-  write_trace(mine, trace_file, rank.ranks);
+  std::string where =
+      fmt::format("the trace is in {}, which ui.perfetto.dev opens", trace_file.string());
+  try {
+    write_trace(mine, trace_file, rank.ranks);
+  } catch (const comm::SharedError& error) {
+    where = fmt::format("warning: the trace was not written: {}", error.what());
+  }
   const std::vector<std::string> all = rank.ranks.allgather_text(totals_of(mine).dump(), kWhat);
   if (rank.ranks.rank() != 0) return;
   Tables tables(Seconds(mine.end - mine.start).count());
   for (int number = 0; number < std::ssize(all); ++number) {
     for (const Json& actor : Json::parse(all[number])) tables.add_actor(number, actor);
   }
-  rank.console.print(fmt::format("{}\n\nthe trace is in {}, which ui.perfetto.dev opens",
-                                 tables.text(), trace_file.string()));
+  rank.console.print(tables.text() + "\n\n" + where);
 }
 
 }  // namespace troupe

@@ -61,8 +61,13 @@ class Training {
       note_step(actors_->exchange.state().step);
       // From here on, a restart must resume.
       if (rank_.member != nullptr) rank_.member->beat_now();
-      request_.profiles ? run_with_profile() : actors_->system.run();
-      return finish();
+      if (request_.profiles) actors_->system.profile_in(profile_.tracks);
+      profile_.start = profile::Clock::now();
+      actors_->system.run();
+      profile_.end = profile::Clock::now();
+      TrainResult result = finish();
+      if (request_.profiles) report_profile(profile_, paths_.profile(), rank_);
+      return result;
     } catch (...) {
       if (actors_->reporter) actors_->reporter->mark_failed();
       throw;
@@ -148,14 +153,6 @@ class Training {
     resumes() ? folder_->rewind(start_) : folder_->clear();
     actors_->add_reporter(*job_, {paths_, gathering_, request_.restarts}, rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
-  }
-
-  void run_with_profile() {
-    actors_->system.profile_in(profile_.tracks);
-    profile_.start = profile::Clock::now();
-    actors_->system.run();
-    profile_.end = profile::Clock::now();
-    report_profile(profile_, paths_.profile(), rank_);
   }
 
   TrainResult finish() {

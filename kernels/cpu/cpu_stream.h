@@ -13,8 +13,8 @@ namespace troupe::cpu {
 /// The right operand of a product, laid out for the register tiles.
 struct PackedWeights {
   Memory memory;
-  std::uint64_t version = 0;  ///< Of the values it holds.
-  std::uint64_t last_asked = 0;
+  std::uint64_t version = 0;     ///< Of the values it holds.
+  std::uint64_t last_asked = 0;  ///< The version that the last product came with.
 };
 
 /// Does each piece of work as it is launched.
@@ -24,8 +24,8 @@ class CpuStream final : public Stream {
 
   [[nodiscard]] ThreadPool& pool() const { return pool_; }
 
-  /// Room for the product's right operand. Each weight has its own, so that it is packed once for
-  /// each update however many time steps and batches use it.
+  /// Each weight has its own, so that it is packed once for each update however many time steps and
+  /// batches use it.
   PackedWeights& packed_weights(const kernels::MatMul& product);
 
   void upload(const void* host, View destination) override;

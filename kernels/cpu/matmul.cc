@@ -1,6 +1,8 @@
 // Matrix products in float32. The right operand is packed into panels, which for weights happens
 // once for each update; libraries pack on every call, which a recurrent step cannot afford.
 
+#include <cstring>
+
 #include "kernels/cpu/matmul_float64.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -81,6 +83,7 @@ class Lookahead {
 };
 
 struct Product {
+  /// Without rows, it only packs.
   void multiply(Range rows, Range cols) const {
     HWY_ALIGN std::array<float, kBlockDepth * kBlockCols> passing;
     const Cut widths(cols, kBlockCols, kPanelCols);
@@ -97,7 +100,7 @@ struct Product {
           next = down + 1 < depths.size() ? block_of_b(depths[down + 1], js)
                                           : block_of_b(depths[0], widths[across + 1]);
         }
-        multiply_panels(rows, ks, js, panels, next);
+        if (rows.size() > 0) multiply_panels(rows, ks, js, panels, next);
       }
     }
   }
@@ -124,9 +127,6 @@ struct Product {
 
   void multiply_panels(Range all_rows, Range ks, Range cols, const float* panels,
                        ConstView next_b) const {
-    // Rows of a transposed operand lie a power of two apart more often than not, and would fight
-    // over a few cache sets. The copy's odd number of cache lines a row spreads them over all.
-    static_assert(kBlockRows % (2 * kLineFloats) == kLineFloats);
     HWY_ALIGN std::array<float, kBlockDepth * kBlockRows> copy;
 
     const Rows<float> out{args.out.row<float>(0), args.out.stride};
@@ -141,16 +141,15 @@ struct Product {
       const ConstView a = block_of(args.a, args.transpose_a, rows, ks);
       Tile tile{a.row<float>(0), a.stride, 1, panels, ks.size()};
       if (args.transpose_a) {
-        for (Index k = 0; k < a.rows; ++k) {
-          scale_row(a.row<float>(k), a.cols, 1, &copy[k * kBlockRows]);
-        }
-        tile = {copy.data(), 1, kBlockRows, panels, ks.size()};
+        pack_tiles({a.row<float>(0), a.stride}, ks.size(), rows.size(), copy.data());
+        tile = {copy.data(), 1, kTileRows, panels, ks.size()};
       }
       const Index down = ceil_div(rows.size(), kTileRows);
       Lookahead a_ahead(block_of(args.a, args.transpose_a, strips[strip + 1], ks), down * across);
       for (Index left = down, row = rows.begin; left > 0; --left) {
-        // Tiles of nearly equal height: 7 rows run faster as 4 and 3 than as 6 and 1.
-        const Index height = ceil_div(rows.end - row, left);
+        // Where they can, tiles are of nearly equal height: 7 rows run faster as 4 and 3.
+        const Index height =
+            args.transpose_a ? std::min(kTileRows, rows.end - row) : ceil_div(rows.end - row, left);
         for (Index col = cols.begin; col < cols.end; col += kPanelCols) {
           a_ahead.before_tile();
           b_ahead.before_tile();
@@ -159,7 +158,7 @@ struct Product {
           tile.out = out.from(row, col);
           multiply_tile(height, std::min(kPanelCols, cols.end - col), tile);
         }
-        tile.a += height * tile.a_row_step;
+        tile.a += height * (args.transpose_a ? tile.depth : tile.a_row_step);
         row += height;
       }
     }
@@ -183,19 +182,24 @@ void matmul(CpuStream& stream, const kernels::MatMul& args) {
     return;
   }
 
-  // Threads share out rows or columns, never a sum. Each then reads all of the other operand, so
-  // that should be the smaller.
   Product product{args, depth};
+  if (args.b_version != 0) product.find_kept(stream);
   ThreadPool& pool = stream.pool();
   const Index panels = ceil_div(cols, kPanelCols);
-  if (pool.threads() > 1 && (rows > cols || panels < pool.threads())) {
-    return pool.for_ranges(rows, depth * panels, [&](Index begin, Index end) HWY_ATTR {
-      product.multiply({begin, end}, {0, cols});
+  const auto by_columns = [&](Index row_count) HWY_ATTR {
+    pool.for_ranges(panels, depth * rows, [&](Index begin, Index end) HWY_ATTR {
+      product.multiply({0, row_count}, {begin * kPanelCols, std::min(end * kPanelCols, cols)});
     });
+  };
+  // Threads share out rows or columns, never a sum. Each then reads all of the other operand, so
+  // that should be the smaller.
+  if (pool.threads() == 1 || (rows <= cols && panels >= pool.threads())) return by_columns(rows);
+  if (product.kept != nullptr && !product.is_packed) {
+    by_columns(0);
+    product.is_packed = true;
   }
-  if (args.b_version != 0) product.find_kept(stream);
-  pool.for_ranges(panels, depth * rows, [&](Index begin, Index end) HWY_ATTR {
-    product.multiply({0, rows}, {begin * kPanelCols, std::min(end * kPanelCols, cols)});
+  pool.for_ranges(rows, depth * panels, [&](Index begin, Index end) HWY_ATTR {
+    product.multiply({begin, end}, {0, cols});
   });
 }
 

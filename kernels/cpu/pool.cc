@@ -42,20 +42,23 @@ void pool_segment(PoolKind kind, ConstView x, T* out) {
 }
 
 void pool(CpuStream& stream, const kernels::Pool& args) {
-  // Threads share out columns too, for a bias's gradient is one segment.
-  constexpr Index kStretch = 256;
   const View& out = args.out;
-  const Index stretches =
-      out.rows == 1 ? std::min<Index>(ceil_div(out.cols, kStretch), stream.pool().threads()) : 1;
-  if (out.cols == 0) return;
-  const Index width = round_up(ceil_div(out.cols, stretches), kCacheLine);
-  for_rows(stream, out.dtype, out.rows * stretches, segment_cost(args.x, out.rows * stretches),
-           [&]<class T>(Index item) HWY_ATTR {
-             const Index segment = item / stretches;
-             const Index first = std::min(item % stretches * width, out.cols);
-             const ConstView x = args.x.slice_cols(first, std::min(width, out.cols - first));
-             pool_segment(args.kind, segment_of(x, args.offsets, segment),
-                          out.row<T>(segment) + first);
+  if (out.rows == 1) {  // As for a bias's gradient. The threads share out its columns.
+    constexpr Index kStretch = 64;
+    const ConstView x = segment_of(args.x, args.offsets, 0);
+    return with_real_type(out.dtype, [&]<class T>() HWY_ATTR {
+      stream.pool().for_ranges(
+          ceil_div(x.cols, kStretch), x.rows * kStretch, [&](Index begin, Index end) HWY_ATTR {
+            const Index first = begin * kStretch;
+            pool_segment(args.kind, x.slice_cols(first, std::min(end * kStretch, x.cols) - first),
+                         out.row<T>(0) + first);
+          });
+    });
+  }
+  for_rows(stream, out.dtype, out.rows, segment_cost(args.x, out.rows),
+           [&]<class T>(Index segment) HWY_ATTR {
+             pool_segment(args.kind, segment_of(args.x, args.offsets, segment),
+                          out.row<T>(segment));
            });
 }
 

@@ -196,3 +196,18 @@ void pack_panels(Rows<const float> from, bool transposed, Index depth, Index col
     }
   }
 }
+
+/// Lays out [depth, rows] of a transposed left operand as tiles of [depth, kTileRows]. In place, a
+/// tile would take a cache line for each k, and as a rule all in the same few sets.
+void pack_tiles(Rows<const float> from, Index depth, Index rows, float* tiles) {
+  const Index whole = rows - rows % kTileRows;
+  for (Index k = 0; k < depth; ++k) {
+    const float* source = from.data + k * from.stride;
+    for (Index row = 0; row < whole; row += kTileRows) {
+      std::memcpy(tiles + row * depth + k * kTileRows, source + row, kTileRows * sizeof(float));
+    }
+    if (whole < rows) {
+      std::copy(source + whole, source + rows, tiles + whole * depth + k * kTileRows);
+    }
+  }
+}
