@@ -65,22 +65,33 @@ troupe_library(engine
 
 troupe_library(data
   SOURCES
+    data/array_file.cc
     data/batch.cc
     data/batch_order.cc
+    data/cache.cc
+    data/cached_dataset.cc
+    data/cells.cc
     data/column_formats.cc
     data/dataset.cc
+    data/decoder.cc
+    data/encoding.cc
     data/field.cc
     data/format.cc
+    data/json_lines.cc
     data/line_formats.cc
     data/line_reader.cc
+    data/paths.cc
     data/recommendation_formats.cc
+    data/records.cc
     data/sequence_formats.cc
+    data/shuffle.cc
     data/subwords.cc
     data/table_format.cc
     data/text.cc
+    data/vectors.cc
     data/vocabulary.cc
   PUBLIC troupe_engine
-  PRIVATE PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
 
 troupe_protobuf(config/config.proto schema_code)
 
@@ -89,12 +100,14 @@ troupe_library(config
     ${schema_code}
     config/cell_layer.cc
     config/decode_options.cc
+    config/document.cc
     config/encoding.cc
     config/field_uses.cc
     config/formats.cc
     config/layer_group.cc
     config/layers.cc
     config/network.cc
+    config/pretrained.cc
     config/schema.cc
     config/sources.cc
     config/train_options.cc

@@ -21,6 +21,10 @@ using Command = Arguments::Command;
 
 Ending done(std::string text) { return {Ending::Kind::kDone, std::move(text), /*is_shared=*/true}; }
 
+void warn(const data::Warnings& warnings) {
+  for (const std::string& warning : warnings) std::cerr << fmt::format("warning: {}\n", warning);
+}
+
 void predict(const Arguments& arguments, Device& device) {
   Predictor predictor(arguments.subject, arguments.settings, device);
   const std::vector<Path> files =
@@ -28,7 +32,9 @@ void predict(const Arguments& arguments, Device& device) {
   for (const Path& file : files) {
     data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
     predictor.predict(input, std::cout);
+    warn(input.warnings());
   }
+  warn(predictor.unknown_keys().warnings());
 }
 
 TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {

@@ -17,6 +17,7 @@ add_executable(core_tests
   kernels/cpu_test.cc
   core/config/config_test.cc
   core/data/batch_test.cc
+  core/data/cache_test.cc
   core/data/reader_test.cc
   core/data/table_test.cc
   core/exec/executor_test.cc
@@ -43,7 +44,7 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_library(toy_job OBJECT dist/train/toy_job.cc dist/train/toy_models.cc)
 target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
-add_library(fuzz_targets OBJECT fuzz/targets.cc)
+add_library(fuzz_targets OBJECT fuzz/input_targets.cc fuzz/targets.cc)
 target_link_libraries(fuzz_targets PUBLIC troupe_test_support troupe_train Boost::headers)
 target_compile_options(fuzz_targets PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 if(TROUPE_SANITIZE MATCHES fuzzer)
@@ -101,7 +102,7 @@ endif()
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
 foreach(suite checkpoints cluster commands errors generation shipped_configs stored_models
-              supervision)
+              supervision input)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)

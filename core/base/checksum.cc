@@ -2,7 +2,11 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <new>
+#include <vector>
+
+#include "core/base/activity.h"
 
 namespace troupe {
 
@@ -16,5 +20,23 @@ void Checksum::add(std::span<const std::byte> bytes) {
 }
 
 std::uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
+
+std::uint64_t checksum_of(const File& file, std::int64_t offset, std::int64_t size) {
+  constexpr std::int64_t kBlockBytes = 256 << 10;
+  Checksum sum;
+  std::vector<std::byte> block;
+  for (std::int64_t done = 0; done < size; done += kBlockBytes) {
+    block.resize(std::min(kBlockBytes, size - done));
+    file.read_at(offset + done, block);
+    sum.add(block);
+    note_progress();
+  }
+  return sum.value();
+}
+
+std::uint64_t checksum_of(const Path& file) {
+  const File opened = File::open(file);
+  return checksum_of(opened, 0, opened.size());
+}
 
 }  // namespace troupe

@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 
+#include "core/base/file.h"
+
 struct XXH3_state_s;
 
 namespace troupe {
@@ -20,5 +22,12 @@ class Checksum {
  private:
   std::shared_ptr<XXH3_state_s> state_;
 };
+
+/// Of `size` bytes from `offset` on. It holds little of them at a time.
+std::uint64_t checksum_of(const File& file, std::int64_t offset, std::int64_t size);
+std::uint64_t checksum_of(const Path& file);
+
+/// Tells builds apart.
+inline std::uint64_t checksum_of_program() { return checksum_of("/proc/self/exe"); }
 
 }  // namespace troupe

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -52,6 +53,14 @@ File File::open_for_writing(const Path& path) {
   return {descriptor, path.string()};
 }
 
+File File::scratch(const Path& folder) {
+  std::string name = folder / "troupe-XXXXXX";
+  const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) throw Error("{}: cannot create a file: {}", folder.string(), last_error());
+  ::unlink(name.c_str());
+  return {descriptor, folder.string()};
+}
+
 File File::standard_input() {
   return {::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "standard input"};
 }
@@ -76,6 +85,17 @@ std::size_t File::read_some(std::span<char> buffer) {
       until_not_interrupted([&] { return ::read(descriptor_, buffer.data(), buffer.size()); });
   if (count < 0) throw InputError("{}: cannot read: {}", name_, last_error());
   return count;
+}
+
+void File::read_at(std::int64_t offset, std::span<std::byte> buffer) const {
+  while (!buffer.empty()) {
+    const auto count = until_not_interrupted(
+        [&] { return ::pread(descriptor_, buffer.data(), buffer.size(), offset); });
+    if (count < 0) throw Error("{}: cannot read: {}", name_, last_error());
+    if (count == 0) throw Error("{}: the file is cut short", name_);
+    buffer = buffer.subspan(count);
+    offset += count;
+  }
 }
 
 bool File::is_ready() const {

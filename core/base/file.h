@@ -22,6 +22,8 @@ class File {
   static File append(const Path& path);
   /// Opens a file that is there for `write_at`.
   static File open_for_writing(const Path& path);
+  /// A new file without a name in that folder, for writing and reading. It goes when it is closed.
+  static File scratch(const Path& folder);
   static File standard_input();
   /// For reading `content`.
   static File in_memory(std::string name, std::string_view content);
@@ -32,6 +34,8 @@ class File {
 
   /// Waits only until some bytes are there. Returns their number, which is 0 at the end.
   std::size_t read_some(std::span<char> buffer);
+  /// Fills the buffer, and leaves the position alone, so threads may share the file.
+  void read_at(std::int64_t offset, std::span<std::byte> buffer) const;
   /// Whether `read_some` would return at once.
   [[nodiscard]] bool is_ready() const;
   [[nodiscard]] std::int64_t size() const;

@@ -47,7 +47,8 @@ struct Document {
   Locations locations;
 };
 
-/// Reads YAML, then applies settings of the form KEY=VALUE. An empty value removes the key.
+/// Reads YAML, over any files that it `extends`, which are relative to `file_name`. Then it applies
+/// settings of the form KEY=VALUE. An empty value removes the key.
 Document parse_document(const std::string& yaml, const std::string& file_name,
                         std::span<const std::string> settings = {});
 
@@ -61,8 +62,9 @@ std::map<std::string, std::string> flatten(const Config& config);
 
 /// Whether one of those keys only says where a file lies.
 inline bool is_path(std::string_view key) {
-  return key == "data.train" || key == "data.dev.files" || key == "train.init_from.model" ||
-         key.ends_with(".subword_model");
+  return key == "data.train" || key == "data.dev.files" || key == "data.cache" ||
+         key == "train.init_from.model" || key.ends_with(".subword_model") ||
+         key.ends_with(".vectors.file");
 }
 
 }  // namespace troupe::config

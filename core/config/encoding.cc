@@ -4,6 +4,7 @@
 
 #include "core/base/suggest.h"
 #include "core/config/formats.h"
+#include "core/config/sources.h"
 
 namespace troupe::config {
 namespace {
@@ -174,11 +175,27 @@ class FieldCollector {
   std::vector<data::Column> columns_;
 };
 
+/// All of `data` counts but what is known not to shape the ids, so that a new key cannot be missed.
+std::string settings_of(Config config, std::span<const FieldUse> uses) {
+  std::string settings = fmt::format("{}", config.data().dev().held_out());
+  for (const FieldUse& use : uses) {
+    settings += fmt::format(" {} {} {} {} {}", use.field, static_cast<int>(use.content),
+                            use.is_target, use.is_generated, use.size);
+  }
+  forget_sources(config);
+  for (Field& field : *config.mutable_data()->mutable_fields()) {
+    field.clear_dropout();
+    field.clear_rare_dropout();
+  }
+  return settings + config.data().SerializeAsString();
+}
+
 }  // namespace
 
 data::Encoding make_encoding(const Document& document) {
   const std::vector<FieldUse> uses = field_uses(document.config);
-  data::Encoding encoding{.format = make_format(document, uses)};
+  data::Encoding encoding{.format = make_format(document, uses),
+                          .settings = settings_of(document.config, uses)};
   FieldCollector collector(document, encoding);
   for (const FieldUse& use : uses) collector.add(use);
   collector.check_all_used();

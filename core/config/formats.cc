@@ -17,10 +17,12 @@ std::vector<data::TableColumn> table_columns(const Document& document,
   for (const FieldUse& use : uses) {
     const Field& options = field_options(document.config, use.field);
     const std::string& name = options.has_column() ? options.column() : use.field;
-    if (std::ranges::count(names, name) > 0) continue;
+    if (std::ranges::count(names, name) > 0) continue;  // The inputs come first.
     const bool is_number =
         use.content == data::Content::kNumbers || use.content == data::Content::kTruths;
-    columns.push_back({name, is_number ? data::CellType::kNumber : data::CellType::kId});
+    columns.push_back({.name = name,
+                       .type = is_number ? data::CellType::kNumber : data::CellType::kId,
+                       .is_target = use.is_target});
     names.push_back(name);
   }
   const auto place_of = [&](const std::string& name, const std::string& key) {
@@ -67,11 +69,8 @@ void check_own_options(const Document& document) {
            "is for the histories format");
 }
 
-}  // namespace
-
-std::unique_ptr<data::Format> make_format(const Document& document,
-                                          std::span<const FieldUse> uses) {
-  check_own_options(document);
+std::unique_ptr<data::Format> chosen_format(const Document& document,
+                                            std::span<const FieldUse> uses) {
   const Data& options = document.config.data();
   switch (options.format()) {
     case Data::FASTTEXT:
@@ -99,6 +98,19 @@ std::unique_ptr<data::Format> make_format(const Document& document,
       break;
   }
   return data::labelled_text_format();
+}
+
+}  // namespace
+
+std::unique_ptr<data::Format> make_format(const Document& document,
+                                          std::span<const FieldUse> uses) {
+  check_own_options(document);
+  std::unique_ptr<data::Format> format = chosen_format(document, uses);
+  for (const ColumnName& column : document.config.data().column_names()) {
+    document.locations.blame("data.column_names." + column.key(),
+                             [&] { format->rename_in_files(column.key(), column.name()); });
+  }
+  return format;
 }
 
 void check_format(const Document& document, bool generates) {

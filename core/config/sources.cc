@@ -51,6 +51,8 @@ Sources resolve_sources(Document& document) {
     ++sources.train.dropped_items;
   }
 
+  if (options.has_cache()) options.set_cache(cache_of(document.config).folder.string());
+
   if (options.format() == Data::CONLL) {
     if (options.columns().empty()) {
       for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
@@ -62,14 +64,32 @@ Sources resolve_sources(Document& document) {
   return sources;
 }
 
+data::Cache cache_of(const Config& config) {
+  const std::string& folder = config.data().cache();
+  return {folder.empty() ? data::Cache::default_folder()
+                         : std::filesystem::absolute(data::path_meant(folder))};
+}
+
 void load_subword_models(Document& document, data::Encoding& encoding) {
   for (Field& options : *document.config.mutable_data()->mutable_fields()) {
     if (!options.has_subword_model()) continue;
     const auto field = std::ranges::find(encoding.fields, options.key(), &data::Field::name);
-    document.locations.blame("data.fields." + options.key() + ".subword_model", [&] {
-      encoding.set_subwords(field->vocabulary, read_file(options.subword_model()));
-    });
-    options.set_subword_model(std::filesystem::absolute(options.subword_model()).string());
+    const Path file = data::path_meant(options.subword_model());
+    document.locations.blame("data.fields." + options.key() + ".subword_model",
+                             [&] { encoding.set_subwords(field->vocabulary, read_file(file)); });
+    options.set_subword_model(std::filesystem::absolute(file).string());
+  }
+}
+
+void forget_sources(Config& config) {
+  Data& options = *config.mutable_data();
+  options.clear_train();
+  options.clear_dev();
+  options.clear_cache();
+  for (Field& field : *options.mutable_fields()) field.clear_subword_model();
+  config.mutable_train()->clear_init_from();
+  for (Layer& layer : *config.mutable_model()) {
+    if (layer.has_embedding()) layer.mutable_embedding()->clear_vectors();
   }
 }
 

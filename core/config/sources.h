@@ -3,7 +3,8 @@
 #include <optional>
 
 #include "core/config/document.h"
-#include "core/data/dataset.h"
+#include "core/data/cache.h"
+#include "core/data/encoding.h"
 
 namespace troupe::config {
 
@@ -16,7 +17,12 @@ struct Sources {
 /// number of columns. The config then means the same from any working directory.
 Sources resolve_sources(Document& document);
 
+data::Cache cache_of(const Config& config);
+
 /// Reads the SentencePiece models that the config names, and makes their paths absolute.
 void load_subword_models(Document& document, data::Encoding& encoding);
+
+/// Removes what only says where the files of a training run lay.
+void forget_sources(Config& config);
 
 }  // namespace troupe::config

@@ -1,24 +1,32 @@
-#include <yaml-cpp/yaml.h>
+#include "core/config/yaml_reader.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
 
+#include "core/base/dtype.h"
 #include "core/base/parse.h"
 #include "core/base/suggest.h"
-#include "core/config/document.h"
 #include "core/config/schema.h"
 #include "core/config/yaml_documents.h"
-#include "core/data/line_reader.h"
 #include "core/data/text.h"
 
 namespace troupe::config {
 namespace {
 
-constexpr int kDeepestKey = 100;
+// A layer is built within the one that reads it, so their number bounds the stack.
+constexpr int kMostNames = 1000;
+constexpr std::size_t kLongestKey = 256;
 
-/// Moves YAML nodes into messages, and notes where each key was.
+std::string hint_for_key(const std::string& name, std::span<const std::string> known) {
+  if (name == "<<") return "YAML's merge key is not supported; `extends` merges configs";
+  if (parse<Index>(name)) return "a comma ends a value, so write a number with a decimal point";
+  if (name.find(':') != std::string::npos) return "a colon needs a space after it";
+  return suggest(name, known);
+}
+
+/// Moves YAML nodes into messages, over what they hold already, and notes where each key was.
 class Reader {
  public:
   /// `source` is a file's name if `has_lines`, and otherwise the whole place.
@@ -28,10 +36,6 @@ class Reader {
   void read_message(const YAML::Node& node, Message& message, const std::string& key) {
     if (node.IsNull()) return;
     if (!node.IsMap()) return read_shorthand(node, message, key);
-    // A YAML alias can make a mapping hold itself.
-    if (std::ranges::count(key, '.') > kDeepestKey) {
-      locations_.fail(key.substr(0, key.find('.')), "it is nested too deeply");
-    }
     const FieldDescriptor* kind = nullptr;
     for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
       const FieldDescriptor* field = field_named(message, name, key);
@@ -67,25 +71,41 @@ class Reader {
  private:
   void set_entry(Message& message, const FieldDescriptor* field, const std::string& outer,
                  std::span<const std::string> path, const YAML::Node& value) {
-    const auto& values = *message.GetReflection();
-    const int count = values.FieldSize(message, field);
-    int index = 0;
-    while (index < count && key_of(values.GetRepeatedMessage(message, field, index)) != path[0]) {
-      ++index;
-    }
-    const std::string key = note(outer, path[0], path.size() == 1 || index == count);
-    if (index == count) add_entry(message, field, outer, path[0]);
-
-    Message& entry = *values.MutableRepeatedMessage(&message, field, index);
+    const bool is_new = find_entry(message, field, path[0]) == nullptr;
+    const std::string key = note(outer, path[0], path.size() == 1 || is_new);
+    Message& entry = entry_named(message, field, outer, path[0]);
     if (path.size() > 1) return set(entry, key, path.subspan(1), value);
-    if (value.IsNull()) {
-      for (; index + 1 < count; ++index) values.SwapElements(&message, field, index, index + 1);
-      return values.RemoveLast(&message, field);
-    }
-    for (const FieldDescriptor* part : visible_fields(entry)) {
-      entry.GetReflection()->ClearField(&entry, part);
-    }
+    if (value.IsNull()) return remove_entry(message, field, path[0]);
+    clear(entry);
     read_message(value, entry, key);
+  }
+
+  /// An entry of a mapping keeps its name.
+  static void clear(Message& message) {
+    for (const FieldDescriptor* part : visible_fields(message)) {
+      message.GetReflection()->ClearField(&message, part);
+    }
+  }
+
+  static Message* find_entry(Message& message, const FieldDescriptor* field,
+                             const std::string& name) {
+    const auto& values = *message.GetReflection();
+    for (int index = 0; index < values.FieldSize(message, field); ++index) {
+      Message* entry = values.MutableRepeatedMessage(&message, field, index);
+      if (key_of(*entry) == name) return entry;
+    }
+    return nullptr;
+  }
+
+  /// It is there. The others keep their order.
+  static void remove_entry(Message& message, const FieldDescriptor* field,
+                           const std::string& name) {
+    const auto& values = *message.GetReflection();
+    for (int index = 0; index + 1 < values.FieldSize(message, field); ++index) {
+      if (key_of(values.GetRepeatedMessage(message, field, index)) != name) continue;
+      values.SwapElements(&message, field, index, index + 1);
+    }
+    values.RemoveLast(&message, field);
   }
 
   /// Returns the inner key, whose place becomes this setting if `replaced`.
@@ -100,6 +120,9 @@ class Reader {
     std::set<std::string> seen;
     for (const auto& entry : mapping) {
       const std::string name = entry.first.Scalar();
+      if (name.size() > kLongestKey) {
+        locations_.fail(outer, "a key is longer than the limit of {} bytes", kLongestKey);
+      }
       const std::string key = join_keys(outer, name);
       locations_.record(
           key, has_lines_ ? fmt::format("{}:{}", source_, entry.first.Mark().line + 1) : source_);
@@ -115,10 +138,11 @@ class Reader {
       if (field->name() == name) return field;
       names.emplace_back(field->name());
     }
-    locations_.fail(note(outer, name, !has_lines_), "unknown key; {}", suggest(name, names));
+    locations_.fail(note(outer, name, !has_lines_), "unknown key; {}", hint_for_key(name, names));
   }
 
   void read_shorthand(const YAML::Node& node, Message& message, const std::string& key) {
+    clear(message);
     std::vector<std::string> kinds;
     for (const FieldDescriptor* field : visible_fields(message)) {
       if (field->options().GetExtension(shorthand)) return read_field(node, message, field, key);
@@ -132,8 +156,13 @@ class Reader {
     locations_.fail(key, "unknown kind '{}'; {}", node.Scalar(), suggest(node.Scalar(), kinds));
   }
 
-  Message& add_entry(Message& message, const FieldDescriptor* field, const std::string& outer,
-                     const std::string& name) {
+  /// It is added after the others, unless it is there.
+  Message& entry_named(Message& message, const FieldDescriptor* field, const std::string& outer,
+                       const std::string& name) {
+    if (Message* found = find_entry(message, field, name)) return *found;
+    if (message.GetReflection()->FieldSize(message, field) == kMostNames) {
+      locations_.fail(outer, "it has more names than the limit of {}", kMostNames);
+    }
     if (name.empty() || name.find_first_of(". \t=") != std::string::npos) {
       locations_.fail(join_keys(outer, name),
                       "a name cannot be empty or hold a dot, a space or '='");
@@ -145,6 +174,10 @@ class Reader {
 
   void read_field(const YAML::Node& node, Message& message, const FieldDescriptor* field,
                   const std::string& key) {
+    // What another config gave is kept only where this one has keys to merge into it.
+    if (!node.IsMap() || field->options().GetExtension(indivisible)) {
+      message.GetReflection()->ClearField(&message, field);
+    }
     // Naming a kind chooses it, even with nothing after the name.
     if (node.IsNull() &&
         (field->containing_oneof() == nullptr || field->message_type() == nullptr)) {
@@ -153,7 +186,10 @@ class Reader {
     if (is_mapping(*field)) {
       if (!node.IsMap()) locations_.fail(key, "expected names with values");
       for_entries(node, key, [&](const std::string& name, const YAML::Node& value) {
-        read_message(value, add_entry(message, field, key, name), join_keys(key, name));
+        if (value.IsNull() && find_entry(message, field, name) != nullptr) {
+          return remove_entry(message, field, name);
+        }
+        read_message(value, entry_named(message, field, key, name), join_keys(key, name));
       });
     } else if (field->message_type() != nullptr) {
       read_message(node, *message.GetReflection()->MutableMessage(&message, field), key);
@@ -228,7 +264,14 @@ class Reader {
     std::vector<std::string> names;
     for (int index = 0; index < field.enum_type()->value_count(); ++index) {
       const auto& value = *field.enum_type()->value(index);
-      if (names.emplace_back(spelling_of(value)) == text) return value.number();
+      if (names.emplace_back(spelling_of(value)) == data::lowercase(text)) return value.number();
+    }
+    const std::set<std::string_view> containers{"csv", "tsv", "json", "jsonl", "json_lines"};
+    if (field.enum_type() == Data::Format_descriptor() && containers.contains(text)) {
+      locations_.fail(key,
+                      "a {} file is recognised by itself; the format says what its columns are: "
+                      "labelled_text for a label and a text, table for any others, and so on",
+                      text);
     }
     locations_.fail(key, "unknown value '{}'; {}", text, suggest(text, names));
   }
@@ -238,63 +281,32 @@ class Reader {
   bool has_lines_;
 };
 
+}  // namespace
+
+void read_yaml(const YAML::Node& root, const std::string& file_name, Document& document) {
+  Reader(document.locations, file_name, /*has_lines=*/true).read_message(root, document.config, "");
+}
+
 void apply_setting(const std::string& setting, Document& document) {
   const std::string place = "--set " + setting;
   const std::size_t equals = setting.find('=');
   if (equals == std::string::npos || equals == 0) throw InputError("{}: expected KEY=VALUE", place);
+  if (std::ranges::count(setting.substr(0, equals), '.') >= Index{kDeepestNesting}) {
+    throw InputError("{}: it is nested too deeply; the limit is {}", place, kDeepestNesting);
+  }
   const std::string text = setting.substr(equals + 1);
   // Anything but a list or a mapping is taken as it stands, so paths and globs need no quotes.
   YAML::Node value;
   try {
     if (!text.empty()) {
-      value = text.starts_with('[') || text.starts_with('{') ? YAML::Load(text) : YAML::Node(text);
+      value = text.starts_with('[') || text.starts_with('{') ? load_yaml_documents(text).at(0)
+                                                             : YAML::Node(text);
     }
   } catch (const YAML::Exception& error) {
     throw InputError("{}: not valid YAML: {}", place, error.msg);
   }
   Reader(document.locations, place, /*has_lines=*/false)
       .set(document.config, "", data::split_at(setting.substr(0, equals), '.'), value);
-}
-
-}  // namespace
-
-std::string Locations::message(const std::string& key, std::string_view text) const {
-  std::string known = key;
-  while (!places_.contains(known)) {
-    const std::size_t dot = known.rfind('.');
-    known.resize(dot == std::string::npos ? 0 : dot);
-  }
-  return fmt::format("{}: {}{}{}", places_.at(known), key, key.empty() ? "" : ": ", text);
-}
-
-Document parse_document(const std::string& yaml, const std::string& file_name,
-                        std::span<const std::string> settings) {
-  Document document{{}, Locations(file_name)};
-  std::vector<YAML::Node> roots;
-  try {
-    roots = load_yaml_documents(yaml);
-  } catch (const YAML::Exception& error) {
-    throw InputError("{}:{}: not valid YAML: {}", file_name, error.mark.line + 1, error.msg);
-  }
-  std::erase_if(roots, [](const YAML::Node& root) { return root.IsNull(); });
-  if (roots.size() > 1) {
-    throw InputError("{}:{}: a config is one YAML document, but a second starts here", file_name,
-                     roots[1].Mark().line + 1);
-  }
-  if (!roots.empty()) {
-    Reader(document.locations, file_name, /*has_lines=*/true)
-        .read_message(roots[0], document.config, "");
-  }
-  for (const std::string& setting : settings) apply_setting(setting, document);
-  complete(document.config, document.locations);
-  return document;
-}
-
-Document load_document(const Path& path, std::span<const std::string> settings) {
-  data::LineReader reader(path);
-  std::string yaml;
-  for (std::string line; reader.next(line);) yaml += line + "\n";
-  return parse_document(yaml, path.string(), settings);
 }
 
 }  // namespace troupe::config

@@ -37,8 +37,7 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
   for (int index = 0; index < std::ssize(encoding.fields); ++index) {
     const Field& field = encoding.fields[index];
     const std::vector<std::string> levels = field.levels();
-    Ragged chosen(levels.size());
-    for (const Index example : examples) chosen.append_example(dataset.field(index), example);
+    Ragged chosen = dataset.gather(index, examples);
 
     FieldBatch& result = batch.fields.emplace_back(FieldBatch{batch.examples,
                                                               std::move(chosen.ids),
@@ -61,15 +60,16 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
 
 Batch make_window(const Dataset& dataset, Window window, std::span<const Index> streams,
                   std::optional<RandomKey> noise) {
-  const std::span<const Index> text = dataset.field(0).ids;
-  const auto start_of = [&](Index stream) { return std::ssize(text) * stream / window.streams; };
+  const Index length = std::ssize(dataset.field(0).ids);
+  const auto start_of = [&](Index stream) { return length * stream / window.streams; };
   FieldBatch field;
   std::vector<Index> offsets{0};
   for (const Index stream : streams) {
     const Index first = start_of(stream) + window.number * window.length;
-    for (Index at = first; at < std::min(first + window.length, start_of(stream + 1)); ++at) {
-      field.ids.push_back(text[at]);
-      field.previous.push_back(token_before(text, at));
+    if (const Index end = std::min(first + window.length, start_of(stream + 1)); first < end) {
+      dataset.append_ids(0, first, end, field.ids);
+      if (first == 0) field.previous.push_back(kEndId);
+      dataset.append_ids(0, std::max<Index>(first - 1, 0), end - 1, field.previous);
     }
     offsets.push_back(std::ssize(field.ids));
   }

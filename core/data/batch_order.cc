@@ -4,6 +4,9 @@
 #include <functional>
 #include <numeric>
 #include <queue>
+#include <utility>
+
+#include "core/data/shuffle.h"
 
 namespace troupe::data {
 namespace {
@@ -11,29 +14,32 @@ namespace {
 // Sorting a group of batches, not the epoch, gives an example other neighbours in each epoch.
 constexpr Index kBatchesSortedTogether = 50;
 
+// A stretch of an epoch takes a sweep to find, so a longer epoch has longer ones.
+constexpr Index kShortestStretch = 1 << 17;
+constexpr Index kMostStretches = 64;
+
 /// An empty example still costs something.
-Index cost_of(const Dataset& dataset, Index example) {
-  return std::max<Index>(dataset.tokens(example), 1);
-}
+Index cost_of(Index tokens) { return std::max<Index>(tokens, 1); }
 
 }  // namespace
 
 std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
                                               std::span<const Index> examples, Index count) {
   // The longest first, each to the lightest piece.
-  std::vector<Index> by_length(examples.begin(), examples.end());
-  std::ranges::stable_sort(by_length, std::greater(),
-                           [&](Index example) { return dataset.tokens(example); });
+  using Measured = std::pair<Index, Index>;  // Tokens, example.
+  std::vector<Measured> by_length;
+  for (const Index example : examples) by_length.emplace_back(dataset.tokens(example), example);
+  std::ranges::stable_sort(by_length, std::greater(), &Measured::first);
   using Load = std::pair<Index, Index>;  // Tokens, piece.
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
   for (Index piece = 0; piece < count; ++piece) loads.emplace(0, piece);
 
   std::vector<std::vector<Index>> pieces(count);
-  for (const Index example : by_length) {
+  for (const auto& [length, example] : by_length) {
     const auto [tokens, piece] = loads.top();
     loads.pop();
     pieces[piece].push_back(example);
-    loads.emplace(tokens + cost_of(dataset, example), piece);
+    loads.emplace(tokens + cost_of(length), piece);
   }
   return pieces;
 }
@@ -43,13 +49,16 @@ BatchOrder::BatchOrder(const Dataset& dataset, BatchOptions options, std::option
   if (options_.window > 0) {
     options_.size = std::clamp<Index>(std::ssize(dataset.field(0).ids) / options_.shortest_stream,
                                       1, options_.size);
-  } else {
+  } else if (goes_by_length()) {
+    lengths_ = dataset.tokens_of_each();
     arrange(0);
   }
 }
 
 Index BatchOrder::batch_count() const {
-  if (options_.window == 0) return std::ssize(batches_);
+  if (options_.window == 0) {
+    return goes_by_length() ? std::ssize(batches_) : ceil_div(dataset_.size(), options_.size);
+  }
   return ceil_div(ceil_div(std::ssize(dataset_.field(0).ids), options_.size), options_.window);
 }
 
@@ -61,8 +70,7 @@ std::vector<Batch> BatchOrder::pieces(Index number, Deal deal, std::optional<Ran
   if (options_.window > 0) {
     for (Index stream = 0; stream < options_.size; ++stream) rows[stream % count].push_back(stream);
   } else {
-    arrange(number / batch_count());
-    rows = cut_by_tokens(dataset_, batches_.at(batch), count);
+    rows = cut_by_tokens(dataset_, examples_of(number / batch_count(), batch), count);
   }
   std::vector<Batch> mine;
   for (Index own = 0; own < deal.pieces_each; ++own) {
@@ -77,9 +85,37 @@ std::vector<Batch> BatchOrder::pieces(Index number, Deal deal, std::optional<Ran
   return mine;
 }
 
+RandomKey BatchOrder::key_of(Index epoch) const {
+  return seed_.value_or(RandomKey()).with("batch order").with(epoch);
+}
+
+std::span<const Index> BatchOrder::examples_of(Index epoch, Index batch) {
+  if (goes_by_length()) {
+    arrange(epoch);
+    return batches_.at(batch);
+  }
+  const Index all = dataset_.size();
+  const Index first = batch * options_.size;
+  const Index end = std::min(first + options_.size, all);
+  if (!seed_) {
+    order_.resize(end - first);
+    std::iota(order_.begin(), order_.end(), first);
+    return order_;
+  }
+  if (std::exchange(epoch_, epoch) != epoch || first < stretch_start_ ||
+      end > stretch_start_ + std::ssize(order_)) {
+    const Index length =
+        ceil_div(std::max(kShortestStretch, all / kMostStretches), options_.size) * options_.size;
+    stretch_start_ = first - first % length;
+    order_ = shuffled_stretch(all, key_of(epoch), stretch_start_,
+                              std::min(stretch_start_ + length, all));
+  }
+  return std::span(order_).subspan(first - stretch_start_, end - first);
+}
+
 void BatchOrder::arrange(Index epoch) {
   if (std::exchange(epoch_, epoch) == epoch) return;
-  const RandomKey key = seed_.value_or(RandomKey()).with("batch order").with(epoch);
+  const RandomKey key = key_of(epoch);
   if (places_.empty()) cut_anew(key);
   if (options_.tokens > 0 && seed_) refill(key);
 }
@@ -87,7 +123,7 @@ void BatchOrder::arrange(Index epoch) {
 // Cut anew, each epoch would have another number of batches, and the schedule could not know its
 // end. So the batches keep their shapes, and each place gets a random example of its length.
 void BatchOrder::refill(RandomKey key) {
-  const auto length_of = [&](Index example) { return dataset_.tokens(example); };
+  const auto length_of = [&](Index example) { return lengths_[example]; };
   std::vector<Index> examples(order_.size());
   std::iota(examples.begin(), examples.end(), 0);
   if (places_.empty()) {
@@ -108,7 +144,7 @@ void BatchOrder::cut_anew(RandomKey key) {
   if (seed_) shuffle(order_, key);
   if (options_.sort_by_length) {
     for (const std::span<Index> group : cut(order_, kBatchesSortedTogether)) {
-      std::ranges::stable_sort(group, {}, [&](Index example) { return dataset_.tokens(example); });
+      std::ranges::stable_sort(group, {}, [&](Index example) { return lengths_[example]; });
     }
   }
   batches_ = cut(order_, 1);
@@ -119,7 +155,7 @@ std::vector<std::span<Index>> BatchOrder::cut(std::span<Index> examples,
                                               Index batches_in_each) const {
   const Index budget = (options_.tokens > 0 ? options_.tokens : options_.size) * batches_in_each;
   const auto cost = [&](Index example) {
-    return options_.tokens > 0 ? cost_of(dataset_, example) : 1;
+    return options_.tokens > 0 ? cost_of(lengths_[example]) : 1;
   };
   std::vector<std::span<Index>> parts;
   while (!examples.empty()) {

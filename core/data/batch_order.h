@@ -49,6 +49,12 @@ class BatchOrder {
   std::vector<Batch> pieces(Index number, Deal deal, std::optional<RandomKey> noise = std::nullopt);
 
  private:
+  /// Then the whole epoch is arranged at once. Otherwise only a stretch of it is held.
+  [[nodiscard]] bool goes_by_length() const {
+    return options_.tokens > 0 || options_.sort_by_length;
+  }
+  [[nodiscard]] RandomKey key_of(Index epoch) const;
+  std::span<const Index> examples_of(Index epoch, Index batch);
   void arrange(Index epoch);
   void cut_anew(RandomKey key);
   void refill(RandomKey key);
@@ -60,6 +66,8 @@ class BatchOrder {
   std::optional<RandomKey> seed_;
   Index epoch_ = -1;
   std::vector<Index> order_;
+  Index stretch_start_ = 0;  ///< Where in the epoch `order_` begins.
+  std::vector<std::uint32_t> lengths_;
   std::vector<std::span<Index>> batches_;
   /// Under a token budget: the first epoch's batches, and the places in `order_` by their length.
   std::vector<std::span<Index>> first_batches_;

@@ -12,11 +12,11 @@ namespace {
 
 constexpr int kMissing = -1;
 
-bool is_blank(std::string_view line) { return line.find_first_not_of(" \t") == std::string::npos; }
+bool is_blank(std::string_view line) { return trimmed(line).empty(); }
 
 bool is_document_start(std::string_view line) { return line.starts_with("-DOCSTART-"); }
 
-class ColumnFormat : public HeaderlessFormat {
+class ColumnFormat : public Format {
  public:
   struct Place {
     std::string name;
@@ -31,9 +31,19 @@ class ColumnFormat : public HeaderlessFormat {
     return columns;
   }
 
-  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const final {
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final {
+    return [this, &reader, wanted] { return read(reader, wanted); };
+  }
+
+  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const {
     Example example{.columns = std::vector<Tokens>(places_.size())};
+    std::size_t bytes = 0;
     for (std::string line; reader.next(line);) {
+      bytes += line.size() + 1;
+      if (bytes > kLongestLineMib << 20) {
+        reader.fail("the sentence is longer than the limit of {} MiB; an empty line ends one",
+                    kLongestLineMib);
+      }
       example.lines.push_back(line);
       if (is_blank(line)) break;
       Tokens cells = read_token(reader, line, wanted ? places_[*wanted].cell : kMissing);
@@ -117,7 +127,7 @@ class Conllu final : public ColumnFormat {
     Tokens cells = split_at(line.substr(0, line.find_last_not_of(" \t") + 1), '\t');
     if (cells.size() != 10) reader.fail("expected 10 columns between tabs, found {}", cells.size());
     for (std::string& cell : cells) {
-      cell.erase(cell.find_last_not_of(' ') + 1).erase(0, cell.find_first_not_of(' '));
+      cell = std::string(trimmed(cell));
       if (cell.empty()) {
         reader.fail("column {} is empty; CoNLL-U writes _ there", &cell - cells.data() + 1);
       }

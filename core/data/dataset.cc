@@ -1,171 +1,190 @@
 #include "core/data/dataset.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <utility>
 
-#include "core/base/activity.h"
 #include "core/base/random.h"
+#include "core/data/array_file.h"
 
 namespace troupe::data {
 namespace {
 
-std::string line_of(const Tokens& words) { return fmt::format("{}", fmt::join(words, " ")); }
-
-/// Fields that share a vocabulary share its subwords, which are learnt from them all.
-void learn_subwords(const Source& source, Encoding& encoding) {
-  for (const Field& field : encoding.fields) {
-    if (field.units != Units::kSubwords || field.subwords) continue;
-    std::vector<std::string> lines;
-    source.for_each_example(*encoding.format, [&](const Example& example) {
-      for (const Field& other : encoding.fields) {
-        if (other.vocabulary == field.vocabulary) lines.push_back(line_of(other.words(example)));
-      }
-    });
-    if (lines.empty()) return;
-    const Activity activity("the learning of subwords", Activity::Kind::kTrusted);
-    try {
-      encoding.set_subwords(field.vocabulary, Subwords::learn(lines, field.subword_count));
-    } catch (const InputError& error) {
-      throw InputError("data.fields.{}: {}", field.name, error.what());
-    }
-  }
-}
-
-std::vector<std::string_view> reserved_tokens(const Encoding& encoding, const Field& field) {
-  const auto generates = [&](const Field& other) {
-    return other.is_generated && other.vocabulary == field.vocabulary;
-  };
-  if (std::ranges::any_of(encoding.fields, generates)) return {kUnknownToken, kEndToken};
-  if (field.is_target || !field.has_vocabulary()) return {};
-  return {kUnknownToken};
-}
-
-Vocabulary extend(const Vocabulary& old, const Vocabulary& fresh, const Vocabulary& counted) {
-  Vocabulary both;
-  for (const Vocabulary* part : {&old, &fresh}) {
-    for (const std::string& token : part->tokens()) {
-      const std::optional<Index> id = counted.find(token);
-      if (!both.find(token)) both.add(token, id ? counted.count(*id) : 0);
-    }
-  }
-  return both;
-}
+// Of the ids and examples that are read between two releases or two writes.
+constexpr Index kPieceSize = 1 << 16;
 
 }  // namespace
 
-void Encoding::set_subwords(const std::string& name, std::string model) {
-  const auto subwords = std::make_shared<const Subwords>(std::move(model));
-  for (Field& field : fields) {
-    if (field.vocabulary == name && field.units == Units::kSubwords) field.subwords = subwords;
+std::span<const Index> RaggedView::ids_of(Index example) const {
+  Index first = example;
+  Index end = example + 1;
+  for (const std::span<const Index> level : levels()) {
+    first = level[first];
+    end = level[end];
   }
+  return ids.subspan(first, end - first);
 }
 
-void Source::for_each_example(const Format& format, const Format::Visitor& visit) const {
-  const auto visit_shortened = [&](Example history) {
-    Tokens& items = history.columns.back();
-    if (items.size() <= dropped_items) return;
-    items.resize(items.size() - dropped_items);
-    visit(history);
-  };
-  std::uint64_t number = 0;
-  format.read_files(files, [&](const Example& example) {
-    if (example.is_blank) return;
-    // The alternatives of one word go together, or the dev set would hold words of training.
-    if (!takes ||
-        takes(format.has_alternatives() ? hash_text(lowercase(line_of(example.columns[0])))
-                                        : number)) {
-      dropped_items == 0 ? visit(example) : visit_shortened(example);
-    }
-    ++number;
+Dataset::Summary Dataset::stream(const Encoding& encoding, const Source& source, Use use,
+                                 const std::function<void(std::span<const Ragged>)>& take) {
+  Dataset piece(encoding);
+  piece.read(source, use, [&] {
+    const auto is_full = [](const Ragged& field) { return std::ssize(field.ids) >= kPieceSize; };
+    if (piece.size() % kPieceSize != 0 && std::ranges::none_of(piece.own_fields_, is_full)) return;
+    take(piece.own_fields_);
+    piece.start_fields();
   });
+  take(piece.own_fields_);
+  return std::move(piece.summary_);
 }
 
-bool is_held_out(std::uint64_t key, double share) {
-  return RandomKey().with("held out").with(key).uniform() < share;
-}
-
-void build_vocabularies(const Source& source, Encoding& encoding,
-                        const std::map<std::string, Vocabulary>& inherited) {
-  learn_subwords(source, encoding);
-  std::map<std::string, Vocabulary> counts;
-  if (std::ranges::any_of(encoding.fields, &Field::has_vocabulary)) {
-    source.for_each_example(*encoding.format, [&](const Example& example) {
-      for (const Field& field : encoding.fields) {
-        field.count_tokens(example, counts[field.vocabulary]);
-      }
-    });
-  }
-  for (const Field& field : encoding.fields) {
-    if (encoding.vocabularies.contains(field.vocabulary)) continue;
-    const Vocabulary& counted = counts[field.vocabulary];
-    const std::vector<std::string_view> reserved = reserved_tokens(encoding, field);
-    Vocabulary& vocabulary = encoding.vocabularies[field.vocabulary];
-    vocabulary = counted.pruned(reserved, field.min_count, field.max_size);
-    if (const auto old = inherited.find(field.vocabulary); old != inherited.end()) {
-      vocabulary = extend(old->second, vocabulary, counted);
-      for (Index id = 0; const std::string_view token : reserved) {
-        if (vocabulary.find(token) == id++) continue;
-        throw InputError("the inherited vocabulary '{}' has no place for the token {}",
-                         field.vocabulary, token);
-      }
-    }
-  }
-}
-
-Dataset::Dataset(const Encoding& encoding)
-    : encoding_(&encoding), unseen_labels_(encoding.fields.size()) {
-  for (const Field& field : encoding.fields) fields_.emplace_back(field.levels().size());
+Dataset::Dataset(const Encoding& encoding) : encoding_(&encoding) {
+  summary_.unseen_labels.resize(encoding.fields.size());
+  start_fields();
 }
 
 Dataset::Dataset(const Encoding& encoding, const Source& source, Use use) : Dataset(encoding) {
-  const auto output = std::ranges::find_if(encoding.fields, &Field::is_generated);
-  const bool keeps_references = use == Use::kScoring && output != encoding.fields.end() &&
-                                !output->is_endless && encoding.fields.size() > 1;
+  read(source, use, [] {});
+}
+
+Dataset::Dataset(const Encoding& encoding, Summary summary, std::shared_ptr<const ArrayFile> file,
+                 std::vector<RaggedView> fields)
+    : encoding_(&encoding),
+      summary_(std::move(summary)),
+      file_(std::move(file)),
+      mapped_fields_(std::move(fields)) {}
+
+void Dataset::start_fields() {
+  own_fields_.clear();
+  for (const Field& field : encoding_->fields) own_fields_.emplace_back(field.levels().size());
+}
+
+void Dataset::read(const Source& source, Use use, const std::function<void()>& after_each) {
+  const std::vector<Field>& fields = encoding_->fields;
+  const auto output = std::ranges::find_if(fields, &Field::is_generated);
+  const bool keeps_references =
+      use == Use::kScoring && output != fields.end() && !output->is_endless && fields.size() > 1;
   std::map<Tokens, Index> first_with_source;
-  source.for_each_example(*encoding.format, [&](const Example& example) {
+  summary_.warnings = source.for_each_example(*encoding_->format, [&](const Example& example) {
     if (keeps_references) {
-      references_.emplace_back();
-      Index holder = size_;
-      if (encoding.format->has_alternatives()) {
-        holder =
-            first_with_source.try_emplace(encoding.fields[0].words(example), size_).first->second;
+      summary_.references.emplace_back();
+      Index holder = size();
+      if (encoding_->format->has_alternatives()) {
+        holder = first_with_source.try_emplace(fields[0].words(example), size()).first->second;
       }
-      references_[holder].push_back(output->words(example));
+      summary_.references[holder].push_back(output->words(example));
     }
     add(example);
+    after_each();
   });
 }
 
 void Dataset::add(const Example& example) {
-  for (int index = 0; index < std::ssize(fields_); ++index) {
-    encoding_->fields[index].encode(example, encoding_->vocabulary(index), unseen_labels_[index],
-                                    fields_[index]);
+  for (int index = 0; index < std::ssize(encoding_->fields); ++index) {
+    encoding_->fields[index].encode(example, encoding_->vocabulary(index),
+                                    summary_.unseen_labels[index], own_fields_.at(index));
   }
-  ++size_;
+  ++summary_.size;
+}
+
+void Dataset::add_warnings(const Warnings& more) {
+  summary_.warnings.insert(summary_.warnings.end(), more.begin(), more.end());
+}
+
+RaggedView Dataset::field(int index) const {
+  if (file_) return mapped_fields_[index];
+  const Ragged& own = own_fields_[index];
+  RaggedView view{own.offsets.size(), {}, own.ids, own.keys, own.numbers};
+  std::ranges::copy(own.offsets, view.offsets.begin());
+  return view;
+}
+
+bool Dataset::is_large() const { return file_ && file_->is_large(); }
+
+template <class T>
+void Dataset::append(std::span<const T> part, std::vector<T>& to) const {
+  if (!is_large()) {
+    to.insert(to.end(), part.begin(), part.end());
+    return;
+  }
+  to.resize(to.size() + part.size());
+  file_->read(std::as_bytes(part), std::as_writable_bytes(std::span(to).last(part.size())));
+}
+
+Ragged Dataset::gather(int index, std::span<const Index> examples) const {
+  const RaggedView from = field(index);
+  Ragged to(from.depth);
+  for (const Index example : examples) {
+    Index first = example;
+    Index count = 1;
+    for (std::size_t level = 0; level < from.depth; ++level) {
+      // The example's offsets are copied over the end of those before, and shifted to start there.
+      std::vector<Index>& offsets = to.offsets[level];
+      const Index start = offsets.back();
+      offsets.pop_back();
+      append(from.offsets[level].subspan(first, count + 1), offsets);
+      const std::span<Index> added = std::span(offsets).last(count + 1);
+      first = added.front();
+      count = added.back() - first;
+      for (Index& offset : added) offset += start - first;
+    }
+    append(from.ids.subspan(first, count), to.ids);
+    if (!from.keys.empty()) append(from.keys.subspan(first, count), to.keys);
+    if (!from.numbers.empty()) append(from.numbers.subspan(first, count), to.numbers);
+  }
+  return to;
+}
+
+void Dataset::append_ids(int index, Index first, Index end, std::vector<Index>& to) const {
+  append(field(index).ids.subspan(first, end - first), to);
+}
+
+Index Dataset::tokens(Index example) const {
+  const RaggedView from = field(0);
+  if (!is_large()) return std::ssize(from.ids_of(example));
+  std::vector<Index> bounds{example, example + 1};
+  for (const std::span<const Index> level : from.levels()) {
+    const std::span<const Index> part =
+        level.subspan(bounds.front(), bounds.back() - bounds.front() + 1);
+    bounds.clear();
+    append(part, bounds);
+  }
+  return bounds.back() - bounds.front();
+}
+
+std::vector<std::uint32_t> Dataset::tokens_of_each() const {
+  const RaggedView from = field(0);
+  std::vector<std::uint32_t> tokens(size());
+  for (Index example = 0; example < size(); ++example) {
+    tokens[example] = from.ids_of(example).size();
+    if (is_large() && (size() - 1 - example) % kPieceSize == 0) file_->release_pages();
+  }
+  return tokens;
 }
 
 std::uint64_t Dataset::digest() const {
   RandomKey key;
-  const auto mix_in = [&](const auto& values) {
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
-    key = key.with(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  const auto mix_in = [&](const auto values) {
+    const std::span<const std::byte> bytes = std::as_bytes(values);
+    // An array's checksum is the same hash.
+    key = key.with(file_ ? file_->checksum_of(bytes)
+                         : hash_text({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
   };
-  for (const Ragged& field : fields_) {
-    std::ranges::for_each(field.offsets, mix_in);
-    mix_in(field.ids);
-    mix_in(field.keys);
-    mix_in(field.numbers);
+  for (int index = 0; index < std::ssize(encoding_->fields); ++index) {
+    const RaggedView view = field(index);
+    std::ranges::for_each(view.levels(), mix_in);
+    mix_in(view.ids);
+    mix_in(view.keys);
+    mix_in(view.numbers);
   }
   for (const auto& [name, vocabulary] : encoding_->vocabularies) {
-    std::ranges::for_each(vocabulary.tokens(), mix_in);
+    for (const std::string& token : vocabulary.tokens()) key = key.with(token);
   }
   return key.bits();
 }
 
 const std::string& Dataset::label(int field, Index id) const {
   const Vocabulary& known = encoding_->vocabulary(field);
-  return id < known.size() ? known.tokens()[id] : unseen_labels_[field].tokens()[id - known.size()];
+  return id < known.size() ? known.tokens()[id] : unseen_labels(field).tokens()[id - known.size()];
 }
 
 }  // namespace troupe::data

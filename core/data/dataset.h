@@ -1,91 +1,107 @@
 #pragma once
 
+#include <array>
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "core/data/field.h"
-#include "core/data/format.h"
+#include "core/data/encoding.h"
 
 namespace troupe::data {
 
-/// Everything that turns a file into ids.
-struct Encoding {
-  std::unique_ptr<Format> format;
-  std::vector<Field> fields;  ///< The first is the input whose ids are counted as tokens.
-  std::map<std::string, Vocabulary> vocabularies;
+class ArrayFile;
 
-  [[nodiscard]] const Vocabulary& vocabulary(int field) const {
-    return vocabularies.at(fields[field].vocabulary);
-  }
-  [[nodiscard]] Index id_count(int field) const {
-    return fields[field].id_count(vocabulary(field));
-  }
+/// A Ragged that may lie in memory or in a mapped file.
+struct RaggedView {
+  static constexpr std::size_t kMostLevels = 2;
 
-  /// Gives a SentencePiece model to the fields with this vocabulary.
-  void set_subwords(const std::string& name, std::string model);
+  [[nodiscard]] std::span<const std::span<const Index>> levels() const {
+    return std::span(offsets).first(depth);
+  }
+  [[nodiscard]] std::span<const Index> ids_of(Index example) const;
+
+  std::size_t depth = 0;
+  std::array<std::span<const Index>, kMostLevels> offsets;
+  std::span<const Index> ids;
+  std::span<const RawKey> keys;
+  std::span<const double> numbers;
 };
 
-/// Some or all of the examples in some files.
-struct Source {
-  std::vector<Path> files;
-  /// Takes or leaves an example by a key, as a rule its number. Without one, all are taken.
-  std::function<bool(std::uint64_t)> takes;
-  /// Of a history, so many of the last items are left out, and with them an example that has no
-  /// more.
-  std::size_t dropped_items = 0;
-
-  void for_each_example(const Format& format, const Format::Visitor& visit) const;
-};
-
-/// Whether an example is in a dev set that is split off at this share. It is the same for every
-/// seed.
-bool is_held_out(std::uint64_t key, double share);
-
-/// Fills in the encoding's vocabularies, and any subwords that it lacks, from the training data.
-/// It reads nothing if no field has a vocabulary. One that is `inherited` keeps its ids, and grows.
-void build_vocabularies(const Source& source, Encoding& encoding,
-                        const std::map<std::string, Vocabulary>& inherited = {});
-
-/// Examples as ids, in memory.
+/// Examples as ids, in memory or in a file of the cache.
 class Dataset {
  public:
   enum class Use : std::uint8_t { kTraining, kScoring };
 
+  /// All but the fields.
+  struct Summary {
+    Index size = 0;
+    std::vector<Vocabulary> unseen_labels;  ///< By field.
+    std::vector<std::vector<Tokens>> references;
+    Warnings warnings;
+  };
+
+  /// Reads the examples, and hands their fields over in pieces, whose offsets each start at 0.
+  static Summary stream(const Encoding& encoding, const Source& source, Use use,
+                        const std::function<void(std::span<const Ragged>)>& take);
+
   /// Empty. The encoding must outlive it.
   explicit Dataset(const Encoding& encoding);
+  /// In memory.
   Dataset(const Encoding& encoding, const Source& source, Use use = Use::kTraining);
+  /// Each span of `fields` is a whole array of the file.
+  Dataset(const Encoding& encoding, Summary summary, std::shared_ptr<const ArrayFile> file,
+          std::vector<RaggedView> fields);
 
-  /// After an InputError, the examples before are still good, but no more can be added.
+  /// Only in memory. After an InputError, the examples before are still good, but no more can be
+  /// added.
   void add(const Example& example);
 
-  [[nodiscard]] Index size() const { return size_; }
+  [[nodiscard]] Index size() const { return summary_.size; }
   [[nodiscard]] const Encoding& encoding() const { return *encoding_; }
-  [[nodiscard]] const Ragged& field(int index) const { return fields_[index]; }
-  [[nodiscard]] Index tokens(Index example) const { return std::ssize(fields_[0].ids_of(example)); }
+  /// What is read of a mapped file through this stays in the process's memory. The next four
+  /// leave nothing there of a large one, and so are the way to go through all examples.
+  [[nodiscard]] RaggedView field(int index) const;
+
+  /// One field of some examples.
+  [[nodiscard]] Ragged gather(int index, std::span<const Index> examples) const;
+  void append_ids(int index, Index first, Index end, std::vector<Index>& to) const;
+  /// The ids of the first field.
+  [[nodiscard]] Index tokens(Index example) const;
+  [[nodiscard]] std::vector<std::uint32_t> tokens_of_each() const;
 
   /// A hash of all the ids and the vocabularies.
   [[nodiscard]] std::uint64_t digest() const;
 
   /// A target's labels that the training data did not have.
-  [[nodiscard]] const Vocabulary& unseen_labels(int field) const { return unseen_labels_[field]; }
+  [[nodiscard]] const Vocabulary& unseen_labels(int field) const {
+    return summary_.unseen_labels[field];
+  }
   /// The text of a target's id, seen in training or not.
   [[nodiscard]] const std::string& label(int field, Index id) const;
 
   /// For scoring a model that generates from a source: the words of the right outputs. Among
   /// alternatives, the first example has them all and the others have none.
   [[nodiscard]] std::span<const Tokens> references(Index example) const {
-    return references_.at(example);
+    return summary_.references.at(example);
   }
 
+  [[nodiscard]] const Warnings& warnings() const { return summary_.warnings; }
+  void add_warnings(const Warnings& more);
+
  private:
+  /// `after_each` may take the fields away.
+  void read(const Source& source, Use use, const std::function<void()>& after_each);
+  void start_fields();
+  [[nodiscard]] bool is_large() const;
+  template <class T>
+  void append(std::span<const T> part, std::vector<T>& to) const;
+
   const Encoding* encoding_;
-  Index size_ = 0;
-  std::vector<Ragged> fields_;
-  std::vector<Vocabulary> unseen_labels_;
-  std::vector<std::vector<Tokens>> references_;
+  Summary summary_;
+  std::vector<Ragged> own_fields_;
+  std::shared_ptr<const ArrayFile> file_;
+  std::vector<RaggedView> mapped_fields_;
 };
 
 }  // namespace troupe::data

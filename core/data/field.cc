@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/base/parse.h"
@@ -70,9 +71,18 @@ class IdWriter {
   std::vector<Index>& ids_;
 };
 
+bool means_no_value(std::string_view token) {
+  constexpr std::array<std::string_view, 6> kSpellings{"", "na", "n/a", "#n/a", "null", "none"};
+  return std::ranges::count(kSpellings, lowercase(token)) > 0;
+}
+
 double number_of(const Field& field, const std::string& token) {
-  std::optional<double> number = parse<double>(token);
-  if (token.empty() || token == "NA" || (number && std::isnan(*number))) {
+  constexpr std::string_view kMinusSign = "\u2212";
+  std::optional<double> number =
+      token.starts_with(kMinusSign)
+          ? parse<double>(fmt::format("-{}", token.substr(kMinusSign.size())))
+          : parse<double>(token);
+  if (number ? std::isnan(*number) : means_no_value(token)) {
     if (!field.missing) {
       throw InputError("'{0}' has no value; data.fields.{0}.missing can give it one", field.name);
     }
@@ -125,34 +135,6 @@ void encode_literally(const Field& field, const Tokens& tokens, Ragged& out) {
 bool nests_under_words(const Field& field) { return field.characters || field.shortest_piece > 0; }
 
 }  // namespace
-
-Index Ragged::first_id(Index example) const {
-  Index position = example;
-  for (const std::vector<Index>& level : offsets) position = level[position];
-  return position;
-}
-
-std::span<const Index> Ragged::ids_of(Index example) const {
-  return {ids.begin() + first_id(example), ids.begin() + first_id(example + 1)};
-}
-
-void Ragged::append_example(const Ragged& from, Index example) {
-  Index begin = example;
-  Index end = example + 1;
-  for (std::size_t level = 0; level < offsets.size(); ++level) {
-    const std::vector<Index>& source = from.offsets[level];
-    const Index shift = offsets[level].back() - source[begin];
-    for (Index item = begin; item < end; ++item) offsets[level].push_back(source[item + 1] + shift);
-    begin = source[begin];
-    end = source[end];
-  }
-  const auto append = [&](auto& to, const auto& all) {
-    if (!all.empty()) to.insert(to.end(), all.begin() + begin, all.begin() + end);
-  };
-  append(ids, from.ids);
-  append(keys, from.keys);
-  append(numbers, from.numbers);
-}
 
 std::vector<std::string> Field::levels() const {
   std::vector<std::string> levels;

@@ -24,11 +24,6 @@ struct Ragged {
   // A field of keys or of numbers has one for each id, and its ids are zeros.
   std::vector<RawKey> keys;
   std::vector<double> numbers;
-
-  /// Where an example's ids start; one past the last example gives the end.
-  [[nodiscard]] Index first_id(Index example) const;
-  [[nodiscard]] std::span<const Index> ids_of(Index example) const;
-  void append_example(const Ragged& from, Index example);
 };
 
 /// What a field's tokens stand for.

@@ -19,6 +19,22 @@ struct Column {
   std::string level;
 };
 
+enum class CellType : std::uint8_t { kId, kList, kText, kNumber };
+
+/// A column of a table or of JSON Lines.
+struct TableColumn {
+  std::string name;
+  CellType type{};
+  std::optional<int> aligned_with;  ///< A column that has equally many entries in every row.
+  bool is_target = false;           ///< No prediction reads it, whichever column is wanted.
+  bool is_prompt = false;           ///< It is read also when it is wanted.
+  std::string name_in_files;        ///< If that is another.
+
+  [[nodiscard]] const std::string& heading() const {
+    return name_in_files.empty() ? name : name_in_files;
+  }
+};
+
 /// One example as it stands in a file.
 struct Example {
   std::vector<Tokens> columns;
@@ -41,7 +57,13 @@ class Format {
   /// malformed line.
   using Cursor = std::function<std::optional<Example>()>;
 
+  /// `named` are its columns as a table or JSON Lines would hold them, if it can be read from
+  /// those.
+  explicit Format(std::vector<TableColumn> named = {}) : named_(std::move(named)) {}
   virtual ~Format() = default;
+
+  /// Throws InputError if there is no such column to find by name.
+  void rename_in_files(const std::string& column, std::string name);
 
   [[nodiscard]] virtual std::vector<Column> columns() const = 0;
 
@@ -50,7 +72,7 @@ class Format {
 
   /// Reads labelled examples; by default, from one file after another. An InputError from
   /// `visit` gets the file and the line.
-  virtual void read_files(std::span<const Path> files, const Visitor& visit) const;
+  virtual Warnings read_files(std::span<const Path> files, const Visitor& visit) const;
 
   /// `wanted` is a column that is to be predicted, and that the file therefore need not have.
   [[nodiscard]] virtual Cursor open(LineReader& reader, std::optional<int> wanted) const = 0;
@@ -59,17 +81,27 @@ class Format {
   /// token.
   [[nodiscard]] virtual std::string write(const Example& example, int wanted,
                                           std::span<const std::string> answer) const;
-};
 
-/// A format whose examples can each be read without knowing those before.
-class HeaderlessFormat : public Format {
- public:
-  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final {
-    return [this, &reader, wanted] { return read(reader, wanted); };
-  }
+ protected:
+  [[nodiscard]] std::span<const TableColumn> named_columns() const { return named_; }
 
  private:
-  virtual std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const = 0;
+  std::vector<TableColumn> named_;
+};
+
+/// A format with a plain layout of its own, which needs no header. A file that is JSON Lines, or
+/// that does have a header, is read as such.
+class PlainFormat : public Format {
+ public:
+  using Format::Format;
+
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final;
+
+ protected:
+  /// Nothing if the file has the plain layout. It only peeks.
+  [[nodiscard]] virtual std::optional<Cursor> open_named(LineReader& reader,
+                                                         std::optional<int> wanted) const;
+  [[nodiscard]] virtual Cursor open_plain(LineReader& reader, std::optional<int> wanted) const = 0;
 };
 
 /// A label, a space, the text.
@@ -105,15 +137,7 @@ std::unique_ptr<Format> histories_format();
 /// A label, then FEATURE:VALUE pairs.
 std::unique_ptr<Format> libsvm_format();
 
-enum class CellType : std::uint8_t { kId, kList, kText, kNumber };
-
-struct TableColumn {
-  std::string name;
-  CellType type{};
-  std::optional<int> aligned_with;  ///< A column that has equally many entries in every row.
-};
-
-/// CSV or TSV, with a header that names at least these columns, in any order and case.
+/// CSV or TSV with a header, or JSON Lines, that has at least these columns, in any order and case.
 std::unique_ptr<Format> table_format(std::vector<TableColumn> columns);
 
 }  // namespace troupe::data

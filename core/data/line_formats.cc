@@ -1,7 +1,9 @@
 // The formats that hold a text and its labels on each line.
 
 #include <algorithm>
+#include <set>
 
+#include "core/data/cells.h"
 #include "core/data/format.h"
 
 namespace troupe::data {
@@ -12,37 +14,46 @@ constexpr int kText = 1;
 
 bool is_fasttext_label(const std::string& word) { return word.starts_with("__label__"); }
 
-class LineFormat : public HeaderlessFormat {
+class LineFormat : public PlainFormat {
  public:
-  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const final {
-    std::string line;
-    if (!reader.next(line)) return std::nullopt;
-    Example example{.columns = {{}, split_words(line)}};
-    example.is_blank = example.columns[kText].empty();
-    if (!example.is_blank || wanted) take_labels(reader, line, /*required=*/!wanted, example);
-    return example;
-  }
+  explicit LineFormat(CellType labels)
+      : PlainFormat({{.name = "label", .type = labels, .is_target = true},
+                     {.name = "text", .type = CellType::kText}}) {}
 
  private:
+  [[nodiscard]] Cursor open_plain(LineReader& reader, std::optional<int> wanted) const final {
+    return [this, &reader, wanted]() -> std::optional<Example> {
+      std::string line;
+      if (!reader.next(line)) return std::nullopt;
+      Example example{.columns = {{}, split_words(line)}};
+      example.is_blank = example.columns[kText].empty();
+      if (!example.is_blank || wanted) take_labels(reader, line, /*required=*/!wanted, example);
+      return example;
+    };
+  }
+
   /// Moves the labels from the text column to their own.
-  virtual void take_labels(const LineReader& reader, std::string_view line, bool required,
+  virtual void take_labels(LineReader& reader, std::string_view line, bool required,
                            Example& example) const = 0;
 };
 
 class LabelledText final : public LineFormat {
  public:
+  LabelledText() : LineFormat(CellType::kId) {}
+
   [[nodiscard]] std::vector<Column> columns() const override {
     return {{"label", ""}, {"text", "tokens"}};
   }
 
  private:
-  void take_labels(const LineReader& reader, std::string_view line, bool required,
+  void take_labels(LineReader& reader, std::string_view line, bool required,
                    Example& example) const override {
     if (!required) {
       example.columns[kLabel] = {"_"};
       return;
     }
     Tokens& words = example.columns[kText];
+    if (reader.line_number() == 1) check_first_line(reader, words);
     if (words.size() == 1 && line.ends_with(words[0])) {
       reader.fail("expected a label, a space and the text, but the line is only '{}'", words[0]);
     }
@@ -52,27 +63,61 @@ class LabelledText final : public LineFormat {
     }
     example.columns[kLabel] = {std::move(words.front())};
     words.erase(words.begin());
+    // A spreadsheet that saves TSV escapes a text with quotes in it.
+    if (const std::size_t tab = line.find('\t');
+        tab == example.columns[kLabel][0].size() && line.substr(tab + 1).starts_with('"')) {
+      words = split_words(unescaped(line.substr(tab + 1)));
+    }
+  }
+
+  static void check_first_line(LineReader& reader, const Tokens& words) {
+    if (extension_of(reader.name()) == ".csv" &&
+        words[0].find_first_of(",;") != std::string::npos) {
+      reader.fail("a CSV file needs a header that names its columns, as in 'label,text'");
+    }
+    if (lowercase(words[0]) == "label") {
+      reader.warn_at(1,
+                     "this is read as an example; a header has tabs or commas between its names");
+    }
   }
 };
 
 class FastText final : public LineFormat {
  public:
+  FastText() : LineFormat(CellType::kList) {}
+
   [[nodiscard]] std::vector<Column> columns() const override {
     return {{"label", "labels"}, {"text", "tokens"}};
   }
 
  private:
-  void take_labels(const LineReader& reader, std::string_view /*line*/, bool required,
+  [[nodiscard]] std::optional<Cursor> open_named(LineReader& reader,
+                                                 std::optional<int> wanted) const override {
+    std::optional<Cursor> named = PlainFormat::open_named(reader, wanted);
+    if (!named || wanted) return named;
+    return [next = std::move(*named), &reader] {
+      std::optional<Example> example = next();
+      if (example && !example->is_blank) {
+        drop_repeats(example->columns[kLabel]);
+        if (example->columns[kLabel].empty()) reader.fail("there is no label");
+      }
+      return example;
+    };
+  }
+
+  void take_labels(LineReader& reader, std::string_view /*line*/, bool required,
                    Example& example) const override {
     Tokens& words = example.columns[kText];
     Tokens& labels = example.columns[kLabel];
-    for (const std::string& word : words) {
-      if (is_fasttext_label(word) && std::ranges::find(labels, word) == labels.end()) {
-        labels.push_back(word);
-      }
-    }
+    std::ranges::copy_if(words, std::back_inserter(labels), is_fasttext_label);
+    drop_repeats(labels);
     std::erase_if(words, is_fasttext_label);
     if (required && labels.empty()) reader.fail("there is no label: no word starts with __label__");
+  }
+
+  static void drop_repeats(Tokens& labels) {
+    std::set<std::string> seen;
+    std::erase_if(labels, [&](const std::string& label) { return !seen.insert(label).second; });
   }
 };
 

@@ -4,27 +4,32 @@
 #include <set>
 
 #include "core/base/parse.h"
-#include "core/data/format.h"
+#include "core/data/records.h"
 #include "core/data/vocabulary.h"
 
 namespace troupe::data {
 namespace {
 
-class Histories final : public HeaderlessFormat {
+class Histories final : public PlainFormat {
  public:
+  Histories()
+      : PlainFormat(
+            {{.name = "user"}, {.name = "items", .type = CellType::kList, .is_prompt = true}}) {}
+
   [[nodiscard]] std::vector<Column> columns() const override {
     return {{"user", ""}, {"items", "items"}};
   }
 
   // A log with a row for each event would pass for histories, with its ratings and times as items.
-  void read_files(std::span<const Path> files, const Visitor& visit) const override {
+  Warnings read_files(std::span<const Path> files, const Visitor& visit) const override {
     constexpr std::size_t kFewestLines = 50;
+    constexpr std::size_t kMostLines = 100000;
     constexpr std::size_t kMostCells = 4;
     std::set<std::size_t> lengths;
     std::set<std::string> users;
     std::size_t lines = 0;
-    Format::read_files(files, [&](const Example& example) {
-      if (!example.is_blank && lengths.size() < 2) {
+    Warnings warnings = Format::read_files(files, [&](const Example& example) {
+      if (!example.is_blank && lengths.size() < 2 && lines < kMostLines) {
         lengths.insert(example.columns[1].size());
         users.insert(example.columns[0].front());
         ++lines;
@@ -38,6 +43,7 @@ class Histories final : public HeaderlessFormat {
           "first",
           files.front().string());
     }
+    return warnings;
   }
 
  private:
@@ -50,7 +56,28 @@ class Histories final : public HeaderlessFormat {
            std::ranges::none_of(words, has_digit);
   }
 
-  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const override {
+  // The plain layout takes any separators and a header, and there a row has any number of cells.
+  [[nodiscard]] std::optional<Cursor> open_named(LineReader& reader,
+                                                 std::optional<int> wanted) const override {
+    const Records records{named_columns(), wanted};
+    if (!is_json_lines(records, reader)) return std::nullopt;
+    return [next = open_json_lines(records, reader), &reader, wanted] {
+      std::optional<Example> example = next();
+      if (!example || example->is_blank) return example;
+      if (!wanted && example->columns[1].empty()) reader.fail("the user has no items");
+      if (wanted) add_place_for_next(example->columns[1]);
+      return example;
+    };
+  }
+
+  [[nodiscard]] Cursor open_plain(LineReader& reader, std::optional<int> wanted) const override {
+    return [&reader, wanted] { return read(reader, wanted); };
+  }
+
+  /// The last item is the one that is ranked, so the unknown next one needs a place.
+  static void add_place_for_next(Tokens& items) { items.emplace_back(kUnknownToken); }
+
+  static std::optional<Example> read(LineReader& reader, std::optional<int> wanted) {
     std::string line;
     if (!reader.next(line)) return std::nullopt;
     Tokens items = split_list(line);
@@ -62,21 +89,24 @@ class Histories final : public HeaderlessFormat {
       reader.fail("expected a user and their items, but the line is only '{}'", items.front());
     }
     if (!items.empty()) items.erase(items.begin());
-    // The last item is the one that is ranked, so the unknown next one needs a place.
-    if (wanted) items.emplace_back(kUnknownToken);
+    if (wanted) add_place_for_next(items);
     example.columns.push_back(std::move(items));
     return example;
   }
 };
 
-class Libsvm final : public HeaderlessFormat {
+class Libsvm final : public Format {
  public:
   [[nodiscard]] std::vector<Column> columns() const override {
     return {{"label", ""}, {"features", "features"}, {"values", "features"}};
   }
 
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const override {
+    return [&reader, wanted] { return read(reader, wanted); };
+  }
+
  private:
-  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const override {
+  static std::optional<Example> read(LineReader& reader, std::optional<int> wanted) {
     std::string line;
     if (!reader.next(line)) return std::nullopt;
     const Tokens words = split_words(line.substr(0, line.find('#')));

@@ -1,98 +1,111 @@
 // CSV and TSV with a header.
 
 #include <algorithm>
+#include <array>
 #include <deque>
+#include <set>
 #include <utility>
 
-#include "core/base/suggest.h"
-#include "core/data/format.h"
+#include "core/base/parse.h"
+#include "core/data/cells.h"
+#include "core/data/records.h"
 
 namespace troupe::data {
 namespace {
 
 constexpr int kMissing = -1;
 constexpr std::size_t kMostTitleLines = 10;
+constexpr std::size_t kLongestHeader = 1 << 20;
 constexpr std::string_view kDelimiters = "\t,;";
 
-std::string trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t");
-  if (first == std::string::npos) return "";
-  return std::string(text.substr(first, text.find_last_not_of(" \t") + 1 - first));
+bool is_named_as_table(const LineReader& reader) {
+  const std::string extension = extension_of(reader.name());
+  return extension == ".csv" || extension == ".tsv";
 }
 
-/// Splits a line into cells. A quoted cell may go on over the lines that `more` gives.
-class RecordSplitter {
- public:
-  using More = std::function<bool(std::string&)>;
+struct Header {
+  Header() = default;
 
-  RecordSplitter(std::string line, char delimiter, More more = {})
-      : record_(std::move(line)), delimiter_(delimiter), more_(std::move(more)) {
-    for (std::size_t start = 0; start <= record_.size();) start = end_from(read_cell(start)) + 1;
-  }
-
-  Tokens cells;
-  /// A quote was not closed, or closed in the middle of a cell on a later line. It counts as text.
-  bool has_open_quote = false;
-
- private:
-  /// Returns a place in the cell's end.
-  std::size_t read_cell(std::size_t start) {
-    std::size_t at = std::min(record_.find_first_not_of(' ', start), record_.size());
-    if (record_[at] == '"') {
-      const std::optional<std::string> quoted = read_quoted(at);
-      if (quoted && trimmed(record_.substr(at, end_from(at) - at)).empty()) {
-        cells.push_back(trimmed(*quoted));
-        return at;
-      }
-      has_open_quote = has_open_quote || !quoted || record_.find('\n', start) != std::string::npos;
+  /// With the delimiter that finds the most columns.
+  Header(const Records& records, const std::string& text, Index line_number) {
+    for (const char candidate : kDelimiters) {
+      Header other(records,
+                   text.size() > kLongestHeader ? Tokens(1) : split_cells(text, candidate).cells);
+      other.delimiter = candidate;
+      if (names.empty() || other.merit() > merit()) *this = std::move(other);
     }
-    cells.push_back(trimmed(record_.substr(start, end_from(start) - start)));
-    return start;
+    line = line_number;
   }
 
-  /// Moves `at` from an opening quote to after the closing one, and returns what lies between.
-  std::optional<std::string> read_quoted(std::size_t& at) {
-    std::string cell;
-    for (++at;; ++at) {
-      if (at == record_.size()) {
-        std::string line;
-        if (!more_ || !more_(line)) return std::nullopt;
-        record_ += "\n" + line;
+  Header(const Records& records, Tokens cells) : names(std::move(cells)) {
+    for (const TableColumn& column : records.columns) {
+      auto found = std::ranges::find(names, column.heading());
+      if (found == names.end()) {
+        found = std::ranges::find(names, lowercase(column.heading()), lowercase);
       }
-      if (record_[at] == '"') {
-        ++at;
-        if (record_[at] != '"') return cell;  // Two in a row stand for one.
-      }
-      cell += record_[at] == '\n' ? ' ' : record_[at];
+      const bool is_needed = records.reads(static_cast<int>(places.size()));
+      places.push_back(found == names.end() ? kMissing : static_cast<int>(found - names.begin()));
+      if (found == names.end() && is_needed && lacking == nullptr) lacking = &column;
     }
   }
 
-  [[nodiscard]] std::size_t end_from(std::size_t at) const {
-    return std::min(record_.find(delimiter_, at), record_.size());
+  [[nodiscard]] Index columns_found() const {
+    return std::ssize(places) - std::ranges::count(places, kMissing);
+  }
+  [[nodiscard]] std::pair<Index, Index> merit() const {
+    return {columns_found(), std::ssize(names)};
   }
 
-  std::string record_;
-  char delimiter_;
-  More more_;
+  void check_complete(const LineReader& reader) const {
+    if (lacking == nullptr) return;
+    reader.fail_at(line, fmt::format("the header has no column '{}'; {}", lacking->heading(),
+                                     Records::hint(*lacking, names)));
+  }
+
+  Index line = 0;
+  char delimiter = ',';
+  Tokens names;
+  std::vector<int> places;               ///< Each column's among the names.
+  const TableColumn* lacking = nullptr;  ///< The first that is needed and not there.
 };
 
-/// A comma is a decimal one, unless it could as well separate thousands.
-std::string with_decimal_point(std::string number, char delimiter) {
-  const std::size_t comma = number.find(',');
-  if (comma == std::string::npos || number.find_first_of(".,", comma + 1) != std::string::npos ||
-      number.find('.') != std::string::npos) {
-    return number;
-  }
-  const bool may_be_thousands = number.size() - comma == 4 && !number.starts_with("0,");
-  if (delimiter == ';' || !may_be_thousands) number[comma] = '.';
-  return number;
+/// Whether the mark could as well separate thousands, as in 1,234.
+bool may_be_thousands(std::string_view number, std::size_t mark) {
+  const std::size_t first = number.find_first_not_of("+-");
+  return number.size() - mark == 4 && mark > first && mark - first <= 3 && number[first] != '0';
 }
+
+/// Reads the decimal marks of one column.
+class DecimalMarks {
+ public:
+  /// Leaves alone what is not clearly a number, for its field to refuse.
+  std::string with_point(std::string number, char delimiter) {
+    const std::size_t mark = number.find_first_of(".,");
+    if (mark == std::string::npos || mark != number.find_last_of(".,")) return number;
+    const bool is_doubtful = may_be_thousands(number, mark);
+    if (number[mark] == '.') {
+      if (is_doubtful) with_doubtful_point_ = number;
+    } else if (delimiter == ';' || !is_doubtful) {
+      with_comma_ = number;
+      number[mark] = '.';
+    }
+    if (with_comma_.empty() || with_doubtful_point_.empty()) return number;
+    throw InputError(
+        "a column has both '{}' and '{}', whose point may separate thousands; write numbers with "
+        "one kind of decimal mark and no separators",
+        with_comma_, with_doubtful_point_);
+  }
+
+ private:
+  std::string with_comma_;
+  std::string with_doubtful_point_;
+};
 
 /// Reads one file.
 class TableCursor {
  public:
-  TableCursor(std::span<const TableColumn> columns, LineReader& reader, std::optional<int> wanted)
-      : columns_(columns), reader_(reader), wanted_(wanted) {}
+  TableCursor(const Records& records, LineReader& reader)
+      : records_(records), reader_(reader), marks_(records.columns.size()) {}
 
   std::optional<Example> operator()() {
     if (header_.names.empty() && !find_header()) return std::nullopt;
@@ -102,171 +115,144 @@ class TableCursor {
       return line;
     }
     std::string line;
-    if (!next_line(line)) return std::nullopt;
-    const Tokens cells = read_row(line, header_);
+    if (!reader_.next(line)) {
+      if (totals_line_ == 0) return std::nullopt;
+      reader_.warn_at(std::exchange(totals_line_, 0),
+                      "the last row looks like totals, and is read as an example");
+      return std::nullopt;
+    }
+    const Tokens cells = read_row(line);
     // Files that were joined have the header again.
     if (std::ranges::all_of(cells, &std::string::empty) || cells == header_.names) {
       return Example{.is_blank = true, .reply = ""};
     }
-    return example_of(cells, header_);
+    totals_line_ = is_title_of_totals(cells.front()) ? reader_.line_number() : 0;
+    return example_of(cells);
   }
 
  private:
-  struct Header {
-    [[nodiscard]] auto merit() const {
-      return std::pair(-std::ranges::count(places, kMissing), names.size());
-    }
-
-    Index line = 0;
-    char delimiter = ',';
-    Tokens names;
-    std::vector<int> places;  ///< Each column's among the names.
-  };
-
-  bool next_line(std::string& line) {
-    if (!line_ahead_) return reader_.next(line);
-    line = std::exchange(line_ahead_, std::nullopt).value_or("");
-    return true;
+  static bool is_title_of_totals(std::string_view cell) {
+    constexpr std::array<std::string_view, 5> kTitles{"total", "totals", "total:", "sum",
+                                                      "grand total"};
+    return cell.size() <= kTitles.back().size() && std::ranges::count(kTitles, lowercase(cell)) > 0;
   }
 
-  Tokens read_row(const std::string& line, const Header& header) {
-    RecordSplitter alone(line, header.delimiter);
+  Tokens read_row(const std::string& line) {
+    Cells alone = split_cells(line, header_.delimiter);
     if (!alone.has_open_quote) return std::move(alone.cells);
-    const Index first_line = reader_.line_number();
     // Many TSV files escape nothing. There a quote is text, if its line and the next are whole
     // rows.
-    if (header.delimiter == '\t' && alone.cells.size() == header.names.size()) {
-      std::string ahead;
-      if (!reader_.next(ahead)) return std::move(alone.cells);
-      line_ahead_ = ahead;
-      if (split_at(ahead, '\t').size() == header.names.size()) return std::move(alone.cells);
+    if (header_.delimiter == '\t' && alone.cells.size() == header_.names.size()) {
+      const std::string* ahead = reader_.peek();
+      if (ahead == nullptr || split_at(*ahead, '\t').size() == header_.names.size()) {
+        return std::move(alone.cells);
+      }
     }
-    RecordSplitter joined(line, header.delimiter,
-                          [&](std::string& more) { return next_line(more); });
+    const Index first_line = reader_.line_number();
+    std::size_t bytes = line.size();
+    Cells joined = split_cells(line, header_.delimiter, [&](std::string& more) {
+      return reader_.next(more) && (bytes += more.size() + 1) <= kLongestLineMib << 20;
+    });
     if (joined.has_open_quote) {
-      throw InputError("{}:{}: a quote opens here, and is not closed at the end of a cell",
-                       reader_.name(), first_line);
+      reader_.fail_at(first_line, "a quote opens here, and is not closed at the end of a cell");
     }
     return std::move(joined.cells);
   }
 
-  [[nodiscard]] Header as_header(const std::string& line, char delimiter) const {
-    Header header{reader_.line_number(), delimiter, RecordSplitter(line, delimiter).cells};
-    for (const TableColumn& column : columns_) {
-      auto found = std::ranges::find(header.names, column.name);
-      if (found == header.names.end()) {
-        found = std::ranges::find(header.names, lowercase(column.name), lowercase);
-      }
-      header.places.push_back(
-          found == header.names.end() ? kMissing : static_cast<int>(found - header.names.begin()));
-    }
-    return header;
-  }
-
-  [[nodiscard]] const TableColumn* first_lacking(const Header& header) const {
-    for (int column = 0; column < std::ssize(columns_); ++column) {
-      if (header.places[column] == kMissing && column != wanted_) return &columns_[column];
-    }
-    return nullptr;
-  }
-
   /// Returns false for a file with no text.
   bool find_header() {
-    std::optional<Header> best;
+    Header best;
+    Index first_text = 0;
     for (std::string line; replies_.size() <= kMostTitleLines && reader_.next(line);) {
       replies_.emplace_back();
       if (trimmed(line).empty()) continue;
-      for (const char delimiter : kDelimiters) {
-        Header header = as_header(line, delimiter);
-        if (!best || header.merit() > best->merit()) best = std::move(header);
+      if (first_text == 0) first_text = reader_.line_number();
+      Header header(records_, line, reader_.line_number());
+      if (header.lacking == nullptr) {
+        take_header(std::move(header), first_text);
+        return true;
       }
-      if (!best || first_lacking(*best) != nullptr) continue;
-      for (const int place : best->places) {
-        if (place == kMissing || std::ranges::count(best->names, best->names[place]) == 1) continue;
-        reader_.fail("the header has two columns named '{}'", best->names[place]);
-      }
-      if (wanted_) replies_.back() = columns_[*wanted_].name;
-      header_ = std::move(*best);
-      return true;
+      if (header.merit() > best.merit()) best = std::move(header);
     }
-    if (!best) return false;
-    const std::string& name = first_lacking(*best)->name;
-    throw InputError("{}:{}: the header has no column '{}'; {}", reader_.name(), best->line, name,
-                     suggest(name, best->names));
+    best.check_complete(reader_);
+    if (reader_.peek() != nullptr) reader_.fail("there is no header in the first lines");
+    return false;
   }
 
-  [[nodiscard]] Example example_of(const Tokens& cells, const Header& header) const {
-    const std::size_t count = header.names.size();
+  void take_header(Header header, Index first_text) {
+    for (const int place : header.places) {
+      if (place == kMissing || std::ranges::count(header.names, header.names[place]) == 1) continue;
+      reader_.fail("the header has two columns named '{}'", header.names[place]);
+    }
+    if (first_text < header.line) {
+      reader_.warn_at(header.line, "this is taken as the header, and the text above it is skipped");
+    }
+    if (records_.wanted) replies_.back() = records_.columns[*records_.wanted].heading();
+    header_ = std::move(header);
+  }
+
+  [[nodiscard]] Example example_of(const Tokens& cells) {
+    const std::size_t count = header_.names.size();
     if (cells.size() < count ||
         !std::ranges::all_of(std::span(cells).subspan(count), &std::string::empty)) {
-      reader_.fail("the header has {} columns, but this row has {}", count, cells.size());
+      reader_.fail("the header has {} columns, but this row has {}{}", count, cells.size(),
+                   cells.size() < count ? "" : "; a cell that holds the delimiter needs quotes");
     }
-    Example example;
-    for (int column = 0; column < std::ssize(columns_); ++column) {
-      example.columns.push_back(
-          column == wanted_
-              ? Tokens{"0"}
-              : tokens_of(cells[header.places[column]], columns_[column].type, header.delimiter));
+    Example example{.columns = std::vector<Tokens>(records_.columns.size())};
+    for (int column = 0; column < std::ssize(records_.columns); ++column) {
+      if (!records_.reads(column)) continue;
+      const CellType type = records_.columns[column].type;
+      const std::string& cell = cells[header_.places[column]];
+      Tokens& tokens = example.columns[column] = tokens_of_cell(cell, type);
+      if (type == CellType::kNumber) {
+        reader_.blame([&] { tokens[0] = marks_[column].with_point(cell, header_.delimiter); });
+      } else if (type == CellType::kId && cell.find("E+") != std::string::npos &&
+                 parse<double>(cell)) {
+        reader_.warn_at(reader_.line_number(),
+                        "an id has an exponent; a spreadsheet may have rounded it");
+      }
     }
-    for (int column = 0; column < std::ssize(columns_); ++column) {
-      const int leader = columns_[column].aligned_with.value_or(column);
-      const std::size_t length = example.columns[leader].size();
-      if (column == wanted_) example.columns[column].resize(length, "0");
-      if (example.columns[column].size() == length) continue;
-      reader_.fail("'{}' has {} entries, but '{}' has {}", columns_[column].name,
-                   example.columns[column].size(), columns_[leader].name, length);
-    }
+    records_.complete(example, reader_);
     return example;
   }
 
-  static Tokens tokens_of(const std::string& cell, CellType type, char delimiter) {
-    switch (type) {
-      case CellType::kList:
-        return split_list(cell);
-      case CellType::kText:
-        return split_words(cell);
-      case CellType::kNumber:
-        return {with_decimal_point(cell, delimiter)};
-      case CellType::kId:
-        break;
-    }
-    return {plain_integer(cell)};
-  }
-
-  std::span<const TableColumn> columns_;
+  Records records_;
   LineReader& reader_;
-  std::optional<int> wanted_;
   Header header_;  ///< Without names until it is found.
-  std::optional<std::string> line_ahead_;
+  std::vector<DecimalMarks> marks_;
   std::deque<std::string> replies_;  ///< To the lines down to the header.
-};
-
-class Table final : public Format {
- public:
-  explicit Table(std::vector<TableColumn> columns) : columns_(std::move(columns)) {}
-
-  [[nodiscard]] std::vector<Column> columns() const override {
-    std::vector<Column> columns;
-    for (const TableColumn& column : columns_) {
-      const TableColumn& leader = column.aligned_with ? columns_[*column.aligned_with] : column;
-      const bool is_sequence = column.type == CellType::kList || column.type == CellType::kText;
-      columns.push_back({column.name, is_sequence ? "entries of " + leader.name : ""});
-    }
-    return columns;
-  }
-
-  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const override {
-    return TableCursor(columns_, reader, wanted);
-  }
-
- private:
-  std::vector<TableColumn> columns_;
+  Index totals_line_ = 0;            ///< The last row's, if it looks like totals.
 };
 
 }  // namespace
 
-std::unique_ptr<Format> table_format(std::vector<TableColumn> columns) {
-  return std::make_unique<Table>(std::move(columns));
+bool has_header(const Records& records, LineReader& reader) {
+  if (records.columns.empty()) return false;
+  const bool is_named = is_named_as_table(reader);
+  // One name alone is as likely to be text, so only a file's extension makes it a header.
+  if (!is_named && records.columns.size() == 1) return false;
+  const auto is_all_names = [](const Header& header) {
+    return header.names.size() > 1 && std::ranges::none_of(header.names, [](const auto& name) {
+             return name.find(' ') != std::string::npos;
+           });
+  };
+  Header first;
+  const std::size_t lines = records.wanted && !is_named ? 1 : kMostTitleLines + 1;
+  for (std::size_t at = 0; at < lines && reader.peek(at) != nullptr; ++at) {
+    const Header header(records, *reader.peek(at), static_cast<Index>(at) + 1);
+    const bool is_clear =
+        header.columns_found() > 1 || (is_named && (at == 0 || is_all_names(header)));
+    if (header.lacking == nullptr && is_clear) return true;
+    if (at == 0) first = header;
+  }
+  if (records.wanted) return false;
+  const bool is_csv = extension_of(reader.name()) == ".csv" && first.delimiter != '\t';
+  if (is_all_names(first) && (is_csv || first.columns_found() > 0)) first.check_complete(reader);
+  return false;
+}
+
+Format::Cursor open_table(const Records& records, LineReader& reader) {
+  return TableCursor(records, reader);
 }
 
 }  // namespace troupe::data

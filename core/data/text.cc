@@ -8,13 +8,21 @@
 #include <memory>
 
 #include "core/base/error.h"
-
 #include "core/base/parse.h"
 
 namespace troupe::data {
 namespace {
 
 using CodePoint = utf8proc_int32_t;
+
+// Putting them in order takes quadratic time.
+constexpr int kMostMarks = 1000;
+
+bool is_ascii(std::string_view text) {
+  unsigned char all = 0;
+  for (const unsigned char byte : text) all |= byte;
+  return all < 0x80;
+}
 
 /// Returns the length of the first character, or a negative number if it is not UTF-8.
 utf8proc_ssize_t read_character(std::string_view text, CodePoint& code) {
@@ -58,15 +66,21 @@ bool is_punctuation_or_symbol(CodePoint code) {
 
 }  // namespace
 
-void make_canonical(std::string& text) {
-  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return;
+bool make_canonical(std::string& text) {
+  if (is_ascii(text)) return true;
   std::string valid;
-  for_characters(
-      text, [&](CodePoint code, std::string_view /*bytes*/) { append_character(code, valid); });
+  int marks = 0;
+  for_characters(text, [&](CodePoint code, std::string_view /*bytes*/) {
+    marks = code >= 0x300 && *utf8proc_category_string(code) == 'M' ? marks + 1 : 0;
+    if (marks > kMostMarks) throw InputError("a letter has over {} combining marks", kMostMarks);
+    append_character(code, valid);
+  });
+  const bool was_valid = valid == text;
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> composed(
       utf8proc_NFC(reinterpret_cast<const utf8proc_uint8_t*>(valid.c_str())), std::free);
   if (!composed) throw std::bad_alloc();
   text = reinterpret_cast<const char*>(composed.get());
+  return was_valid;
 }
 
 std::optional<Utf16Decoder> Utf16Decoder::detect(std::string_view start) {
@@ -104,6 +118,12 @@ std::string Utf16Decoder::decode(std::string_view chunk, bool is_last) {
   incomplete_.erase(0, at);
   if (is_last && !incomplete_.empty()) throw InputError("the UTF-16 text ends within a character");
   return text;
+}
+
+std::string_view trimmed(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t");
+  if (first == std::string::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t") + 1 - first);
 }
 
 Tokens split_words(std::string_view text) {
@@ -170,6 +190,10 @@ std::vector<std::string_view> split_characters(std::string_view word) {
 
 std::string lowercase(std::string_view word) {
   std::string lower;
+  if (is_ascii(word)) {
+    for (const char byte : word) lower += byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
+    return lower;
+  }
   for_characters(word, [&](CodePoint code, std::string_view /*bytes*/) {
     append_character(utf8proc_tolower(code), lower);
   });

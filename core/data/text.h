@@ -10,7 +10,8 @@ namespace troupe::data {
 using Tokens = std::vector<std::string>;
 
 /// Makes the text valid, composed UTF-8 (NFC). A byte that is not UTF-8 is read as Windows-1252.
-void make_canonical(std::string& text);
+/// Returns whether there was none.
+bool make_canonical(std::string& text);
 
 /// Turns UTF-16 into UTF-8, chunk by chunk.
 class Utf16Decoder {
@@ -28,6 +29,11 @@ class Utf16Decoder {
 };
 
 // The rest take valid UTF-8.
+
+inline constexpr std::string_view kNoBreakSpace = "\u00A0";
+
+/// Without spaces and tabs at its ends.
+std::string_view trimmed(std::string_view text);
 
 /// Splits at runs of spaces and tabs. A no-break space stays inside its token.
 Tokens split_words(std::string_view text);

@@ -102,18 +102,19 @@ Donor::Growth Donor::growth_of(int parameter, const Model& heir, int heirs_param
   return {std::ssize(before), std::ssize(now) - std::ssize(before)};
 }
 
-void Donor::give(Weights& share, RandomKey seed, Stream& stream) const {
+bool Donor::give(Weights& share,
+                 const std::function<void(Index, std::vector<double>&)>& append_fresh_row,
+                 Stream& stream) const {
   const ParameterSpec& spec = share.spec();
-  if (!taken_.contains(spec.name)) return;
+  if (!taken_.contains(spec.name)) return false;
   const ParameterSpec& old = model_.network->parameters.spec(offered_.at(spec.name));
   const ConstView saved = weights_.view({old.name, old.dtype, old.shape});
   const bool is_bias = spec.shape.size() == 1;
   const Growth rows = is_bias ? Growth() : taken_.at(spec.name);
   const Growth cols = is_bias ? taken_.at(spec.name) : Growth();
-  const FirstValues first_values(spec, seed);
   Index rows_read = 0;
   const auto append_row = [&](Index row, std::vector<double>& values) {
-    first_values.append_row(row, values);
+    append_fresh_row(row, values);
     if (rows.old_place(row) < 0) return;
     with_real_type(old.dtype, [&]<class T>() {
       for (Index col = 0; double& value : std::span(values).last(spec.cols())) {
@@ -124,9 +125,10 @@ void Donor::give(Weights& share, RandomKey seed, Stream& stream) const {
     if (++rows_read % kRowsBetweenReleases == 0) weights_.release_pages();
   };
   share.initialize(append_row, stream);
+  return true;
 }
 
-void Donor::give(KeyedTable& share, RandomKey /*seed*/, Stream& stream) const {
+void Donor::give(KeyedTable& share, Stream& stream) const {
   if (taken_.contains(share.spec().name)) share.load(weights_, stream);
 }
 

@@ -23,9 +23,12 @@ class Donor {
   /// After `match`: what is taken and what starts afresh.
   [[nodiscard]] const std::string& description() const { return description_; }
 
-  /// Overwrites a share's first values, if its parameter is taken. New tokens keep theirs.
-  void give(Weights& share, RandomKey seed, Stream& stream) const;
-  void give(KeyedTable& share, RandomKey seed, Stream& stream) const;
+  /// Overwrites a share's first values, if its parameter is taken, and returns whether it is. New
+  /// tokens get those of `append_fresh_row`.
+  bool give(Weights& share,
+            const std::function<void(Index, std::vector<double>&)>& append_fresh_row,
+            Stream& stream) const;
+  void give(KeyedTable& share, Stream& stream) const;
 
  private:
   /// The rows, or in a bias the columns, that a longer vocabulary puts in before any hashed ones.

@@ -37,7 +37,7 @@ void fill_shares(Shard& shard, const Job& job, const checkpoint::Checkpoint* res
         share.initialize(job.options().seed, stream);
       }
       if (resumed != nullptr) return resumed->restore(share, stream);
-      if (job.donor() != nullptr) job.donor()->give(share, job.options().seed, stream);
+      job.give_start(share, stream);
     });
   }
 }

@@ -32,7 +32,7 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission) {
   for (const config::Network::Input& input : job.network().inputs) {
     if (input.table != table || is_counted[input.field]) continue;
     is_counted[input.field] = true;
-    const std::vector<RawKey>& more = job.train_set().field(input.field).keys;
+    const std::span<const RawKey> more = job.train_set().field(input.field).keys;
     keys.insert(keys.end(), more.begin(), more.end());
   }
   std::ranges::sort(keys);

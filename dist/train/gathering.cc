@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "core/base/checksum.h"
 #include "dist/control/attendance.h"
 #include "dist/control/control.pb.h"
 
@@ -12,19 +13,12 @@ namespace {
 
 constexpr std::string_view kWhat = "the start";
 
-std::string digest_of_program() {
-  const MappedFile program(File::open("/proc/self/exe"));
-  const std::span<const std::byte> bytes = program.bytes();
-  return fmt::format("{:016x}",
-                     hash_text({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
-}
-
 Facts facts_of(const Job& job, Cluster cluster) {
   Facts facts = config::flatten(job.model().document.config);
   // Hosts may have the same files in different places.
   std::erase_if(facts, [](const auto& fact) { return config::is_path(fact.first); });
   facts.merge(job.data_facts());
-  facts["the hash of the build of troupe"] = digest_of_program();
+  facts["the hash of the build of troupe"] = fmt::format("{:016x}", checksum_of_program());
   facts["--servers"] = std::to_string(cluster.servers);
   return facts;
 }

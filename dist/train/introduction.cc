@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 namespace troupe {
 namespace {
@@ -32,6 +33,36 @@ void warn_of_unseen_labels(const Job& job, std::string_view name, Console& conso
                   labels.size(), labels.size() == 1 ? "" : "s",
                   fmt::join(std::span(labels).first(std::min(labels.size(), kMostShown)), ", "),
                   labels.size() > kMostShown ? ", ..." : ""));
+}
+
+/// Each once, since a held-out dev set is read from the files of training.
+void warn_of_files(const Job& job, Console& console) {
+  constexpr std::size_t kMostShown = 10;
+  std::set<std::string> seen;
+  for (const data::Warnings& warnings :
+       {job.train_set().warnings(), job.dev_set().warnings(), job.pretrained().warnings()}) {
+    for (const std::string& warning : warnings) {
+      if (!seen.insert(warning).second || seen.size() > kMostShown) continue;
+      console.print("warning: " + warning);
+    }
+  }
+  if (seen.size() <= kMostShown) return;
+  console.print(fmt::format("warning: and {} more about the files", seen.size() - kMostShown));
+}
+
+/// As when the columns are in another order, or cut at another delimiter.
+void warn_of_lone_labels(const Job& job, Console& console) {
+  constexpr Index kFewestLabels = 20;
+  if (job.network().task != nn::Task::kLabel) return;
+  const data::Vocabulary& labels = job.model().encoding.vocabulary(job.network().output().field);
+  if (labels.size() < kFewestLabels || 4 * labels.size() < job.train_set().size()) return;
+  Index lone = 0;
+  for (Index id = 0; id < labels.size(); ++id) lone += labels.count(id) == 1 ? 1 : 0;
+  if (2 * lone <= labels.size()) return;
+  console.print(
+      fmt::format("warning: {} of the {} labels occur only once, such as '{}'; is the data in the "
+                  "right format?",
+                  lone, labels.size(), labels.tokens().back()));
 }
 
 }  // namespace
@@ -67,10 +98,13 @@ void introduce(const Job& job, const Proposal& proposal, std::string_view links,
         "warning: the servers hold nothing; see cluster.tables and cluster.dense, and `troupe "
         "plan`");
   }
+  for (const std::string& line : job.pretrained().coverage()) rank.console.print(line);
+  warn_of_lone_labels(job, rank.console);
   warn_of_scored_data(job, "the dev set", rank.console);
 }
 
 void warn_of_scored_data(const Job& job, std::string_view name, Console& console) {
+  warn_of_files(job, console);
   warn_of_unseen_labels(job, name, console);
   warn_of_repeated_items(job, name, console);
 }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/base/differences.h"
+#include "core/config/pretrained.h"
 #include "core/config/train_options.h"
 #include "core/tensor/safetensors.h"
 #include "dist/train/donor.h"
@@ -33,6 +34,10 @@ class Job {
   [[nodiscard]] Facts data_facts() const;
   /// Null without train.init_from.
   [[nodiscard]] const Donor* donor() const { return donor_.get(); }
+  [[nodiscard]] const config::Pretrained& pretrained() const { return pretrained_; }
+  /// Overwrites a share's first values with what the donor has for it, or else pretrained vectors.
+  void give_start(Weights& share, Stream& stream) const;
+  void give_start(KeyedTable& share, Stream& stream) const;
   /// Null if the job trains.
   [[nodiscard]] const SafetensorsReader* saved_weights() const { return saved_weights_.get(); }
   [[nodiscard]] std::chrono::duration<double> timeout() const {
@@ -46,6 +51,7 @@ class Job {
   Inventory inventory_;
   config::TrainOptions options_;
   std::unique_ptr<Donor> donor_;
+  config::Pretrained pretrained_;
   std::unique_ptr<SafetensorsReader> saved_weights_;
 };
 

@@ -1,6 +1,7 @@
 #include "dist/train/model.h"
 
 #include "core/config/encoding.h"
+#include "core/config/sources.h"
 
 namespace troupe {
 namespace {
@@ -45,10 +46,7 @@ std::vector<Path> model_files(const Path& folder) {
 void save_model(const Model& model, const Path& folder) {
   // A model may be handed to others, who have no use for the paths of its data.
   config::Config config = model.document.config;
-  config.mutable_data()->clear_train();
-  config.mutable_data()->clear_dev();
-  config.mutable_train()->clear_init_from();
-  for (config::Field& field : *config.mutable_data()->mutable_fields()) field.clear_subword_model();
+  config::forget_sources(config);
   replace_file(config_file(folder), config::to_yaml(config));
   for (int index = 0; const data::Field& field : model.encoding.fields) {
     if (field.subwords) replace_file(subwords_file(folder, index), field.subwords->model());

@@ -43,6 +43,7 @@ void Predictor::fetch_rows(Piece& piece) {
       const Index row = table.keyed
                             ? table.keyed->row_of(std::get<std::vector<RawKey>>(wanted.ids)[at])
                             : std::get<std::vector<Index>>(wanted.ids)[at];
+      if (table.keyed) unknown_keys_.count(network_.parameters.spec(parameter).name, row >= 0);
       if (row >= 0) {
         std::copy_n(table.values.slice_rows(row, 1).data, row_bytes, &host[at * row_bytes]);
       }

@@ -10,6 +10,7 @@
 #include "core/optim/keyed_table.h"
 #include "dist/train/model.h"
 #include "dist/train/runner.h"
+#include "dist/train/unknown_keys.h"
 
 namespace troupe {
 
@@ -23,6 +24,8 @@ class Predictor {
   /// Answers unlabelled examples in the model's format. It works in batches, but never holds an
   /// answer back while it waits for more input, so it serves a pipe or a terminal line by line.
   void predict(data::LineReader& input, std::ostream& output);
+
+  [[nodiscard]] const UnknownKeys& unknown_keys() const { return unknown_keys_; }
 
  private:
   /// A table whose rows are fetched for each batch.
@@ -48,6 +51,7 @@ class Predictor {
   Runner runner_;
   std::map<int, Table> tables_;  ///< By parameter.
   std::vector<Tensor> copies_;   ///< Of the others, on a device that cannot read the file.
+  UnknownKeys unknown_keys_;
   Index answered_ = 0;
 };
 

@@ -16,25 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An input is several files with this between them.
-constexpr std::string_view kBetween = "\n@@@@\n";
-
-std::string_view take_file(std::string_view& input) {
-  const std::string_view file = input.substr(0, input.find(kBetween));
-  input.remove_prefix(std::min(input.size(), file.size() + kBetween.size()));
-  return file;
-}
-
-template <class Parse>
-bool is_taken(const Parse& parse) {
-  try {
-    parse();
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 std::vector<Path> fixtures(std::string_view kind) {
   std::vector<Path> folders(fs::directory_iterator(Path(TROUPE_FIXTURES) / kind), {});
   std::ranges::sort(folders);
@@ -175,9 +156,11 @@ std::vector<std::string> control_seeds() {
 }  // namespace
 
 std::map<std::string, FuzzTarget> fuzz_targets() {
-  return {{"checkpoint", {feed_checkpoint, checkpoint_seeds}},
-          {"control", {feed_control, control_seeds}},
-          {"model", {feed_model, model_seeds}}};
+  std::map<std::string, FuzzTarget> targets = input_targets();
+  targets.insert({{"checkpoint", {feed_checkpoint, checkpoint_seeds}},
+                  {"control", {feed_control, control_seeds}},
+                  {"model", {feed_model, model_seeds}}});
+  return targets;
 }
 
 }  // namespace troupe::test

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "core/base/error.h"
 
 namespace troupe::test {
 
@@ -18,5 +21,26 @@ struct FuzzTarget {
 
 /// By name.
 std::map<std::string, FuzzTarget> fuzz_targets();
+/// Those of them that read data, configs and vectors.
+std::map<std::string, FuzzTarget> input_targets();
+
+/// An input is several files with this between them.
+inline constexpr std::string_view kBetween = "\n@@@@\n";
+
+inline std::string_view take_file(std::string_view& input) {
+  const std::string_view file = input.substr(0, input.find(kBetween));
+  input.remove_prefix(std::min(input.size(), file.size() + kBetween.size()));
+  return file;
+}
+
+template <class Parse>
+bool is_taken(const Parse& parse) {
+  try {
+    parse();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
 }  // namespace troupe::test

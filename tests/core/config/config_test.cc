@@ -2,6 +2,7 @@
 #include "core/config/encoding.h"
 #include "core/config/network.h"
 #include "tests/support/errors.h"
+#include "tests/support/temp_folder.h"
 
 namespace troupe::test {
 namespace {
@@ -93,6 +94,95 @@ TEST(Config, JsonIsYaml) {
   const char* json =
       R"({"data": {"train": ["a"]}, "model": {"w": {"embedding": {"field": "text", "dim": 7}}}})";
   EXPECT_EQ(parse({}, json).config.model(0).embedding().dim(), 7);
+}
+
+std::string error_in_file(const std::string& text) {
+  const TempFolder folder;
+  return error_of([&] { config::load_document(folder.write("c.yaml", text)); });
+}
+
+TEST(Config, PastedTextIsReadOrItsFaultNamed) {
+  const TempFolder folder;
+  const std::string pasted = std::string(kConfig) + "\u00A0 schedule:\u00A0Cosine\r\n";
+  EXPECT_EQ(config::load_document(folder.write("c.yaml", pasted)).config.train().schedule().decay(),
+            config::Schedule::COSINE);
+  EXPECT_THAT(error_in_file("```yaml\ndata: {}\n```\n"),
+              HasSubstr("c.yaml:1: this is a Markdown fence"));
+  EXPECT_THAT(error_with("  words:", "\twords:"),
+              HasSubstr("c.yaml:5: the line is indented with a tab"));
+  EXPECT_THAT(error_with("0.1", "0,1"), HasSubstr("decimal point"));
+  EXPECT_THAT(error_with("dim: 4", "dim:4"), HasSubstr("a colon needs a space"));
+  EXPECT_THAT(error_of([] { parse({"data.format=jsonl"}); }), HasSubstr("recognised by itself"));
+}
+
+TEST(Config, WhatIsOverALimitIsRefused) {
+  std::string bomb = "a0: &a0 [x, x]\n";
+  std::string chain = bomb;
+  for (int level = 1; level < 100; ++level) {
+    bomb += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
+    chain += fmt::format("a{0}: &a{0} [*a{1}]\n", level, level - 1);
+  }
+  EXPECT_THAT(error_in_file(bomb), HasSubstr("c.yaml:16: with its aliases written out"));
+  EXPECT_THAT(error_in_file(chain), HasSubstr("c.yaml:64: it is nested too deeply"));
+  EXPECT_THAT(error_in_file(std::string(1 << 20, '[')),
+              HasSubstr("c.yaml:1: it is nested too deeply"));
+  EXPECT_THAT(error_of([] { parse({"model=" + std::string(70, '[') + std::string(70, ']')}); }),
+              HasSubstr("nested too deeply"));
+  const std::string comment = std::string(5 << 20, '#') + "\n";
+  EXPECT_THAT(error_in_file(comment + comment), HasSubstr("larger than the limit of 8 MiB"));
+  std::string layers = "model:\n";
+  for (int layer = 0; layer <= 1000; ++layer) {
+    layers += fmt::format("  a{}: {{numbers: x}}\n", layer);
+  }
+  EXPECT_THAT(error_in_file(layers),
+              HasSubstr("c.yaml:1: model: it has more names than the limit"));
+}
+
+TEST(Extends, MappingsMergeAndAllElseIsReplacedOrRemoved) {
+  const TempFolder folder;
+  make_folder(folder / "more");
+  folder.write("base.yaml", kConfig);
+  folder.write("more/dev.yaml", "data: {dev: dev.txt}\ntrain: {seed: 5, max_steps: 9}\n");
+  folder.write("more/wide.yaml", R"(
+extends: ../base.yaml
+model:
+  words: {embedding: {dim: 9}}
+  spare: {numbers: text}
+train: {seed: 4, schedule: {decay: linear, warmup_steps: 3}})");
+  const Path file = folder.write("c.yaml", R"(
+extends: [more/wide.yaml, more/dev.yaml]
+data: {dev: {held_out: 0.1}}
+model:
+  states: {gru: {input: words, hidden: 7}}
+  pooled: {pool: {kinds: sum}}
+  spare:
+train: {epochs: null, optimizer: adam, schedule: {hold: 0.5}})");
+  const config::Document expected = parse(
+      {"model.words.embedding.dim=9", "model.states={gru: {input: words, hidden: 7}}",
+       "model.pooled.pool.kinds=sum", "data.dev.held_out=0.1",
+       "train={seed: 5, max_steps: 1, schedule: {decay: linear, warmup_steps: 3, hold: 0.5}}"});
+  EXPECT_EQ(config::to_yaml(config::load_document(file, Settings{"train.max_steps=1"}).config),
+            config::to_yaml(expected.config));
+}
+
+TEST(Extends, AnErrorNamesTheFileAndLineThatHoldIt) {
+  const TempFolder folder;
+  const auto error = [&](const std::string& base, const std::string& own = "") {
+    folder.write("base.yaml", base);
+    const Path file = folder.write("c.yaml", "\nextends: base.yaml\n" + own);
+    return error_of([&] { config::load_document(file); });
+  };
+  const std::string good = kConfig;
+  EXPECT_THAT(error(good + "  epoch: 1\n"), HasSubstr("base.yaml:11: train.epoch: unknown key"));
+  EXPECT_THAT(error(good + "  window: 0\n", "train: {seed: 2}"),
+              HasSubstr("base.yaml:11: train.window: must be"));
+  EXPECT_THAT(error(good, "train: {epochs: -1}"), HasSubstr("c.yaml:3: train.epochs: must be"));
+  EXPECT_THAT(error("extends: lost.yaml"),
+              AllOf(HasSubstr("base.yaml:1: extends: "), HasSubstr("lost.yaml: cannot open")));
+  EXPECT_THAT(error("extends: ./c.yaml"),
+              AllOf(HasSubstr("base.yaml:1: extends: a config cannot extend itself"),
+                    HasSubstr("c.yaml extends ")));
+  EXPECT_THAT(error_of([] { parse({"extends=base.yaml"}); }), HasSubstr("only a config's file"));
 }
 
 TEST(Network, LayersThatDoNotFitAreNamedWithTheirLine) {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/data/batch_order.h"
+#include "core/data/shuffle.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -107,6 +108,36 @@ TEST(BatchOrder, AnEpochHasEachExampleOnceAndAStepIsAFunctionOfTheSeed) {
     EXPECT_NE(step(1, 1), step(1, 12));
     EXPECT_NE(step(1, 1), step(2, 1));
   }
+}
+
+TEST(BatchOrder, AStretchIsThatOfTheWholeShuffle) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const RandomKey key(trial);
+    Ids all(1 + key.with("count").below(300));
+    std::iota(all.begin(), all.end(), 0);
+    shuffle(all, key);
+    const auto first = static_cast<Index>(key.with("first").below(all.size()));
+    const auto end = first + 1 + static_cast<Index>(key.with("end").below(all.size() - first));
+    EXPECT_EQ(data::shuffled_stretch(std::ssize(all), key, first, end),
+              Ids(all.begin() + first, all.begin() + end));
+  }
+}
+
+TEST(BatchOrder, AnEpochOfSeveralStretchesIsOneShuffleOfAllExamples) {
+  constexpr Index kCount = 140001;
+  constexpr Index kSize = 1000;
+  Corpus corpus("y w\n", {});
+  while (corpus.dataset.size() < kCount) corpus.dataset.add({.columns = {{"y"}, {"w"}}});
+  data::BatchOrder order(corpus.dataset, {.size = kSize}, RandomKey(7));
+  Ids expected(kCount);
+  std::iota(expected.begin(), expected.end(), 0);
+  shuffle(expected, RandomKey(7).with("batch order").with(1));
+  Ids found;
+  for (Index batch = 0; batch < order.batch_count(); ++batch) {
+    const data::Batch piece = order.pieces(order.batch_count() + batch, {}).at(0);
+    std::ranges::copy(piece.examples->example_numbers(), std::back_inserter(found));
+  }
+  EXPECT_TRUE(found == expected);
 }
 
 TEST(BatchOrder, ATokenBudgetIsKeptUnlessOneExampleIsOverIt) {

@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include "core/data/format.h"
+#include "core/data/vectors.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -56,12 +57,49 @@ TEST(LineReader, RefusesWhatIsNotWholeText) {
   EXPECT_THAT(error_of([] { lines_of("text\nmo\0re"s); }), HasSubstr("in.txt:2: this is not text"));
 }
 
-/// Each example as "column | column | ...".
-Lines examples_of(const data::Format& format, const std::string& text) {
+TEST(LineReader, NamesWhatAFileIsInstead) {
+  EXPECT_THAT(error_of([] { lines_of("PK\3\4\x14\0"s); }), HasSubstr("an Excel workbook"));
+  EXPECT_THAT(error_of([] { lines_of("\xFF\xFE\0\0a\0\0\0"s); }), HasSubstr("UTF-32"));
+  EXPECT_THAT(error_of([] { lines_of("\3757zXZ\0"s); }), HasSubstr("an xz file"));
+}
+
+TEST(LineReader, RefusesALineOverItsLimitWithoutReadingItAll) {
+  const std::string longest(1 << 20, 'a');
+  data::LineReader reader(File::in_memory("in", longest + "\n" + longest + longest + '\0'), 1);
+  std::string line;
+  EXPECT_TRUE(reader.next(line));
+  EXPECT_EQ(error_of([&] { reader.next(line); }),
+            "in:2: the line is longer than the limit of 1 MiB");
+
+  std::string marks = "a";
+  for (int mark = 0; mark < 600; ++mark) marks += "\u0301\u0323";
+  EXPECT_THAT(error_of([&] { lines_of(marks); }), HasSubstr("in.txt:1: a letter has over 1000"));
+}
+
+TEST(LineReader, SaysWhatItTookAViewOf) {
+  data::LineReader reader(File::in_memory("in", "café\ncaf\xE9\na\rb\n\xF0\nx 2\u00A01/2\n"));
+  EXPECT_EQ(*reader.peek(1), "café");
+  EXPECT_EQ(reader.line_number(), 0);
+  for (std::string line; reader.next(line);) {
+  }
+  EXPECT_THAT(
+      reader.warnings(),
+      ElementsAre("in:2: bytes that are not UTF-8 are read as Windows-1252 (2 times in all)",
+                  HasSubstr("in:3: a carriage return"), HasSubstr("in:5: a no-break space")));
+}
+
+TEST(Paths, AComposedNameFindsADecomposedFile) {
   const TempFolder folder;
-  data::LineReader reader(folder.write("in.txt", text));
+  const Path file = folder.write("cafe\u0301.txt", "");
+  EXPECT_THAT(data::expand_globs({(folder / "caf\u00E9.txt").string()}), ElementsAre(file));
+}
+
+/// Each example as "column | column | ...".
+Lines examples_of(const data::Format& format, const std::string& text,
+                  const std::string& name = "in.txt", std::optional<int> wanted = std::nullopt) {
+  data::LineReader reader(File::in_memory(name, text));
   Lines examples;
-  const data::Format::Cursor next = format.open(reader, std::nullopt);
+  const data::Format::Cursor next = format.open(reader, wanted);
   while (const auto example = next()) {
     Lines columns;
     for (const data::Tokens& tokens : example->columns) {
@@ -155,6 +193,121 @@ TEST(Formats, ConlluSkipsCommentsMultiwordTokensAndEmptyNodes) {
               ElementsAre("_,New York | _,_ | ADP,PROPN | _,_ | _,_ | _,_"));
   EXPECT_THAT(error_of([&] { examples_of(*format, "1 a b\n"); }),
               HasSubstr("in.txt:1: expected 10 columns"));
+}
+
+TEST(Formats, LabelledTextAsATableOrAsJsonLines) {
+  const auto format = data::labelled_text_format();
+  for (const char* text : {
+           "1 a \"b\"\n0 café\n",
+           "1\t\"a \"\"b\"\"\"\n0\tcafé\n",
+           "label\ttext\n1\ta \"b\"\n0\tcafé\n",
+           "Reviews\n\nid;Text;Label\n7;\"a\n\"\"b\"\"\";1.0\n8;café;0\n",
+           R"({"text": "a\n\"b\"", "label": 1, "x": [NaN]}
+
+              {"Label": "0", "text": ["cafe\u0301"]})",
+       }) {
+    EXPECT_THAT(examples_of(*format, text), ElementsAre("1 | a,\"b\"", "0 | café")) << text;
+  }
+  EXPECT_THAT(examples_of(*format, R"({"text": "a"})", "in", 0), ElementsAre("0 | a"));
+  EXPECT_THAT(examples_of(*format, "text\na b\n", "in.csv", 0), ElementsAre("0 | a,b"));
+  // On a pipe these are texts to label.
+  EXPECT_THAT(examples_of(*format, "text\n", "in", 0), ElementsAre("_ | text"));
+  EXPECT_THAT(examples_of(*format, "a,text\n", "in", 0), ElementsAre("_ | a,text"));
+
+  const auto error = [&](const std::string& text, const std::string& name = "in") {
+    return error_of([&] { examples_of(*format, text, name); });
+  };
+  EXPECT_THAT(error("1,so good\n", "in.CSV.gz"), HasSubstr("a CSV file needs a header"));
+  EXPECT_THAT(error("label,text\n,a\n"), HasSubstr("in:2: 'label' is a target, but has no value"));
+  EXPECT_THAT(error("```\n1 a\n```\n"), HasSubstr("Markdown fence"));
+  EXPECT_THAT(error("sentence\tlabel\na b\t1\n"),
+              AllOf(HasSubstr("in:1: the header has no column 'text'"), HasSubstr("column_names")));
+  format->rename_in_files("text", "sentence");
+  EXPECT_THAT(examples_of(*format, "sentence\tlabel\na b\t1\n"), ElementsAre("1 | a,b"));
+}
+
+TEST(Formats, OthersAsJsonLines) {
+  EXPECT_THAT(examples_of(*data::fasttext_format(), R"({"label": ["a b", "c", "c"], "text": "x"})"),
+              ElementsAre("a b,c | x"));
+  EXPECT_THAT(examples_of(*data::running_text_format(), R"({"text": "a b"})", "in", 0),
+              ElementsAre("a,b"));
+  EXPECT_THAT(examples_of(*data::running_text_format(), R"({"a": 1})"), ElementsAre(R"({"a":,1})"));
+  EXPECT_THAT(examples_of(*data::histories_format(),
+                          R"({"user": 1, "items": [123456789012345678901, "b"]})", "in", 1),
+              ElementsAre("1 | 123456789012345678901,b,<unk>"));
+  const auto aligned = data::aligned_format();
+  aligned->rename_in_files("source", "pair.de");
+  aligned->rename_in_files("target", "pair.en");
+  const std::string pair = R"({"pair": {"de": "ja", "en": "oh yes"}})";
+  EXPECT_THAT(examples_of(*aligned, pair), ElementsAre("ja | oh,yes"));
+  EXPECT_THAT(examples_of(*aligned, pair, "in", 1), ElementsAre("ja | "));
+}
+
+TEST(Formats, JsonLinesNameTheLineAndTheCause) {
+  const auto error = [](const std::string& line) {
+    return error_of([&] { examples_of(*data::labelled_text_format(), "\n" + line, "in.jsonl"); });
+  };
+  EXPECT_THAT(error("{\n"), HasSubstr("in.jsonl:2: not valid JSON"));
+  EXPECT_THAT(error(R"([{"label": 1, "text": ""}])"), HasSubstr("no list around them"));
+  EXPECT_THAT(error(R"({"label": 1, "txt": ""})"), HasSubstr("no key 'text'; did you mean 'txt'?"));
+  EXPECT_THAT(error(R"({"label": 1, "label": 2})"), HasSubstr("'label' is given twice"));
+  EXPECT_THAT(error(R"({"label": [1], "text": ""})"), HasSubstr("should be one value"));
+  EXPECT_THAT(error(R"({"label": null, "text": ""})"), HasSubstr("has no value"));
+  EXPECT_THAT(error(R"({"label": 1, "text": "\u0000"})"), HasSubstr("NUL"));
+  EXPECT_THAT(error(std::string(100000, '[')), HasSubstr("the limit of 64"));
+}
+
+TEST(Formats, OneFileOfPairsMayHaveAHeaderAndQuotes) {
+  const auto format = data::aligned_format();
+  for (const char* text : {
+           "a \"b\"\tc\nd\te\n",
+           "\"a \"\"b\"\"\"\tc\nd\te\n",
+           "\"a \"\"b\"\"\"\t\"c\"\n\"d\"\t\"e\"\n",
+           "Source\tTarget\na \"b\"\tc\nd\te\n",
+           "Pairs\ntarget,id,source\nc,1,\"a\n\"\"b\"\"\"\ne,2,d\n",
+       }) {
+    EXPECT_THAT(examples_of(*format, text), ElementsAre("a,\"b\" | c", "d | e")) << text;
+  }
+  EXPECT_THAT(examples_of(*format, "\"Ja.\"\t\"Yes.\"\na\tb\n"),
+              ElementsAre("\"Ja.\" | \"Yes.\"", "a | b"));
+  const TempFolder folder;
+  EXPECT_THAT(format->read_files(std::array{folder.write("in", "de\ten\na b\tc d\n")},
+                                 [](const data::Example& /*example*/) {}),
+              ElementsAre(HasSubstr("data.column_names to {source: de, target: en}")));
+}
+
+/// Of the tokens "the", "Paris", ". . ." and "rare", each as its first number, or -1.
+std::vector<float> vectors_of(const std::string& text) {
+  const TempFolder folder;
+  data::Vocabulary vocabulary;
+  for (const char* token : {"the", "Paris", ". . .", "rare"}) vocabulary.add(token);
+  const data::Vectors vectors(folder.write("in", text), vocabulary, 2);
+  std::vector<float> firsts;
+  for (Index id = 0; id < vocabulary.size(); ++id) {
+    firsts.push_back(vectors.of(id).empty() ? -1 : vectors.of(id).front());
+  }
+  return firsts;
+}
+
+TEST(Vectors, TheExactSpellingWinsAndThenTheFirstInAnotherCase) {
+  const std::string lines =
+      "The 9 0\nthe 1 0\nthe 9 0\nparis 2e0 1e-60\nPARIS 9 0\n. . . 3 0\n 9 0\n";
+  for (const std::string& text : {lines, "7 2\n" + lines, gzip("7 2 \r\n\n" + lines)}) {
+    EXPECT_THAT(vectors_of(text), ElementsAre(1, 2, 3, -1));
+  }
+}
+
+TEST(Vectors, MalformedFilesAreRefused) {
+  const auto error = [](const std::string& text) { return error_of([&] { vectors_of(text); }); };
+  EXPECT_THAT(error("a 1 2 3\n"),
+              HasSubstr("in:1: the vectors have 3 numbers, but the embedding's dim is 2"));
+  EXPECT_THAT(error("5 300\n"), HasSubstr("in:1: the vectors have 300 numbers"));
+  EXPECT_THAT(error("a 1 2\nb 1\n"), HasSubstr("in:2: expected a word and 2 numbers, found 1"));
+  EXPECT_THAT(error("a 1 2\nb 1 2 3\n"), HasSubstr("in:2: expected a word and 2 numbers, found 3"));
+  EXPECT_THAT(error("a 1 2\nthe nan 2\n"), HasSubstr("in:2: expected a number, got 'nan'"));
+  EXPECT_THAT(error("a 0,5 2\n"), HasSubstr("'0,5'"));
+  EXPECT_THAT(error("3 2\na 1 2\n"), HasSubstr("promises 3 vectors, but there are 1"));
+  EXPECT_THAT(error(""), HasSubstr("there are no vectors"));
 }
 
 }  // namespace

@@ -65,6 +65,29 @@ TEST(Table, NamesTheLineAndTheCause) {
               HasSubstr("file:2: 'b' has 1 entries, but 'a' has 2"));
 }
 
+TEST(Table, JsonLinesReadAsTheSameRows) {
+  EXPECT_EQ(read_table(R"({"title": "red hat", "ids": [1.0, "2"], "price": 1.5}
+                          {"price": "2", "ids": [], "title": null, "other": {}})"),
+            read_table("title,ids,price\nred hat,1 2,1.5\n,,2\n"));
+}
+
+TEST(Table, APointAmongDecimalCommasIsNotGuessedAt) {
+  EXPECT_THAT(error_of([] { read_table("title;ids;price\n;;1.234\n;;2,5\n"); }),
+              HasSubstr("file:3: a column has both '2,5' and '1.234'"));
+  EXPECT_EQ(read_table("title\tids\tprice\n\t\t-0,250\n\t\t1234,567\n"),
+            "[][][-0.250]\n[][][1234.567]\n");
+}
+
+TEST(Table, WarnsOfATitleOfTotalsAndOfRoundedIds) {
+  const TempFolder folder;
+  const Path file = folder.write("file", "Sales\nid,n\nTotal,1\n1.23457E+11,2\nTotal,3\n\n");
+  EXPECT_THAT(
+      data::table_format({{"id"}})->read_files(std::array{file}, [](const auto& /*row*/) {}),
+      ElementsAre(HasSubstr("file:2: this is taken as the header"),
+                  HasSubstr("file:4: an id has an exponent"),
+                  HasSubstr("file:5: the last row looks like totals")));
+}
+
 TEST(Libsvm, RefusesMalformedRows) {
   const auto error = [](const std::string& text) {
     return error_of([&] { read_as(*data::libsvm_format(), text); });
@@ -102,6 +125,8 @@ TEST(Numbers, AreNeverGuessedAt) {
   field.missing = -1;
   field.log = true;
   EXPECT_DOUBLE_EQ(number("NaN"), -std::log(2));
+  EXPECT_DOUBLE_EQ(number("#N/A"), -std::log(2));
+  EXPECT_DOUBLE_EQ(number("\u22122"), -std::log(3));
   EXPECT_DOUBLE_EQ(number("+2e0"), std::log(3));
 }
 

@@ -1,0 +1,91 @@
+#include "core/config/document.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/config/schema.h"
+#include "core/config/yaml_documents.h"
+#include "core/config/yaml_reader.h"
+#include "core/data/paths.h"
+
+namespace troupe::config {
+namespace {
+
+constexpr int kMostExtended = 64;
+
+/// Reads a config over those that it extends, and each of those likewise.
+class Lineage {
+ public:
+  explicit Lineage(Document& document) : document_(document) {}
+
+  void read(const std::string& yaml, const std::string& file_name) {
+    const YAML::Node root = load_yaml(yaml, file_name);
+    // On its own first, to learn what it extends.
+    Document alone{{}, Locations(file_name)};
+    read_yaml(root, file_name, alone);
+    heirs_.push_back(file_name);
+    for (const std::string& base : alone.config.extends()) {
+      const Path written =
+          base.starts_with("~/") ? Path(base) : Path(file_name).parent_path() / base;
+      const Path path = data::path_meant(written.string());
+      alone.locations.blame("extends", [&] { check(path); });
+      read(read_yaml_text(path), path.string());
+    }
+    heirs_.pop_back();
+    read_yaml(root, file_name, document_);
+    document_.config.clear_extends();
+  }
+
+ private:
+  void check(const Path& base) {
+    std::error_code ignored;  // Opening the file will report it.
+    if (std::filesystem::is_directory(base, ignored)) {
+      throw InputError("{} is a folder, not a config", base.string());
+    }
+    data::check_rereadable(base);
+    const auto first = std::ranges::find_if(heirs_, [&](const std::string& heir) {
+      return std::filesystem::equivalent(heir, base, ignored);
+    });
+    if (first != heirs_.end()) {
+      throw InputError("a config cannot extend itself: {} extends {}",
+                       fmt::join(first, heirs_.end(), " extends "), base.string());
+    }
+    if (++extended_ > kMostExtended) {
+      throw InputError("more configs are extended than the limit of {}", kMostExtended);
+    }
+  }
+
+  Document& document_;
+  std::vector<std::string> heirs_;  ///< The files that are being read, the outermost first.
+  int extended_ = 0;
+};
+
+}  // namespace
+
+std::string Locations::message(const std::string& key, std::string_view text) const {
+  std::string known = key;
+  while (!places_.contains(known)) {
+    const std::size_t dot = known.rfind('.');
+    known.resize(dot == std::string::npos ? 0 : dot);
+  }
+  return fmt::format("{}: {}{}{}", places_.at(known), key, key.empty() ? "" : ": ", text);
+}
+
+Document parse_document(const std::string& yaml, const std::string& file_name,
+                        std::span<const std::string> settings) {
+  Document document{{}, Locations(file_name)};
+  Lineage(document).read(yaml, file_name);
+  for (const std::string& setting : settings) apply_setting(setting, document);
+  if (!document.config.extends().empty()) {
+    document.locations.fail("extends", "only a config's file can say what it extends");
+  }
+  complete(document.config, document.locations);
+  return document;
+}
+
+Document load_document(const Path& path, std::span<const std::string> settings) {
+  return parse_document(read_yaml_text(path), path.string(), settings);
+}
+
+}  // namespace troupe::config

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/config/document.h"
+#include "core/data/encoding.h"
+#include "core/data/vectors.h"
+
+namespace troupe::config {
+
+/// Checks the embeddings that have `vectors`, and makes their paths absolute. Returns the words
+/// that they add to vocabularies.
+data::Vocabularies resolve_vectors(Document& document, const data::Encoding& encoding);
+
+/// The rows that tables take from pretrained vectors.
+class Pretrained {
+ public:
+  Pretrained() = default;
+  /// After the vocabularies are built.
+  Pretrained(const Document& document, const data::Encoding& encoding);
+
+  [[nodiscard]] bool has(const std::string& parameter) const { return tables_.contains(parameter); }
+  /// Overwrites the values, if there is a vector for this row.
+  void fill(const std::string& parameter, Index row, std::span<double> values) const;
+
+  /// For each table, how much of its vocabulary and of the training data the vectors cover.
+  [[nodiscard]] const std::vector<std::string>& coverage() const { return coverage_; }
+  [[nodiscard]] data::Warnings warnings() const;
+
+ private:
+  std::map<std::string, data::Vectors> tables_;  ///< By parameter.
+  std::vector<std::string> coverage_;
+};
+
+}  // namespace troupe::config
