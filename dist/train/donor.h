@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@
 namespace troupe {
 
 /// The model that `train.init_from` names. A new run takes its parameters by name, and keeps the
-/// vocabularies that number their rows.
+/// vocabularies that number their rows. A bare safetensors file has only the parameters.
 class Donor {
  public:
   explicit Donor(const config::InitFrom& options);
@@ -40,12 +41,15 @@ class Donor {
     Index count = 0;
   };
 
-  [[nodiscard]] Growth growth_of(int parameter, const Model& heir, int heirs_parameter) const;
+  [[nodiscard]] std::optional<int> old_field_of(const std::string& parameter) const;
+  [[nodiscard]] Growth growth_of(const Model& heir, int parameter) const;
+  void check_fits(const ParameterSpec& spec, Growth growth) const;
 
   Path folder_;
-  Model model_;
+  Model model_;  ///< Without a network, for a bare file.
   SafetensorsReader weights_;
-  std::map<std::string, int> offered_;  ///< Its parameters by name, but for the exceptions.
+  std::map<std::string, ParameterSpec>
+      offered_;  ///< Its parameters by name, but for the exceptions.
   std::map<std::string, Growth> taken_;
   std::string description_;
 };
