@@ -20,3 +20,7 @@ pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(XxHash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(Yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+
+# Those with the libraries that a user's program links beside Troupe's own.
+set(TROUPE_DEVELOPMENT_PACKAGES "libfmt-dev libhwy-dev libopenmpi-dev libprotobuf-dev \
+libsentencepiece-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev zlib1g-dev")

@@ -6,6 +6,7 @@ troupe_library(base
     base/differences.cc
     base/exact_sum.cc
     base/file.cc
+    base/key_token.cc
     base/random.cc
     base/raw_key.cc
     base/suggest.cc

@@ -45,19 +45,29 @@ troupe_library(checkpoint
   PUBLIC protobuf::libprotobuf troupe_engine)
 target_include_directories(troupe_checkpoint SYSTEM PRIVATE ${TROUPE_GENERATED})
 
+troupe_protobuf(report/events.proto events_code)
+troupe_library(report
+  SOURCES ${events_code} report/chart.cc report/event_log.cc report/page.cc
+  PUBLIC troupe_base
+  PRIVATE Boost::headers protobuf::libprotobuf)
+target_include_directories(troupe_report SYSTEM PRIVATE ${TROUPE_GENERATED})
+
 troupe_library(train
   SOURCES
     train/actors.cc
+    train/answer_writer.cc
     train/carried_states.cc
     train/checkpointer.cc
     train/compute.cc
     train/console.cc
     train/cost_model.cc
+    train/dev_errors.cc
     train/donor.cc
     train/exchange.cc
     train/forecast.cc
     train/gathering.cc
     train/gradient_squares.cc
+    train/inference.cc
     train/introduction.cc
     train/job.cc
     train/loader.cc
@@ -72,6 +82,7 @@ troupe_library(train
     train/reporter.cc
     train/resumption.cc
     train/run_folder.cc
+    train/run_report.cc
     train/runner.cc
     train/served_route.cc
     train/shard.cc
@@ -82,6 +93,21 @@ troupe_library(train
     train/trainer.cc
     train/writer.cc
   PUBLIC troupe_actor troupe_checkpoint troupe_comm troupe_control troupe_config
-         nlohmann_json::nlohmann_json)
+         nlohmann_json::nlohmann_json
+  PRIVATE troupe_report)
+
+troupe_protobuf(export/onnx.proto onnx_code)
+troupe_library(export
+  SOURCES
+    ${onnx_code}
+    export/onnx_graph.cc
+    export/onnx_inputs.cc
+    export/onnx_layers.cc
+    export/onnx_model.cc
+    export/onnx_recurrent.cc
+    export/onnx_translation.cc
+    export/saved_parameters.cc
+    export/vectors.cc
+  PRIVATE troupe_train)
 
 add_subdirectory(api)

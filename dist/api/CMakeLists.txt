@@ -15,19 +15,29 @@ troupe_library(api
     worker.cc
   PRIVATE troupe_train troupe_mpi)
 target_include_directories(troupe_api PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-add_library(troupe::troupe ALIAS troupe_api)
+if(PROJECT_IS_TOP_LEVEL)
+  add_library(troupe::troupe ALIAS troupe_api)
+else()
+  # A project that has fetched Troupe gets neither its warnings nor its inner headers. The run path
+  # finds the CUDA plug-in.
+  add_library(troupe_public INTERFACE)
+  target_link_libraries(troupe_public INTERFACE $<LINK_ONLY:troupe_api>)
+  target_include_directories(troupe_public INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_features(troupe_public INTERFACE cxx_std_20)
+  target_link_options(troupe_public INTERFACE LINKER:-rpath,${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_library(troupe::troupe ALIAS troupe_public)
+endif()
 
-# The package names each library by its file, so it finds nothing anew and changes nothing in the
-# user's project. Each comes before those that it needs, and Protocol Buffers before SentencePiece
+# The package names each library by its file, so it runs no other package's search and changes
+# nothing in the user's project. Each comes before those that it needs, and Protocol Buffers before SentencePiece
 # (see cmake/Dependencies.cmake).
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
-set(own_libraries api train mpi actor checkpoint control comm config data engine kernels base)
+set(own_libraries api train report mpi actor checkpoint control comm config data engine kernels base)
 list(TRANSFORM own_libraries PREPEND troupe_)
 set(other_libraries
   ${Protobuf_LIBRARY} ${SentencePiece_LINK_LIBRARIES} ${Utf8proc_LINK_LIBRARIES}
   ${Yaml_LINK_LIBRARIES} ${Highway_LINK_LIBRARIES} ${XxHash_LINK_LIBRARIES} ${ZLIB_LIBRARIES}
-  ${MPI_C_LIBRARIES} $<TARGET_LINKER_FILE:fmt::fmt> ${CMAKE_DL_LIBS} -pthread)
+  ${MPI_C_LIBRARIES} $<TARGET_LINKER_FILE:fmt::fmt>)
 list(JOIN own_libraries .a:lib hidden_archives)
 set(hidden_archives lib${hidden_archives}.a)
 if(TROUPE_SANITIZE)

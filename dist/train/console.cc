@@ -51,6 +51,23 @@ void Console::erase_bar() {
   if (std::exchange(has_bar_, false)) out_ << kEraseLine << std::flush;
 }
 
+std::string align(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t at = 0; at < row.size(); ++at) {
+      widths[at] = std::max(widths[at], row[at].size());
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t at = 0; at + 1 < row.size(); ++at) {
+      text += fmt::format("{:{}}  ", row[at], widths[at]);
+    }
+    text += row.back() + "\n";
+  }
+  return text;
+}
+
 std::string format_count(double count) {
   if (count < 999.5) return fmt::format("{:.0f}", count);
   if (count < 999.5e3) return fmt::format("{:.3g}k", count / 1e3);

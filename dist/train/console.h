@@ -4,6 +4,7 @@
 #include <ostream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/dtype.h"
 
@@ -40,6 +41,9 @@ class Console {
   bool has_bar_ = false;
   Clock::time_point last_line_ = Clock::now();
 };
+
+/// A line for each row, with the cells in columns.
+std::string align(const std::vector<std::vector<std::string>>& rows);
 
 /// Such as "950", "12.3k" or "4.56M".
 std::string format_count(double count);

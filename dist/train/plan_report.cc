@@ -15,23 +15,6 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-std::string align(const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (std::size_t at = 0; at < row.size(); ++at) {
-      widths[at] = std::max(widths[at], row[at].size());
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (std::size_t at = 0; at + 1 < row.size(); ++at) {
-      text += fmt::format("{:{}}  ", row[at], widths[at]);
-    }
-    text += row.back() + "\n";
-  }
-  return text + "\n";
-}
-
 class PlanReport {
  public:
   PlanReport(const Job& job, Cluster cluster, Device& host)
@@ -69,7 +52,7 @@ class PlanReport {
                        format_bytes(load.weights), format_bytes(load.sent),
                        format_bytes(load.received)});
     }
-    return align(layers) + align(parameters) + align(ranks) +
+    return align(layers) + "\n" + align(parameters) + "\n" + align(ranks) + "\n" +
            fmt::format(
                "Exchange and update would take about {:.2f} ms a step, on links of {} Gbit/s and "
                "{} us.\n",

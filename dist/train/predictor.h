@@ -1,53 +1,38 @@
 #pragma once
 
-#include <map>
-#include <memory>
+#include <optional>
 #include <ostream>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "core/optim/keyed_table.h"
-#include "dist/train/model.h"
-#include "dist/train/runner.h"
+#include "dist/train/answer_writer.h"
 
 namespace troupe {
 
-/// A saved model at work in one process. Its weights are mapped, so it starts at once, and of a
-/// table it reads only the rows that it needs.
+struct PredictOptions {
+  /// How many labels, items or sequences to give. The default is 1, or what `decode` says.
+  std::optional<int> top_k;
+  AnswerStyle style;
+};
+
+/// Turns lines of input into lines of answers with a saved model.
 class Predictor {
  public:
   /// `settings` change the stored config, as KEY=VALUE.
-  Predictor(const Path& folder, std::span<const std::string> settings, Device& device);
+  Predictor(const Path& folder, std::span<const std::string> settings, Device& device,
+            const PredictOptions& options = {});
 
   /// Answers unlabelled examples in the model's format. It works in batches, but never holds an
   /// answer back while it waits for more input, so it serves a pipe or a terminal line by line.
   void predict(data::LineReader& input, std::ostream& output);
 
  private:
-  /// A table whose rows are fetched for each batch.
-  struct Table {
-    std::optional<SavedKeyedTable> keyed;
-    ConstView values;
-    Tensor rows;
-  };
-
-  void bind(int parameter);
-  void fetch_rows(Piece& piece);
   std::string answer(std::span<const data::Example> examples, const data::Dataset& dataset);
-  std::string write_sequences(const Piece& piece, const data::Dataset& dataset);
-  [[nodiscard]] std::string write_items(const Piece& piece, const data::Dataset& dataset) const;
-  [[nodiscard]] std::string write_labels(std::span<const data::Example> examples,
-                                         const data::Dataset& dataset) const;
-  [[nodiscard]] std::vector<std::string> best_labels(const data::Dataset& dataset) const;
 
   Model model_;
-  const config::Network& network_;
-  SafetensorsReader saved_;
-  std::unique_ptr<Stream> stream_;
-  Runner runner_;
-  std::map<int, Table> tables_;  ///< By parameter.
-  std::vector<Tensor> copies_;   ///< Of the others, on a device that cannot read the file.
+  Index choices_;
+  AnswerWriter writer_;
+  Inference inference_;
   Index answered_ = 0;
 };
 

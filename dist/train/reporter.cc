@@ -9,6 +9,7 @@ namespace {
 
 constexpr auto kRefreshPeriod = std::chrono::milliseconds(250);
 constexpr double kWeightOfNewLoss = 0.05;
+constexpr std::string_view kDevTags = "dev/";
 
 }  // namespace
 
@@ -34,6 +35,10 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
       last_{.step = start.step, .totals = start.totals} {
   write_status("running");
   metrics_ = std::make_unique<File>(File::append(target.paths.metrics()));
+  const auto keeps = [&](Index step, std::string_view tag) {
+    return precedes_checkpoint(step, tag.starts_with(kDevTags), start.step);
+  };
+  events_ = std::make_unique<report::EventLog>(target.paths.folder, keeps);
   every(kRefreshPeriod, [this] {
     try_to_log([&] { write_status("running"); });
     show_progress();
@@ -59,7 +64,7 @@ std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent
                      {"bytes_sent", bytes_sent},
                      {"peak_rss_mb", peak_rss_mb}};
   replace_file(target_.paths.summary(), summary.dump(2) + "\n");
-  write_status("done");
+  conclude("done");
 
   if (state.step < job_.options().total_steps) {
     console_.print(fmt::format("stopped early: no better dev {} in {} evaluations",
@@ -73,12 +78,15 @@ std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent
 }
 
 void Reporter::mark_stopped() {
-  try_to_log([&] { write_status("stopped"); });
+  conclude("stopped");
   console_.print(fmt::format("stopped after step {}; --resume goes on from there", last_.step));
 }
 
-void Reporter::mark_failed() {
-  try_to_log([&] { write_status("failed"); });
+void Reporter::mark_failed() { conclude("failed"); }
+
+void Reporter::conclude(std::string_view state) {
+  try_to_log([&] { write_status(state); });
+  try_to_log([&] { write_run_report(job_, target_, state, last_.step); });
 }
 
 bool Reporter::fire() {
@@ -117,7 +125,18 @@ void Reporter::record(const StepReport& report) {
             {"seconds", report.totals.seconds},
             {"tokens_per_s", per_second(report.totals.tokens)}};
   if (!gradient.finite) line["skipped"] = true;
-  try_to_log([&] { metrics_->write(line.dump() + "\n"); });
+  report::Scalars scalars;
+  for (const char* key : {"loss", "rate", "gradient_norm", "tokens_per_s"}) {
+    scalars.emplace_back(fmt::format("train/{}", key), line[key]);
+  }
+  log(line.dump(), report.step, scalars);
+}
+
+void Reporter::log(const std::string& line, Index step, const report::Scalars& scalars) {
+  try_to_log([&] {
+    metrics_->write(line + "\n");
+    events_->add(step, scalars);
+  });
 }
 
 void Reporter::record(const Verdict& verdict) {
@@ -128,11 +147,13 @@ void Reporter::record(const Verdict& verdict) {
                     {"epoch", epoch()},
                     {"dev", to_json(verdict.dev)},
                     {"best", verdict.save}};
-    try_to_log([&] { metrics_->write(line.dump() + "\n"); });
+    report::Scalars scalars;
     text += "  dev:";
     for (const auto& [name, value] : std::span(verdict.dev).subspan(1)) {
       text += fmt::format(" {} {:.4f} ", name, value);
+      scalars.emplace_back(fmt::format("{}{}", kDevTags, name), value);
     }
+    log(line.dump(), verdict.step, scalars);
     text.pop_back();
     if (verdict.save) text += "  (best)";
   }
@@ -165,12 +186,12 @@ void Reporter::show_progress() {
 }
 
 void Reporter::write_status(std::string_view state) const {
-  const auto& [paths, gathering, restarts] = target_;
+  const Gathering& gathering = target_.gathering;
   Json status{{"state", state},
               {"step", last_.step},
               {"total_steps", job_.options().total_steps},
               {"checkpoint_step", checkpoint_step_},
-              {"restarts", restarts}};
+              {"restarts", target_.restarts}};
   if (gathering.port != 0) status["coordinator_port"] = gathering.port;
   for (int rank = 0; const auto& [host, pid] : gathering.processes) {
     status["ranks"].push_back({{"rank", rank},
@@ -179,7 +200,7 @@ void Reporter::write_status(std::string_view state) const {
                                {"pid", pid}});
     ++rank;
   }
-  replace_file(paths.status(), status.dump() + "\n", Durability::kCached);
+  replace_file(target_.paths.status(), status.dump() + "\n", Durability::kCached);
 }
 
 double Reporter::per_second(Index count) const {

@@ -9,19 +9,14 @@
 
 #include "dist/actor/mailbox.h"
 #include "dist/checkpoint/scribe.h"
-#include "dist/train/gathering.h"
+#include "dist/report/event_log.h"
 #include "dist/train/messages.h"
-#include "dist/train/run_folder.h"
+#include "dist/train/run_report.h"
 
 namespace troupe {
 
-struct ReportTarget {
-  const RunPaths& paths;
-  const Gathering& gathering;
-  int restarts = 0;
-};
-
-/// Owns the console and the run's logs: metrics.jsonl, status.json and summary.json.
+/// Owns the console and the run's logs: metrics.jsonl, TensorBoard's events, status.json,
+/// summary.json and report.html.
 class Reporter final : public actor::Actor {
  public:
   Reporter(actor::System& system, int stage, const Job& job, const ReportTarget& target,
@@ -45,7 +40,9 @@ class Reporter final : public actor::Actor {
   void record(const StepReport& report);
   void record(const Verdict& verdict);
   void record(const checkpoint::Outcome& outcome);
+  void log(const std::string& line, Index step, const report::Scalars& scalars);
   void show_progress();
+  void conclude(std::string_view state);
   void write_status(std::string_view state) const;
   template <class Write>
   void try_to_log(const Write& write);
@@ -56,6 +53,7 @@ class Reporter final : public actor::Actor {
   ReportTarget target_;
   Console& console_;
   std::unique_ptr<File> metrics_;
+  std::unique_ptr<report::EventLog> events_;
   Clock::time_point began_ = Clock::now();
   Index first_step_;  ///< The last before this attempt.
   Index checkpoint_step_;

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <sstream>
 #include <thread>
 #include <utility>
 
 #include "core/base/activity.h"
 #include "dist/checkpoint/checkpoint.h"
+#include "dist/report/event_log.h"
 #include "dist/train/json.h"
 #include "dist/train/model.h"
 
@@ -23,7 +25,8 @@ constexpr std::chrono::milliseconds kLockPollPeriod(20);
 
 std::vector<Path> files_of_run(const RunPaths& paths) {
   std::vector<Path> files = model_files(paths.model());
-  files.insert(files.end(), {paths.summary(), paths.metrics(), paths.config()});
+  files.insert(files.end(), {paths.summary(), paths.metrics(), paths.config(), paths.report()});
+  std::ranges::copy(report::EventLog::files_in(paths.folder), std::back_inserter(files));
   files.push_back(paths.status());  // Last, since it shows that the others are a run's.
   return files;
 }
@@ -43,14 +46,14 @@ File make_and_lock(const Path& path, std::chrono::duration<double> patience) {
   return lock;
 }
 
-/// A checkpoint comes before the evaluation of its step. A line may have been cut by a kill.
+/// A line may have been cut by a kill.
 std::string metrics_up_to(Index step, const std::string& text) {
   std::string kept;
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
     const Json entry = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (!entry.contains("step") || entry["step"] > step - (entry.contains("dev") ? 1 : 0)) continue;
-    kept += line + "\n";
+    if (!entry.contains("step") || !entry["step"].is_number()) continue;
+    if (precedes_checkpoint(entry["step"], entry.contains("dev"), step)) kept += line + "\n";
   }
   return kept;
 }
@@ -97,6 +100,7 @@ void RunFolder::clear() const {
 void RunFolder::rewind(const checkpoint::RunState& state) const {
   remove_marks();
   fs::remove(paths_.summary());
+  fs::remove(paths_.report());
   paths_.checkpoints().rewind(state, weights_file(paths_.model()));
   if (!fs::exists(paths_.metrics())) return;
   replace_file(paths_.metrics(), metrics_up_to(state.step, read_file(paths_.metrics())));

@@ -14,6 +14,7 @@ struct RunPaths {
   [[nodiscard]] Path metrics() const { return folder / "metrics.jsonl"; }
   [[nodiscard]] Path status() const { return folder / "status.json"; }
   [[nodiscard]] Path summary() const { return folder / "summary.json"; }
+  [[nodiscard]] Path report() const { return folder / "report.html"; }
   [[nodiscard]] Path model() const { return folder / "model"; }
   [[nodiscard]] checkpoint::Store checkpoints() const {
     return checkpoint::Store(folder / "checkpoints");
@@ -28,6 +29,11 @@ struct RunPaths {
 
   Path folder;
 };
+
+/// Whether a resumed run keeps what it logged. A checkpoint comes before its step's evaluation.
+constexpr bool precedes_checkpoint(Index step, bool is_evaluation, Index checkpoint_step) {
+  return is_evaluation ? step < checkpoint_step : step <= checkpoint_step;
+}
 
 /// A run's folder, held against other runs for as long as this lives.
 class RunFolder {

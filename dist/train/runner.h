@@ -50,6 +50,8 @@ class Runner {
 
   // The rest are about the last run, and take its piece.
 
+  /// Of a value that this purpose computes: the output's logits, or in scoring its loss.
+  [[nodiscard]] ConstView result(Value value) const { return executor_.result(value); }
   /// The best class for each row of the output. The first of equal scores wins.
   [[nodiscard]] std::vector<Index> best_classes() const;
   /// For each row of a logistic output, the logit of the class 1.

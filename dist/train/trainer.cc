@@ -145,7 +145,8 @@ class Training {
       if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
     }
     resumes() ? folder_->rewind(start_) : folder_->clear();
-    actors_->add_reporter(*job_, {paths_, gathering_, request_.restarts}, rank_.console);
+    actors_->add_reporter(*job_, {paths_, gathering_, request_.restarts, proposal_.reasons, rank_},
+                          rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
   }
 

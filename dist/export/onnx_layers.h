@@ -1,0 +1,10 @@
+#pragma once
+
+#include "dist/export/onnx_translation.h"
+
+namespace troupe::onnx {
+
+/// Adds the nodes of one layer to the graph of its group. docs/layers.md says what each must give.
+Outputs translate_layer(const LayerSite& site, Layers& group);
+
+}  // namespace troupe::onnx

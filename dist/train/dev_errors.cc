@@ -1,0 +1,212 @@
+#include "dist/train/dev_errors.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "core/config/sources.h"
+#include "dist/train/console.h"
+#include "dist/train/inference.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::size_t kMostCases = 20;
+constexpr std::size_t kShownItems = 3;
+constexpr std::size_t kBatchSize = 32;
+// Of a batch too. Running text may have a whole book on one line.
+constexpr Index kMostTokens = 2000;
+constexpr std::uintmax_t kLargestSearchedModel = 256 << 20;
+
+template <class Words>
+std::string line_of(const Words& words, std::string_view between = " ") {
+  return fmt::format("{}", fmt::join(words, between));
+}
+
+struct Finding : DevErrors::Case {
+  struct Mistag {
+    std::size_t token;
+    std::string right;
+    std::string given;
+  };
+
+  std::vector<Mistag> mistags;
+};
+
+/// Compares a model's answers with the right ones.
+class Judge {
+ public:
+  explicit Judge(const Job& job)
+      : network_(job.network()), dev_(job.dev_set()), target_(network_.output().field) {}
+
+  /// Nothing, if the answer is right.
+  [[nodiscard]] std::optional<Finding> judge(Index example, const Answer& answer,
+                                             std::span<const double> losses) const {
+    if (losses.empty()) return std::nullopt;
+    Finding found{{example, std::accumulate(losses.begin(), losses.end(), 0.0)}};
+    if (is_tagger()) return judge_tags(found, answer);
+    found.loss /= static_cast<double>(losses.size());
+    if (network_.task == nn::Task::kText) {
+      found.expected = labels_of(example).at(std::ranges::max_element(losses) - losses.begin());
+      return found;
+    }
+    const std::vector<std::string> right = right_answers(example);
+    std::vector<std::string> given;
+    for (const Choice& choice : answer.front()) given.push_back(choice.text);
+    if (network_.task != nn::Task::kRanking) given.resize(1);
+    if (right.empty() || std::ranges::find_first_of(given, right) != given.end()) {
+      return std::nullopt;
+    }
+    given.resize(std::min(given.size(), kShownItems));
+    found.expected = line_of(right, ", ");
+    found.predicted = line_of(given, ", ");
+    return found;
+  }
+
+  /// The data set has only ids, so the words come from the file.
+  void add_text(const data::Example& example, Finding& found) const {
+    if (is_tagger()) return add_words(example, found);
+    const std::vector<data::Field>& fields = dev_.encoding().fields;
+    std::set<int> columns;
+    for (const data::Field& field : fields) {
+      if (!field.is_target || reads_its_target()) columns.insert(field.column);
+    }
+    std::vector<std::string> parts;
+    for (const int column : columns) {
+      std::span<const std::string> words = example.columns[column];
+      if (fields[target_].is_endless && column == fields[target_].column) {
+        words = words.first(words.size() - 1);
+      }
+      const std::string name = dev_.encoding().format->columns()[column].name + ": ";
+      parts.push_back((columns.size() > 1 ? name : "") + line_of(words));
+    }
+    found.input = line_of(parts, "; ");
+  }
+
+ private:
+  [[nodiscard]] bool is_tagger() const { return !network_.step && answers_each_token(network_); }
+  [[nodiscard]] bool reads_its_target() const {
+    return network_.task == nn::Task::kText || network_.task == nn::Task::kRanking;
+  }
+
+  [[nodiscard]] std::vector<std::string> labels_of(Index example) const {
+    std::vector<std::string> labels;
+    for (const Index id : dev_.field(target_).ids_of(example)) {
+      labels.push_back(network_.task == nn::Task::kBinary ? std::to_string(id)
+                                                          : dev_.label(target_, id));
+    }
+    return labels;
+  }
+
+  [[nodiscard]] std::vector<std::string> right_answers(Index example) const {
+    if (network_.task == nn::Task::kRanking) return {labels_of(example).back()};
+    if (!network_.step) return labels_of(example);
+    std::vector<std::string> lines;
+    for (const data::Tokens& words : dev_.references(example)) lines.push_back(line_of(words));
+    return lines;
+  }
+
+  [[nodiscard]] std::optional<Finding> judge_tags(Finding found, const Answer& answer) const {
+    const std::vector<std::string> right = labels_of(found.example);
+    for (std::size_t token = 0; token < right.size(); ++token) {
+      const std::string& given = answer[token].front().text;
+      if (given != right[token]) found.mistags.push_back({token, right[token], given});
+    }
+    return found.mistags.empty() ? std::nullopt : std::optional(std::move(found));
+  }
+
+  /// Writes each wrong tag after its word.
+  void add_words(const data::Example& example, Finding& found) const {
+    const std::vector<data::Field>& fields = dev_.encoding().fields;
+    const auto aligned =
+        std::ranges::find(fields, fields[target_].column_level, &data::Field::column_level);
+    const data::Tokens& words = example.columns[aligned->column];
+    std::vector<std::string> expected;
+    std::vector<std::string> predicted;
+    for (const auto& [token, right, given] : found.mistags) {
+      expected.push_back(fmt::format("{}/{}", words.at(token), right));
+      predicted.push_back(fmt::format("{}/{}", words.at(token), given));
+    }
+    found.input = line_of(words);
+    found.expected = line_of(expected);
+    found.predicted = line_of(predicted);
+  }
+
+  const config::Network& network_;
+  const data::Dataset& dev_;
+  int target_;
+};
+
+/// From `next` on, which it advances.
+std::vector<Index> take_batch(const data::Dataset& dev, Index& next) {
+  std::vector<Index> examples;
+  for (Index tokens = 0; next < dev.size() && examples.size() < kBatchSize && tokens < kMostTokens;
+       ++next) {
+    if (dev.tokens(next) > kMostTokens) continue;
+    examples.push_back(next);
+    tokens += dev.tokens(next);
+  }
+  return examples;
+}
+
+void add_texts(const Job& job, const Judge& judge, std::span<Finding> cases) {
+  struct AllFound : std::exception {};
+  std::map<Index, Finding*> lacking;
+  for (Finding& found : cases) lacking[found.example] = &found;
+  config::Document document = job.model().document;
+  const data::Source source = config::resolve_sources(document).dev.value_or(data::Source());
+  try {
+    Index number = 0;
+    source.for_each_example(*job.model().encoding.format, [&](const data::Example& example) {
+      if (const auto entry = lacking.extract(number++)) judge.add_text(example, *entry.mapped());
+      // A held-out share lies all through the training data, which may be long.
+      if (lacking.empty()) throw AllFound();
+    });
+  } catch (const AllFound&) {
+    return;
+  }
+  throw Error("the dev data has changed since the run began");
+}
+
+}  // namespace
+
+DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host,
+                          std::chrono::duration<double> time) {
+  const auto deadline = std::chrono::steady_clock::now() + time;
+  const config::Network& network = job.network();
+  if ((network.step || network.queries) && file_size(weights) > kLargestSearchedModel) {
+    throw Error("one process would have to read a model of over {}",
+                format_bytes(kLargestSearchedModel));
+  }
+  Inference inference(job.model(), weights, Runner::Purpose::kScore, host);
+  const Judge judge(job);
+  DevErrors errors;
+  std::vector<Finding> worst;
+  for (Index next = 0; errors.examined == 0 || std::chrono::steady_clock::now() < deadline;) {
+    const std::vector<Index> examples = take_batch(job.dev_set(), next);
+    if (examples.empty()) break;
+    inference.run(job.dev_set(), examples);
+    const std::vector<std::vector<double>> losses = inference.losses();
+    const std::vector<Answer> answers =
+        network.task == nn::Task::kText
+            ? std::vector<Answer>(examples.size())
+            : inference.answers(std::max<Index>(network.ranked_classes(), 1));
+    for (std::size_t at = 0; at < examples.size(); ++at) {
+      std::optional<Finding> found = judge.judge(examples[at], answers[at], losses[at]);
+      if (!found) continue;
+      worst.push_back(std::move(*found));
+      ++errors.wrong;
+    }
+    errors.examined += std::ssize(examples);
+    std::ranges::stable_sort(worst, std::greater(), &Finding::loss);
+    worst.resize(std::min(worst.size(), kMostCases));
+  }
+  if (!worst.empty()) add_texts(job, judge, worst);
+  errors.worst.assign(worst.begin(), worst.end());
+  return errors;
+}
+
+}  // namespace troupe

@@ -1,0 +1,223 @@
+#include "dist/train/run_report.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+
+#include "dist/report/page.h"
+#include "dist/train/dev_errors.h"
+#include "dist/train/json.h"
+
+namespace troupe {
+namespace {
+
+using report::Chart;
+using report::Row;
+
+// The search for errors gets this share of the time of training, within these seconds.
+constexpr double kShareForErrors = 0.03;
+constexpr double kLeastForErrors = 0.25;
+constexpr double kMostForErrors = 10;
+constexpr std::size_t kLongestCell = 600;
+
+std::string number_of(const Json& value) {
+  return value.is_number() ? fmt::format("{:.4f}", value.get<double>()) : "not finite";
+}
+
+std::string clipped(const std::string& text) {
+  if (text.size() <= kLongestCell) return text;
+  std::size_t end = kLongestCell;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Within a character of UTF-8.
+  return text.substr(0, end) + " \u2026";
+}
+
+/// The lines of metrics.jsonl, by key.
+class Curves {
+ public:
+  explicit Curves(const Path& metrics) {
+    std::ifstream lines(metrics);
+    for (std::string text; std::getline(lines, text);) {
+      const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+      if (line.contains("step")) line.contains("dev") ? add_evaluation(line) : add_step(line);
+    }
+  }
+
+  [[nodiscard]] std::vector<Chart> of_learning() {
+    std::vector<Chart> charts{{"Loss", {{"training", points_["loss"]}}}};
+    for (const std::string& name : dev_names_) {
+      if (name != "loss") charts.push_back({"Dev " + name});
+      (name == "loss" ? charts.front() : charts.back()).series.push_back({"dev", dev_[name]});
+    }
+    charts.push_back({"Learning rate", {{"", points_["rate"]}}});
+    charts.push_back({"Gradient norm", {{"", points_["gradient_norm"]}}});
+    return charts;
+  }
+
+  [[nodiscard]] std::vector<Chart> of_speed() const {
+    return {{"Tokens a second", {{"", tokens_per_s_}}},
+            {"Milliseconds a step", {{"", step_milliseconds_}}}};
+  }
+
+ private:
+  struct Totals {
+    double steps = 0;
+    double seconds = 0;
+    double tokens = 0;
+  };
+
+  void add_evaluation(const Json& line) {
+    for (const auto& entry : line["dev"].items()) {
+      if (entry.key() == "examples" || !entry.value().is_number()) continue;
+      if (!dev_.contains(entry.key())) dev_names_.push_back(entry.key());
+      dev_[entry.key()].push_back({line["step"], entry.value()});
+    }
+  }
+
+  void add_step(const Json& line) {
+    const double step = line["step"];
+    for (const auto& entry : line.items()) {
+      if (entry.value().is_number()) points_[entry.key()].push_back({step, entry.value()});
+    }
+    const double seconds = line.value("seconds", 0.0);
+    const Totals now{step, seconds, seconds * line.value("tokens_per_s", 0.0)};
+    const Totals before = std::exchange(totals_, now);
+    const double time = now.seconds - before.seconds;
+    if (time <= 0 || now.steps <= before.steps) return;
+    tokens_per_s_.push_back({step, (now.tokens - before.tokens) / time});
+    step_milliseconds_.push_back({step, 1e3 * time / (now.steps - before.steps)});
+  }
+
+  std::map<std::string, std::vector<report::Point>> points_;
+  std::map<std::string, std::vector<report::Point>> dev_;
+  std::vector<std::string> dev_names_;  ///< In the order of `eval`.
+  std::vector<report::Point> tokens_per_s_;
+  std::vector<report::Point> step_milliseconds_;
+  Totals totals_;
+};
+
+class RunReport {
+ public:
+  RunReport(const Job& job, const ReportTarget& target, std::string_view state, Index step)
+      : job_(job),
+        target_(target),
+        is_done_(state == "done"),
+        summary_(is_done_ ? Json::parse(read_file(target.paths.summary())) : Json::object()),
+        page_("Troupe run " + target.paths.folder.string()) {
+    Curves curves(target.paths.metrics());
+    add_outcome(state, step);
+    page_.heading("Curves");
+    page_.charts(curves.of_learning());
+    page_.heading("Speed");
+    if (is_done_) add_totals();
+    page_.charts(curves.of_speed());
+    add_placement();
+    if (is_done_ && job.dev_set().size() > 0) add_errors();
+    page_.heading("Config");
+    page_.listing(config::to_yaml(job.model().document.config));
+  }
+
+  [[nodiscard]] std::string html() const { return page_.html(); }
+
+ private:
+  void add_outcome(std::string_view state, Index step) {
+    std::vector<Row> figures{{"State", std::string(state)},
+                             {"Steps", fmt::format("{} of {}", step, job_.options().total_steps)}};
+    if (is_done_) {
+      figures.push_back({"Model of step", summary_["saved_step"].dump()});
+      for (const auto& entry : summary_["dev"].items()) {
+        if (entry.key() == "examples") continue;
+        figures.push_back({"Dev " + entry.key(), number_of(entry.value())});
+      }
+      if (summary_["skipped_steps"] != 0) {
+        figures.push_back({"Skipped steps", summary_["skipped_steps"].dump()});
+      }
+    }
+    if (target_.restarts > 0) figures.push_back({"Restarts", std::to_string(target_.restarts)});
+    page_.figures(figures);
+  }
+
+  void add_totals() {
+    page_.figures(std::vector<Row>{{"Time in steps", format_duration(summary_["seconds"])},
+                                   {"Tokens a second", format_count(summary_["tokens_per_s"])},
+                                   {"Examples a second", format_count(summary_["examples_per_s"])},
+                                   {"Sent by all ranks", format_bytes(summary_["bytes_sent"])}});
+  }
+
+  void add_placement() {
+    page_.heading("Placement");
+    page_.paragraph("Device: " + target_.rank.device.description());
+    const Plan& plan = target_.gathering.plan;
+    std::vector<Row> ranks{{"Rank", "Role", "Host"}};
+    if (is_done_) ranks.front().emplace_back("Peak memory");
+    for (int rank = 0; const Process& process : target_.gathering.processes) {
+      ranks.push_back({std::to_string(rank), std::string(plan.cluster.role(rank)), process.host});
+      if (is_done_) {
+        ranks.back().push_back(format_bytes(summary_["peak_rss_mb"][rank].get<double>() * 0x1p20));
+      }
+      ++rank;
+    }
+    page_.table(ranks);
+
+    std::vector<Row> parameters{{"Parameter", "Shape", "Placement", "Why"}};
+    for (int index = 0; index < job_.network().parameters.size(); ++index) {
+      const ParameterSpec& spec = job_.network().parameters.spec(index);
+      parameters.push_back(
+          {spec.name,
+           spec.admission ? fmt::format("[keys, {}]", spec.cols()) : fmt::format("{}", spec.shape),
+           std::string(name_of(plan.placements[index])), target_.reasons[index]});
+    }
+    page_.table(parameters);
+  }
+
+  void add_errors() {
+    page_.heading("Worst dev errors");
+    const std::chrono::duration<double> time(std::clamp(
+        kShareForErrors * summary_["seconds"].get<double>(), kLeastForErrors, kMostForErrors));
+    try {
+      list(find_dev_errors(job_, weights_file(target_.paths.model()), target_.rank.host, time));
+    } catch (const std::exception& error) {  // The run itself has succeeded.
+      page_.paragraph(fmt::format("They were not looked for: {}.", error.what()));
+    }
+  }
+
+  void list(const DevErrors& errors) {
+    const Index all = job_.dev_set().size();
+    const std::string among =
+        errors.examined == all
+            ? fmt::format("the {} dev examples", all)
+            : fmt::format("the first {} of {} dev examples", errors.examined, all);
+    const bool is_text = job_.network().task == nn::Task::kText;
+    page_.paragraph(is_text
+                        ? fmt::format("Of {}, these have the highest loss for each token.", among)
+                        : fmt::format("The saved model gets {} of {} wrong.{}", errors.wrong, among,
+                                      errors.worst.empty() ? "" : " These have the highest loss."));
+    if (errors.worst.empty()) return;
+    std::vector<Row> rows{is_text ? Row{"Loss", "Text", "Least expected"}
+                                  : Row{"Loss", "Input", "Right", "Predicted"}};
+    for (const auto& [example, loss, input, expected, predicted] : errors.worst) {
+      rows.push_back(
+          {fmt::format("{:.2f}", loss), clipped(input), clipped(expected), clipped(predicted)});
+      rows.back().resize(rows.front().size());
+    }
+    page_.table(rows);
+  }
+
+  const Job& job_;
+  const ReportTarget& target_;
+  bool is_done_;
+  Json summary_;
+  report::Page page_;
+};
+
+}  // namespace
+
+void write_run_report(const Job& job, const ReportTarget& target, std::string_view state,
+                      Index step) {
+  const Activity activity("the report");
+  replace_file(target.paths.report(), RunReport(job, target, state, step).html(),
+               Durability::kCached);
+}
+
+}  // namespace troupe
