@@ -1,7 +1,7 @@
 # Predicts whether a user clicks an item, from a CSV or TSV file with a header. The columns are
 # `history` (a list of item ids), `item` (the candidate) and `label` (0 or 1); others are ignored.
 # The ids are raw keys, so there is no vocabulary. scripts/beauty_clicks.py makes the files below.
-# `predict --set decode.scores=true` follows each label with the chance of a click.
+# `predict --scores` follows each label with the chance of a click.
 data:
   train: runs/clicks/train.csv
   dev: runs/clicks/dev.csv

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
+#include "launcher/shipped_configs.h"
 
 namespace troupe::launcher {
 namespace {
@@ -13,12 +14,16 @@ using Command = Arguments::Command;
 constexpr int kMostWorkers = 4096;
 constexpr int kMostPlannedWorkers = 65536;
 constexpr int kMostThreads = 1024;
+constexpr int kMostChoices = 99'999;
 
 class Parser {
  public:
   Parser() {
     app_.set_version_flag("--version", "troupe " TROUPE_VERSION);
-    app_.footer("Run `troupe COMMAND --help` for a command's options and an example.");
+    app_.footer(
+        "Run `troupe COMMAND --help` for a command's options and an example.\n"
+        "A CONFIG such as configs/classify_lstm.yaml is also looked for in " +
+        shipped_folder().string());
     app_.require_subcommand(0, 1);
 
     CLI::App& train =
@@ -66,7 +71,18 @@ class Parser {
     add_model(predict);
     predict.add_option("FILE", arguments_.files, "Unlabelled data (default: standard input)")
         ->type_name("");
+    add_count(predict, "--top-k", arguments_.top_k, kMostChoices,
+              "Give so many of the best labels, items or sequences (default: 1, or 10 items)");
+    predict.add_flag("--scores", arguments_.prints_scores, "Follow each with its score");
+    CLI::Option* lines = predict.add_flag("--json", arguments_.as_json,
+                                          "Print a JSON object for each example, with the scores");
+    predict
+        .add_flag("--inputs", arguments_.prints_inputs,
+                  "Add the example's ids, as a model exported to ONNX takes them")
+        ->needs(lines);
 
+    add_sweep();
+    add_export();
     add_command(Command::kDoctor, "doctor",
                 "Report the CPU, MPI, the GPUs and NCCL, and check each GPU kernel against the CPU",
                 "troupe doctor");
@@ -88,8 +104,18 @@ class Parser {
     if (arguments_.command == Command::kPrint) {
       throw InputError("there is no command\n{}", app_.help());
     }
-    if (arguments_.command == Command::kTrain && arguments_.out.empty()) {
+    const CLI::App& chosen = *app_.get_subcommands().front();
+    if (chosen.get_option_no_throw("--out") != nullptr && arguments_.out.empty()) {
       throw InputError("--out is empty");
+    }
+    if (chosen.get_option_no_throw("CONFIG") != nullptr) {
+      arguments_.subject = find_config(arguments_.subject);
+    }
+    if (!arguments_.layer.empty() && arguments_.format != "vectors") {
+      throw InputError("--layer is for --format vectors");
+    }
+    if (arguments_.exports_states && arguments_.format != "onnx") {
+      throw InputError("--states is for --format onnx");
     }
     if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
     if (device_ == "cuda") arguments_.device = Arguments::DeviceKind::kCuda;
@@ -103,7 +129,7 @@ class Parser {
     names_.push_back(name);
     app.callback([this, command] { arguments_.command = command; });
     app.footer("Example:\n  " + example);
-    if (command == Command::kDoctor) return app;
+    if (command == Command::kDoctor || command == Command::kExport) return app;
     app.add_option("--set", arguments_.settings,
                    "Change a key of the config; an empty value removes it")
         ->type_name("KEY=VALUE")
@@ -117,6 +143,43 @@ class Parser {
     app.add_flag("--tf32", arguments_.tf32,
                  "Let a GPU's products round to 10 bits, for its tensor cores");
     return app;
+  }
+
+  void add_sweep() {
+    CLI::App& app = add_command(
+        Command::kSweep, "sweep",
+        "Train every combination of some values, and rank the runs; it goes on where it stopped",
+        "troupe sweep configs/classify_lstm.yaml --out runs/grid \\\n"
+        "      --vary train.optimizer.adam.rate=0.002,0.006 --vary "
+        "model.states.lstm.hidden=64,128");
+    app.add_option("CONFIG", arguments_.subject, "A YAML config")->required()->type_name("");
+    app.add_option("--out", arguments_.out, "The folder for the runs' folders")
+        ->required()
+        ->type_name("DIR");
+    app.add_option("--vary", arguments_.variations, "A key of the config, and its values")
+        ->required()
+        ->type_name("KEY=A,B,C")
+        ->allow_extra_args(false);
+    app.add_flag("--overwrite", arguments_.overwrite, "Train again the runs that are there");
+    app.add_flag("--json", arguments_.as_json, "Print a JSON object for each run");
+    add_workers(app);
+    add_servers(app);
+  }
+
+  void add_export() {
+    CLI::App& app = add_command(Command::kExport, "export", "Write a model for another program",
+                                "troupe export runs/first/model --format onnx --out first.onnx");
+    add_model(app);
+    app.add_option("--format", arguments_.format, "An ONNX graph, or a table as word2vec's text")
+        ->required()
+        ->check(CLI::IsMember({"onnx", "vectors"}))
+        ->type_name("");
+    app.add_option("--out", arguments_.out, "The file to write")->required()->type_name("FILE");
+    app.add_option("--layer", arguments_.layer,
+                   "For vectors: the layer with the table (default: the first embedding)")
+        ->type_name("NAME");
+    app.add_flag("--states", arguments_.exports_states,
+                 "For onnx: take and give the recurrent states, to generate token by token");
   }
 
   void add_model(CLI::App& app) {

@@ -9,7 +9,16 @@
 namespace troupe::launcher {
 
 struct Arguments {
-  enum class Command : std::uint8_t { kPrint, kTrain, kEval, kPredict, kPlan, kDoctor };
+  enum class Command : std::uint8_t {
+    kPrint,
+    kTrain,
+    kEval,
+    kPredict,
+    kPlan,
+    kSweep,
+    kExport,
+    kDoctor
+  };
   enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
 
   /// Whether the command can span several ranks.
@@ -27,7 +36,16 @@ struct Arguments {
   bool overwrite = false;
   bool resume = false;
   bool as_json = false;
-  std::string graph;  ///< "text", "dot" or empty.
+  std::string graph;                    ///< "text", "dot" or empty.
+  std::vector<std::string> variations;  ///< KEY=A,B,C
+
+  std::optional<int> top_k;
+  bool prints_scores = false;
+  bool prints_inputs = false;
+
+  std::string format;  ///< "onnx" or "vectors".
+  std::string layer;
+  bool exports_states = false;
 
   std::optional<int> workers;
   int servers = 0;

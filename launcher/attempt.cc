@@ -1,6 +1,5 @@
 #include "launcher/attempt.h"
 
-#include <iostream>
 #include <sstream>
 
 #include "core/base/environment.h"
@@ -55,10 +54,10 @@ int exit_status(Kind kind) {
   return kind == Kind::kBadInput ? 2 : 1;
 }
 
-int announce(const control::Ending& ending) {
+int announce(const control::Ending& ending, std::ostream& results) {
   if (ending.kind != Kind::kDone && ending.kind != Kind::kStopped) {
     std::cerr << fmt::format("error: {}\n", ending.text);
-  } else if (!(std::cout << ending.text << std::flush)) {
+  } else if (!(results << ending.text << std::flush)) {
     std::cerr << "error: standard output could not be written\n";
     return exit_status(Kind::kWouldRepeat);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <iostream>
 #include <optional>
 #include <string>
 
@@ -35,6 +36,6 @@ struct Briefing {
 int exit_status(control::Ending::Kind kind);
 
 /// Prints the result or the error, and returns the exit status.
-int announce(const control::Ending& ending);
+int announce(const control::Ending& ending, std::ostream& results = std::cout);
 
 }  // namespace troupe::launcher

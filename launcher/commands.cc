@@ -3,6 +3,7 @@
 #include <exception>
 #include <iostream>
 
+#include "dist/export/export.h"
 #include "dist/train/plan_report.h"
 #include "dist/train/predictor.h"
 #include "dist/train/run_folder.h"
@@ -22,13 +23,34 @@ using Command = Arguments::Command;
 Ending done(std::string text) { return {Ending::Kind::kDone, std::move(text), /*is_shared=*/true}; }
 
 void predict(const Arguments& arguments, Device& device) {
-  Predictor predictor(arguments.subject, arguments.settings, device);
+  Predictor predictor(
+      arguments.subject, arguments.settings, device,
+      {arguments.top_k, {arguments.prints_scores, arguments.as_json, arguments.prints_inputs}});
   const std::vector<Path> files =
       arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
   for (const Path& file : files) {
     data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
     predictor.predict(input, std::cout);
   }
+}
+
+void export_model(const Arguments& arguments) {
+  namespace fs = std::filesystem;
+  const Path out = arguments.out;
+  // A new file takes the place of the old, which must not befall a device or a pipe.
+  if (fs::exists(out) && !fs::is_regular_file(fs::symlink_status(out))) {
+    throw InputError("--out {}: it is there, and is not a plain file", arguments.out);
+  }
+  for (std::error_code not_there; const Path& own : model_files(arguments.subject)) {
+    if (!fs::equivalent(own, out, not_there)) continue;
+    throw InputError("--out {}: that is part of the model", arguments.out);
+  }
+  if (out.has_parent_path() && !fs::is_directory(out.parent_path())) {
+    throw InputError("--out {}: there is no folder {}", arguments.out, out.parent_path().string());
+  }
+  Console(std::cerr).print(arguments.format == "onnx"
+                               ? export_onnx(arguments.subject, out, arguments.exports_states)
+                               : export_vectors(arguments.subject, out, arguments.layer));
 }
 
 TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
@@ -73,6 +95,10 @@ Ending dispatch(const Arguments& arguments, const Surroundings& around) {
     run_doctor(std::cout);
     return done("");
   }
+  if (arguments.command == Command::kExport) {
+    export_model(arguments);
+    return done("");
+  }
   const std::unique_ptr<Device> host =
       make_cpu_device(arguments.threads.value_or(default_threads()));
   if (arguments.command != Command::kPlan) return compute(arguments, around, *host);
@@ -86,6 +112,8 @@ Arguments arguments_of_rank(std::span<char* const> words, const Surroundings& ar
   const int ranks = around.ranks.size();
   if (around.briefing) {
     arguments.servers = around.briefing->servers;
+  } else if (arguments.command == Command::kSweep) {
+    throw InputError("sweep starts its own ranks, without mpirun; give it --workers or --hosts");
   } else if (!arguments.is_job() && arguments.command != Command::kPrint) {
     if (ranks > 1) throw InputError("{} runs in one process, without mpirun", words[1]);
   } else if (arguments.workers && *arguments.workers + arguments.servers != ranks) {

@@ -2,10 +2,11 @@
 
 #include "core/base/error.h"
 #include "dist/comm/mpi_transport.h"
-#include "dist/control/coordinator.h"
 #include "launcher/attempt.h"
+#include "launcher/keeper.h"
 #include "launcher/rank_process.h"
 #include "launcher/supervisor.h"
+#include "launcher/sweep.h"
 
 namespace troupe::launcher {
 namespace {
@@ -17,11 +18,8 @@ int run(std::span<char* const> words) {
   if (comm::is_mpi_rank()) return run_without_launcher(words);
 
   const Arguments arguments = parse_arguments(words);
-  const Ranks ranks = ranks_to_start(arguments);
-  // One worker is supervised too, so that it can be restarted.
-  const bool trains = arguments.command == Arguments::Command::kTrain;
-  if (!ranks.needs_mpi() && !(trains && control::has_loopback())) return run_alone(words);
-  return supervise(arguments, ranks, words.subspan(1));
+  if (arguments.command == Arguments::Command::kSweep) return run_sweep(arguments);
+  return launch(arguments, words, std::cout).status;
 }
 
 }  // namespace

@@ -83,14 +83,14 @@ std::jthread set_alarm(Seconds time, std::function<void()> ring) {
 
 }  // namespace
 
-int run_alone(std::span<char* const> words) {
+int run_alone(std::span<char* const> words, std::ostream& results) {
   listen_for_signals(peek(words));
   Ending ending;
   comm::run_on_threads(1, [&](comm::Transport& transport) {
     comm::Communicator ranks(transport);
     ending = run_command(words, {ranks, requests});
   });
-  return announce(ending);
+  return announce(ending, results);
 }
 
 int run_for_launcher(std::span<char* const> words) {
@@ -136,7 +136,8 @@ int run_without_launcher(std::span<char* const> words) {
     const auto on_abandoned = [rank = ranks.rank()](const std::string& reason) {
       give_up(rank, reason);
     };
-    attendance = control::attend(ranks, {timeout, announce}, {take_request, on_abandoned});
+    const auto on_end = [](const Ending& ending) { announce(ending); };
+    attendance = control::attend(ranks, {timeout, on_end}, {take_request, on_abandoned});
     ranks.set_timeout(comm::Communicator::kNoTimeout);
     status = leave(*attendance.member,
                    run_command(words, {ranks, requests, {}, attendance.member.get()}));

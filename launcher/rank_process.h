@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ostream>
 #include <span>
 
 namespace troupe::launcher {
@@ -8,7 +9,7 @@ namespace troupe::launcher {
 // process must end while some of its threads may be stuck.
 
 /// With no coordinator.
-int run_alone(std::span<char* const> words);
+int run_alone(std::span<char* const> words, std::ostream& results);
 
 /// Under the launcher, which hosts the coordinator and prints how the job ended.
 int run_for_launcher(std::span<char* const> words);

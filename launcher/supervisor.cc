@@ -11,6 +11,8 @@
 #include "dist/control/coordinator.h"
 #include "launcher/attempt.h"
 #include "launcher/machine.h"
+#include "launcher/mpirun.h"
+#include "launcher/rank_process.h"
 #include "launcher/signals.h"
 
 namespace troupe::launcher {
@@ -73,12 +75,15 @@ class Supervisor {
     ::pthread_sigmask(SIG_BLOCK, &awaited_, nullptr);
   }
 
-  int run() {
+  Departure run(std::ostream& results) { return {restart_until_ended(results), stop_signal_ != 0}; }
+
+ private:
+  int restart_until_ended(std::ostream& results) {
     for (;; ++restarts_) {
       const std::optional<Ending> ending = attempt();
       if (!ending) return interrupted_status();
       if (ending->kind != Ending::Kind::kBroken || !trains_ || stop_signal_ != 0) {
-        return announce(*ending);
+        return announce(*ending, results);
       }
       if (const std::string_view why = why_no_restart(); !why.empty()) {
         return announce({ending->kind, fmt::format("{}. {}", ending->text, why)});
@@ -89,7 +94,6 @@ class Supervisor {
     }
   }
 
- private:
   [[nodiscard]] std::string_view why_no_restart() const {
     if (reached_ == Stage::kStarting) {
       return "A job that never got through its start is not restarted";
@@ -203,8 +207,14 @@ class Supervisor {
 
 }  // namespace
 
-int supervise(const Arguments& arguments, Ranks ranks, std::span<char* const> words) {
-  return Supervisor(arguments, std::move(ranks), words).run();
+Departure launch(const Arguments& arguments, std::span<char* const> words, std::ostream& results) {
+  Ranks ranks = ranks_to_start(arguments);
+  // One worker is supervised too, so that it can be restarted.
+  const bool trains = arguments.command == Arguments::Command::kTrain;
+  if (!ranks.needs_mpi() && !(trains && control::has_loopback())) {
+    return {run_alone(words, results)};
+  }
+  return Supervisor(arguments, std::move(ranks), words.subspan(1)).run(results);
 }
 
 }  // namespace troupe::launcher

@@ -1,14 +1,21 @@
 #pragma once
 
+#include <ostream>
 #include <span>
 
-#include "launcher/mpirun.h"
+#include "launcher/arguments.h"
 
 namespace troupe::launcher {
 
-/// Runs this program with these words as the ranks of a job, hosts its coordinator, passes signals
-/// on, and starts the job again if a rank is lost. Returns the exit status. The ranks end if the
-/// launcher does, however that comes about.
-int supervise(const Arguments& arguments, Ranks ranks, std::span<char* const> words);
+struct Departure {
+  int status = 0;
+  bool was_signalled = false;  ///< To stop, which may have come too late to stop anything.
+};
+
+/// Carries out the command line `words`, and prints its result to `results`.
+///
+/// For a job, it runs this program as the ranks, hosts their coordinator, passes signals on, and
+/// starts them again if one is lost. The ranks end if the launcher does, however that comes about.
+Departure launch(const Arguments& arguments, std::span<char* const> words, std::ostream& results);
 
 }  // namespace troupe::launcher
