@@ -100,8 +100,8 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-foreach(suite checkpoints cluster commands errors generation shipped_configs stored_models
-              supervision)
+foreach(suite checkpoints cluster commands errors export generation predict report shipped_configs
+              stored_models supervision sweep)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -109,14 +109,32 @@ foreach(suite checkpoints cluster commands errors generation shipped_configs sto
     LABELS mpi ENVIRONMENT "${launcher_environment}")
 endforeach()
 
+# These need tests/requirements.txt, so they take the Python that is on the path when they run.
+set(suites onnx pytorch tensorboard)
+if(NOT TROUPE_SANITIZE)
+  list(APPEND suites tutorial)
+endif()
+foreach(suite ${suites})
+  add_test(NAME Elsewhere.${suite} COMMAND env python3 -B -m unittest -v test_${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+  set_tests_properties(Elsewhere.${suite} PROPERTIES
+    LABELS mpi SKIP_REGULAR_EXPRESSION "OK \\(skipped" ENVIRONMENT "${launcher_environment}")
+endforeach()
+
 add_test(NAME Examples COMMAND Python3::Interpreter -B -m unittest -v test_examples
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
-set(examples_environment ${launcher_environment} CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER})
+set_tests_properties(Examples PROPERTIES LABELS mpi ENVIRONMENT "${launcher_environment}")
+
+add_test(NAME Install COMMAND Python3::Interpreter -B -m unittest -v test_install
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+set(install_environment ${launcher_environment} CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER}
+    TROUPE_WERROR=${TROUPE_WERROR})
 if(TARGET troupe_emulator)
-  list(APPEND examples_environment
+  list(APPEND install_environment
     EMULATOR=$<TARGET_FILE:troupe_emulator> EMULATED_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>)
 endif()
-set_tests_properties(Examples PROPERTIES LABELS mpi ENVIRONMENT "${examples_environment}")
+# Without ccache, fetching Troupe builds it all again.
+set_tests_properties(Install PROPERTIES LABELS mpi TIMEOUT 2400 ENVIRONMENT "${install_environment}")
 
 add_test(NAME Launcher.multinode
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 4

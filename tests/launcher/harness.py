@@ -1,8 +1,10 @@
 """Runs the troupe program as a user would, in a folder of the test's own."""
 
+import importlib
 import json
 import os
 import random
+import re
 import socket
 import subprocess
 import tempfile
@@ -39,6 +41,26 @@ def reviews(count, seed):
         rng.shuffle(words)
         lines.append(f"{label} {' '.join(words)}\n")
     return "".join(lines)
+
+
+def skip_unless(is_there, what):
+    """Where all must run, as in CI, what is missing is a failure instead."""
+    if not is_there and os.environ.get("TROUPE_SKIP_NOTHING"):
+        raise RuntimeError(f"{what} is missing")
+    return unittest.skipUnless(is_there, f"needs {what}; see docs/architecture.md#checks")
+
+
+def optional(module):
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        return None
+
+
+def listings(page, language):
+    """The code blocks of a page of the manual."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def wait_until(condition):
@@ -97,6 +119,23 @@ class TroupeTest(unittest.TestCase):
         )
         self.assertEqual(result.returncode, status, result.stderr)
         return result
+
+    def run_program(self, *command, status=0, timeout=TIMEOUT_S, **environment):
+        result = subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=os.environ | environment,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=timeout,
+            check=False,
+        )
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        return result.stdout if status == 0 else result.stderr
+
+    def predict_json(self, text, *arguments, model="run/model"):
+        lines = self.run_troupe("predict", model, "--json", *arguments, stdin=text).stdout
+        return [json.loads(line) for line in lines.splitlines()]
 
     def start_troupe(self, *arguments, ranks=None, **options):
         launch = [*MPIRUN, "-np", str(ranks)] if ranks else []

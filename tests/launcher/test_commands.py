@@ -96,8 +96,8 @@ class Commands(TroupeTest):
         )
 
     def test_help_has_an_example_for_each_command(self):
-        for command in ("train", "eval", "predict"):
+        for command in ("train", "plan", "eval", "predict", "sweep", "export", "doctor"):
             self.assertIn(command, self.run_troupe("--help").stdout)
             self.assertRegex(
-                self.run_troupe(command, "--help").stdout, f"Example:\n.*troupe {command} "
+                self.run_troupe(command, "--help").stdout, f"Example:\n.*troupe {command}"
             )

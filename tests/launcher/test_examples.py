@@ -1,17 +1,13 @@
-"""The programs in examples/, on small generated data, and a program outside the tree."""
+"""The programs in examples/, on small generated data."""
 
-import os
 import random
 import re
-import shutil
 import struct
-import subprocess
 from pathlib import Path
 
-from harness import MPIRUN, ROOT, TIMEOUT_S, TROUPE, TroupeTest
+from harness import MPIRUN, ROOT, TROUPE, TroupeTest
 
 BINARIES = Path(TROUPE).parent
-CMAKE = os.environ.get("CMAKE", "cmake")
 
 
 def tree(rng, words):
@@ -36,19 +32,6 @@ def sentences(count, rng):
 
 
 class Examples(TroupeTest):
-    def run_program(self, *command, status=0, **environment):
-        result = subprocess.run(
-            list(map(str, command)),
-            cwd=self.folder,
-            env=os.environ | environment,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=TIMEOUT_S,
-            check=False,
-        )
-        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
-        return result.stdout if status == 0 else result.stderr
-
     def floats(self, out):
         stored = self.weights(out)
         values = stored[8 + int.from_bytes(stored[:8], "little") :]
@@ -96,30 +79,6 @@ class Examples(TroupeTest):
         manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
         listing = re.search(r"```cpp\n(/// The Euclidean.*?)```", manual, re.DOTALL)[1]
         self.assertIn(listing, (ROOT / "examples/custom_op.cc").read_text(encoding="utf-8"))
-
-    def test_a_program_outside_the_tree_links_what_is_installed(self):
-        # Installed in one place and used in another.
-        self.run_program(CMAKE, "--install", BINARIES.parent, "--prefix", "first")
-        prefix = (self.folder / "first").rename(self.folder / "moved")
-        shutil.copytree(ROOT / "tests/fixtures/outside", self.folder / "outside")
-        self.run_program(CMAKE, "-S", "outside", "-B", "built", f"-DCMAKE_PREFIX_PATH={prefix}")
-        self.run_program(CMAKE, "--build", "built")
-
-        # This model needs both Protocol Buffers and SentencePiece.
-        stored = ROOT / "tests/fixtures/models/v1-translator"
-        command = ["built/outside", stored / "model", stored / "input.txt"]
-        answers = (stored / "answers.txt").read_text(encoding="utf-8")
-        self.assertEqual(self.run_program(*command), answers)
-        self.assertNotIn("google::protobuf", self.run_program("nm", "-DC", "built/outside"))
-
-        if plugin := os.environ.get("EMULATED_PLUGIN"):
-            (self.folder / "driver").mkdir()
-            (self.folder / "driver/libcuda.so.1").symlink_to(os.environ["EMULATOR"])
-            shutil.copy(plugin, prefix / "bin/libtroupe_cuda.so")
-            on_gpu = {"LD_LIBRARY_PATH": "driver", "CUDA_VISIBLE_DEVICES": "0"}
-            if os.environ.get("TROUPE_SANITIZE"):  # Its dlopen ignores the program's run path.
-                on_gpu["LD_LIBRARY_PATH"] += f":{prefix}/bin"
-            self.assertEqual(self.run_program(*command, "cuda", **on_gpu), answers)
 
     def test_plan_draws_a_configs_model(self):
         text = self.run_troupe("plan", "c.yaml", "--graph", "text").stdout
