@@ -37,17 +37,17 @@ Rows fold(OnnxGraph& graph, const Name& sequences, const Level* level, Index wid
   return {graph.reshape(sequences, {-1, width}), level, width};
 }
 
-const Rows& Inputs::read(const std::string& name) {
-  if (const auto known = fields_.find(name); known != fields_.end()) return known->second;
-  const data::Field& field = *std::ranges::find(encoding_.fields, name, &data::Field::name);
+const Rows& Inputs::read(const std::string& field) {
+  if (const auto known = fields_.find(field); known != fields_.end()) return known->second;
+  const data::Field& options = *std::ranges::find(encoding_.fields, field, &data::Field::name);
   std::vector<Dimension> shape = shape_of(nullptr);
-  for (const std::string& each : field.levels()) {
+  for (const std::string& each : options.levels()) {
     shape.emplace_back(stem_of(each, encoding_) + "_length");
   }
-  const Name values = graph_.add_input(name, type_of(field), shape);
+  const Name values = graph_.add_input(field, type_of(options), shape);
   const Level* innermost = nullptr;
-  for (const std::string& each : field.levels()) innermost = &level(each, innermost, values);
-  return fields_[name] = {graph_.reshape(values, {-1}), innermost, 1};
+  for (const std::string& each : options.levels()) innermost = &level(each, innermost, values);
+  return fields_[field] = {graph_.reshape(values, {-1}), innermost, 1};
 }
 
 const Level& Inputs::level(const std::string& name, const Level* parent, const Name& values) {

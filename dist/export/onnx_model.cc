@@ -21,7 +21,7 @@ onnx::GraphProto translate(const Model& model, const Path& folder, bool has_stat
   onnx::Translation translation(model, folder, has_states);
   onnx::OnnxGraph& graph = translation.graph();
   const onnx::Layers::List& layers = model.document.config.model();
-  const auto output = std::find_if(layers.rbegin(), layers.rend(), config::has_loss);
+  const auto output = std::ranges::find_if(layers.rbegin(), layers.rend(), config::has_loss);
   const onnx::Rows logits = onnx::Layers(translation, graph, layers).read(output->key());
   std::vector<onnx::Dimension> shape{"batch", logits.width};
   if (logits.level != nullptr) shape.emplace(shape.begin() + 1, logits.level->dimension);

@@ -87,8 +87,9 @@ File start_file(const Path& folder, const EventLog::Filter& keeps) {
       opening() + (earlier.empty() ? "" : kept_records(read_file(earlier.back()), keeps)));
   std::error_code failure;
   fs::rename(draft, path, failure);
+  // A TensorBoard that is following a file never gets past its removal.
   for (const Path& file : earlier) {
-    if (!failure) fs::remove(file, failure);
+    if (!failure) fs::resize_file(file, 0, failure);
   }
   if (failure) throw Error("{}: {}", path.string(), failure.message());
   return File::append(path);

@@ -13,7 +13,7 @@ namespace troupe::report {
 
 using Scalars = std::vector<std::pair<std::string, double>>;
 
-/// An event file for TensorBoard, of which a folder has one.
+/// An event file for TensorBoard, which holds all of its folder's events.
 class EventLog {
  public:
   /// Whether to keep an event, by its step and its first tag.
@@ -22,7 +22,7 @@ class EventLog {
   /// Those that this class wrote, the oldest first.
   static std::vector<Path> files_in(const Path& folder);
 
-  /// Starts a new file with the events that `keeps` takes from the earlier one, which it removes.
+  /// Starts a new file with the events that `keeps` takes from the earlier one, which it empties.
   /// A reader that follows a file never looks back, but it does go on to a newer one.
   EventLog(const Path& folder, const Filter& keeps);
 
