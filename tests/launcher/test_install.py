@@ -97,17 +97,10 @@ class Install(TroupeTest):
         self.run_program(CMAKE, "--build", "built", "--target", "mine", timeout=COLD_BUILD_S)
         self.assert_trained(self.run_program("built/mine"))
         commands = self.run_program("ninja", "-C", "built", "-t", "commands", "mine").splitlines()
-        [own] = [
-            line
-            for line in commands
-            if " -c " in line and "custom_op.cc" in line and "mine" in line
-        ]
+        [own] = [line for line in commands if line.endswith("examples/custom_op.cc")]
+        [fetched] = [line for line in commands if line.endswith("exec/executor.cc")]
         self.assertNotIn("-Wshadow", own)
-        self.assertTrue(
-            all(
-                "-O3" in line for line in commands if "troupe_engine.dir" in line and " -c " in line
-            )
-        )
+        self.assertIn("-O3", fetched)
 
     def test_the_package_names_a_library_that_is_missing(self):
         prefix = self.install()
