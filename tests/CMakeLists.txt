@@ -134,7 +134,8 @@ if(TARGET troupe_emulator)
     EMULATOR=$<TARGET_FILE:troupe_emulator> EMULATED_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>)
 endif()
 # Without ccache, fetching Troupe builds it all again.
-set_tests_properties(Install PROPERTIES LABELS mpi TIMEOUT 2400 ENVIRONMENT "${install_environment}")
+set_tests_properties(Install PROPERTIES
+  LABELS mpi TIMEOUT 2400 ENVIRONMENT "${install_environment}")
 
 add_test(NAME Launcher.multinode
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 4

@@ -29,10 +29,11 @@ else()
 endif()
 
 # The package names each library by its file, so it runs no other package's search and changes
-# nothing in the user's project. Each comes before those that it needs, and Protocol Buffers before SentencePiece
-# (see cmake/Dependencies.cmake).
+# nothing in the user's project. Each comes before those that it needs, and Protocol Buffers
+# before SentencePiece (see cmake/Dependencies.cmake).
 include(CMakePackageConfigHelpers)
-set(own_libraries api train report mpi actor checkpoint control comm config data engine kernels base)
+set(own_libraries
+  api train report mpi actor checkpoint control comm config data engine kernels base)
 list(TRANSFORM own_libraries PREPEND troupe_)
 set(other_libraries
   ${Protobuf_LIBRARY} ${SentencePiece_LINK_LIBRARIES} ${Utf8proc_LINK_LIBRARIES}
