@@ -92,9 +92,9 @@ troupe_library(train
     train/term_sum.cc
     train/trainer.cc
     train/writer.cc
-  PUBLIC troupe_actor troupe_checkpoint troupe_comm troupe_control troupe_config
-         nlohmann_json::nlohmann_json
-  PRIVATE troupe_report)
+  # All that use Protocol Buffers come before troupe_config, which brings SentencePiece's.
+  PUBLIC troupe_actor troupe_checkpoint troupe_comm troupe_control troupe_report troupe_config
+         nlohmann_json::nlohmann_json)
 
 troupe_protobuf(export/onnx.proto onnx_code)
 troupe_library(export
