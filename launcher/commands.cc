@@ -43,6 +43,7 @@ void predict(const Arguments& arguments, Device& device) {
 void export_model(const Arguments& arguments) {
   namespace fs = std::filesystem;
   const Path out = arguments.out;
+  if (out == "-") throw InputError("--out -: export writes a file, not to standard output");
   // A new file takes the place of the old, which must not befall a device or a pipe.
   if (fs::exists(out) && !fs::is_regular_file(fs::symlink_status(out))) {
     throw InputError("--out {}: it is there, and is not a plain file", arguments.out);

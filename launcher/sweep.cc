@@ -6,6 +6,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "core/base/checksum.h"
 #include "core/base/differences.h"
 #include "core/config/sources.h"
 #include "launcher/attempt.h"
@@ -21,14 +22,25 @@ using Kind = control::Ending::Kind;
 /// What the run is trained from, so that an edit to the user's file in mid-sweep changes nothing.
 Path request_file(const Trial& trial) { return trial.paths.folder / "sweep.yaml"; }
 
+// The last line of that file.
+constexpr std::string_view kDataComment = "# The checksum of the data: ";
+
+std::string data_comment(const config::Sources& sources) {
+  RandomKey key;
+  for (const data::Source& source : {sources.train, sources.dev.value_or(data::Source())}) {
+    for (const Path& file : source.files) key = key.with(checksum_of(file));
+  }
+  return fmt::format("{}{:016x}\n", kDataComment, key.bits());
+}
+
 Trial plan_trial(const Arguments& arguments, const Grid::Point& point) {
   std::vector<std::string> settings = arguments.settings;
   settings.insert(settings.end(), point.settings.begin(), point.settings.end());
   config::Document document = config::load_document(arguments.subject, settings);
-  config::resolve_sources(document);
+  const config::Sources sources = config::resolve_sources(document);
   return {point,
           {Path(arguments.out) / point.name},
-          config::to_yaml(document.config),
+          config::to_yaml(document.config) + data_comment(sources),
           document.config.train().early_stopping().metric()};
 }
 
@@ -38,7 +50,23 @@ Facts facts_of(const std::string& yaml, const Path& source) {
     return fact.first.starts_with("checkpoint.") || fact.first == "cluster.timeout_s" ||
            fact.first == "cluster.max_restarts";
   });
+  if (const std::size_t at = yaml.rfind(kDataComment); at != std::string::npos) {
+    facts["the data's checksum"] = yaml.substr(at + kDataComment.size(), 16);
+  }
   return facts;
+}
+
+/// Of a run that `train` made in the trial's place. It spells its paths in its own way.
+std::string differences_of_run(const Trial& trial, Facts asked) {
+  const Path file = trial.paths.config();
+  if (!fs::exists(file)) return "";
+  Facts ran = facts_of(read_file(file), file);
+  for (Facts* facts : {&asked, &ran}) {
+    std::erase_if(*facts, [](const auto& fact) {
+      return config::is_path(fact.first) || fact.first.starts_with("the data");
+    });
+  }
+  return differences(asked, "now", ran, "there");
 }
 
 /// A run of another config would be ranked as if it were of this one.
@@ -46,11 +74,13 @@ void check_can_keep(const Trial& trial) {
   const Path request = request_file(trial);
   if (!fs::exists(request)) return trial.paths.check_unused();
   if (!fs::exists(trial.paths.status())) return;
-  const std::string found = differences(facts_of(trial.config, "the config"), "now",
-                                        facts_of(read_file(request), request), "there");
+  const Facts asked = facts_of(trial.config, "the config");
+  std::string found = differences(asked, "now", facts_of(read_file(request), request), "there");
+  if (found.empty()) found = differences_of_run(trial, asked);
   if (found.empty()) return;
-  throw InputError("{} has a run of another config: {}; choose another --out, or pass --overwrite",
-                   trial.paths.folder.string(), found);
+  throw InputError(
+      "{} has a run of another config or other data: {}; choose another --out, or pass --overwrite",
+      trial.paths.folder.string(), found);
 }
 
 std::vector<std::string> train_words(const Arguments& arguments, const Trial& trial) {
@@ -106,7 +136,8 @@ int run_sweep(const Arguments& arguments) {
     if (is_done) continue;
     const Departure departure = train(arguments, trial);
     if (departure.was_signalled || departure.status == exit_status(Kind::kStopped)) {
-      tell("the sweep is stopped; the same command goes on from here");
+      tell(fmt::format("the sweep is stopped; the same command{} goes on from here",
+                       arguments.overwrite ? " without --overwrite" : ""));
       status = departure.status == 0 ? exit_status(Kind::kStopped) : departure.status;
       break;
     }

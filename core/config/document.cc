@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "core/config/schema.h"
 #include "core/config/yaml_documents.h"
@@ -30,7 +31,9 @@ class Lineage {
           base.starts_with("~/") ? Path(base) : Path(file_name).parent_path() / base;
       const Path path = data::path_meant(written.string());
       alone.locations.blame("extends", [&] { check(path); });
-      read(read_yaml_text(path), path.string());
+      // Read again, a common base would undo the first config that extends it.
+      if (find_file(bases_, path) != bases_.end()) continue;
+      read(read_yaml_text(path), bases_.emplace_back(path.string()));
     }
     heirs_.pop_back();
     read_yaml(root, file_name, document_);
@@ -38,18 +41,25 @@ class Lineage {
   }
 
  private:
+  using Names = std::deque<std::string>;
+
+  static Names::const_iterator find_file(const Names& names, const Path& file) {
+    return std::ranges::find_if(names, [&](const std::string& name) {
+      std::error_code is_missing;
+      return std::filesystem::equivalent(name, file, is_missing);
+    });
+  }
+
   void check(const Path& base) {
     std::error_code ignored;  // Opening the file will report it.
     if (std::filesystem::is_directory(base, ignored)) {
       throw InputError("{} is a folder, not a config", base.string());
     }
     data::check_rereadable(base);
-    const auto first = std::ranges::find_if(heirs_, [&](const std::string& heir) {
-      return std::filesystem::equivalent(heir, base, ignored);
-    });
+    const auto first = find_file(heirs_, base);
     if (first != heirs_.end()) {
       throw InputError("a config cannot extend itself: {} extends {}",
-                       fmt::join(first, heirs_.end(), " extends "), base.string());
+                       fmt::join(first, heirs_.cend(), " extends "), base.string());
     }
     if (++extended_ > kMostExtended) {
       throw InputError("more configs are extended than the limit of {}", kMostExtended);
@@ -57,7 +67,8 @@ class Lineage {
   }
 
   Document& document_;
-  std::vector<std::string> heirs_;  ///< The files that are being read, the outermost first.
+  Names bases_;  ///< Those that have been read.
+  Names heirs_;  ///< The files that are being read, the outermost first.
   int extended_ = 0;
 };
 

@@ -61,6 +61,9 @@ void check_own_options(const Document& document) {
   };
   only_for(Data::CONLL, options.columns_size() > 0, "data.columns",
            "only the conll format has columns to name");
+  if (options.plain() && options.format() == Data::TABLE) {
+    document.locations.fail("data.plain", "a table has a header, or is JSON Lines");
+  }
   only_for(Data::TABLE, options.column_types_size() > 0, "data.column_types",
            "is for the table format");
   only_for(Data::HISTORIES, options.test_items() > 0, "data.test_items",
@@ -110,6 +113,7 @@ std::unique_ptr<data::Format> make_format(const Document& document,
     document.locations.blame("data.column_names." + column.key(),
                              [&] { format->rename_in_files(column.key(), column.name()); });
   }
+  if (document.config.data().plain()) format->forget_named_columns();
   return format;
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -38,6 +39,7 @@ class MakersLock {
       }
       std::this_thread::sleep_for(kLockPollPeriod);
     }
+    touch(path_);  // Before anyone takes it for unused.
     heart_ = std::jthread([this](const std::stop_token& stop) {
       std::mutex mutex;
       std::unique_lock lock(mutex);
@@ -55,13 +57,23 @@ class MakersLock {
 };
 
 /// Also the locks, and the drafts of makers that were killed. The folder may hold other things.
-void remove_unused(const Path& folder, std::chrono::hours lifetime) {
+void remove_unused(const Cache& cache) {
+  constexpr std::chrono::hours kInUse(1);
   std::error_code ignored;  // They may be another user's, or gone already.
-  for (fs::directory_iterator entry(folder, ignored), end; entry != end; entry.increment(ignored)) {
+  std::vector<std::pair<fs::file_time_type::duration, Path>> by_age;
+  for (fs::directory_iterator entry(cache.folder, ignored), end; entry != end;
+       entry.increment(ignored)) {
     if (entry->path().filename().string().find(kExtension) != kNameDigits) continue;
     const fs::file_time_type used = entry->last_write_time(ignored);
-    if (!ignored && used < fs::file_time_type::clock::now() - lifetime) {
-      fs::remove(entry->path(), ignored);
+    if (!ignored) by_age.emplace_back(fs::file_time_type::clock::now() - used, entry->path());
+  }
+  std::ranges::sort(by_age);
+  for (std::uintmax_t bytes = 0; const auto& [age, path] : by_age) {
+    if (age < kInUse) continue;
+    const std::uintmax_t size = fs::file_size(path, ignored);
+    bytes += ignored ? 0 : size;
+    if (age > cache.lifetime || (size > 0 && bytes > cache.most_idle_bytes)) {
+      fs::remove(path, ignored);
     }
   }
 }
@@ -86,7 +98,7 @@ class Request {
     if (auto found = find()) return found;
     if (!damage_.empty()) warnings.push_back(damage_ + ", so the data is tokenised again");
     fs::remove(path_, ignored);  // A job that has it open keeps it.
-    remove_unused(cache_.folder, cache_.lifetime);
+    remove_unused(cache_);
 
     FileReplacement draft(path_);
     // Opened now, so that it is this file even if another job replaces it at once.

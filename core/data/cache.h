@@ -30,6 +30,8 @@ struct Cache {
   std::chrono::milliseconds patience = std::chrono::seconds(30);
   /// Files that go unused for this long are removed.
   std::chrono::hours lifetime = std::chrono::days(14);
+  /// So are the longest unused, as far as those of over an hour ago take more than this.
+  std::uintmax_t most_idle_bytes = std::uintmax_t{16} << 30;
 };
 
 }  // namespace troupe::data

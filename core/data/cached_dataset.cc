@@ -42,7 +42,9 @@ RandomKey name_of(const Source& source, const Encoding& encoding, Use use) {
                       .with(encoding.settings)
                       .with(source.takes ? 1 : 0)
                       .with(source.dropped_items);
-  for (const Path& file : source.files) key = key.with(fs::absolute(file).string());
+  for (const Path& file : source.files) {
+    key = key.with(fs::absolute(file).lexically_normal().string());
+  }
   for (const Field& field : encoding.fields) {
     key = key.with(field.subwords ? field.subwords->model() : "");
   }

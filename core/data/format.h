@@ -65,6 +65,9 @@ class Format {
   /// Throws InputError if there is no such column to find by name.
   void rename_in_files(const std::string& column, std::string name);
 
+  /// No file is then taken for a table or for JSON Lines.
+  void forget_named_columns() { named_.clear(); }
+
   [[nodiscard]] virtual std::vector<Column> columns() const = 0;
 
   /// Whether it has two columns, and examples that agree in one are all right answers in the other.

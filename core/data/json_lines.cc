@@ -49,8 +49,9 @@ class ValueBuilder final : public nlohmann::json_sax<Json> {
     if (const std::size_t dash = reason.find(" - "); dash != std::string::npos) {
       reason.remove_prefix(dash + 3);
     }
-    throw InputError("not valid JSON at byte {}: {}; JSON Lines has one whole object on each line",
-                     place, reason);
+    const bool is_cut = reason.find("surrogate") == std::string_view::npos;
+    throw InputError("not valid JSON at byte {}: {}{}", place, reason,
+                     is_cut ? "; JSON Lines has one whole object on each line" : "");
   }
 
  private:
@@ -179,10 +180,13 @@ bool is_json_lines(const Records& records, LineReader& reader) {
   if (line == nullptr || !starts_an_object(trimmed(*line))) return false;
   // Where any text may stand, it takes a key as well.
   if (!records.wanted && records.columns.size() > 1) return true;
-  return std::ranges::any_of(records.columns, [text = lowercase(*line)](const TableColumn& column) {
+  const std::string text = lowercase(*line);
+  for (const TableColumn& column : records.columns) {
     const std::string key = lowercase(column.heading());
-    return text.find('"' + key.substr(0, key.find('.'))) != std::string::npos;
-  });
+    if (text.find('"' + key.substr(0, key.find('.'))) != std::string::npos) return true;
+  }
+  reader.warn_at(1, "this looks like JSON, but names no column, and is read as text");
+  return false;
 }
 
 Format::Cursor open_json_lines(const Records& records, LineReader& reader) {

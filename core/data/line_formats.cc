@@ -78,7 +78,22 @@ class LabelledText final : public LineFormat {
     if (lowercase(words[0]) == "label") {
       reader.warn_at(1,
                      "this is read as an example; a header has tabs or commas between its names");
+    } else if (extension_of(reader.name()) == ".tsv" && words.size() == 2 &&
+               !comes_again(reader, words[0])) {
+      reader.warn_at(
+          1,
+          fmt::format(
+              "'{}' is read as a label; if this is a header, name its columns in data.column_names",
+              words[0]));
     }
+  }
+
+  static bool comes_again(LineReader& reader, const std::string& label) {
+    constexpr std::size_t kLinesLookedAt = 200;
+    for (std::size_t at = 0; at < kLinesLookedAt && reader.peek(at) != nullptr; ++at) {
+      if (reader.peek(at)->starts_with(label + '\t')) return true;
+    }
+    return false;
   }
 };
 

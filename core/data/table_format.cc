@@ -56,10 +56,10 @@ struct Header {
     return {columns_found(), std::ssize(names)};
   }
 
-  void check_complete(const LineReader& reader) const {
+  void check_complete(const LineReader& reader, std::string_view advice = "") const {
     if (lacking == nullptr) return;
-    reader.fail_at(line, fmt::format("the header has no column '{}'; {}", lacking->heading(),
-                                     Records::hint(*lacking, names)));
+    reader.fail_at(line, fmt::format("the header has no column '{}'; {}{}", lacking->heading(),
+                                     Records::hint(*lacking, names), advice));
   }
 
   Index line = 0;
@@ -122,8 +122,7 @@ class TableCursor {
       return std::nullopt;
     }
     const Tokens cells = read_row(line);
-    // Files that were joined have the header again.
-    if (std::ranges::all_of(cells, &std::string::empty) || cells == header_.names) {
+    if (std::ranges::all_of(cells, &std::string::empty) || repeats_header(cells)) {
       return Example{.is_blank = true, .reply = ""};
     }
     totals_line_ = is_title_of_totals(cells.front()) ? reader_.line_number() : 0;
@@ -137,13 +136,34 @@ class TableCursor {
     return cell.size() <= kTitles.back().size() && std::ranges::count(kTitles, lowercase(cell)) > 0;
   }
 
+  /// As in files that were joined.
+  [[nodiscard]] bool repeats_header(const Tokens& cells) const {
+    const auto is_alike = [](const std::string& cell, const std::string& name) {
+      return cell.size() == name.size() && lowercase(cell) == lowercase(name);
+    };
+    if (std::ranges::equal(cells, header_.names, is_alike)) return true;
+    const auto is_among_cells = [&](const std::string& name) {
+      return std::ranges::any_of(cells, [&](const auto& cell) { return is_alike(cell, name); });
+    };
+    if (cells.size() == header_.names.size() &&
+        std::ranges::all_of(header_.names, is_among_cells)) {
+      reader_.fail("the header comes again, with its columns in another order");
+    }
+    return false;
+  }
+
   Tokens read_row(const std::string& line) {
     Cells alone = split_cells(line, header_.delimiter);
     if (!alone.has_open_quote) return std::move(alone.cells);
     // Many TSV files escape nothing. There a quote is text, if its line and the next are whole
     // rows.
-    if (header_.delimiter == '\t' && alone.cells.size() == header_.names.size()) {
+    if (header_.delimiter == '\t' && header_.names.size() > 1 &&
+        alone.cells.size() == header_.names.size()) {
       const std::string* ahead = reader_.peek();
+      for (std::size_t blanks = 1; ahead != nullptr && ahead->empty() && blanks <= kMostTitleLines;
+           ++blanks) {
+        ahead = reader_.peek(blanks);
+      }
       if (ahead == nullptr || split_at(*ahead, '\t').size() == header_.names.size()) {
         return std::move(alone.cells);
       }
@@ -224,6 +244,23 @@ class TableCursor {
   Index totals_line_ = 0;            ///< The last row's, if it looks like totals.
 };
 
+bool is_all_names(const Header& header) {
+  return header.names.size() > 1 && std::ranges::none_of(header.names, [](const std::string& name) {
+           return name.find(' ') != std::string::npos;
+         });
+}
+
+/// Whether the lines after the first have as many cells as it has, and that is several.
+bool starts_a_grid(const Header& first, LineReader& reader) {
+  std::size_t at = 1;
+  for (; at <= kMostTitleLines && reader.peek(at) != nullptr && !reader.peek(at)->empty(); ++at) {
+    if (split_cells(*reader.peek(at), first.delimiter).cells.size() != first.names.size()) {
+      return false;
+    }
+  }
+  return first.names.size() > 1 && at > 1;
+}
+
 }  // namespace
 
 bool has_header(const Records& records, LineReader& reader) {
@@ -231,23 +268,22 @@ bool has_header(const Records& records, LineReader& reader) {
   const bool is_named = is_named_as_table(reader);
   // One name alone is as likely to be text, so only a file's extension makes it a header.
   if (!is_named && records.columns.size() == 1) return false;
-  const auto is_all_names = [](const Header& header) {
-    return header.names.size() > 1 && std::ranges::none_of(header.names, [](const auto& name) {
-             return name.find(' ') != std::string::npos;
-           });
-  };
   Header first;
   const std::size_t lines = records.wanted && !is_named ? 1 : kMostTitleLines + 1;
   for (std::size_t at = 0; at < lines && reader.peek(at) != nullptr; ++at) {
     const Header header(records, *reader.peek(at), static_cast<Index>(at) + 1);
-    const bool is_clear =
-        header.columns_found() > 1 || (is_named && (at == 0 || is_all_names(header)));
+    // One column's name, or a line further down, takes more to tell from a line of text.
+    const int signs = static_cast<int>(header.columns_found() > 1) + static_cast<int>(is_named) +
+                      static_cast<int>(is_all_names(header) && (at > 0 || records.wanted));
+    const bool is_clear = signs >= (at == 0 ? 1 : 2);
     if (header.lacking == nullptr && is_clear) return true;
     if (at == 0) first = header;
   }
-  if (records.wanted) return false;
   const bool is_csv = extension_of(reader.name()) == ".csv" && first.delimiter != '\t';
-  if (is_all_names(first) && (is_csv || first.columns_found() > 0)) first.check_complete(reader);
+  const bool is_table = is_csv
+                            ? is_all_names(first) || starts_a_grid(first, reader)
+                            : !records.wanted && is_all_names(first) && first.columns_found() > 0;
+  if (is_table) first.check_complete(reader, "; data.plain reads a file without a header");
   return false;
 }
 

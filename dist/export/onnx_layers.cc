@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/config/layer_group.h"
 #include "dist/export/onnx_recurrent.h"
 
 namespace troupe::onnx {
@@ -219,7 +220,11 @@ class LayerTranslator {
   Rows softmax(const config::Softmax& options) {
     const bool has_bias = options.has_bias() ? options.bias() : !options.has_samples();
     const Rows x = input(options);
-    if (translation_.model().network->task != nn::Task::kRanking) {
+    const Model& model = translation_.model();
+    const Layers::List& all = model.document.config.model();
+    const bool is_output =
+        &*std::find_if(all.rbegin(), all.rend(), config::has_loss) == &site_.layer;
+    if (model.network->task != nn::Task::kRanking || !is_output) {
       return product(x, "weight", has_bias);
     }
     const Name last = pool_one(unfold(g_, x), *x.level, config::Pool::LAST);

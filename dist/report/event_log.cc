@@ -79,7 +79,9 @@ std::string kept_records(std::string_view records, const EventLog::Filter& keeps
 }
 
 File start_file(const Path& folder, const EventLog::Filter& keeps) {
-  const std::vector<Path> earlier = EventLog::files_in(folder);
+  std::vector<Path> earlier = EventLog::files_in(folder);
+  // After a clock has stepped back, the last name need not be the last file.
+  std::erase_if(earlier, [](const Path& file) { return fs::is_empty(file); });
   const Path path = folder / fmt::format("{}{:.6f}{}", kPrefix, now(), kSuffix);
   // Under a draft's name that TensorBoard does not read, so that a kill leaves one whole file.
   const Path draft = folder / "events.part";

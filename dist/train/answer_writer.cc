@@ -17,13 +17,6 @@ const char* name_of_choices(const config::Network& network) {
   return network.queries ? "items" : "labels";
 }
 
-/// The words that a tagger's rows belong to.
-const data::Tokens& tokens_of(const data::Example& example, const Model& model) {
-  const std::vector<data::Field>& fields = model.encoding.fields;
-  const std::string& level = fields[model.network->output().field].column_level;
-  return example.columns[std::ranges::find(fields, level, &data::Field::column_level)->column];
-}
-
 Json answer_of(const data::Example& example, const Answer& answer, const Model& model) {
   Json texts = Json::array();
   Json scores = Json::array();
@@ -39,7 +32,7 @@ Json answer_of(const data::Example& example, const Answer& answer, const Model& 
   if (network.step || !answers_each_token(network)) {
     return {{name_of_choices(network), texts.front()}, {"scores", scores.front()}};
   }
-  return {{"tokens", tokens_of(example, model)}, {"labels", texts}, {"scores", scores}};
+  return {{"tokens", tagged_words(example, model)}, {"labels", texts}, {"scores", scores}};
 }
 
 /// For each example, a value or lists of them, as deep as the field is ragged.

@@ -19,6 +19,8 @@ constexpr std::size_t kShownItems = 3;
 constexpr std::size_t kBatchSize = 32;
 // Of a batch too. Running text may have a whole book on one line.
 constexpr Index kMostTokens = 2000;
+constexpr Index kMostScores = 1 << 23;
+constexpr Index kFewestTokens = 512;
 constexpr std::uintmax_t kLargestSearchedModel = 256 << 20;
 
 template <class Words>
@@ -40,7 +42,10 @@ struct Finding : DevErrors::Case {
 class Judge {
  public:
   explicit Judge(const Job& job)
-      : network_(job.network()), dev_(job.dev_set()), target_(network_.output().field) {}
+      : model_(job.model()),
+        network_(job.network()),
+        dev_(job.dev_set()),
+        target_(network_.output().field) {}
 
   /// Nothing, if the answer is right.
   [[nodiscard]] std::optional<Finding> judge(Index example, const Answer& answer,
@@ -57,7 +62,7 @@ class Judge {
     std::vector<std::string> given;
     for (const Choice& choice : answer.front()) given.push_back(choice.text);
     if (network_.task != nn::Task::kRanking) given.resize(1);
-    if (right.empty() || std::ranges::find_first_of(given, right) != given.end()) {
+    if (std::ranges::find_first_of(given, right) != given.end()) {
       return std::nullopt;
     }
     given.resize(std::min(given.size(), kShownItems));
@@ -120,10 +125,7 @@ class Judge {
 
   /// Writes each wrong tag after its word.
   void add_words(const data::Example& example, Finding& found) const {
-    const std::vector<data::Field>& fields = dev_.encoding().fields;
-    const auto aligned =
-        std::ranges::find(fields, fields[target_].column_level, &data::Field::column_level);
-    const data::Tokens& words = example.columns[aligned->column];
+    const data::Tokens& words = tagged_words(example, model_);
     std::vector<std::string> expected;
     std::vector<std::string> predicted;
     for (const auto& [token, right, given] : found.mistags) {
@@ -135,19 +137,30 @@ class Judge {
     found.predicted = line_of(predicted);
   }
 
+  const Model& model_;
   const config::Network& network_;
   const data::Dataset& dev_;
   int target_;
 };
 
+/// Of a word's pronunciations, the first stands for all.
+bool counts(const Job& job, Index example) {
+  return job.network().task != nn::Task::kTranscription ||
+         !job.dev_set().references(example).empty();
+}
+
 /// From `next` on, which it advances.
-std::vector<Index> take_batch(const data::Dataset& dev, Index& next) {
+std::vector<Index> take_batch(const Job& job, Index& next) {
+  const config::Network& network = job.network();
+  const data::Dataset& dev = job.dev_set();
+  const Index classes = answers_each_token(network) ? network.output().logits.type().width : 1;
+  const Index most = std::clamp(kMostScores / classes, kFewestTokens, kMostTokens);
   std::vector<Index> examples;
-  for (Index tokens = 0; next < dev.size() && examples.size() < kBatchSize && tokens < kMostTokens;
-       ++next) {
-    if (dev.tokens(next) > kMostTokens) continue;
-    examples.push_back(next);
+  for (Index tokens = 0; next < dev.size() && examples.size() < kBatchSize; ++next) {
+    if (dev.tokens(next) > most || !counts(job, next)) continue;
     tokens += dev.tokens(next);
+    if (tokens > most) break;
+    examples.push_back(next);
   }
   return examples;
 }
@@ -184,9 +197,12 @@ DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host,
   Inference inference(job.model(), weights, Runner::Purpose::kScore, host);
   const Judge judge(job);
   DevErrors errors;
+  for (Index example = 0; example < job.dev_set().size(); ++example) {
+    errors.all += counts(job, example) ? 1 : 0;
+  }
   std::vector<Finding> worst;
   for (Index next = 0; errors.examined == 0 || std::chrono::steady_clock::now() < deadline;) {
-    const std::vector<Index> examples = take_batch(job.dev_set(), next);
+    const std::vector<Index> examples = take_batch(job, next);
     if (examples.empty()) break;
     inference.run(job.dev_set(), examples);
     const std::vector<std::vector<double>> losses = inference.losses();

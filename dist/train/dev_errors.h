@@ -19,6 +19,7 @@ struct DevErrors {
   };
 
   std::vector<Case> worst;  ///< The highest loss first.
+  Index all = 0;
   Index examined = 0;
   Index wrong = 0;
 };

@@ -2,13 +2,23 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace troupe {
 
 bool answers_each_token(const config::Network& network) {
   return network.task != nn::Task::kRanking &&
          network.graph.layout(network.output().logits.type().layout).depth > 0;
+}
+
+const data::Tokens& tagged_words(const data::Example& example, const Model& model) {
+  const data::Field& tags = model.encoding.fields[model.network->output().field];
+  const auto precedence = [&](const data::Field& field) {
+    return std::tuple(field.column_level != tags.column_level, field.is_target, field.column);
+  };
+  return example.columns[std::ranges::min_element(model.encoding.fields, {}, precedence)->column];
 }
 
 Inference::Inference(const Model& model, const Path& weights, Runner::Purpose purpose,

@@ -79,4 +79,7 @@ class Inference {
 /// Whether the output has a row for each token of an example, rather than one.
 bool answers_each_token(const config::Network& network);
 
+/// The tokens that a tagger's rows belong to: the first column that is aligned with the tags.
+const data::Tokens& tagged_words(const data::Example& example, const Model& model);
+
 }  // namespace troupe

@@ -18,7 +18,7 @@ template <class Write>
 void Reporter::try_to_log(const Write& write) {
   try {
     write();
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     if (std::exchange(has_lost_logs_, true)) return;
     console_.print(fmt::format("warning: the logs will have gaps: {}", error.what()));
   }
@@ -86,7 +86,7 @@ void Reporter::mark_failed() { conclude("failed"); }
 
 void Reporter::conclude(std::string_view state) {
   try_to_log([&] { write_status(state); });
-  try_to_log([&] { write_run_report(job_, target_, state, last_.step); });
+  try_to_log([&] { write_run_report(job_, target_, state, first_step_, last_.step); });
 }
 
 bool Reporter::fire() {

@@ -99,10 +99,12 @@ class Curves {
 
 class RunReport {
  public:
-  RunReport(const Job& job, const ReportTarget& target, std::string_view state, Index step)
+  RunReport(const Job& job, const ReportTarget& target, std::string_view state, Index first_step,
+            Index step)
       : job_(job),
         target_(target),
         is_done_(state == "done"),
+        has_trained_(step > first_step),
         summary_(is_done_ ? Json::parse(read_file(target.paths.summary())) : Json::object()),
         page_("Troupe run " + target.paths.folder.string()) {
     Curves curves(target.paths.metrics());
@@ -173,6 +175,10 @@ class RunReport {
 
   void add_errors() {
     page_.heading("Worst dev errors");
+    // Or a search that runs out of memory would use up the restarts of a finished run.
+    if (target_.restarts > 0 && !has_trained_) {
+      return page_.paragraph("They were not looked for, as the run failed after its last step.");
+    }
     const std::chrono::duration<double> time(std::clamp(
         kShareForErrors * summary_["seconds"].get<double>(), kLeastForErrors, kMostForErrors));
     try {
@@ -183,17 +189,20 @@ class RunReport {
   }
 
   void list(const DevErrors& errors) {
-    const Index all = job_.dev_set().size();
-    const std::string among =
-        errors.examined == all
-            ? fmt::format("the {} dev examples", all)
-            : fmt::format("the first {} of {} dev examples", errors.examined, all);
+    const std::string among = errors.examined == errors.all
+                                  ? fmt::format("the {} dev examples", errors.all)
+                                  : fmt::format("the {} that were tried of the {} dev examples",
+                                                errors.examined, errors.all);
     const bool is_text = job_.network().task == nn::Task::kText;
     page_.paragraph(is_text
                         ? fmt::format("Of {}, these have the highest loss for each token.", among)
                         : fmt::format("The saved model gets {} of {} wrong.{}", errors.wrong, among,
                                       errors.worst.empty() ? "" : " These have the highest loss."));
     if (errors.worst.empty()) return;
+    if (const Index ranked = job_.network().ranked_classes(); ranked > 0) {
+      page_.paragraph(
+          fmt::format("An answer is wrong if its best {} items lack the right one.", ranked));
+    }
     std::vector<Row> rows{is_text ? Row{"Loss", "Text", "Least expected"}
                                   : Row{"Loss", "Input", "Right", "Predicted"}};
     for (const auto& [example, loss, input, expected, predicted] : errors.worst) {
@@ -207,6 +216,7 @@ class RunReport {
   const Job& job_;
   const ReportTarget& target_;
   bool is_done_;
+  bool has_trained_;  ///< Since the last start.
   Json summary_;
   report::Page page_;
 };
@@ -214,9 +224,9 @@ class RunReport {
 }  // namespace
 
 void write_run_report(const Job& job, const ReportTarget& target, std::string_view state,
-                      Index step) {
+                      Index first_step, Index step) {
   const Activity activity("the report");
-  replace_file(target.paths.report(), RunReport(job, target, state, step).html(),
+  replace_file(target.paths.report(), RunReport(job, target, state, first_step, step).html(),
                Durability::kCached);
 }
 

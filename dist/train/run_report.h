@@ -20,6 +20,6 @@ struct ReportTarget {
 /// Writes report.html from the other logs in the folder. A run that is done has its summary there,
 /// and gets its worst dev errors too.
 void write_run_report(const Job& job, const ReportTarget& target, std::string_view state,
-                      Index step);
+                      Index first_step, Index step);
 
 }  // namespace troupe

@@ -93,8 +93,9 @@ class Training {
   void check_folder(const config::Config& config) const {
     if (request_.earlier_run == EarlierRun::kRefuse) paths_.check_unused();
     std::error_code not_there;
-    if (std::filesystem::equivalent(config.train().init_from().model(), paths_.model(),
-                                    not_there)) {
+    const Path donor = config.train().init_from().model();
+    if (std::filesystem::equivalent(donor, paths_.model(), not_there) ||
+        std::filesystem::equivalent(donor, weights_file(paths_.model()), not_there)) {
       throw InputError(
           "train.init_from names the model that this run would replace; choose another --out");
     }

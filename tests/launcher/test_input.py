@@ -40,6 +40,41 @@ class Files(TroupeTest):
         answers = self.run_troupe("predict", "run/model", stdin=lines).stdout
         self.assertEqual(answers, "pos\n\nneg\n")
 
+    def test_predict_never_takes_a_table_for_text_in_silence(self) -> None:
+        self.train()
+        for table in ["id,text\n1,good\n2,bad\n", '{"text": "good"}\n{"text": "bad"}\n']:
+            answers = self.run_troupe("predict", "run/model", stdin=table).stdout
+            self.assertTrue(answers.endswith("pos\nneg\n"), answers)
+        self.write("one.csv", 'text\n"good\nw1"\n"bad , w2"\n')
+        answers = self.run_troupe("predict", "run/model", "one.csv").stdout
+        self.assertEqual(answers, "label\npos\nneg\n")
+        self.write("other.csv", "id,review\n1,good\n")
+        said = self.run_troupe("predict", "run/model", "other.csv", status=2).stderr
+        self.assertIn("other.csv:1: the header has no column 'text'", said)
+        said = self.run_troupe("predict", "run/model", stdin='{"review": "good"}\n').stderr
+        self.assertIn("looks like JSON, but names no column", said)
+
+    def test_a_doubtful_layout_is_read_whole_or_named(self) -> None:
+        def train_on(name: str, text: str, *more: str, status: int = 0) -> str:
+            self.write(name, text)
+            changes = settings(f"data.train={name}", "train.epochs=1", *more)
+            return self.train("--overwrite", *changes, status=status).stderr
+
+        stray = 'label\ttext\npos\t" great fun\n\nneg\tawful\n\npos\t5 inch"\n'
+        self.assertIn("3 training examples", train_on("a.tsv", stray))
+        prose = "neg bad\npos it has a title, label, text, and icon\nneg awful\n"
+        self.assertIn("3 training examples", train_on("b.txt", prose))
+        joined = "label,text\npos,good\nLabel,Text\nneg,bad\n"
+        self.assertIn("2 training examples", train_on("c.csv", joined))
+        swapped = joined + "text,label\nbad,neg\n"
+        self.assertIn("d.csv:5: the header comes again", train_on("d.csv", swapped, status=2))
+        unknown = "Review Text,Star Rating\ngreat fun,5\nawful bore,1\n"
+        self.assertIn("has no column 'label'", train_on("e.csv", unknown, status=2))
+        self.assertIn("if this is a header", train_on("f.tsv", "mood\treview\npos\tgood\n"))
+        kinds = "text\thello\npos\tgood\n"
+        self.assertIn("data.plain", train_on("g.txt", kinds, status=2))
+        self.assertIn("2 training examples", train_on("g.txt", kinds, "data.plain=true"))
+
     def test_labels_cut_at_the_wrong_delimiter_get_a_warning(self) -> None:
         self.write("train.txt", "".join(f"{n % 2},w{n} more words\n" for n in range(40)))
         self.assertIn("40 of the 40 labels occur only once", self.train().stderr)

@@ -218,6 +218,15 @@ class Onnx(TroupeTest):
         words = ["export", "run/model", "--format", "onnx", "--out", "m.onnx", "--states"]
         self.assertIn("model.states: cannot be", self.run_troupe(*words, status=2).stderr)
 
+    def test_only_the_last_softmax_of_a_recommender_is_taken_at_the_last_item(self):
+        model = {
+            "items": embedding("items", previous=True),
+            "side": softmax("items", "items"),
+            "next": softmax("side", "items"),
+        }
+        self.fit(model, histories(), format="histories")
+        self.check_scores(HISTORIES)
+
     def test_cells_with_other_activations_and_first_states(self):
         pairs = [
             ("hard_sigmoid", "elu"),

@@ -45,6 +45,15 @@ class Sweep(TroupeTest):
         self.assertRegex(self.sweep(*shorter, status=2).stderr, "train.epochs is 1 now and 4 there")
         self.assertEqual([run["steps"] for run in self.ranking(*shorter, "--overwrite")], [13, 13])
 
+    def test_runs_of_other_data_or_made_by_hand_are_not_ranked_with_new_ones(self):
+        self.sweep("--vary", "train.seed=1")
+        dev = (self.folder / "dev.txt").read_text()
+        self.write("dev.txt", "pos good\n")
+        self.assertIn("checksum", self.sweep("--vary", "train.seed=1,2", status=2).stderr)
+        self.write("dev.txt", dev)
+        self.train("--overwrite", *settings("train.epochs=1"), out="grid/train.seed=1")
+        self.assertIn("train.epochs", self.sweep("--vary", "train.seed=1,2", status=2).stderr)
+
     def test_a_run_that_fails_does_not_end_the_sweep(self):
         grid = ["--vary", "model.label.softmax.input=nowhere,pooled"]
         runs = self.ranking(*grid, status=1)

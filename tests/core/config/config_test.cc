@@ -165,6 +165,16 @@ train: {epochs: null, optimizer: adam, schedule: {hold: 0.5}})");
             config::to_yaml(expected.config));
 }
 
+TEST(Extends, ACommonBaseIsReadOnce) {
+  const TempFolder folder;
+  folder.write("base.yaml", kConfig);
+  folder.write("wide.yaml", "extends: base.yaml\nmodel: {words: {embedding: {dim: 9}}}");
+  folder.write("seeded.yaml", "extends: base.yaml\ntrain: {seed: 5}");
+  const Path file = folder.write("c.yaml", "extends: [wide.yaml, seeded.yaml]");
+  EXPECT_EQ(config::to_yaml(config::load_document(file).config),
+            config::to_yaml(parse({"model.words.embedding.dim=9", "train.seed=5"}).config));
+}
+
 TEST(Extends, AnErrorNamesTheFileAndLineThatHoldIt) {
   const TempFolder folder;
   const auto error = [&](const std::string& base, const std::string& own = "") {

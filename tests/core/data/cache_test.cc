@@ -232,5 +232,19 @@ TEST_F(Cached, OnlyItsOwnFilesExpire) {
   EXPECT_TRUE(fs::exists(foreign));
 }
 
+TEST_F(Cached, TheLongestUnusedGoWhenTheIdleOnesAreTooLarge) {
+  make_folder(cache.folder);
+  cache.most_idle_bytes = 5;
+  std::vector<Path> files;
+  for (const int hours : {0, 2, 3}) {
+    files.push_back(folder.write(fmt::format("cache/{:016}.troupe-ids", hours), "four"));
+    fs::last_write_time(files.back(),
+                        fs::last_write_time(files.back()) - std::chrono::hours(hours));
+  }
+  get(warnings);
+  EXPECT_TRUE(fs::exists(files[0]) && fs::exists(files[1]));
+  EXPECT_FALSE(fs::exists(files[2]));
+}
+
 }  // namespace
 }  // namespace troupe::test
