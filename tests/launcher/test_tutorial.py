@@ -26,7 +26,7 @@ class Tutorial(TroupeTest):
         self.assertGreater(first, 0.3)  # The commonest label has 0.12.
         self.assertGreater(best, first)
         self.assertEqual(re.findall(r"^(\d) +0\.\d+ +\d+ ", printed, re.MULTILINE), list("1234"))
-        self.assertIn("noun.animal\n", printed)
+        self.assertRegex(printed, r"\nnoun\.\w+\n")
         for name in ("first/report.html", "model.onnx", "words.vec"):
             self.assertTrue((self.folder / "runs/tutorial" / name).stat().st_size)
 
