@@ -276,7 +276,10 @@ bool has_header(const Records& records, LineReader& reader) {
     const int signs = static_cast<int>(header.columns_found() > 1) + static_cast<int>(is_named) +
                       static_cast<int>(is_all_names(header) && (at > 0 || records.wanted));
     const bool is_clear = signs >= (at == 0 ? 1 : 2);
-    if (header.lacking == nullptr && is_clear) return true;
+    if (header.lacking == nullptr && is_clear) {
+      if (!is_named && header.columns_found() == 1) reader.warn_at(1, "this is taken as a header");
+      return true;
+    }
     if (at == 0) first = header;
   }
   const bool is_csv = extension_of(reader.name()) == ".csv" && first.delimiter != '\t';
