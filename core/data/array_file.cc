@@ -114,14 +114,7 @@ std::shared_ptr<const ArrayFile> ArrayFile::open(File file, std::uint64_t finger
 }
 
 ArrayFile::ArrayFile(File file, std::vector<Entry> entries, bool is_large)
-    : file_(std::move(file)), mapped_(file_), entries_(std::move(entries)), is_large_(is_large) {
-  // A small file's pages all come to stay, and `troupe plan` counts those that are there.
-  constexpr std::size_t kPageBytes = 4096;
-  const std::span<const std::byte> bytes = mapped_.bytes();
-  for (std::size_t at = 0; !is_large && at < bytes.size(); at += kPageBytes) {
-    [[maybe_unused]] const std::byte seen = static_cast<const volatile std::byte&>(bytes[at]);
-  }
-}
+    : file_(std::move(file)), mapped_(file_), entries_(std::move(entries)), is_large_(is_large) {}
 
 std::span<const std::byte> ArrayFile::bytes_of(std::size_t index) const {
   return mapped_.bytes().subspan(entries_.at(index).offset, entries_.at(index).size);

@@ -98,6 +98,17 @@ RaggedView Dataset::field(int index) const {
   return view;
 }
 
+namespace {
+
+/// Even in a large file, as the offsets and labels of up to a million examples do. That spares two
+/// of the three reads that an example takes.
+bool stays_mapped(std::span<const Index> array, const RaggedView& first_field) {
+  constexpr std::size_t kMostBytes = 8 << 20;
+  return array.size_bytes() <= std::min(kMostBytes, first_field.ids.size_bytes() / 4);
+}
+
+}  // namespace
+
 bool Dataset::is_large() const { return file_ && file_->is_large(); }
 
 template <class T>
@@ -112,6 +123,12 @@ void Dataset::append(std::span<const T> part, std::vector<T>& to) const {
 
 Ragged Dataset::gather(int index, std::span<const Index> examples) const {
   const RaggedView from = field(index);
+  const auto take = [&, text = field(0)](std::span<const Index> array, Index first, Index count,
+                                         std::vector<Index>& into) {
+    const std::span<const Index> part = array.subspan(first, count);
+    if (!stays_mapped(array, text)) return append(part, into);
+    into.insert(into.end(), part.begin(), part.end());
+  };
   Ragged to(from.depth);
   for (const Index example : examples) {
     Index first = example;
@@ -121,13 +138,13 @@ Ragged Dataset::gather(int index, std::span<const Index> examples) const {
       std::vector<Index>& offsets = to.offsets[level];
       const Index start = offsets.back();
       offsets.pop_back();
-      append(from.offsets[level].subspan(first, count + 1), offsets);
+      take(from.offsets[level], first, count + 1, offsets);
       const std::span<Index> added = std::span(offsets).last(count + 1);
       first = added.front();
       count = added.back() - first;
       for (Index& offset : added) offset += start - first;
     }
-    append(from.ids.subspan(first, count), to.ids);
+    take(from.ids, first, count, to.ids);
     if (!from.keys.empty()) append(from.keys.subspan(first, count), to.keys);
     if (!from.numbers.empty()) append(from.numbers.subspan(first, count), to.numbers);
   }
@@ -140,7 +157,10 @@ void Dataset::append_ids(int index, Index first, Index end, std::vector<Index>& 
 
 Index Dataset::tokens(Index example) const {
   const RaggedView from = field(0);
-  if (!is_large()) return std::ssize(from.ids_of(example));
+  const auto is_mapped = [&](std::span<const Index> level) { return stays_mapped(level, from); };
+  if (!is_large() || std::ranges::all_of(from.levels(), is_mapped)) {
+    return std::ssize(from.ids_of(example));
+  }
   std::vector<Index> bounds{example, example + 1};
   for (const std::span<const Index> level : from.levels()) {
     const std::span<const Index> part =

@@ -58,7 +58,9 @@ Cost sparse_cost(Shape shape, Placement placement, Sizes sizes, Usage usage, Ext
   const auto [workers, servers, lanes] = shape;
   const auto [mine, all] = usage;
   const bool trains = sizes.gradient > 0;
-  const double held = extent.rows * sizes.state + extent.keys * KeyedTable::kIndexBytes;
+  // A checkpoint starts by copying what a keyed table knows of its keys.
+  constexpr Index kKeyBytes = KeyedTable::kIndexBytes + sizeof(KeyRecord);
+  const double held = extent.rows * sizes.state + extent.keys * kKeyBytes;
   const double updated = trains ? all * sizes.state : 0;
   const double pulled = lanes * mine * (sizes.row + sizes.gradient);
   const double merged = workers * mine * sizes.row + all * sizes.gradient;
