@@ -1,5 +1,7 @@
 #include "core/data/array_file.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -114,7 +116,12 @@ std::shared_ptr<const ArrayFile> ArrayFile::open(File file, std::uint64_t finger
 }
 
 ArrayFile::ArrayFile(File file, std::vector<Entry> entries, bool is_large)
-    : file_(std::move(file)), mapped_(file_), entries_(std::move(entries)), is_large_(is_large) {}
+    : file_(std::move(file)), mapped_(file_), entries_(std::move(entries)), is_large_(is_large) {
+  // A small file's pages all come to stay, and `troupe plan` counts those that are there.
+  const std::span<const std::byte> bytes = mapped_.bytes();
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it writes nothing.
+  if (!is_large) ::madvise(const_cast<std::byte*>(bytes.data()), bytes.size(), MADV_POPULATE_READ);
+}
 
 std::span<const std::byte> ArrayFile::bytes_of(std::size_t index) const {
   return mapped_.bytes().subspan(entries_.at(index).offset, entries_.at(index).size);
