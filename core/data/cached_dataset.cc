@@ -179,7 +179,7 @@ Dataset load(const Source& source, const Encoding& encoding, Use use, RandomKey 
   const auto from_file = [&] {
     const std::span<const std::uint8_t> bytes = file->array<std::uint8_t>(file->size() - 1);
     const Json json = Json::from_cbor(bytes.begin(), bytes.end());
-    file->release_pages();
+    if (file->is_large()) file->release_pages();
     if (!is_prepared) restore(json);
     return Dataset(encoding, summary_of(json), file, fields_in(*file, encoding));
   };
