@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <ranges>
 
 #include "core/graph/op.h"
 #include "core/ops/checks.h"
@@ -132,8 +133,8 @@ std::vector<Value> parts_of(Value x) {
       continue;
     }
     const std::vector<Value> inputs = joined.inputs();
-    for (auto part = inputs.rbegin(); part != inputs.rend(); ++part) {
-      pending.push_back(joined == next ? *part : pack(*part, x.type().layout));
+    for (const Value part : std::views::reverse(inputs)) {
+      pending.push_back(joined == next ? part : pack(part, x.type().layout));
     }
   }
   return parts;

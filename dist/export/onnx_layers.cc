@@ -221,10 +221,11 @@ class LayerTranslator {
     const bool has_bias = options.has_bias() ? options.bias() : !options.has_samples();
     const Rows x = input(options);
     const Model& model = translation_.model();
-    const Layers::List& all = model.document.config.model();
-    const bool is_output =
-        &*std::find_if(all.rbegin(), all.rend(), config::has_loss) == &site_.layer;
-    if (model.network->task != nn::Task::kRanking || !is_output) {
+    const Layer* output = nullptr;
+    for (const Layer& layer : model.document.config.model()) {
+      if (config::has_loss(layer)) output = &layer;
+    }
+    if (model.network->task != nn::Task::kRanking || output != &site_.layer) {
       return product(x, "weight", has_bias);
     }
     const Name last = pool_one(unfold(g_, x), *x.level, config::Pool::LAST);
