@@ -3,7 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
+
+#include "dist/train/inference.h"
 
 namespace troupe {
 namespace {
@@ -65,6 +68,20 @@ void warn_of_lone_labels(const Job& job, Console& console) {
                   lone, labels.size(), labels.tokens().back()));
 }
 
+/// Such as "Pos", "pos" and "pos.", which become three classes.
+void warn_of_like_labels(const Job& job, Console& console) {
+  if (job.network().task != nn::Task::kLabel || answers_each_token(job.network())) return;
+  std::map<std::string, std::string> by_gist;
+  for (const std::string& label :
+       job.model().encoding.vocabulary(job.network().output().field).tokens()) {
+    const std::string gist = data::lowercase(label.substr(0, label.find_last_not_of('.') + 1));
+    const auto [other, is_new] = by_gist.try_emplace(gist, label);
+    if (is_new) continue;
+    return console.print(
+        fmt::format("warning: the labels '{}' and '{}' are two classes", other->second, label));
+  }
+}
+
 }  // namespace
 
 void introduce(const Job& job, const Proposal& proposal, std::string_view links, Rank rank) {
@@ -100,6 +117,7 @@ void introduce(const Job& job, const Proposal& proposal, std::string_view links,
   }
   for (const std::string& line : job.pretrained().coverage()) rank.console.print(line);
   warn_of_lone_labels(job, rank.console);
+  warn_of_like_labels(job, rank.console);
   warn_of_scored_data(job, "the dev set", rank.console);
 }
 

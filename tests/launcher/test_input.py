@@ -75,6 +75,10 @@ class Files(TroupeTest):
         self.assertIn("data.plain", train_on("g.txt", kinds, status=2))
         self.assertIn("2 training examples", train_on("g.txt", kinds, "data.plain=true"))
 
+    def test_labels_that_look_alike_get_a_warning(self) -> None:
+        self.write("train.txt", "pos good\nneg bad\nPos. fine\n")
+        self.assertRegex(self.train().stderr, "labels '[Pp]os.?' and '[Pp]os.?' are two classes")
+
     def test_labels_cut_at_the_wrong_delimiter_get_a_warning(self) -> None:
         self.write("train.txt", "".join(f"{n % 2},w{n} more words\n" for n in range(40)))
         self.assertIn("40 of the 40 labels occur only once", self.train().stderr)
