@@ -6,7 +6,7 @@ troupe_library(base
     base/differences.cc
     base/exact_sum.cc
     base/file.cc
-    base/key_token.cc
+    base/host.cc
     base/profile.cc
     base/random.cc
     base/raw_key.cc
@@ -48,13 +48,16 @@ troupe_library(engine
     passes/trace.cc
     exec/executor.cc
     exec/memory_plan.cc
+    optim/early_stopping.cc
     optim/keyed_table.cc
     optim/optimizer.cc
     optim/parameter.cc
+    optim/saved_keyed_table.cc
     optim/schedule.cc
     optim/snapshot.cc
     optim/weights.cc
     nn/cells.cc
+    nn/choices.cc
     nn/class_scores.cc
     nn/decoder.cc
     nn/layers.cc
@@ -75,6 +78,7 @@ troupe_library(data
     data/cached_dataset.cc
     data/cells.cc
     data/column_formats.cc
+    data/csv.cc
     data/dataset.cc
     data/decoder.cc
     data/encoding.cc
@@ -83,6 +87,7 @@ troupe_library(data
     data/json_lines.cc
     data/line_formats.cc
     data/line_reader.cc
+    data/line_sample.cc
     data/paths.cc
     data/recommendation_formats.cc
     data/records.cc
@@ -91,6 +96,7 @@ troupe_library(data
     data/subwords.cc
     data/table_format.cc
     data/text.cc
+    data/utf16.cc
     data/vectors.cc
     data/vocabulary.cc
   PUBLIC troupe_engine
@@ -107,6 +113,7 @@ troupe_library(config
     config/encoding.cc
     config/field_uses.cc
     config/formats.cc
+    config/idle_keys.cc
     config/layer_group.cc
     config/layers.cc
     config/network.cc

@@ -52,55 +52,72 @@ target_include_directories(troupe_checkpoint SYSTEM PRIVATE ${TROUPE_GENERATED})
 
 troupe_protobuf(report/events.proto events_code)
 troupe_library(report
-  SOURCES ${events_code} report/chart.cc report/event_log.cc report/page.cc
-  PUBLIC troupe_base
+  SOURCES
+    ${events_code}
+    report/chart.cc
+    report/console.cc
+    report/event_log.cc
+    report/figures.cc
+    report/page.cc
+  PUBLIC troupe_engine nlohmann_json::nlohmann_json
   PRIVATE Boost::headers protobuf::libprotobuf)
 target_include_directories(troupe_report SYSTEM PRIVATE ${TROUPE_GENERATED})
+
+troupe_library(model
+  SOURCES
+    model/answer_writer.cc
+    model/carried_states.cc
+    model/inference.cc
+    model/model.cc
+    model/model_manifest.cc
+    model/piece.cc
+    model/predictor.cc
+    model/runner.cc
+  # All that use Protocol Buffers come before troupe_config, which brings SentencePiece's.
+  PUBLIC troupe_checkpoint troupe_report troupe_config)
+
+troupe_library(plan
+  SOURCES
+    plan/cost_model.cc
+    plan/donor.cc
+    plan/forecast.cc
+    plan/job.cc
+    plan/plan.cc
+    plan/plan_report.cc
+    plan/planner.cc
+    plan/term_layout.cc
+  PUBLIC troupe_model)
+
+troupe_library(shard
+  SOURCES
+    shard/checkpointer.cc
+    shard/gradient_squares.cc
+    shard/model_writer.cc
+    shard/replica_route.cc
+    shard/served_route.cc
+    shard/shard.cc
+    shard/shard_scores.cc
+    shard/table_route.cc
+    shard/term_sum.cc
+  PUBLIC troupe_comm troupe_plan)
 
 troupe_library(train
   SOURCES
     train/actors.cc
-    train/answer_writer.cc
-    train/carried_states.cc
-    train/checkpointer.cc
     train/compute.cc
-    train/console.cc
-    train/cost_model.cc
     train/dev_errors.cc
-    train/donor.cc
     train/exchange.cc
-    train/forecast.cc
     train/gathering.cc
-    train/gradient_squares.cc
-    train/inference.cc
     train/introduction.cc
-    train/job.cc
     train/loader.cc
-    train/model.cc
-    train/model_manifest.cc
-    train/model_writer.cc
-    train/plan.cc
-    train/plan_report.cc
-    train/planner.cc
-    train/predictor.cc
     train/profile_report.cc
-    train/replica_route.cc
     train/reporter.cc
     train/resumption.cc
     train/run_folder.cc
     train/run_report.cc
-    train/runner.cc
-    train/served_route.cc
-    train/shard.cc
-    train/shard_scores.cc
-    train/share.cc
-    train/table_route.cc
-    train/term_sum.cc
     train/trainer.cc
     train/writer.cc
-  # All that use Protocol Buffers come before troupe_config, which brings SentencePiece's.
-  PUBLIC troupe_actor troupe_checkpoint troupe_comm troupe_control troupe_report troupe_config
-         nlohmann_json::nlohmann_json)
+  PUBLIC troupe_actor troupe_control troupe_shard)
 
 troupe_protobuf(export/onnx.proto onnx_code)
 troupe_library(export
@@ -111,9 +128,10 @@ troupe_library(export
     export/onnx_layers.cc
     export/onnx_model.cc
     export/onnx_recurrent.cc
+    export/onnx_stateful_layers.cc
     export/onnx_translation.cc
     export/saved_parameters.cc
     export/vectors.cc
-  PRIVATE troupe_train)
+  PRIVATE troupe_model)
 
 add_subdirectory(api)

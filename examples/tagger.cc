@@ -84,7 +84,8 @@ void train(const troupe::Worker& worker, const std::vector<Sentence>& sentences,
   }
   Tagger tagger{model};
   troupe::Trainer trainer(model, troupe::Optimizer::adam(0.005), {.clip_norm = 5});
-  while (trainer.steps() * kBatch < epochs * std::ssize(sentences)) {
+  const Index steps_in_epoch = (std::ssize(sentences) + kBatch - 1) / kBatch;
+  while (trainer.steps() < epochs * steps_in_epoch) {
     troupe::Graph graph(trainer);
     std::vector<Expr> losses;
     for (const Index example : trainer.next_batch(std::ssize(sentences), kBatch)) {

@@ -20,11 +20,12 @@ void run_pointwise(CheckRig& rig) {
   for (ConstView& input : args.inputs) input = rig.matrix();
   if (rig.rows % 2 == 0) args.inputs[1] = rig.matrix(1, rig.cols).broadcast(rig.rows);
   constexpr std::array kOutputs{1, 1, 1, 1, 1, 1, 7, 5, 5, 7, 3, 3, 2, 3};
-  static_assert(kOutputs.size() == static_cast<int>(Formula::kGruBlendGradient) + 1);
+  static_assert(kOutputs.size() == kFormulaCount);
   for (int formula = 0; formula < std::ssize(kOutputs); ++formula) {
     args.formula = static_cast<Formula>(formula);
     args.options = {.scalar = 0.7,
                     .activation = static_cast<Activation>((formula + rig.rows) % 6),
+                    .gate = rig.rows % 3 == 0 ? Activation::kHardSigmoid : Activation::kSigmoid,
                     .candidate_second = rig.cols % 2 == 0};
     for (int output = 0; output < kOutputs[formula]; ++output) args.outputs[output] = rig.matrix();
     rig.launch(args);

@@ -19,7 +19,7 @@ struct KernelCheck {
 /// than a block, and must leave the memory around its views alone. An error fails the check.
 std::vector<KernelCheck> check_kernels(Device& device);
 
-/// A dozen launches, from a lookup to an update, that show whether the device works at all.
+/// A few launches, from a lookup to an update, that show whether the device works at all.
 KernelCheck check_tiny_step(Device& device);
 
 }  // namespace troupe

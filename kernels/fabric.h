@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/base/seconds.h"
 #include "kernels/view.h"
 
 namespace troupe {
@@ -19,7 +19,7 @@ class Fabric {
  public:
   /// How long the host may be kept waiting by an operation.
   struct Patience {
-    std::chrono::duration<double> timeout{};
+    Seconds timeout{};
     std::string awaited;  ///< Such as "rank 1, over the gradients".
   };
 

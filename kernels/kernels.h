@@ -10,6 +10,7 @@
 
 #include "core/base/random.h"
 #include "kernels/formula.h"
+#include "kernels/update_rule.h"
 #include "kernels/view.h"
 
 namespace troupe {

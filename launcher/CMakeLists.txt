@@ -12,6 +12,7 @@ add_executable(troupe
   mpirun.cc
   rank_process.cc
   ranking.cc
+  ranks.cc
   shipped_configs.cc
   supervisor.cc
   sweep.cc)

@@ -45,10 +45,12 @@ class Parser {
     add_workers(train);
     add_servers(train);
 
-    CLI::App& plan = add_command(Command::kPlan, "plan",
-                                 "Show the layers' types, where each parameter would live, and "
-                                 "each rank's memory and traffic",
-                                 "troupe plan configs/recommend_gru.yaml --workers 64 --servers 8");
+    CLI::App& plan =
+        add_command(Command::kPlan, "plan",
+                    "Show the layers' types, where each parameter would live, and "
+                    "each rank's memory and traffic",
+                    "troupe plan configs/recommend_gru.yaml --workers 64 --servers 8 \\\n"
+                    "      --set data.train=histories.txt");
     plan.add_option("CONFIG", arguments_.subject, "A YAML config")->required()->type_name("");
     add_count(plan, "--workers", arguments_.workers, kMostPlannedWorkers,
               "Workers to plan for; none is started");
@@ -119,6 +121,7 @@ class Parser {
     if (arguments_.exports_states && arguments_.format != "onnx") {
       throw InputError("--states is for --format onnx");
     }
+    if (arguments_.tf32 && device_ == "cpu") throw InputError("--tf32 is for GPUs");
     if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
     if (device_ == "cuda") arguments_.device = Arguments::DeviceKind::kCuda;
     return arguments_;
@@ -136,6 +139,7 @@ class Parser {
                    "Change a key of the config; an empty value removes it")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
+    if (command == Command::kPlan) return app;
     add_count(app, "--threads", arguments_.threads, kMostThreads,
               "Threads for each worker (default: its share of the cores, up to 8)");
     app.add_option("--device", device_,
@@ -152,6 +156,7 @@ class Parser {
         Command::kSweep, "sweep",
         "Train every combination of some values, and rank the runs; it goes on where it stopped",
         "troupe sweep configs/classify_lstm.yaml --out runs/grid \\\n"
+        "      --set data.train=train.txt --set data.dev=dev.txt \\\n"
         "      --vary train.optimizer.adam.rate=0.002,0.006 --vary "
         "model.states.lstm.hidden=64,128");
     app.add_option("CONFIG", arguments_.subject, "A YAML config")->required()->type_name("");

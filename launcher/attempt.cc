@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "core/base/environment.h"
+#include "core/base/seconds.h"
 #include "core/config/document.h"
 
 namespace troupe::launcher {
@@ -31,7 +32,7 @@ config::Cluster cluster_section(const Arguments& arguments) {
 
 Limits Limits::of(const Arguments& arguments) {
   const config::Cluster cluster = cluster_section(arguments);
-  return {std::chrono::duration<double>(cluster.timeout_s()), cluster.max_restarts()};
+  return {Seconds(cluster.timeout_s()), cluster.max_restarts()};
 }
 
 std::optional<Briefing> Briefing::of_this_process() {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <iostream>
 #include <optional>
 #include <string>
 
+#include "core/base/seconds.h"
 #include "dist/control/ending.h"
 #include "launcher/arguments.h"
 
@@ -17,7 +17,7 @@ struct Limits {
   /// The defaults, if the config cannot be read. The ranks will then say why.
   static Limits of(const Arguments& arguments);
 
-  std::chrono::duration<double> timeout;
+  Seconds timeout;
   int max_restarts = 0;
 };
 

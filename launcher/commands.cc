@@ -3,9 +3,10 @@
 #include <exception>
 #include <iostream>
 
+#include "core/config/idle_keys.h"
 #include "dist/export/export.h"
-#include "dist/train/plan_report.h"
-#include "dist/train/predictor.h"
+#include "dist/model/predictor.h"
+#include "dist/plan/plan_report.h"
 #include "dist/train/run_folder.h"
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
@@ -30,6 +31,7 @@ void predict(const Arguments& arguments, Device& device) {
   Predictor predictor(
       arguments.subject, arguments.settings, device,
       {arguments.top_k, {arguments.prints_scores, arguments.as_json, arguments.prints_inputs}});
+  warn(config::idle_keys_in_decoding(predictor.model().document));
   const std::vector<Path> files =
       arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
   for (const Path& file : files) {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "dist/control/invitation.h"
-#include "dist/train/model.h"
+#include "dist/model/model.h"
 #include "kernels/check.h"
 #include "kernels/cuda/gpus.h"
 
@@ -55,14 +54,13 @@ int default_workers(const Arguments& arguments) {
 }
 
 DeviceChoice choose_device(const Arguments& arguments, comm::Communicator& ranks) {
-  const std::vector<std::string> hosts = ranks.allgather_text(control::host_name(), kWhat);
-  const auto place = std::count(hosts.begin(), hosts.begin() + ranks.rank(), hosts[ranks.rank()]);
+  const int place = ranks.place_on_host(kWhat);
   const bool is_worker = ranks.rank() < ranks.size() - arguments.servers;
   std::unique_ptr<Device> gpu;
   try {
     ranks.agree(kWhat, [&] {
       if (is_worker && arguments.device != DeviceKind::kCpu) {
-        gpu = open_gpu(arguments, static_cast<int>(place));
+        gpu = open_gpu(arguments, place);
       }
     });
   } catch (const comm::SharedError& error) {

@@ -4,10 +4,10 @@
 #include <cctype>
 #include <numeric>
 
+#include "core/base/host.h"
 #include "core/base/parse.h"
 #include "core/data/line_reader.h"
 #include "core/data/text.h"
-#include "dist/control/invitation.h"
 
 namespace troupe::launcher {
 namespace {
@@ -78,7 +78,7 @@ int slot_count(const Hosts& hosts) {
 }
 
 bool are_all_local(const Hosts& hosts) {
-  return std::ranges::all_of(hosts, [own = control::host_name()](const Host& host) {
+  return std::ranges::all_of(hosts, [own = host_name()](const Host& host) {
     return host.name == "localhost" || host.name == "127.0.0.1" || host.name == own;
   });
 }

@@ -15,6 +15,7 @@
 
 #include "core/base/error.h"
 #include "core/base/parse.h"
+#include "core/base/seconds.h"
 #include "launcher/signals.h"
 
 namespace troupe::launcher {
@@ -45,7 +46,7 @@ template <class Exec>
 pid_t spawn(const sigset_t& blocked, int signal, const Exec& exec) {
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
-  if (child < 0) throw Error("cannot start a process: {}", std::generic_category().message(errno));
+  if (child < 0) throw Error("cannot start a process: {}", last_error());
   if (child > 0) return child;
   ::pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
   ::prctl(PR_SET_PDEATHSIG, signal);
@@ -126,7 +127,7 @@ std::optional<int> KeptProcess::status() {
   return status_;
 }
 
-std::optional<int> KeptProcess::wait_for(std::chrono::duration<double> time) {
+std::optional<int> KeptProcess::wait_for(Seconds time) {
   for (const Clock::time_point began = Clock::now(); !status() && Clock::now() - began < time;) {
     std::this_thread::sleep_for(kPollPeriod);
   }
@@ -144,7 +145,7 @@ int run_keeper(std::span<char* const> words) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);        // Orphans among its descendants become its children.
   const std::string scratch = words[1];
   if (!scratch.empty() && ::mkdir(scratch.c_str(), S_IRWXU) != 0) {
-    throw Error("{}: cannot make the folder: {}", scratch, std::generic_category().message(errno));
+    throw Error("{}: cannot make the folder: {}", scratch, last_error());
   }
   sigset_t blocked = request_signals();
   sigaddset(&blocked, SIGTTOU);  // So that it may write to the terminal from the background.

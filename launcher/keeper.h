@@ -7,11 +7,12 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "core/base/seconds.h"
 
 namespace troupe::launcher {
 
@@ -34,7 +35,7 @@ class KeptProcess {
 
   /// Its exit status, or 128 and the signal that killed it, once it has ended.
   std::optional<int> status();
-  std::optional<int> wait_for(std::chrono::duration<double> time);
+  std::optional<int> wait_for(Seconds time);
   void signal_all(int signal) const;
 
  private:

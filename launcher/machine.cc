@@ -5,13 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
+#include <filesystem>
 #include <fstream>
 #include <optional>
 #include <thread>
 
 #include "core/base/dtype.h"
 #include "core/base/environment.h"
+#include "core/base/parse.h"
 
 namespace troupe::launcher {
 namespace {
@@ -19,9 +20,7 @@ namespace {
 constexpr int kMostDefaultThreads = 8;
 
 std::optional<int> count_in(const char* variable) {
-  const std::string text = environment(variable).value_or("");
-  int count = 0;
-  std::from_chars(text.data(), text.data() + text.size(), count);
+  const int count = parse<int>(environment(variable).value_or("")).value_or(0);
   return count > 0 ? std::optional(count) : std::nullopt;
 }
 
@@ -30,13 +29,18 @@ int machine_cores() {
   const int cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
   Index quota = 0;
   Index period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >>
-      period;  // It starts with "max" if there is none.
+  // It starts with "max" if there is no quota.
+  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
   return quota > 0 && period > 0 ? static_cast<int>(std::min<Index>(cores, ceil_div(quota, period)))
                                  : cores;
 }
 
 }  // namespace
+
+const std::string& this_program() {
+  static const std::string path = std::filesystem::read_symlink("/proc/self/exe");
+  return path;
+}
 
 int usable_cores() {
   cpu_set_t mask;

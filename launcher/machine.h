@@ -1,6 +1,11 @@
 #pragma once
 
+#include <string>
+
 namespace troupe::launcher {
+
+/// This program's path, as it was when this was first called. A rebuild may replace the file later.
+const std::string& this_program();
 
 /// The cores that this process may use, within its affinity mask and its container's quota.
 int usable_cores();

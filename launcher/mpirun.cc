@@ -3,14 +3,13 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
 #include "core/base/environment.h"
-#include "core/base/error.h"
+#include "core/base/host.h"
 #include "core/data/text.h"
-#include "dist/control/invitation.h"
-#include "launcher/devices.h"
 #include "launcher/machine.h"
 
 namespace troupe::launcher {
@@ -70,36 +69,15 @@ std::vector<std::string> mpirun_words(const Ranks& ranks, std::span<const std::s
 
 }  // namespace
 
-Ranks ranks_to_start(const Arguments& arguments) {
-  if (!arguments.is_job()) return {};
-  if (!arguments.hosts && !arguments.hostfile) {
-    return {
-        (arguments.workers ? *arguments.workers : default_workers(arguments)) + arguments.servers,
-        arguments.servers};
-  }
-  const int asked = arguments.workers.value_or(1) + arguments.servers;
-  Hosts hosts = arguments.hosts ? parse_hosts(*arguments.hosts)
-                                : read_hostfile(arguments.hostfile.value_or(""));
-  const int slots = slot_count(hosts);
-  if (asked > slots) {
-    throw InputError("the hosts have room for {} rank{}, but the workers and servers are {}", slots,
-                     slots == 1 ? "" : "s", asked);
-  }
-  return {arguments.workers ? asked : slots, arguments.servers,
-          are_all_local(hosts) ? Hosts() : std::move(hosts)};
-}
-
-const std::string& this_program() {
-  static const std::string path = fs::read_symlink("/proc/self/exe");
-  return path;
-}
-
 CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
                         std::vector<std::string> variables) {
   CommandLine command{.variables = std::move(variables)};
   if (ranks.needs_mpi()) {
     const Path parent = ::access("/dev/shm", W_OK) == 0 ? "/dev/shm" : fs::temp_directory_path();
-    command.scratch = parent / ("troupe-" + control::random_word().substr(0, 12));
+    command.scratch = parent / ("troupe-" + random_word().substr(0, 12));
+    // TMPDIR is for Open MPI's files. A rank's own may be far too large for memory.
+    command.variables.push_back(
+        fmt::format("{}={}", kTemporaryVariable, temporary_folder().string()));
     for (const char* name : {kScratchVariable, "TMPDIR"}) {
       command.variables.push_back(fmt::format("{}={}", name, command.scratch));
     }

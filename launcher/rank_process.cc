@@ -9,9 +9,11 @@
 #include <thread>
 
 #include "core/base/environment.h"
+#include "core/base/seconds.h"
 #include "dist/comm/mpi_transport.h"
 #include "dist/comm/thread_transport.h"
 #include "dist/control/attendance.h"
+#include "kernels/cuda/gpus.h"
 #include "launcher/commands.h"
 #include "launcher/mpirun.h"
 #include "launcher/signals.h"
@@ -20,8 +22,6 @@ namespace troupe::launcher {
 namespace {
 
 using control::Ending;
-using Seconds = std::chrono::duration<double>;
-
 constexpr Seconds kShortestMpiDeadline(5);
 
 Requests requests;  // NOLINT(*-avoid-non-const-global-variables): a signal handler sets it.
@@ -51,13 +51,11 @@ void listen_for_signals(const Arguments& arguments) {
   ::pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs yet.
+/// While no other thread runs.
 void prepare_for_mpi() {
-  // A kernel loaded at its first launch can wait behind NCCL for a stalled rank, for ever.
-  ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+  load_kernels_eagerly();
   use_scratch_folder();
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 void give_up(int rank, const std::string& reason) {
   if (!reason.empty()) std::cerr << fmt::format("error: rank {} gives up: {}\n", rank, reason);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "dist/train/console.h"
-#include "dist/train/json.h"
+#include "dist/report/figures.h"
+#include "dist/report/json.h"
 
 namespace troupe::launcher {
 namespace {
@@ -54,10 +54,6 @@ double cost_of(const Json& value, std::string_view metric) {
   return nn::higher_is_better(metric) ? -value.get<double>() : value.get<double>();
 }
 
-std::string cell_of(const Json& value) {
-  return value.is_number() ? fmt::format("{:.4f}", value.get<double>()) : "-";
-}
-
 std::string as_table(std::span<const std::string> keys, std::span<const std::string> metrics,
                      std::span<const Standing> standings) {
   std::vector<std::vector<std::string>> rows{{"Rank"}};
@@ -68,8 +64,8 @@ std::string as_table(std::span<const std::string> keys, std::span<const std::str
     const auto& [trial, summary] = standing;
     std::vector row{standing.is_done() ? std::to_string(rows.size()) : standing.state()};
     row.insert(row.end(), trial->point.values.begin(), trial->point.values.end());
-    for (const std::string& name : metrics) row.push_back(cell_of(standing.dev(name)));
-    row.insert(row.end(), {cell_of(summary.value("loss", Json())),
+    for (const std::string& name : metrics) row.push_back(format_score(standing.dev(name)));
+    row.insert(row.end(), {format_score(summary.value("loss", Json())),
                            standing.is_done() ? format_duration(summary.at("seconds")) : "-",
                            trial->paths.folder.string()});
     rows.push_back(std::move(row));

@@ -1,6 +1,6 @@
 #include "launcher/shipped_configs.h"
 
-#include "launcher/mpirun.h"
+#include "launcher/machine.h"
 
 namespace troupe::launcher {
 

@@ -9,7 +9,8 @@ namespace troupe::launcher {
 /// Where configs/ is installed.
 Path shipped_folder();
 
-/// The path as it is, unless it names no file here and one of the installed configs.
+/// The installed config of this name, if there is one and the path names no file here; otherwise
+/// the path.
 std::string find_config(const std::string& path);
 
 }  // namespace troupe::launcher

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/seconds.h"
 #include "dist/control/coordinator.h"
 #include "launcher/attempt.h"
 #include "launcher/machine.h"
@@ -27,8 +28,8 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kTimeToFinalize = 5s;
 // The coordinator and mpirun each learn of a rank's death by themselves.
 constexpr auto kTimeToCompareNotes = 250ms;
-constexpr std::chrono::duration<double> kShortestProbe = 3s;
-constexpr std::chrono::duration<double> kLongestProbe = 30s;
+constexpr Seconds kShortestProbe = 3s;
+constexpr Seconds kLongestProbe = 30s;
 
 void tell(std::string_view line) {
   // A rank that was killed may have left its progress bar.

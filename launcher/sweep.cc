@@ -22,15 +22,15 @@ using Kind = control::Ending::Kind;
 /// What the run is trained from, so that an edit to the user's file in mid-sweep changes nothing.
 Path request_file(const Trial& trial) { return trial.paths.folder / "sweep.yaml"; }
 
-// The last line of that file.
-constexpr std::string_view kDataComment = "# The checksum of the data: ";
+// The last line of that file is this and the checksum of the data. docs/formats.md has the format.
+constexpr std::string_view kSignature = "# troupe-sweep 1 ";
 
-std::string data_comment(const config::Sources& sources) {
+std::string signature_of(const config::Sources& sources) {
   RandomKey key;
   for (const data::Source& source : {sources.train, sources.dev.value_or(data::Source())}) {
     for (const Path& file : source.files) key = key.with(checksum_of(file));
   }
-  return fmt::format("{}{:016x}\n", kDataComment, key.bits());
+  return fmt::format("{}{:016x}\n", kSignature, key.bits());
 }
 
 Trial plan_trial(const Arguments& arguments, const Grid::Point& point) {
@@ -40,18 +40,20 @@ Trial plan_trial(const Arguments& arguments, const Grid::Point& point) {
   const config::Sources sources = config::resolve_sources(document);
   return {point,
           {Path(arguments.out) / point.name},
-          config::to_yaml(document.config) + data_comment(sources),
+          config::to_yaml(document.config) + signature_of(sources),
           document.config.train().early_stopping().metric()};
 }
 
+/// All that decides a run's result. The data counts by its content, wherever it lies.
 Facts facts_of(const std::string& yaml, const Path& source) {
   Facts facts = config::flatten(config::parse_document(yaml, source).config);
   std::erase_if(facts, [](const auto& fact) {
     return fact.first.starts_with("checkpoint.") || fact.first == "cluster.timeout_s" ||
-           fact.first == "cluster.max_restarts";
+           fact.first == "cluster.max_restarts" || fact.first == "data.train" ||
+           fact.first == "data.dev.files" || fact.first == "data.cache";
   });
-  if (const std::size_t at = yaml.rfind(kDataComment); at != std::string::npos) {
-    facts["the data's checksum"] = yaml.substr(at + kDataComment.size(), 16);
+  if (const std::size_t at = yaml.rfind(kSignature); at != std::string::npos) {
+    facts["the data's checksum"] = yaml.substr(at + kSignature.size(), 16);
   }
   return facts;
 }
@@ -129,6 +131,7 @@ int run_sweep(const Arguments& arguments) {
   }
 
   int status = 0;
+  std::size_t refused = 0;
   for (int number = 1; Trial & trial : trials) {
     const bool is_done = fs::exists(trial.paths.summary());
     tell(fmt::format("run {} of {}: {}{}", number++, trials.size(),
@@ -143,7 +146,9 @@ int run_sweep(const Arguments& arguments) {
     }
     trial.has_failed = departure.status != 0;
     if (trial.has_failed) status = exit_status(Kind::kWouldRepeat);
+    if (departure.status == exit_status(Kind::kBadInput)) ++refused;
   }
+  if (refused == trials.size()) status = exit_status(Kind::kBadInput);
   const int printed = announce({Kind::kDone, rank_trials(grid.keys, trials, arguments.as_json)});
   return status == 0 ? printed : status;
 }

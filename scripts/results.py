@@ -1,4 +1,4 @@
-"""Trains each shipped config on two workers, and prints the table of docs/results.md.
+"""Trains the shipped configs on two workers, and prints the table of docs/results.md.
 
 The runs stay in runs/results. It exits with 1 if a figure misses its target.
 The `cooking` row needs Debian's fasttext.

@@ -10,7 +10,9 @@
 
 namespace troupe {
 
-Checksum::Checksum() : state_(XXH3_createState(), XXH3_freeState) {
+void Checksum::Free::operator()(XXH3_state_s* state) const { XXH3_freeState(state); }
+
+Checksum::Checksum() : state_(XXH3_createState()) {
   if (!state_) throw std::bad_alloc();
   XXH3_64bits_reset(state_.get());
 }

@@ -20,7 +20,11 @@ class Checksum {
   [[nodiscard]] std::uint64_t value() const;
 
  private:
-  std::shared_ptr<XXH3_state_s> state_;
+  struct Free {
+    void operator()(XXH3_state_s* state) const;
+  };
+
+  std::unique_ptr<XXH3_state_s, Free> state_;
 };
 
 /// Of `size` bytes from `offset` on. It holds little of them at a time.

@@ -23,16 +23,6 @@ constexpr std::string_view name_of(DType dtype) {
   return dtype == DType::kFloat32 ? "float32" : "float64";
 }
 
-template <class T>
-constexpr DType dtype_of() {
-  if constexpr (std::is_same_v<T, Index>) {
-    return DType::kInt64;
-  } else {
-    static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>);
-    return std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64;
-  }
-}
-
 /// Calls `body.operator()<T>()` with the C++ type of a real dtype.
 template <class Body>
 decltype(auto) with_real_type(DType dtype, const Body& body) {

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <stdexcept>
+#include <string>
+#include <system_error>
 #include <utility>
 
 namespace troupe {
@@ -20,5 +23,8 @@ class InputError : public Error {
  public:
   using Error::Error;
 };
+
+/// What `errno` says, for a message.
+inline std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace troupe

@@ -18,8 +18,6 @@
 namespace troupe {
 namespace {
 
-std::string last_error() { return std::generic_category().message(errno); }
-
 template <class Call>
 auto until_not_interrupted(const Call& call) {
   auto result = call();

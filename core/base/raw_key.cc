@@ -1,5 +1,6 @@
 #include "core/base/raw_key.h"
 
+#include <fmt/core.h>
 #include <xxhash.h>
 
 #include <array>
@@ -26,6 +27,17 @@ RawKey RawKey::of(std::string_view token) {
   }
   const XXH128_hash_t hash = XXH3_128bits(token.data(), token.size());
   return {hash.low64, hash.high64 | std::uint64_t{0xFF} << 56};
+}
+
+std::string token_of(RawKey key) {
+  const auto bytes = std::bit_cast<std::array<char, sizeof(RawKey)>>(key);
+  const std::size_t kind = static_cast<unsigned char>(bytes.back());
+  if (kind == 0) {
+    return key.high == 0 ? std::to_string(key.low)
+                         : std::to_string(static_cast<std::int64_t>(key.low));
+  }
+  if (kind <= bytes.size()) return {bytes.data(), kind - 1};
+  return fmt::format("#{:014x}{:016x}", key.high << 8 >> 8, key.low);
 }
 
 }  // namespace troupe

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "core/base/random.h"
@@ -20,5 +21,9 @@ struct RawKey {
   std::uint64_t low = 0;
   std::uint64_t high = 0;  ///< Its top byte tells the kinds of key apart.
 };
+
+/// The token that gives this key. One that was too long to be held is `#` and its hash's last 30
+/// hexadecimal digits, which no other key spells.
+std::string token_of(RawKey key);
 
 }  // namespace troupe

@@ -48,7 +48,7 @@ LayerOutputs build_cell(const Layer& layer, LayerGroup& group) {
   for (const CellState& state : options.states()) {
     cell.states.push_back(declare_state(state, sequences, group));
   }
-  const nn::Unrolled result = nn::unroll(cell, inputs, {}, options.reverse());
+  const nn::Unrolled result = nn::unroll(cell, inputs, options.reverse());
 
   LayerOutputs outputs{{"", result.outputs.at(options.outputs(0))}};
   for (const auto& [name, value] : result.outputs) outputs["." + name] = value;

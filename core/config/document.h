@@ -57,14 +57,9 @@ Document load_document(const Path& path, std::span<const std::string> settings =
 /// YAML that reads back as the same config.
 std::string to_yaml(const Config& config);
 
-/// Each plain value or list by its dotted key, for telling two configs apart.
+/// Each plain value or list by its dotted key, and the order of the layers, for telling two configs
+/// apart.
 std::map<std::string, std::string> flatten(const Config& config);
-
-/// Whether one of those keys only says where a file lies.
-inline bool is_path(std::string_view key) {
-  return key == "data.train" || key == "data.dev.files" || key == "data.cache" ||
-         key == "train.init_from.model" || key.ends_with(".subword_model") ||
-         key.ends_with(".vectors.file");
-}
+inline constexpr const char* kOrderOfLayers = "the order of the layers";
 
 }  // namespace troupe::config

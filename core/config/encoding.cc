@@ -83,6 +83,17 @@ void check_pair(const data::Field& other, const data::Field& field) {
   }
 }
 
+/// The first field of a vocabulary builds it.
+void check_limits(const data::Field& first, const data::Field& field) {
+  const data::Field plain;
+  for (const auto limit : {&data::Field::min_count, &data::Field::max_size}) {
+    if (field.*limit == plain.*limit || field.*limit == first.*limit) continue;
+    throw InputError(
+        "'{}' builds the vocabulary that this shares, so give min_count and max_size there",
+        first.name);
+  }
+}
+
 /// Adds fields to an encoding as the layers ask for them.
 class FieldCollector {
  public:
@@ -99,7 +110,13 @@ class FieldCollector {
     for (const data::Field& other : encoding_.fields) {
       document_.locations.blame(use.key, [&] { check_pair(other, field); });
     }
-    if (!is_used(name)) encoding_.fields.push_back(field);
+    if (is_used(name)) return;
+    const auto first =
+        std::ranges::find(encoding_.fields, field.vocabulary, &data::Field::vocabulary);
+    if (first != encoding_.fields.end()) {
+      document_.locations.blame(own_key, [&] { check_limits(*first, field); });
+    }
+    encoding_.fields.push_back(field);
   }
 
   void check_all_used() const {
@@ -114,7 +131,7 @@ class FieldCollector {
 
  private:
   [[nodiscard]] bool is_used(const std::string& name) const {
-    return std::ranges::find(encoding_.fields, name, &data::Field::name) != encoding_.fields.end();
+    return encoding_.find(name).has_value();
   }
 
   [[nodiscard]] int column_named(const std::string& name, bool may_be_field) const {
@@ -161,6 +178,9 @@ class FieldCollector {
         .log = options.log()};
     if (options.has_missing()) field.missing = options.missing();
     if (options.has_max_size()) field.max_size = options.max_size();
+    if (use.is_target && columns_[column].is_absent) {
+      throw InputError("'{}' is a target, but the files have too few columns to hold it", name);
+    }
     check_content(options, field);
     check_options(options, field);
     if (field.is_endless && (columns_[column].name != "items" ||

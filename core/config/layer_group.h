@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -41,6 +42,13 @@ class ModelContext {
 };
 
 inline bool has_loss(const Layer& layer) { return layer.has_softmax() || layer.has_logistic(); }
+inline bool has_bias(const Softmax& softmax) {
+  return softmax.has_bias() ? softmax.bias() : !softmax.has_samples();
+}
+/// The last with a loss, in a config that has one.
+inline const Layer& output_layer(const Config& config) {
+  return *std::ranges::find_if(config.model().rbegin(), config.model().rend(), has_loss);
+}
 
 /// By what follows the layer's name in a reference: "" for the main output, ".last" and the like.
 using LayerOutputs = std::map<std::string, Value>;

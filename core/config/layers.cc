@@ -178,8 +178,7 @@ class LayerBuilder {
     }
     const Value weight = is_sampled ? scope_.table("weight", classes, x.type().width)
                                     : scope_.matrix("weight", classes, x.type().width);
-    const bool has_bias = options.has_bias() ? options.bias() : !is_sampled;
-    const Value bias = has_bias ? scope_.vector("bias", classes, 0) : Value();
+    const Value bias = has_bias(options) ? scope_.vector("bias", classes, 0) : Value();
     const Value targets = model_.read_field(field, Reading::kIds);
 
     const auto [logits, loss] = ops::linear_cross_entropy(

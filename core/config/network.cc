@@ -58,16 +58,16 @@ class NetworkBuilder final : public ModelContext {
   }
 
   [[nodiscard]] Index id_count(const std::string& field) const override {
-    return encoding_.id_count(index_of(field));
+    return encoding_.id_count(encoding_.index_of(field));
   }
 
   [[nodiscard]] bool is_raw(const std::string& field) const override {
-    return encoding_.fields.at(index_of(field)).content == data::Content::kKeys;
+    return encoding_.fields.at(encoding_.index_of(field)).content == data::Content::kKeys;
   }
 
   Value read_field(const std::string& field, Network::Reading reading, Value table,
                    Index count) override {
-    const int index = index_of(field);
+    const int index = encoding_.index_of(field);
     const bool is_samples = reading == Network::Reading::kSamples;
     if (is_samples && !encoding_.fields[index].is_generated) {
       throw InputError("only the output of a model that generates can be sampled");
@@ -80,7 +80,7 @@ class NetworkBuilder final : public ModelContext {
   }
 
   void add_head(const std::string& field, Network::Head head) override {
-    head.field = index_of(field);
+    head.field = encoding_.index_of(field);
     head.is_multi_label = layout_of(head.field) != head.logits.type().layout;
     if (head.is_multi_label && encoding_.fields[head.field].content == data::Content::kTruths) {
       throw InputError("a logistic loss needs exactly one '{}' for each row of its input", field);
@@ -125,11 +125,6 @@ class NetworkBuilder final : public ModelContext {
       locations().fail(key, "no other layer has the parameter '{}'; {}", names[0],
                        suggest(names[0], others));
     }
-  }
-
-  [[nodiscard]] int index_of(const std::string& field) const {
-    return static_cast<int>(std::ranges::find(encoding_.fields, field, &data::Field::name) -
-                            encoding_.fields.begin());
   }
 
   LayoutId layout_of(int field) {

@@ -9,16 +9,6 @@ std::string key_of_vectors(const Layer& layer) {
   return "model." + layer.key() + ".embedding.vectors";
 }
 
-const data::Field& field_of(const Layer& layer, const data::Encoding& encoding) {
-  return *std::ranges::find(encoding.fields, layer.embedding().field(), &data::Field::name);
-}
-
-std::string table_of(const Layer& layer) {
-  const auto options = std::ranges::find(layer.parameters(), "weight", &Parameter::key);
-  if (options != layer.parameters().end() && !options->name().empty()) return options->name();
-  return (layer.share().empty() ? layer.key() : layer.share()) + ".weight";
-}
-
 std::string describe_coverage(const data::Vectors& vectors, const data::Vocabulary& vocabulary) {
   struct Counts {
     Index words = 0;
@@ -52,7 +42,7 @@ data::Vocabularies resolve_vectors(Document& document, const data::Encoding& enc
   data::Vocabularies added;
   for (Layer& layer : *document.config.mutable_model()) {
     if (!layer.embedding().has_vectors()) continue;
-    const data::Field& field = field_of(layer, encoding);
+    const data::Field& field = encoding.field(layer.embedding().field());
     Vectors& options = *layer.mutable_embedding()->mutable_vectors();
     document.locations.blame(key_of_vectors(layer), [&] {
       if (!field.has_vocabulary()) {
@@ -74,20 +64,21 @@ data::Vocabularies resolve_vectors(Document& document, const data::Encoding& enc
   return added;
 }
 
-Pretrained::Pretrained(const Document& document, const data::Encoding& encoding) {
+Pretrained::Pretrained(const Document& document, const data::Encoding& encoding,
+                       const ParameterRegistry& parameters) {
   std::map<std::string, std::string> files;  // By table.
   for (const Layer& layer : document.config.model()) {
     const Embedding& embedding = layer.embedding();
     if (!embedding.has_vectors()) continue;
     document.locations.blame(key_of_vectors(layer), [&] {
-      const std::string table = table_of(layer);
+      const std::string& table = parameters.at_place(layer.key() + ".weight").name;
       const std::string& file = embedding.vectors().file();
       if (const auto [first, is_new] = files.try_emplace(table, file); !is_new) {
         if (first->second == file) return;
         throw InputError("the shared table '{}' has the vectors {} already", table, first->second);
       }
       const data::Vocabulary& vocabulary =
-          encoding.vocabularies.at(field_of(layer, encoding).vocabulary);
+          encoding.vocabularies.at(encoding.field(embedding.field()).vocabulary);
       const data::Vectors& vectors =
           tables_.try_emplace(table, file, vocabulary, embedding.dim()).first->second;
       coverage_.push_back(fmt::format("{}: {}", table, describe_coverage(vectors, vocabulary)));
@@ -98,6 +89,15 @@ Pretrained::Pretrained(const Document& document, const data::Encoding& encoding)
 void Pretrained::fill(const std::string& parameter, Index row, std::span<double> values) const {
   const auto table = tables_.find(parameter);
   if (table != tables_.end()) std::ranges::copy(table->second.of(row), values.begin());
+}
+
+Facts Pretrained::facts() const {
+  Facts facts;
+  for (const auto& [name, vectors] : tables_) {
+    facts[fmt::format("the hash of the vectors for {}", name)] =
+        fmt::format("{:016x}", vectors.digest());
+  }
+  return facts;
 }
 
 data::Warnings Pretrained::warnings() const {

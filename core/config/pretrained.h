@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "core/base/differences.h"
 #include "core/config/document.h"
 #include "core/data/encoding.h"
 #include "core/data/vectors.h"
+#include "core/optim/parameter.h"
 
 namespace troupe::config {
 
@@ -18,8 +20,9 @@ data::Vocabularies resolve_vectors(Document& document, const data::Encoding& enc
 class Pretrained {
  public:
   Pretrained() = default;
-  /// After the vocabularies are built.
-  Pretrained(const Document& document, const data::Encoding& encoding);
+  /// After the vocabularies and the network are built.
+  Pretrained(const Document& document, const data::Encoding& encoding,
+             const ParameterRegistry& parameters);
 
   [[nodiscard]] bool has(const std::string& parameter) const { return tables_.contains(parameter); }
   /// Overwrites the values, if there is a vector for this row.
@@ -27,6 +30,8 @@ class Pretrained {
 
   /// For each table, how much of its vocabulary and of the training data the vectors cover.
   [[nodiscard]] const std::vector<std::string>& coverage() const { return coverage_; }
+  /// What tells these vectors from others, wherever their files lie.
+  [[nodiscard]] Facts facts() const;
   [[nodiscard]] data::Warnings warnings() const;
 
  private:

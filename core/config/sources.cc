@@ -73,12 +73,18 @@ data::Cache cache_of(const Config& config) {
 void load_subword_models(Document& document, data::Encoding& encoding) {
   for (Field& options : *document.config.mutable_data()->mutable_fields()) {
     if (!options.has_subword_model()) continue;
-    const auto field = std::ranges::find(encoding.fields, options.key(), &data::Field::name);
+    const std::string& vocabulary = encoding.field(options.key()).vocabulary;
     const Path file = data::path_meant(options.subword_model());
     document.locations.blame("data.fields." + options.key() + ".subword_model",
-                             [&] { encoding.set_subwords(field->vocabulary, read_file(file)); });
+                             [&] { encoding.set_subwords(vocabulary, read_file(file)); });
     options.set_subword_model(std::filesystem::absolute(file).string());
   }
+}
+
+bool is_path(std::string_view key) {
+  return key == "data.train" || key == "data.dev.files" || key == "data.cache" ||
+         key == "train.init_from.model" || key.ends_with(".subword_model") ||
+         key.ends_with(".vectors.file");
 }
 
 void forget_sources(Config& config) {

@@ -22,7 +22,10 @@ data::Cache cache_of(const Config& config);
 /// Reads the SentencePiece models that the config names, and makes their paths absolute.
 void load_subword_models(Document& document, data::Encoding& encoding);
 
-/// Removes what only says where the files of a training run lay.
+/// Whether a key of `flatten` only says where a file of a training run lies.
+bool is_path(std::string_view key);
+
+/// Removes all such keys.
 void forget_sources(Config& config);
 
 }  // namespace troupe::config

@@ -61,6 +61,9 @@ class Reader {
     } else if (is_mapping(*field)) {
       set_entry(message, field, key, path.subspan(1), value);
     } else if (field->message_type() != nullptr) {
+      if (field->options().GetExtension(indivisible) && !value.IsNull()) {
+        values.ClearField(&message, field);
+      }
       set(*values.MutableMessage(&message, field), key, path.subspan(1), value);
     } else {
       note(key, path[1], true);
@@ -73,6 +76,9 @@ class Reader {
                  std::span<const std::string> path, const YAML::Node& value) {
     const bool is_new = find_entry(message, field, path[0]) == nullptr;
     const std::string key = note(outer, path[0], path.size() == 1 || is_new);
+    if (is_new && path.size() == 1 && value.IsNull()) {
+      locations_.fail(key, "there is no such entry to remove");
+    }
     Message& entry = entry_named(message, field, outer, path[0]);
     if (path.size() > 1) return set(entry, key, path.subspan(1), value);
     if (value.IsNull()) return remove_entry(message, field, path[0]);

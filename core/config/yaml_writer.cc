@@ -83,7 +83,7 @@ std::map<std::string, std::string> flatten(const Config& config) {
   std::map<std::string, std::string> values;
   flatten(YAML::Load(to_yaml(config)), "", values);
   // The order of the layers is that of the parameters.
-  for (const Layer& layer : config.model()) values["the order of the layers"] += layer.key() + " ";
+  for (const Layer& layer : config.model()) values[kOrderOfLayers] += layer.key() + " ";
   return values;
 }
 

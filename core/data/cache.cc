@@ -10,6 +10,7 @@
 
 #include "core/base/activity.h"
 #include "core/base/environment.h"
+#include "core/base/host.h"
 
 namespace troupe::data {
 namespace {
@@ -110,7 +111,7 @@ class Request {
   }
 
   std::shared_ptr<const ArrayFile> from_scratch_file() {
-    const Path folder = environment("TMPDIR").value_or("/tmp");
+    const Path folder = temporary_folder();
     File file = File::scratch(folder);
     fill(file, folder);
     return open_written(std::move(file));

@@ -27,7 +27,9 @@ class ColumnFormat : public Format {
 
   [[nodiscard]] std::vector<Column> columns() const final {
     std::vector<Column> columns;
-    for (const Place& place : places_) columns.push_back({place.name, "tokens"});
+    for (const Place& place : places_) {
+      columns.push_back({place.name, "tokens", place.cell == kMissing});
+    }
     return columns;
   }
 
@@ -51,6 +53,7 @@ class ColumnFormat : public Format {
       example.token_lines.push_back(example.lines.size() - 1);
       for (std::size_t column = 0; column < places_.size(); ++column) {
         const int cell = places_[column].cell;
+        if (wanted && std::cmp_equal(column, *wanted)) cells.at(cell) = std::string(kPlaceholder);
         example.columns[column].push_back(cell == kMissing ? "_" : std::move(cells[cell]));
       }
     }

@@ -60,7 +60,8 @@ class Dataset {
   [[nodiscard]] Index size() const { return summary_.size; }
   [[nodiscard]] const Encoding& encoding() const { return *encoding_; }
   /// What is read of a mapped file through this stays in the process's memory. The next four
-  /// leave nothing there of a large one, and so are the way to go through all examples.
+  /// leave only the small arrays of a large one there, and so are the way to go through all
+  /// examples.
   [[nodiscard]] RaggedView field(int index) const;
 
   /// One field of some examples.

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/data/text.h"
+#include "core/data/utf16.h"
 
 namespace troupe::data {
 

@@ -6,56 +6,20 @@
 
 #include "core/base/activity.h"
 #include "core/base/random.h"
+#include "core/data/line_sample.h"
 
 namespace troupe::data {
 namespace {
 
+constexpr std::size_t kMostSampledBytes = 32 << 20;
+
 std::string line_of(const Tokens& words) { return fmt::format("{}", fmt::join(words, " ")); }
-
-/// All of some lines, or as large a random share of them as fits a budget.
-class LineSample {
- public:
-  void add(std::string line) {
-    const double draw = RandomKey().with("subwords").with(seen_++).uniform();
-    if (draw >= share_) return;
-    bytes_ += line.size();
-    lines_.push_back(std::move(line));
-    draws_.push_back(draw);
-    if (bytes_ > kMostBytes && lines_.size() > kFewestLines) halve();
-  }
-
-  [[nodiscard]] const std::vector<std::string>& lines() const { return lines_; }
-
- private:
-  static constexpr std::size_t kMostBytes = 32 << 20;
-  static constexpr std::size_t kFewestLines = 100;
-
-  void halve() {
-    share_ /= 2;
-    bytes_ = 0;
-    std::size_t kept = 0;
-    for (std::size_t at = 0; at < lines_.size(); ++at) {
-      if (draws_[at] >= share_) continue;
-      bytes_ += lines_[at].size();
-      std::swap(lines_[kept], lines_[at]);
-      draws_[kept++] = draws_[at];
-    }
-    lines_.resize(kept);
-    draws_.resize(kept);
-  }
-
-  std::uint64_t seen_ = 0;
-  double share_ = 1;
-  std::size_t bytes_ = 0;
-  std::vector<std::string> lines_;
-  std::vector<double> draws_;
-};
 
 /// Fields that share a vocabulary share its subwords, which are learnt from them all.
 void learn_subwords(const Source& source, Encoding& encoding) {
   for (const Field& field : encoding.fields) {
     if (field.units != Units::kSubwords || field.subwords) continue;
-    LineSample sample;
+    LineSample sample(kMostSampledBytes);
     source.for_each_example(*encoding.format, [&](const Example& example) {
       for (const Field& other : encoding.fields) {
         if (other.vocabulary == field.vocabulary) sample.add(line_of(other.words(example)));
@@ -93,6 +57,16 @@ Vocabulary extend(const Vocabulary& old, const Vocabulary& fresh, const Vocabula
 }
 
 }  // namespace
+
+std::optional<int> Encoding::find(std::string_view name) const {
+  const auto found = std::ranges::find(fields, name, &Field::name);
+  return found == fields.end() ? std::nullopt : std::optional<int>(found - fields.begin());
+}
+
+int Encoding::index_of(std::string_view name) const {
+  if (const std::optional<int> index = find(name)) return *index;
+  throw Error("there is no field '{}'", name);
+}
 
 void Encoding::set_subwords(const std::string& name, std::string model) {
   const auto subwords = std::make_shared<const Subwords>(std::move(model));

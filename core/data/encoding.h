@@ -22,6 +22,12 @@ struct Encoding {
   /// apart.
   std::string settings;
 
+  /// The number of the field of this name.
+  [[nodiscard]] std::optional<int> find(std::string_view name) const;
+  /// Throws Error if there is none.
+  [[nodiscard]] int index_of(std::string_view name) const;
+  [[nodiscard]] const Field& field(std::string_view name) const { return fields[index_of(name)]; }
+
   [[nodiscard]] const Vocabulary& vocabulary(int field) const {
     return vocabularies.at(fields[field].vocabulary);
   }

@@ -17,6 +17,7 @@ struct Column {
   /// What the column's tokens are to an example, such as "tokens" or "labels". Columns with equal
   /// levels are aligned. Empty if there is exactly one token.
   std::string level;
+  bool is_absent = false;  ///< It is optional, and the files lack it.
 };
 
 enum class CellType : std::uint8_t { kId, kList, kText, kNumber };
@@ -33,7 +34,13 @@ struct TableColumn {
   [[nodiscard]] const std::string& heading() const {
     return name_in_files.empty() ? name : name_in_files;
   }
+  [[nodiscard]] bool is_sequence() const {
+    return type == CellType::kList || type == CellType::kText;
+  }
 };
+
+/// Stands in a column that is to be predicted. Any kind of field can read it.
+inline constexpr const char* kPlaceholder = "0";
 
 /// One example as it stands in a file.
 struct Example {

@@ -49,7 +49,7 @@ class LabelledText final : public LineFormat {
   void take_labels(LineReader& reader, std::string_view line, bool required,
                    Example& example) const override {
     if (!required) {
-      example.columns[kLabel] = {"_"};
+      example.columns[kLabel] = {kPlaceholder};
       return;
     }
     Tokens& words = example.columns[kText];
@@ -61,6 +61,7 @@ class LabelledText final : public LineFormat {
       reader.fail("the text starts with '{}'; for such labels, set data.format to fasttext",
                   words[1]);
     }
+    check_label_is_whole(reader, line);
     example.columns[kLabel] = {std::move(words.front())};
     words.erase(words.begin());
     // A spreadsheet that saves TSV escapes a text with quotes in it.
@@ -68,6 +69,20 @@ class LabelledText final : public LineFormat {
         tab == example.columns[kLabel][0].size() && line.substr(tab + 1).starts_with('"')) {
       words = split_words(unescaped(line.substr(tab + 1)));
     }
+  }
+
+  /// A tab amid the words of one line is only a blank, but on line after line it ends the labels.
+  static void check_label_is_whole(LineReader& reader, std::string_view line) {
+    const std::string_view text = trimmed(line);
+    const std::size_t tab = text.find('\t');
+    if (tab == std::string::npos || trimmed(text.substr(0, tab)).find(' ') == std::string::npos) {
+      return;
+    }
+    const std::string* next = reader.peek();
+    if (next == nullptr || trimmed(*next).find('\t') == std::string::npos) return;
+    reader.warn_at(reader.line_number(),
+                   "the label is taken to end at the first space, not at the tab; under a header "
+                   "of 'label' and 'text', it may hold spaces");
   }
 
   static void check_first_line(LineReader& reader, const Tokens& words) {

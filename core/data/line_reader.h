@@ -10,6 +10,7 @@
 #include "core/base/file.h"
 #include "core/data/decoder.h"
 #include "core/data/paths.h"
+#include "core/data/text.h"
 
 namespace troupe::data {
 

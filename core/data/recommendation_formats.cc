@@ -82,6 +82,10 @@ class Histories final : public PlainFormat {
     if (!reader.next(line)) return std::nullopt;
     Tokens items = split_list(line);
     if (reader.line_number() == 1 && is_header(items)) {
+      if (items.size() > 2) {
+        reader.warn_at(
+            1, fmt::format("all that follows the user is read as items, also '{}'", items[2]));
+      }
       return Example{.is_blank = true, .reply = items[1]};
     }
     Example example{.columns = {{items.empty() ? "" : items.front()}}, .is_blank = items.empty()};
@@ -129,7 +133,7 @@ class Libsvm final : public Format {
       values.push_back(word.substr(colon + 1));
     }
     check_distinct(reader, features);
-    return Example{.columns = {{wanted || !has_label ? "0" : plain_integer(words.front())},
+    return Example{.columns = {{wanted || !has_label ? kPlaceholder : plain_integer(words.front())},
                                std::move(features),
                                std::move(values)},
                    .is_blank = words.empty()};

@@ -76,8 +76,11 @@ class Aligned final : public PairFormat {
           "aligned files are the sources and then as many targets, but there are {} files",
           files.size());
     }
-    if (extension_of(files[0]) != extension_of(files[1]) &&
-        extension_of(files[0]) == extension_of(files[files.size() / 2])) {
+    const auto is_like_first = [&](std::size_t at) {
+      return extension_of(files[at]) == extension_of(files[0]);
+    };
+    const bool alternates = files.size() > 2 && !is_like_first(1) && is_like_first(2);
+    if (alternates || (!is_like_first(1) && is_like_first(files.size() / 2))) {
       throw InputError(
           "aligned files are all the sources and then all the targets, which would pair {} with {}",
           files[0].string(), files[files.size() / 2].string());
@@ -155,7 +158,7 @@ class Aligned final : public PairFormat {
       }
       const Example example = example_of({split_words(source), split_words(target)});
       if (has_source && has_target) {
-        visit(example);
+        sources.blame([&] { visit(example); });
       } else if (!example.is_blank) {
         has_unpaired_text = true;
       }
@@ -182,7 +185,7 @@ class Lexicon final : public PairFormat {
     return [&reader](std::string_view line) { return split_entry(reader, line); };
   }
 
-  static std::vector<Tokens> split_entry(const LineReader& reader, std::string_view line) {
+  static std::vector<Tokens> split_entry(LineReader& reader, std::string_view line) {
     // The CMU dictionary has both kinds of comment.
     if (line.find('\t') == std::string::npos) line = line.substr(0, line.find(" # "));
     if (line.starts_with(";;;") || split_words(line).empty()) return {{}, {}};
@@ -191,6 +194,11 @@ class Lexicon final : public PairFormat {
     const std::size_t gap = line.find(line.find('\t') == std::string::npos ? ' ' : '\t');
     if (gap == std::string::npos) {
       reader.fail("expected a word and its phonemes, but the line is only '{}'", line);
+    }
+    if (const std::string_view rest = trimmed(line.substr(gap));
+        rest.find('\t') != std::string::npos && rest.find(' ') != std::string::npos) {
+      reader.warn_at(reader.line_number(),
+                     "there are over two columns, and all but the first are read as phonemes");
     }
     return {split_words(without_variant_number(line.substr(0, gap))),
             split_words(line.substr(gap))};

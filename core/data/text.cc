@@ -30,12 +30,6 @@ utf8proc_ssize_t read_character(std::string_view text, CodePoint& code) {
                           &code);
 }
 
-void append_character(CodePoint code, std::string& text) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const utf8proc_ssize_t length = utf8proc_encode_char(code, bytes.data());
-  text.append(bytes.begin(), bytes.begin() + length);
-}
-
 CodePoint from_windows_1252(unsigned char byte) {
   // It differs from Latin-1, whose bytes are their own code points, only from 0x80 to 0x9F.
   static constexpr std::u16string_view kDifferences =
@@ -66,6 +60,12 @@ bool is_punctuation_or_symbol(CodePoint code) {
 
 }  // namespace
 
+void append_character(std::int32_t code, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t length = utf8proc_encode_char(code, bytes.data());
+  text.append(bytes.begin(), bytes.begin() + length);
+}
+
 bool make_canonical(std::string& text) {
   if (is_ascii(text)) return true;
   std::string valid;
@@ -81,43 +81,6 @@ bool make_canonical(std::string& text) {
   if (!composed) throw std::bad_alloc();
   text = reinterpret_cast<const char*>(composed.get());
   return was_valid;
-}
-
-std::optional<Utf16Decoder> Utf16Decoder::detect(std::string_view start) {
-  if (start.starts_with("\xFF\xFE")) return Utf16Decoder(false);
-  if (start.starts_with("\xFE\xFF")) return Utf16Decoder(true);
-  if (start.size() < 4 || (start[0] == 0) == (start[1] == 0)) return std::nullopt;
-  const bool big_endian = start[0] == 0;
-  if (start[big_endian ? 2 : 3] != 0) return std::nullopt;
-  return Utf16Decoder(big_endian);
-}
-
-std::string Utf16Decoder::decode(std::string_view chunk, bool is_last) {
-  incomplete_ += chunk;
-  const auto unit_at = [&](std::size_t at) -> CodePoint {
-    const auto first = static_cast<unsigned char>(incomplete_[at]);
-    const auto second = static_cast<unsigned char>(incomplete_[at + 1]);
-    return big_endian_ ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  std::size_t at = 0;
-  for (; at + 2 <= incomplete_.size(); at += 2) {
-    CodePoint code = unit_at(at);
-    if ((code & 0xFC00) == 0xD800) {
-      if (at + 4 > incomplete_.size()) break;
-      if ((unit_at(at + 2) & 0xFC00) == 0xDC00) {
-        at += 2;
-        code = 0x10000 + ((code & 0x3FF) << 10) + (unit_at(at) & 0x3FF);
-      }
-    }
-    if (!utf8proc_codepoint_valid(code)) {
-      throw InputError("the UTF-16 text has half a surrogate pair");
-    }
-    append_character(code, text);
-  }
-  incomplete_.erase(0, at);
-  if (is_last && !incomplete_.empty()) throw InputError("the UTF-16 text ends within a character");
-  return text;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -149,6 +112,7 @@ Tokens split_list(std::string_view text) {
   Tokens entries = split_words(spaced);
   for (std::string& entry : entries) {
     entry.erase(entry.find_last_not_of(kWrapping) + 1).erase(0, entry.find_first_not_of(kWrapping));
+    entry = plain_integer(std::move(entry));
   }
   std::erase(entries, "");
   return entries;

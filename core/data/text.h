@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,24 +9,12 @@ namespace troupe::data {
 
 using Tokens = std::vector<std::string>;
 
+/// As UTF-8.
+void append_character(std::int32_t code, std::string& text);
+
 /// Makes the text valid, composed UTF-8 (NFC). A byte that is not UTF-8 is read as Windows-1252.
 /// Returns whether there was none.
 bool make_canonical(std::string& text);
-
-/// Turns UTF-16 into UTF-8, chunk by chunk.
-class Utf16Decoder {
- public:
-  /// From the start of a file: a byte-order mark, or ASCII characters that are two bytes wide.
-  static std::optional<Utf16Decoder> detect(std::string_view start);
-
-  std::string decode(std::string_view chunk, bool is_last);
-
- private:
-  explicit Utf16Decoder(bool big_endian) : big_endian_(big_endian) {}
-
-  bool big_endian_;
-  std::string incomplete_;  ///< The start of a character that the next chunk finishes.
-};
 
 // The rest take valid UTF-8.
 
@@ -39,7 +27,7 @@ std::string_view trimmed(std::string_view text);
 Tokens split_words(std::string_view text);
 
 /// Splits at runs of blanks, commas, semicolons and bars. Quotes and square brackets around the
-/// entries are dropped, and any brackets around the whole.
+/// entries are dropped, and any brackets around the whole. Each is made a plain_integer.
 Tokens split_list(std::string_view text);
 
 /// The same token without a plus sign or a fraction of zero, if it is a whole number. Programs

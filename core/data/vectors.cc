@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/base/checksum.h"
 #include "core/base/parse.h"
 
 namespace troupe::data {
@@ -143,6 +144,13 @@ std::span<const float> Vectors::of(Index id) const {
 
 Index Vectors::count_in_other_case() const {
   return std::ranges::count(matches_, Match::kOtherCase);
+}
+
+std::uint64_t Vectors::digest() const {
+  Checksum sum;
+  sum.add(std::as_bytes(std::span(matches_)));
+  sum.add(std::as_bytes(std::span(values_)));
+  return sum.value();
 }
 
 Tokens first_words(const Path& file, Index count, Index width) {

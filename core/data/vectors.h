@@ -21,6 +21,8 @@ class Vectors {
   /// Empty for an id that has none.
   [[nodiscard]] std::span<const float> of(Index id) const;
   [[nodiscard]] Index count_in_other_case() const;
+  /// A hash of those that were taken.
+  [[nodiscard]] std::uint64_t digest() const;
   [[nodiscard]] const Warnings& warnings() const { return warnings_; }
 
  private:

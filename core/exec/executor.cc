@@ -19,13 +19,13 @@ Operand operand_of(std::span<const Index> ids) {
 
 }  // namespace
 
-Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream, Arena arena)
+Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream& stream,
+                   Arena arena)
     : graph_(graph),
       stream_(stream),
-      outputs_(std::move(outputs)),
       is_output_(graph.value_count()),
-      blocks_(hoist(graph, outputs_)),
-      plan_(graph, blocks_, outputs_),
+      blocks_(hoist(graph, outputs)),
+      plan_(graph, blocks_, outputs),
       layouts_(graph.layout_count()),
       operands_(graph.value_count()),
       results_(graph.value_count()),
@@ -33,12 +33,12 @@ Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& strea
       places_(plan_.buffers().size()),
       buffer_bytes_(plan_.buffers().size()),
       buffer_offsets_(plan_.buffers().size()) {
-  const std::vector<bool> needed = graph.ancestors(outputs_);
+  const std::vector<bool> needed = graph.ancestors(outputs);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Graph::Node& node = graph.node(id);
     if (needed[id] && !node.op) {
       leaves_.push_back(node.first_output);
-    } else if (needed[id] && !is_real(graph.type(node.first_output).dtype)) {
+    } else if (needed[id] && graph.makes_ids(id)) {
       made_ids_.emplace_back(id, node.output_count);
     }
   }
@@ -47,7 +47,7 @@ Executor::Executor(const Graph& graph, std::vector<Value> outputs, Stream& strea
     for (const NodeId id : blocks_[count - 1].nodes) blocks_until[id] = count;
   }
   outputs_after_.resize(blocks_.size() + 1);
-  for (int number = 0; const Value output : outputs_) {
+  for (int number = 0; const Value output : outputs) {
     is_output_[output.id()] = true;
     outputs_after_[blocks_until[graph.producer(output.id())]].push_back(number++);
   }

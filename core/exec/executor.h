@@ -23,7 +23,7 @@ struct Arena {
 class Executor {
  public:
   /// It may start with the arena that an earlier executor left.
-  Executor(const Graph& graph, std::vector<Value> outputs, Stream& stream, Arena arena = {});
+  Executor(const Graph& graph, const std::vector<Value>& outputs, Stream& stream, Arena arena = {});
 
   /// Binds the layout and those that it is nested in.
   void bind_layout(LayoutId id, LayoutPtr layout);
@@ -66,7 +66,6 @@ class Executor {
 
   const Graph& graph_;
   Stream& stream_;
-  std::vector<Value> outputs_;
   std::vector<bool> is_output_;  ///< By value.
   std::vector<Block> blocks_;
   MemoryPlan plan_;

@@ -88,6 +88,14 @@ class Graph {
   }
   /// Whether the value is a leaf whose rows are looked up by id.
   [[nodiscard]] bool is_table(ValueId id) const;
+  /// A table's is sparse.
+  [[nodiscard]] Type gradient_type(ValueId id) const {
+    return type(id).with_kind(is_table(id) ? Kind::kSparseRows : Kind::kDense);
+  }
+  /// Such a node runs on the host, before all others.
+  [[nodiscard]] bool makes_ids(NodeId id) const {
+    return node(id).op && !is_real(type(node(id).first_output).dtype);
+  }
   [[nodiscard]] const std::string& leaf_name(ValueId id) const;
 
   /// For each node, whether any of the values depends on it.

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/nn/decoder.h"
+#include "core/nn/choices.h"
+#include "core/ops/ops.h"
 #include "core/tensor/tensor.h"
 #include "kernels/kernels.h"
 
@@ -14,7 +15,6 @@ namespace {
 using Class = ClassScores::Class;
 
 constexpr double kLowest = -std::numeric_limits<double>::infinity();
-constexpr double kRuledOut = -1e30;
 constexpr Index kScoresInBlock = 1 << 20;
 constexpr Index kSmallestBlock = 256;
 
@@ -37,7 +37,7 @@ void rule_out(const ClassQueries& queries, View logits, RowRange block, Stream& 
     }
   }
   Tensor penalties(stream.device(), logits.dtype, std::ssize(cells), 1);
-  stream.launch(kernels::fill(penalties.view(), kRuledOut));
+  stream.launch(kernels::fill(penalties.view(), ops::kRuledOut));
   stream.launch(
       kernels::ScatterAddRows{.source = penalties.view(),
                               .rows = stream.stage<Index>(cells),
@@ -51,7 +51,7 @@ void take_best(ConstView logits, RowRange block, ClassScores& scores, Stream& st
   for (Index query = 0; query < logits.rows; ++query) {
     found.clear();
     for (Index at = query * count; at < (query + 1) * count; ++at) {
-      if (top.values[at] > kRuledOut / 2) {
+      if (top.values[at] > ops::kRuledOut / 2) {
         found.push_back({top.values[at], block.row(top.columns[at])});
       }
     }

@@ -19,20 +19,8 @@ std::vector<Value> outputs_of(const StepFunction& step) {
 
 }  // namespace
 
-TopColumns top_columns(ConstView x, Index count, Stream& stream) {
-  Tensor values(stream.device(), x.dtype, x.rows, count);
-  Tensor columns(stream.device(), DType::kInt64, x.rows, count);
-  stream.launch(kernels::TopK{x, values.view(), columns.view()});
-  TopColumns top{read_values(stream, values.view()), std::vector<Index>(x.rows * count)};
-  stream.download(columns.view(), top.columns.data());
-  return top;
-}
-
 Decoder::Decoder(const StepFunction& step, Stream& stream)
-    : step_(step),
-      stream_(stream),
-      executor_(step.output.graph(), outputs_of(step), stream),
-      sums_(stream.device(), step.output.type().dtype, 0, 2) {
+    : step_(step), stream_(stream), executor_(step.output.graph(), outputs_of(step), stream) {
   for (const StepFunction::State& state : step.states) {
     const Type type = state.before.type();
     states_.emplace_back(stream.device(), type.dtype, 0, type.width);
@@ -70,7 +58,7 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
         executor_.bind_ids(input.leaf, frontier.tokens);
       }
       executor_.run();
-      return choose(executor_.result(step_.output), count, options.end_token, sums_, stream_);
+      return choose(executor_.result(step_.output), count, options.end_token, stream_);
     };
     std::ranges::move(
         search(advance, sources.subspan(first, std::min(group, examples->rows() - first)), options),
@@ -95,29 +83,6 @@ void Decoder::keep_states(const Executor* encoded, Index sources) {
     executor_.bind_layout(state.before.type().layout, Layout::flat(kept.view().rows));
     executor_.bind(state.before, kept.view());
   }
-}
-
-Choices choose(ConstView logits, Index count, Index end_token, Tensor& sums, Stream& stream) {
-  const std::vector<Index> ends(logits.rows, end_token);
-  sums.resize(logits.rows);
-  stream.launch(kernels::SoftmaxLoss{
-      .logits = logits,
-      .targets = {.classes = stream.stage<Index>(ends), .class_count = logits.cols},
-      .loss = sums.view().slice_cols(0, 1),
-      .log_sum_exp = sums.view().slice_cols(1, 1)});
-  const std::vector<double> on_host = read_values(stream, sums.view());
-
-  count = std::min(count, logits.cols);
-  auto [values, columns] = top_columns(logits, count, stream);
-  Choices choices{
-      .count = count, .tokens = std::move(columns), .log_probabilities = std::move(values)};
-  for (Index row = 0; row < logits.rows; ++row) {
-    choices.log_probabilities_of_end.push_back(-on_host[2 * row]);
-    for (double& value : std::span(choices.log_probabilities).subspan(row * count, count)) {
-      value -= on_host[2 * row + 1];
-    }
-  }
-  return choices;
 }
 
 }  // namespace troupe::nn

@@ -10,18 +10,6 @@
 
 namespace troupe::nn {
 
-/// The highest values of each row, and their columns. Ties go to the lower column.
-struct TopColumns {
-  std::vector<double> values;  ///< [rows, count]
-  std::vector<Index> columns;  ///< [rows, count]
-};
-
-TopColumns top_columns(ConstView x, Index count, Stream& stream);
-
-/// The likeliest `count` tokens, or all there are, after each row of scores. `sums` is scratch of
-/// two columns.
-Choices choose(ConstView logits, Index count, Index end_token, Tensor& sums, Stream& stream);
-
 /// Searches with a step whose inputs are the ids of the previous token, and whose output is the
 /// scores of the next. Each step gathers every state by parent.
 class Decoder {
@@ -45,7 +33,6 @@ class Decoder {
   Stream& stream_;
   Executor executor_;
   std::vector<Tensor> states_;  ///< Of the step before, out of the arena that the next one reuses.
-  Tensor sums_;  ///< For each hypothesis, the loss of the end token and the log-sum-exp.
 };
 
 }  // namespace troupe::nn

@@ -25,13 +25,12 @@ Value pool(const Scope& scope, Value x, std::span<const PoolKind> kinds, double 
 }
 
 Value weigh_rows(Value x, Value weights) {
-  Graph& graph = x.graph();
+  const Graph& graph = x.graph();
   if (weights.type().width != 1 || weights.type().layout != x.type().layout) {
     throw InputError("each row of {} needs one weight, but the weights are {}",
                      graph.describe(x.type()), graph.describe(weights.type()));
   }
-  const Value ones = ops::constant(graph, x.type().with_layout(graph.fixed_layout(1)), 1);
-  return ops::multiply(x, ops::matmul(weights, ones));
+  return ops::multiply(x, ops::matmul(weights, ops::constant_row(x, 1)));
 }
 
 Value logistic_scores(Scope& scope, Value x) {
@@ -55,12 +54,10 @@ Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Ind
 }
 
 Value sampled_cross_entropy(Value x, Value table, const SampledIds& ids) {
-  Graph& graph = x.graph();
-  const Type type = x.type();
   const Value correction = ops::sampling_correction(
-      ids.targets, ids.samples, check_known_rows(graph, table.type()), type.dtype, ids.law);
+      ids.targets, ids.samples, check_known_rows(x.graph(), table.type()), x.type().dtype, ids.law);
   const Value of_samples = ops::linear(x, ops::lookup(table, ids.sample_rows), correction);
-  const Value ones = ops::constant(graph, type.with_layout(graph.fixed_layout(1)), 1);
+  const Value ones = ops::constant_row(x, 1);
   const Value of_target = ops::linear(ops::multiply(x, ops::lookup(table, ids.target_rows)), ones);
   return ops::softmax_cross_entropy(ops::concat(std::array{of_target, of_samples}), ids.zeros);
 }

@@ -42,8 +42,6 @@ std::vector<Chunk> find_chunks(std::span<const std::string_view> tags) {
 
 double ratio(double part, double whole) { return whole == 0 ? 0 : part / whole; }
 
-constexpr int kBleuOrders = 4;
-
 using Ngram = std::vector<std::string_view>;
 
 std::vector<Ngram> sorted_ngrams(const Words& words, std::size_t order) {
@@ -194,12 +192,10 @@ Metrics compute_metrics(Task task, const Tally& tally) {
 }
 
 double metric_named(const Metrics& metrics, std::string_view name) {
-  std::vector<std::string> names;
   for (const auto& [known, value] : metrics) {
     if (known == name) return value;
-    names.push_back(known);
   }
-  throw InputError("this model has no metric '{}'; {}", name, suggest(name, names));
+  throw InputError("this model has no metric '{}'; {}", name, suggest_key(name, metrics));
 }
 
 bool higher_is_better(std::string_view metric) {

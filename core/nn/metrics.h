@@ -12,6 +12,8 @@
 
 namespace troupe::nn {
 
+inline constexpr int kBleuOrders = 4;
+
 using Words = std::vector<std::string>;
 
 /// The sums that metrics are computed from. Tallies of parts of a data set add up to the tally of
@@ -36,9 +38,9 @@ class Tally {
     kEdits,
     kOutputWords,
     kReferenceWords,
-    kNgrams,  ///< Of each order from 1 to 4, as is the next.
-    kMatchedNgrams = kNgrams + 4,
-    kSumCount = kMatchedNgrams + 4,
+    kNgrams,  ///< Of each order, as is the next.
+    kMatchedNgrams = kNgrams + kBleuOrders,
+    kSumCount = kMatchedNgrams + kBleuOrders,
   };
 
   struct BinaryScore {

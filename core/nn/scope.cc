@@ -55,7 +55,9 @@ Value Scope::declare(const std::string& role, const std::string& suffix, Paramet
     throw InputError("a table of raw keys gets its rows by training, so it cannot be frozen");
   }
   const Value leaf = registry_.declare(spec);
-  const ParameterSpec& first = registry_.spec(registry_.index_of(spec.name));
+  const int index = registry_.index_of(spec.name);
+  registry_.note_place(name_ + "." + role + suffix, index);
+  const ParameterSpec& first = registry_.spec(index);
   const auto is_lost = [&](auto option) {
     return spec.*option != plain.*option && spec.*option != first.*option;
   };

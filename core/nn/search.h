@@ -7,6 +7,7 @@
 
 #include "core/base/dtype.h"
 #include "core/base/random.h"
+#include "core/nn/choices.h"
 
 namespace troupe::nn {
 
@@ -15,14 +16,6 @@ struct Frontier {
   std::vector<Index> offsets;  ///< [sources + 1]
   std::vector<Index> parents;  ///< The row of each in the frontier before; at first, its source.
   std::vector<Index> tokens;   ///< The last token of each.
-};
-
-/// The likeliest next tokens of each hypothesis of a frontier, best first.
-struct Choices {
-  Index count = 0;                        ///< For each hypothesis.
-  std::vector<Index> tokens;              ///< [hypotheses, count]
-  std::vector<double> log_probabilities;  ///< [hypotheses, count]
-  std::vector<double> log_probabilities_of_end;
 };
 
 /// Takes one step of a model, and gives `count` choices for each hypothesis, or all there are.

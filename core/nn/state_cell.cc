@@ -10,9 +10,7 @@ namespace {
 
 Value named(const NamedValues& values, const std::string& name, std::string_view kind) {
   if (const auto found = values.find(name); found != values.end()) return found->second;
-  std::vector<std::string> names;
-  for (const auto& [known, value] : values) names.push_back(known);
-  throw InputError("the cell has no {} '{}'; {}", kind, name, suggest(name, names));
+  throw InputError("the cell has no {} '{}'; {}", kind, name, suggest_key(name, values));
 }
 
 void add_named(NamedValues& values, const std::string& name, Value value, std::string_view kind) {
@@ -30,8 +28,7 @@ class Tracer final : public Step {
         owners_(check_sequences(graph_, like.type())),
         scan_(graph_, sequences_, reversed) {}
 
-  Unrolled trace(const StateCell& cell, const NamedValues& step_inputs,
-                 const NamedValues& static_inputs) {
+  Unrolled trace(const StateCell& cell, const NamedValues& step_inputs) {
     for (const auto& [name, value] : step_inputs) {
       if (value.type().layout != sequences_) {
         throw InputError("the step input '{}' is {}, which is not aligned with '{}'", name,
@@ -39,7 +36,6 @@ class Tracer final : public Step {
       }
       inputs_[name] = scan_.step_input(value);
     }
-    for (const auto& [name, value] : static_inputs) add_named(inputs_, name, outer(value), "input");
     for (const StateCell::State& state : cell.states) {
       add_named(before_, state.name, open(state), "state");
     }
@@ -108,12 +104,11 @@ class Tracer final : public Step {
 
 }  // namespace
 
-Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs,
-                const NamedValues& static_inputs, bool reversed) {
+Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs, bool reversed) {
   if (step_inputs.empty()) {
     throw InputError("a cell needs a step input, which gives the number of steps");
   }
-  return Tracer(step_inputs.begin()->second, reversed).trace(cell, step_inputs, static_inputs);
+  return Tracer(step_inputs.begin()->second, reversed).trace(cell, step_inputs);
 }
 
 }  // namespace troupe::nn

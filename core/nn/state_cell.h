@@ -17,7 +17,7 @@ class Step {
  public:
   virtual ~Step() = default;
 
-  /// The current row of a step input, or a static input as `outer` gives it.
+  /// The current row of a step input.
   [[nodiscard]] virtual Value input(const std::string& name) const = 0;
   /// A value of the graph around the cell. One with a row for each sequence is repeated at every
   /// step; any other, such as a parameter or the states that attention reads, stays whole.
@@ -60,7 +60,6 @@ struct Unrolled {
 
 /// The training decoder: runs the cell over its step inputs, which are aligned sequences. Only what
 /// lies on a cycle through a state runs step by step.
-Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs,
-                const NamedValues& static_inputs = {}, bool reversed = false);
+Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs, bool reversed = false);
 
 }  // namespace troupe::nn

@@ -68,6 +68,10 @@ Value constant(Graph& graph, Type type, double value) {
   return graph.add(std::make_shared<Constant>(type, value), {}).front();
 }
 
+Value constant_row(Value like, double value) {
+  return constant(like.graph(), like.type().with_layout(like.graph().fixed_layout(1)), value);
+}
+
 Value add(Value a, Value b) { return kAdd({a, b}).front(); }
 
 Value multiply(Value a, Value b) { return kMultiply({a, b}).front(); }

@@ -9,10 +9,7 @@
 namespace troupe::ops {
 namespace {
 
-Type gradient_type(Value table) {
-  const bool is_sparse = table.graph().is_table(table.id());
-  return table.type().with_kind(is_sparse ? Kind::kSparseRows : Kind::kDense);
-}
+Type gradient_type(Value table) { return table.graph().gradient_type(table.id()); }
 
 /// Inputs: the gradient of the rows looked up, and their ids. The output has a row for each row
 /// that the table was bound with, so it is as small as the pull was.

@@ -110,8 +110,7 @@ Value merge(Graph& graph, std::vector<Move> moves, LayoutId layout) {
 }
 
 const Merge* scatter_of(Value term) {
-  const Graph& graph = term.graph();
-  const auto* op = dynamic_cast<const Merge*>(graph.node(graph.producer(term.id())).op.get());
+  const auto* op = term.graph().op_of<Merge>(term);
   return op != nullptr && op->form() == Merge::Form::kScatter ? op : nullptr;
 }
 

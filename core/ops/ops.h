@@ -15,6 +15,8 @@ namespace troupe::ops {
 // Arithmetic. In `add` and `multiply`, a value of one fixed row stands for every row.
 
 Value constant(Graph& graph, Type type, double value);
+/// One row, as wide as `like`.
+Value constant_row(Value like, double value);
 Value add(Value a, Value b);
 Value multiply(Value a, Value b);
 Value scale(Value x, double factor);
@@ -85,13 +87,15 @@ enum class SamplingLaw : std::uint8_t {
 };
 
 /// Independent draws.
-std::vector<Index> draw_classes(Index count, Index classes, RandomKey key,
-                                SamplingLaw law = SamplingLaw::kZipf);
+std::vector<Index> draw_classes(Index count, Index classes, RandomKey key, SamplingLaw law);
+
+/// Far below any real score, and finite, so that its product with zero is zero.
+inline constexpr double kRuledOut = -1e30;
 
 /// What to add to each row's scores of such draws, so that the sum of their exponentials is an
 /// unbiased estimate of that over all classes but the row's target.
 Value sampling_correction(Value targets, Value samples, Index classes, DType dtype,
-                          SamplingLaw law = SamplingLaw::kZipf);
+                          SamplingLaw law);
 
 /// A row of `width` for each sequence of ids, which holds their values in those columns and `fill`
 /// in the others. It takes no gradient. An id that is out of range or given twice is an error.

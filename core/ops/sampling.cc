@@ -7,9 +7,6 @@
 namespace troupe::ops {
 namespace {
 
-// Far below any real score, and finite, so that its product with zero is zero.
-constexpr double kRuledOut = -1e30;
-
 double chance_of(Index id, Index classes, SamplingLaw law) {
   if (law == SamplingLaw::kUniform) return 1 / static_cast<double>(classes);
   return std::log1p(1 / static_cast<double>(id + 1)) / std::log1p(static_cast<double>(classes));

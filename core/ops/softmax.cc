@@ -195,8 +195,7 @@ LogitsAndLoss linear_cross_entropy(Value x, Value weights, Value bias, Value tar
   const Value logits = linear(x, weights, bias);
   const Index classes = logits.type().width;
   if (classes <= block) return {logits, softmax_cross_entropy(logits, targets, smoothing)};
-  Graph& graph = x.graph();
-  if (!bias) bias = constant(graph, logits.type().with_layout(graph.fixed_layout(1)), 0);
+  if (!bias) bias = constant_row(logits, 0);
   return {logits,
           apply<BlockedLoss>({x, targets, weights, bias}, Blocks{classes, block, smoothing})};
 }

@@ -6,10 +6,8 @@
 namespace troupe {
 
 std::pair<Index, Index> moment_widths(UpdateRule rule, Index cols) {
-  using enum UpdateRule;
-  if (rule == kRowAdagrad) return {0, 1};
-  return {rule == kMomentum || rule == kAdam ? cols : 0,
-          rule == kAdagrad || rule == kAdam ? cols : 0};
+  if (rule == UpdateRule::kRowAdagrad) return {0, 1};
+  return {has_first_moment(rule) ? cols : 0, has_second_moment(rule) ? cols : 0};
 }
 
 double decay_factor(const OptimizerOptions& optimizer, double rate) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/base/dtype.h"
-#include "kernels/formula.h"
+#include "kernels/update_rule.h"
 
 namespace troupe {
 

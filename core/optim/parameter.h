@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -85,6 +86,12 @@ class ParameterRegistry {
 
   [[nodiscard]] int index_of(Value leaf) const { return index_of(graph_.leaf_name(leaf.id())); }
 
+  /// A place is the name that a layer's parameter would have if it were neither shared nor renamed.
+  void note_place(std::string place, int index) { places_.emplace(std::move(place), index); }
+  [[nodiscard]] const ParameterSpec& at_place(const std::string& place) const {
+    return specs_[places_.at(place)];
+  }
+
   /// Whether it was declared more than once.
   [[nodiscard]] bool is_shared(const std::string& name) const { return shared_.contains(name); }
 
@@ -98,6 +105,7 @@ class ParameterRegistry {
   std::vector<ParameterSpec> specs_;
   std::vector<Value> leaves_;
   std::set<std::string> shared_;
+  std::map<std::string, int> places_;
 };
 
 }  // namespace troupe

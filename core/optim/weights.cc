@@ -37,6 +37,7 @@ void Weights::initialize(RandomKey seed, Stream& stream) {
 
 void Weights::initialize(const std::function<void(Index, std::vector<double>&)>& append_row,
                          Stream& stream) {
+  version_ = new_version();
   const Index piece_rows = ceil_div(kValuesInPiece, spec_.cols());
   std::vector<double> piece;
   for (Index first = 0; first < range_.count; first += piece_rows) {
@@ -50,6 +51,7 @@ void Weights::initialize(const std::function<void(Index, std::vector<double>&)>&
 }
 
 void Weights::load(const SafetensorsReader& saved, Stream& stream) {
+  version_ = new_version();
   const ConstView all = saved.view({spec_.name, spec_.dtype, spec_.shape});
   const Index piece_rows = ceil_div(kBytesBetweenReleases, range_.step * all.row_bytes());
   std::vector<std::byte> piece;
@@ -105,6 +107,7 @@ void Weights::update_rows(std::span<const Index> places, ConstView gradient,
 
 void Weights::restart_row(Index place, std::span<double> values, Stream& stream) {
   if (guard_) guard_({&place, 1});
+  version_ = new_version();
   if (place == range_.count) add_row();
   for (Tensor* moment : {&first_moment_, &second_moment_}) {
     if (moment->view().cols > 0) {

@@ -34,7 +34,7 @@ class ReverseSweep {
 
   Value gradient(Value value) {
     std::vector<Value>& terms = terms_[value.id()];
-    if (terms.empty()) return ops::constant(graph_, zero_type(value), 0);
+    if (terms.empty()) return ops::constant(graph_, graph_.gradient_type(value.id()), 0);
     // Carries came first. Adding them last keeps the other sums out of the loop.
     std::ranges::reverse(terms);
     ops::fuse_weight_gradients(terms);
@@ -46,10 +46,6 @@ class ReverseSweep {
   }
 
  private:
-  [[nodiscard]] Type zero_type(Value value) const {
-    return value.type().with_kind(graph_.is_table(value.id()) ? Kind::kSparseRows : Kind::kDense);
-  }
-
   void open_carry(NodeId id) {
     const Value carry = ops::open_carry_gradient({graph_, graph_.node(id).first_output});
     carries_.emplace(id, carry);

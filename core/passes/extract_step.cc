@@ -102,7 +102,7 @@ class StepExtractor {
 
   Graph& graph_;
   LayoutId positions_;
-  LayoutId step_before_ = graph_.derived_layout("parents");
+  LayoutId step_before_ = graph_.derived_layout("the step before");
   StepFunction step_;
   std::map<ValueId, Value> counterparts_;
 };

@@ -40,8 +40,7 @@ std::vector<Block> hoist(const Graph& graph, std::span<const Value> outputs) {
   std::vector<Block> blocks;
   // Within a step, the order of creation is an order of execution.
   for (std::vector<NodeId>& nodes : find_components(dependencies, needed)) {
-    const Graph::Node& first = graph.node(nodes.front());
-    if (!first.op || !is_real(graph.type(first.first_output).dtype)) continue;
+    if (!graph.node(nodes.front()).op || graph.makes_ids(nodes.front())) continue;
     const std::optional<Loop> loop = loop_of(graph, nodes);
     blocks.push_back({std::move(nodes), loop});
   }

@@ -22,6 +22,7 @@ Tensor Tensor::zeros(Stream& stream, DType dtype, Index rows, Index cols) {
 void Tensor::resize(Index rows) {
   if (rows > capacity_) {
     memory_.reset();
+    capacity_ = view_.rows = 0;  // As it is left if there is no more memory.
     *this = Tensor(*device_, view_.dtype, rows + rows / 4, view_.cols);
   }
   view_.rows = rows;

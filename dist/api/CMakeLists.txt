@@ -11,6 +11,7 @@ troupe_library(api
     predictor.cc
     recording.cc
     state_cell.cc
+    text.cc
     trainer.cc
     worker.cc
   PRIVATE troupe_train troupe_mpi)
@@ -33,7 +34,7 @@ endif()
 # before SentencePiece (see cmake/Dependencies.cmake).
 include(CMakePackageConfigHelpers)
 set(own_libraries
-  api train report mpi actor checkpoint control comm config data engine kernels base)
+  api train shard plan model report mpi actor checkpoint control comm config data engine kernels base)
 list(TRANSFORM own_libraries PREPEND troupe_)
 set(other_libraries
   ${Protobuf_LIBRARY} ${SentencePiece_LINK_LIBRARIES} ${Utf8proc_LINK_LIBRARIES}

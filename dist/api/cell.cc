@@ -44,8 +44,8 @@ class detail::CellProgram {
   [[nodiscard]] bool has_c() const { return results_.size() == 2; }
 
   [[nodiscard]] Cell::State start(const std::shared_ptr<Recording>& graph) const {
-    const Expr zeros = Access::expr(graph, graph->zeros(1, hidden_));
-    return {zeros, has_c() ? zeros : Expr()};
+    const auto zeros = [&] { return Access::expr(graph, graph->zeros(1, hidden_)); };
+    return {zeros(), has_c() ? zeros() : Expr()};
   }
 
   [[nodiscard]] Cell::State step(const Cell::State& state, const Operand& x) const {

@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "core/base/differences.h"
-#include "dist/control/invitation.h"
+#include "core/base/host.h"
 #include "dist/train/gathering.h"
 #include "dist/train/resumption.h"
 
@@ -21,12 +21,12 @@ Checkpoints::Checkpoints(const Path& folder, checkpoint::Identity identity,
     : context_(context),
       shard_(shard),
       target_{checkpoint::Store(folder), std::move(identity),
-              context.ranks.allgather_text(control::random_word(), kWhat).front()} {
+              context.ranks.allgather_text(random_word(), kWhat).front()} {
   context.ranks.agree(kWhat, [&] {
     if (context.rank() == 0) lock_.emplace(RunPaths{folder}, kTimeToLetGo);
   });
   Gathering gathering{.attempt = target_.attempt};
-  for (const std::string& host : context.ranks.allgather_text(control::host_name(), kWhat)) {
+  for (const std::string& host : context.ranks.allgather_text(host_name(), kWhat)) {
     gathering.processes.push_back({host});
   }
   check_shared({folder}, gathering, context.ranks);

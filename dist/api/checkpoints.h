@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "dist/train/checkpointer.h"
+#include "dist/shard/checkpointer.h"
 #include "dist/train/run_folder.h"
 
 namespace troupe::api::detail {

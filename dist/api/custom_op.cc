@@ -130,14 +130,18 @@ class Custom final : public Op {
 
 }  // namespace
 
+struct detail::OpState {
+  std::shared_ptr<const Recipe> recipe;
+};
+
 void CustomOp::define(detail::OpDefinition definition) {
   const auto op =
       std::make_shared<Custom>(std::make_shared<detail::OpDefinition>(std::move(definition)));
-  recipe_ = recipe_of(op, {Recipe::Role::kRows});
+  state_ = std::make_shared<detail::OpState>(detail::OpState{recipe_of(op, {Recipe::Role::kRows})});
 }
 
 Expr CustomOp::operator()(const std::vector<Expr>& inputs, Where where) const {
-  return detail::record_list(recipe_, inputs, where);
+  return detail::record_list(state_->recipe, inputs, where);
 }
 
 }  // namespace troupe::api

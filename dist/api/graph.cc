@@ -1,7 +1,7 @@
 #include <troupe/graph.h>
 
 #include "core/graph/print.h"
-#include "core/nn/decoder.h"
+#include "core/nn/choices.h"
 #include "core/ops/ops.h"
 #include "core/tensor/ids.h"
 #include "dist/api/evaluation.h"

@@ -1,9 +1,10 @@
 #include <troupe/model.h>
 
-#include "core/data/line_reader.h"
+#include <cmath>
+
 #include "dist/api/access.h"
 #include "dist/api/model_state.h"
-#include "dist/train/model_manifest.h"
+#include "dist/model/model_manifest.h"
 
 namespace troupe::api {
 namespace {
@@ -18,6 +19,10 @@ static_assert(static_cast<int>(Initializer::Kind::kNormal) ==
 Parameter declare(const std::shared_ptr<ModelState>& model, ParameterSpec spec,
                   const ParameterOptions& options) {
   if (spec.name.empty()) throw InputError("a parameter needs a name");
+  check_storable(spec.name, "a name");
+  if (spec.name == "__metadata__") {
+    throw InputError("safetensors keeps the name '{}' for itself", spec.name);
+  }
   if (spec.rows() < 1 || spec.cols() < 1) {
     throw InputError("'{}' needs sizes of at least 1, got [{}, {}]", spec.name, spec.rows(),
                      spec.cols());
@@ -26,8 +31,11 @@ Parameter declare(const std::shared_ptr<ModelState>& model, ParameterSpec spec,
     throw InputError("'{}' needs a rate factor above 0, got {}", spec.name, options.rate_factor);
   }
   if (options.init) {
-    spec.initializer = {static_cast<troupe::Initializer::Kind>(options.init->kind),
-                        options.init->value};
+    const auto [kind, value] = *options.init;
+    if (!std::isfinite(value) || (value < 0 && kind != Initializer::Kind::kConstant)) {
+      throw InputError("'{}' cannot take its first values from the number {}", spec.name, value);
+    }
+    spec.initializer = {static_cast<troupe::Initializer::Kind>(kind), value};
   }
   spec.dtype = model->dtype();
   spec.frozen = options.frozen;
@@ -74,7 +82,7 @@ void Parameter::set(const std::vector<double>& values, Where where) const {
 }
 
 Index Vocabulary::add(std::string_view token, Where where) {
-  if (!find(token)) blame(where, [&] { check_token(token); });
+  if (!find(token)) blame(where, [&] { check_storable(token, "a token"); });
   return tokens_in(tokens_).add(token);
 }
 
@@ -129,12 +137,5 @@ Vocabulary Model::vocabulary(const std::string& name, Where where) {
 }
 
 void Model::save(const std::filesystem::path& folder) const { state_->save(folder); }
-
-std::vector<std::string> read_lines(const std::filesystem::path& file) {
-  data::LineReader reader(file);
-  std::vector<std::string> lines;
-  for (std::string line; reader.next(line);) lines.push_back(line);
-  return lines;
-}
 
 }  // namespace troupe::api

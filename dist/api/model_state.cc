@@ -4,8 +4,8 @@
 
 #include "core/base/suggest.h"
 #include "dist/api/replication.h"
-#include "dist/train/model_manifest.h"
-#include "dist/train/model_writer.h"
+#include "dist/model/model_manifest.h"
+#include "dist/shard/model_writer.h"
 
 namespace troupe::api::detail {
 
@@ -52,7 +52,12 @@ ModelState::Whole ModelState::whole(int parameter) {
   if (own.scale() == 1) return {own.values(), own.version()};
   Copy& copy = copies_[parameter];
   if (std::exchange(copy.of_version, own.version()) != own.version()) {
-    copy.values = read_rows(parameter, count_up(own.spec().rows()));
+    // It stays in its place, since a stream keeps a packed copy for each place that it has seen.
+    const ParameterSpec& spec = own.spec();
+    if (copy.values.view().rows != spec.rows()) {
+      copy.values = Tensor(worker_->device(), dtype_, spec.rows(), spec.cols());
+    }
+    own.read_rows(count_up(spec.rows()), copy.values.view(), stream());
   }
   return {copy.values.view(), own.version()};
 }
@@ -93,10 +98,10 @@ void ModelState::check_no_trainer(std::string_view action) const {
 }
 
 data::Vocabulary& ModelState::vocabulary(const std::string& name) {
+  check_storable(name, "a name");
   if (saved_ && !vocabularies_.contains(name)) {
-    std::vector<std::string> names;
-    for (const auto& entry : vocabularies_) names.push_back(entry.first);
-    throw InputError("the loaded model has no vocabulary '{}'; {}", name, suggest(name, names));
+    throw InputError("the loaded model has no vocabulary '{}'; {}", name,
+                     suggest_key(name, vocabularies_));
   }
   return vocabularies_[name];
 }
@@ -130,6 +135,10 @@ void ModelState::save(const Path& folder) const {
     }
     check_nothing_is_lost(folder);
     manifest = ModelManifest{.vocabularies = vocabularies_}.to_text();
+    // Or a kill before the end would leave weights that are in the way of the next attempt.
+    if (std::filesystem::exists(weights_file(folder))) return;
+    make_folder(folder);
+    replace_file(manifest_file(folder), manifest);
   });
   std::vector<Loan> loans;
   for (const std::shared_ptr<Weights>& weights : weights_) {

@@ -29,11 +29,6 @@ RecipePtr make_recipe(std::string name, std::vector<Recipe::Role> roles, Cost co
              cost == Cost::kCheap});
 }
 
-/// A row that is as wide as x.
-Value constant_row(Value x, double value) {
-  return ops::constant(x.graph(), x.type().with_layout(x.graph().fixed_layout(1)), value);
-}
-
 template <class... More>
 Expr record(const RecipePtr& recipe, Attributes attributes, std::span<const Index> ids,
             const Operand& first, const More&... more) {
@@ -108,7 +103,7 @@ Expr operator*(const Operand& a, const Operand& b) {
 Expr operator+(const Operand& x, double term) {
   static const RecipePtr recipe =
       make_recipe("add", {kRows}, Cost::kCheap, [](Inputs in, Attributes with) {
-        return ops::add(in[0], constant_row(in[0], to_number(with[0])));
+        return ops::add(in[0], ops::constant_row(in[0], to_number(with[0])));
       });
   return record_with(to_attribute(term), recipe, x);
 }
@@ -159,7 +154,7 @@ Expr matmul(const Operand& x, const Operand& weights) {
 Expr dot(const Operand& a, const Operand& b) {
   static const RecipePtr recipe =
       make_recipe("dot", {kAddend}, Cost::kDear, [](Inputs in, Attributes) {
-        return ops::linear(ops::multiply(in[0], in[1]), constant_row(in[0], 1));
+        return ops::linear(ops::multiply(in[0], in[1]), ops::constant_row(in[0], 1));
       });
   return record(recipe, {}, {}, a, b);
 }

@@ -1,4 +1,6 @@
-#include "dist/train/predictor.h"
+#include <troupe/predictor.h>
+
+#include "dist/model/predictor.h"
 
 #include <sstream>
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "core/base/seconds.h"
 #include "dist/api/evaluation.h"
 
 namespace troupe::api::detail {
@@ -140,7 +141,7 @@ std::unique_ptr<BatchedGraph> Recording::count(
     const std::function<std::unique_ptr<BatchedGraph>()>& rewrite) {
   const auto start = std::chrono::steady_clock::now();
   std::unique_ptr<BatchedGraph> batched = rewrite();
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  const Seconds time = std::chrono::steady_clock::now() - start;
   statistics_.batching_seconds += time.count();
   statistics_.batches += batched->batches;
   statistics_.merges += batched->merges;

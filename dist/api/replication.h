@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dist/api/worker_state.h"
-#include "dist/train/route.h"
+#include "dist/shard/route.h"
 
 namespace troupe::api::detail {
 

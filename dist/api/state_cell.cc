@@ -3,7 +3,8 @@
 #include <troupe/cells.h>
 
 #include "core/base/suggest.h"
-#include "core/nn/decoder.h"
+#include "core/nn/choices.h"
+#include "core/nn/search.h"
 #include "dist/api/recording.h"
 
 namespace troupe::api {
@@ -21,9 +22,7 @@ template <class... Args>
 const Expr& named(const NamedExprs& exprs, const std::string& name, std::string_view kind,
                   Where where) {
   if (const auto found = exprs.find(name); found != exprs.end()) return found->second;
-  std::vector<std::string> names;
-  for (const auto& entry : exprs) names.push_back(entry.first);
-  fail(where, "the cell has no {} '{}'; {}", kind, name, suggest(name, names));
+  fail(where, "the cell has no {} '{}'; {}", kind, name, suggest_key(name, exprs));
 }
 
 /// Advances the states, and returns the outputs.
@@ -71,8 +70,7 @@ class SearchStepper {
     const Expr all = stack(scores, where_);
     Recording& graph = *Recording::of(all);
     Stream& stream = graph.model().stream();
-    Tensor sums(stream.device(), graph.model().dtype(), 0, 2);
-    return nn::choose(graph.value(Access::ref(all)), count, options_.end_token, sums, stream);
+    return nn::choose(graph.value(Access::ref(all)), count, options_.end_token, stream);
   }
 
  private:
@@ -152,6 +150,7 @@ std::vector<std::vector<Hypothesis>> beam_search(const std::vector<SearchSource>
   blame(where, [&] { return nn::search({}, {}, own); });
   std::vector<nn::SearchSource> limits;
   for (const SearchSource& source : sources) {
+    if (source.max_length < 0) fail(where, "each source needs a max_length");
     if (source.min_length < 0 || source.max_length < source.min_length) {
       fail(where, "no output has from {} to {} tokens", source.min_length, source.max_length);
     }

@@ -6,10 +6,11 @@
 #include <limits>
 
 #include "core/base/differences.h"
+#include "core/config/config.pb.h"
 #include "dist/api/checkpoints.h"
 #include "dist/api/evaluation.h"
 #include "dist/api/replication.h"
-#include "dist/train/json.h"
+#include "dist/report/json.h"
 #include "kernels/kernels.h"
 
 namespace troupe::api {
@@ -24,12 +25,19 @@ constexpr Index kBucketBytes = 1 << 20;
 constexpr Index kCheckpointsKept = 3;
 
 static_assert(static_cast<int>(Optimizer::Rule::kAdam) == static_cast<int>(UpdateRule::kAdam));
-static_assert(static_cast<int>(Optimizer::Decay::kDyNet) == static_cast<int>(DecayMode::kDyNet));
+static_assert(static_cast<int>(Optimizer::DecayMode::kDyNet) ==
+              static_cast<int>(DecayMode::kDyNet));
 
 void check_number(std::string_view name, double value, double below = HUGE_VAL) {
   if (value >= 0 && value < below) return;
   throw InputError("{} must be at least 0 and {}, got {}", name,
                    below == HUGE_VAL ? "finite" : fmt::format("below {}", below), value);
+}
+
+double epsilon_of(const Optimizer& optimizer) {
+  const bool is_adam = optimizer.rule == Optimizer::Rule::kAdam;
+  return optimizer.epsilon.value_or(is_adam ? config::Adam().epsilon()
+                                            : config::Adagrad().epsilon());
 }
 
 config::TrainOptions train_options(const ModelState& model, const Optimizer& optimizer,
@@ -39,20 +47,19 @@ config::TrainOptions train_options(const ModelState& model, const Optimizer& opt
   check_number("the weight decay", optimizer.weight_decay);
   check_number("clip_norm", options.clip_norm);
   check_number("checkpoint_every_steps", static_cast<double>(options.checkpoint_every_steps));
-  if (!(optimizer.epsilon > 0)) {
-    throw InputError("epsilon must be above 0, got {}", optimizer.epsilon);
-  }
+  const double epsilon = epsilon_of(optimizer);
+  if (!(epsilon > 0)) throw InputError("epsilon must be above 0, got {}", epsilon);
   if (options.checkpoint_every_steps > 0 && options.checkpoints.empty()) {
     throw InputError("checkpoint_every_steps needs a folder for the checkpoints");
   }
-  return {.seed = model.seed(),
-          .total_steps = std::numeric_limits<Index>::max(),
-          .optimizer = {static_cast<UpdateRule>(optimizer.rule), optimizer.beta1, optimizer.beta2,
-                        optimizer.epsilon, optimizer.weight_decay,
-                        static_cast<DecayMode>(optimizer.decay)},
-          .clip_norm = options.clip_norm,
-          .bucket_bytes = kBucketBytes,
-          .checkpoints = {.every_steps = options.checkpoint_every_steps, .keep = kCheckpointsKept}};
+  return {
+      .seed = model.seed(),
+      .total_steps = std::numeric_limits<Index>::max(),
+      .optimizer = {static_cast<UpdateRule>(optimizer.rule), optimizer.beta1, optimizer.beta2,
+                    epsilon, optimizer.weight_decay, static_cast<DecayMode>(optimizer.decay_mode)},
+      .clip_norm = options.clip_norm,
+      .bucket_bytes = kBucketBytes,
+      .checkpoints = {.every_steps = options.checkpoint_every_steps, .keep = kCheckpointsKept}};
 }
 
 /// What decides the meaning of a checkpoint's rows. Checkpoints store it, so its wording stays.
@@ -96,8 +103,8 @@ void check_ranks_agree(const ModelState& model, const Optimizer& optimizer,
   comm::Communicator& ranks = model.worker().ranks();
   if (ranks.size() == 1) return;
   facts["the optimizer's numbers"] = fmt::format(
-      "{}", std::tuple(optimizer.rate, optimizer.beta1, optimizer.beta2, optimizer.epsilon,
-                       optimizer.weight_decay, static_cast<int>(optimizer.decay)));
+      "{}", std::tuple(optimizer.rate, optimizer.beta1, optimizer.beta2, epsilon_of(optimizer),
+                       optimizer.weight_decay, static_cast<int>(optimizer.decay_mode)));
   facts["the trainer's options"] = fmt::format(
       "{}",
       std::tuple(options.clip_norm, options.checkpoints.empty(), options.checkpoint_every_steps));

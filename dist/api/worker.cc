@@ -1,12 +1,9 @@
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 
 #include "dist/api/access.h"
 #include "dist/api/worker_state.h"
 #include "dist/comm/mpi_transport.h"
 #include "dist/comm/thread_transport.h"
-#include "dist/control/invitation.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpus.h"
 
@@ -27,9 +24,9 @@ class LoneTransport final : public comm::Transport {
   }
 };
 
-void run_rank(comm::Transport& transport, const std::function<void(const Worker&)>& body,
+void run_rank(comm::Transport* transport, const std::function<void(const Worker&)>& body,
               const WorkerOptions& options) {
-  const auto state = std::make_shared<WorkerState>(&transport, options);
+  const auto state = std::make_shared<WorkerState>(transport, options);
   const std::unique_ptr<WorkerState, decltype([](WorkerState* each) { each->end_job(); })> ending(
       state.get());
   body(detail::Access::worker(state));
@@ -44,7 +41,7 @@ WorkerState::WorkerState(comm::Transport* transport, const WorkerOptions& option
     throw InputError("a worker needs at least 1 thread and a timeout above 0, got {} and {}",
                      options.threads, options.timeout_s);
   }
-  ranks_.set_timeout(comm::Communicator::Seconds(options.timeout_s));
+  ranks_.set_timeout(std::min(Seconds(options.timeout_s), comm::Communicator::kNoTimeout));
   if (options.device == DeviceKind::kCuda) {
     open_gpu();
   } else {
@@ -56,11 +53,9 @@ WorkerState::WorkerState(comm::Transport* transport, const WorkerOptions& option
 // A rank gets a GPU by its place among its host's ranks.
 void WorkerState::open_gpu() {
   constexpr std::string_view kWhat = "the choice of a device";
-  const std::vector<std::string> hosts = ranks_.allgather_text(control::host_name(), kWhat);
-  const auto place = std::count(hosts.begin(), hosts.begin() + rank(), hosts[rank()]);
-  ranks_.agree(kWhat, [&] {
-    device_ = make_cuda_device(static_cast<int>(place) % std::max(survey_gpus().count, 1));
-  });
+  const int place = ranks_.place_on_host(kWhat);
+  ranks_.agree(kWhat,
+               [&] { device_ = make_cuda_device(place % std::max(survey_gpus().count, 1)); });
   ranks_.connect(*device_);
 }
 
@@ -81,18 +76,16 @@ double Worker::sum(double value) const {
 }
 
 void run(const std::function<void(const Worker&)>& body, const WorkerOptions& options) {
-  if (!comm::is_mpi_rank()) return body(Worker(options));
-  // A kernel loaded at its first launch can wait behind NCCL for a stalled rank, for ever.
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): as with MPI_Init, no other thread should run yet.
-  ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);
-  comm::run_on_mpi([&](comm::Transport& transport) { run_rank(transport, body, options); });
+  if (!comm::is_mpi_rank()) return run_rank(nullptr, body, options);
+  load_kernels_eagerly();
+  comm::run_on_mpi([&](comm::Transport& transport) { run_rank(&transport, body, options); });
 }
 
 void run_on_threads(int ranks, const std::function<void(const Worker&)>& body,
                     const WorkerOptions& options) {
   if (ranks < 1) throw InputError("a job needs at least 1 rank, got {}", ranks);
   comm::run_on_threads(ranks,
-                       [&](comm::Transport& transport) { run_rank(transport, body, options); });
+                       [&](comm::Transport& transport) { run_rank(&transport, body, options); });
 }
 
 }  // namespace troupe::api

@@ -7,8 +7,6 @@
 namespace troupe::checkpoint {
 namespace {
 
-constexpr std::size_t kBytesBetweenReleases = 8 << 20;
-
 template <class Body>
 auto blame(const Path& path, const Body& body) {
   try {
@@ -25,15 +23,8 @@ Path manifest_file(const Path& folder) { return folder / "manifest.txt"; }
 Path part_file(const Path& folder, int rank) { return folder / fmt::format("rank-{}.rows", rank); }
 
 Fingerprint fingerprint_of(const Path& file) {
-  const MappedFile mapped(File::open(file));
-  Checksum checksum;
-  for (std::span<const std::byte> rest = mapped.bytes(); !rest.empty();) {
-    const auto piece = rest.first(std::min(rest.size(), kBytesBetweenReleases));
-    checksum.add(piece);
-    mapped.release_pages(piece);
-    rest = rest.subspan(piece.size());
-  }
-  return {std::ssize(mapped.bytes()), checksum.value()};
+  const File opened = File::open(file);
+  return {opened.size(), checksum_of(opened, 0, opened.size())};
 }
 
 bool is_whole(const Path& file, Fingerprint expected) {

@@ -36,7 +36,9 @@ std::string_view checked_body(std::string_view text) {
                      kFormatVersion);
   }
   const std::string_view body = text.substr(line_end + 1);
-  if (sign(body) != text) throw InputError("its checksum is wrong: it was cut short or altered");
+  if (version < 1 || sign(body, version) != text) {
+    throw InputError("its checksum is wrong: it was cut short or altered");
+  }
   return body;
 }
 
@@ -105,10 +107,10 @@ stored::Manifest to_stored(const RunState& state) {
 
 }  // namespace
 
-std::string sign(std::string_view body) {
+std::string sign(std::string_view body, int version) {
   Checksum checksum;
   checksum.add(std::as_bytes(std::span(body)));
-  return fmt::format("{}{} {:016x}\n{}", kSignature, kFormatVersion, checksum.value(), body);
+  return fmt::format("{}{} {:016x}\n{}", kSignature, version, checksum.value(), body);
 }
 
 Manifest Manifest::parse(std::string_view text) {

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/differences.h"
 #include "core/nn/metrics.h"
-#include "core/optim/schedule.h"
+#include "core/optim/early_stopping.h"
 
 namespace troupe::checkpoint {
 
@@ -51,7 +52,7 @@ struct RunState {
   std::optional<SavedModel> saved_model;
 };
 
-using Identity = std::map<std::string, std::string>;
+using Identity = Facts;
 
 struct Manifest {
   /// Throws InputError if the text was cut or altered, or is of a newer format.
@@ -64,6 +65,6 @@ struct Manifest {
 };
 
 /// Puts the line with the version and the checksum before a manifest's body.
-std::string sign(std::string_view body);
+std::string sign(std::string_view body, int version = kFormatVersion);
 
 }  // namespace troupe::checkpoint

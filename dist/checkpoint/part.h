@@ -2,8 +2,6 @@
 
 // A part is one rank's file in a checkpoint: chunks of rows, one after another, in any order.
 
-#include <vector>
-
 #include "core/base/bulk_file.h"
 #include "core/base/checksum.h"
 #include "core/optim/row_chunk.h"

@@ -49,7 +49,7 @@ Answer Scribe::take(Seal /*order*/) {
 Answer Scribe::take(const Commit& order) {
   Outcome outcome{order.manifest.state.step, order.failure};
   unless_failed(outcome.failure, [&] { order.store.commit(order.draft, order.manifest); });
-  // What cannot be removed does no harm, and the next commit or the next resume tries again.
+  // What cannot be removed does no harm, and the next resume tries again.
   std::string ignored;
   unless_failed(ignored, [&] {
     std::filesystem::remove_all(order.draft);

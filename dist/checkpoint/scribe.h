@@ -47,6 +47,9 @@ using Answer = std::variant<std::monostate, Receipt, Outcome>;
 /// a full disk, is an answer and not an exception: training can go on without this checkpoint.
 class Scribe {
  public:
+  /// So many may wait for it, each with a chunk in memory.
+  static constexpr int kOrdersAhead = 16;
+
   Answer carry_out(const Order& order);
 
  private:

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/base/activity.h"
+#include "core/base/host.h"
 #include "core/tensor/row_range.h"
 #include "dist/comm/host_copies.h"
 #include "kernels/kernels.h"
@@ -325,6 +326,11 @@ void Communicator::transfer(Round& round, std::string_view what) {
   if (const std::optional<int> late = transport_.transfer(round.sends, round.receives, deadline)) {
     throw Error("gave up after waiting {} s for rank {}, over {}", timeout_.count(), *late, what);
   }
+}
+
+int Communicator::place_on_host(std::string_view what) {
+  const std::vector<std::string> hosts = allgather_text(host_name(), what);
+  return static_cast<int>(std::count(hosts.begin(), hosts.begin() + rank(), hosts[rank()]));
 }
 
 }  // namespace troupe::comm

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/base/error.h"
+#include "core/base/seconds.h"
 #include "dist/comm/neighbours.h"
 #include "dist/comm/round.h"
 #include "dist/comm/transport.h"
@@ -47,8 +48,6 @@ enum class SumOrder : std::uint8_t {
 /// late.
 class Communicator {
  public:
-  using Seconds = std::chrono::duration<double>;
-
   /// For a job whose stalls someone else watches for.
   static constexpr Seconds kNoTimeout = std::chrono::years(10);
 
@@ -116,6 +115,8 @@ class Communicator {
   }
 
   std::vector<std::string> allgather_text(std::string_view mine, std::string_view what);
+  /// How many of the ranks before this one are on its host.
+  int place_on_host(std::string_view what);
 
   void allreduce(std::span<double> values, std::string_view what);
   /// Several arrays in one round.

@@ -137,6 +137,11 @@ std::string mpi_version() {
 }
 
 void run_on_mpi(const std::function<void(Transport&)>& body) {
+  int has_started = 0;
+  check(MPI_Initialized(&has_started), "MPI_Initialized");
+  if (has_started != 0) {
+    throw InputError("MPI was started before, and a process can start it only once");
+  }
   int granted = 0;
   {
     const Activity activity("the start of MPI", Activity::Kind::kWait);

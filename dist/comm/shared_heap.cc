@@ -106,8 +106,7 @@ Memory SharedHeap::allocate(Index bytes) {
   // Now, because a page that cannot be had on first touch would be a signal and not an error.
   while (::fallocate(file_, 0, offset, size) != 0) {
     if (errno == EINTR) continue;
-    throw Error("could not get {} bytes of shared memory: {}", bytes,
-                std::generic_category().message(errno));
+    throw Error("could not get {} bytes of shared memory: {}", bytes, last_error());
   }
   return {&bytes_[offset], [file = file_, offset, size](std::byte* /*data*/) {
             ::fallocate(file, kGiveBack, offset, size);

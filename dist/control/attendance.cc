@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/host.h"
+
 namespace troupe::control {
 
 Attendance attend(comm::Communicator& ranks, Supervision supervision, Reactions reactions) {

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "core/base/error.h"
+#include "core/base/host.h"
 #include "dist/control/channel.h"
 #include "dist/control/session.h"
 

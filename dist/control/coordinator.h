@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 
+#include "core/base/seconds.h"
 #include "dist/control/ending.h"
 #include "dist/control/invitation.h"
 
@@ -16,7 +16,7 @@ enum class Reach : std::uint8_t { kThisMachine, kAllHosts };
 bool has_loopback();
 
 struct Supervision {
-  std::chrono::duration<double> timeout{};  ///< With 0, the job is not watched.
+  Seconds timeout{};  ///< With 0, the job is not watched.
   /// Called once, on the coordinator's thread, when rank 0 ends or any rank is lost.
   std::function<void(const Ending&)> on_end;
 };

@@ -23,9 +23,4 @@ struct Invitation {
 /// Where the launcher leaves it for the ranks.
 inline constexpr const char* kInvitationVariable = "TROUPE_INVITATION";
 
-std::string host_name();
-
-/// 128 bits from the system, in hexadecimal.
-std::string random_word();
-
 }  // namespace troupe::control

@@ -10,6 +10,7 @@
 
 #include "core/base/activity.h"
 #include "core/base/error.h"
+#include "core/base/host.h"
 #include "dist/control/channel.h"
 #include "dist/control/watch.h"
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
 
+#include "core/base/seconds.h"
 #include "dist/control/ending.h"
 #include "dist/control/invitation.h"
 
@@ -33,7 +33,7 @@ class Member {
   [[nodiscard]] const Invitation& invitation() const;
 
   /// Waits for all ranks to join. Throws InputError if they do not agree.
-  Start join(const Join& mine, std::chrono::duration<double> timeout);
+  Start join(const Join& mine, Seconds timeout);
 
   /// For news that should not wait for the next beat.
   void beat_now();

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/base/seconds.h"
 #include "dist/control/control.pb.h"
 
 namespace troupe::control {
-
-using Seconds = std::chrono::duration<double>;
 
 /// How often each side of a connection shows that it is alive.
 Seconds beat_period(Seconds timeout);
@@ -30,7 +28,7 @@ class Patience {
   Seconds waited_{};
 };
 
-/// Such as "at step 7 it was busy with an evaluation".
+/// Such as "after step 7 it was busy with an evaluation".
 std::string last_known(const Beat& beat);
 
 /// Knows each rank's step and phase from its beats, and finds the one that holds up the job.

@@ -37,9 +37,13 @@ Rows fold(OnnxGraph& graph, const Name& sequences, const Level* level, Index wid
   return {graph.reshape(sequences, {-1, width}), level, width};
 }
 
+Name has_positions(OnnxGraph& graph, const Level& level) {
+  return graph.unsqueeze(graph.op("Greater", {level.lengths, graph.integer(0)}), 1);
+}
+
 const Rows& Inputs::read(const std::string& field) {
   if (const auto known = fields_.find(field); known != fields_.end()) return known->second;
-  const data::Field& options = *std::ranges::find(encoding_.fields, field, &data::Field::name);
+  const data::Field& options = encoding_.field(field);
   std::vector<Dimension> shape = shape_of(nullptr);
   for (const std::string& each : options.levels()) {
     shape.emplace_back(stem_of(each, encoding_) + "_length");

@@ -32,6 +32,9 @@ struct Rows {
 Name unfold(OnnxGraph& graph, const Rows& x);
 Rows fold(OnnxGraph& graph, const Name& sequences, const Level* level, Index width);
 
+/// [N, 1], false for an empty sequence.
+Name has_positions(OnnxGraph& graph, const Level& level);
+
 /// The graph's inputs: each field that is read, and the lengths of each ragged level.
 class Inputs {
  public:

@@ -20,9 +20,9 @@ constexpr int kInterfaceVersion = 1;
 onnx::GraphProto translate(const Model& model, const Path& folder, bool has_states) {
   onnx::Translation translation(model, folder, has_states);
   onnx::OnnxGraph& graph = translation.graph();
-  const onnx::Layers::List& layers = model.document.config.model();
-  const auto output = std::ranges::find_if(layers.rbegin(), layers.rend(), config::has_loss);
-  const onnx::Rows logits = onnx::Layers(translation, graph, layers).read(output->key());
+  const config::Config& config = model.document.config;
+  const onnx::Rows logits =
+      onnx::Layers(translation, graph, config.model()).read(config::output_layer(config).key());
   std::vector<onnx::Dimension> shape{"batch", logits.width};
   if (logits.level != nullptr) shape.emplace(shape.begin() + 1, logits.level->dimension);
   graph.add_output("logits", logits.level == nullptr ? logits.name : unfold(graph, logits), shape);

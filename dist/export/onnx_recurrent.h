@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/config/config.pb.h"
+#include "core/nn/cells.h"
 #include "dist/export/onnx_inputs.h"
 #include "kernels/view.h"
 
@@ -28,7 +29,8 @@ struct CellForm {
             hidden,
             options.gate_activation(),
             options.cell_activation(),
-            options.has_forget_bias() ? static_cast<float>(options.forget_bias()) : 1};
+            static_cast<float>(options.has_forget_bias() ? options.forget_bias()
+                                                         : nn::CellOptions().forget_bias)};
   }
 
   bool is_lstm = false;
@@ -36,7 +38,7 @@ struct CellForm {
   Index hidden = 0;
   config::Activation gate{};
   config::Activation cell{};
-  float forget_bias = 1;
+  float forget_bias = 0;
 };
 
 /// One layer of a recurrent stack.

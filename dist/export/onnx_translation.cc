@@ -4,7 +4,7 @@
 #include <array>
 
 #include "dist/export/onnx_layers.h"
-#include "dist/train/console.h"
+#include "dist/report/figures.h"
 
 namespace troupe::onnx {
 namespace {

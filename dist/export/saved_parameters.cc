@@ -1,6 +1,6 @@
 #include "dist/export/saved_parameters.h"
 
-#include "core/base/key_token.h"
+#include "core/base/raw_key.h"
 
 namespace troupe {
 
@@ -14,18 +14,7 @@ std::string LayerSite::key() const {
 
 const ParameterSpec& SavedParameters::find(const LayerSite& site, const std::string& role,
                                            const std::string& suffix) const {
-  const auto& [layer, cell] = site;
-  std::string owner = site.name();
-  if (cell != nullptr && cell->has_share()) owner = cell->share() + "." + layer.key();
-  if (!layer.share().empty()) owner = layer.share();
-  std::string name = fmt::format("{}.{}{}", owner, role, suffix);
-  for (const std::string& key : {role, role + suffix}) {
-    for (const config::Parameter& options : layer.parameters()) {
-      if (options.key() != key || options.name().empty()) continue;
-      name = options.name() + (key == role ? suffix : "");
-    }
-  }
-  return parameters_.spec(parameters_.index_of(name));
+  return parameters_.at_place(fmt::format("{}.{}{}", site.name(), role, suffix));
 }
 
 ConstView SavedParameters::values(const ParameterSpec& spec) const {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/optim/keyed_table.h"
-#include "dist/train/model.h"
+#include "core/optim/saved_keyed_table.h"
+#include "dist/model/model.h"
 
 namespace troupe {
 

@@ -17,12 +17,10 @@ constexpr std::string_view kBlank = "\u2581";
 std::optional<int> field_of(const config::Layer& layer, const data::Encoding& encoding) {
   const std::string& name =
       layer.has_embedding() ? layer.embedding().field() : layer.softmax().target();
-  const auto field = std::ranges::find(encoding.fields, name, &data::Field::name);
-  if (field == encoding.fields.end() ||
-      !(field->has_vocabulary() || field->content == data::Content::kKeys)) {
-    return std::nullopt;
-  }
-  return static_cast<int>(field - encoding.fields.begin());
+  const std::optional<int> index = encoding.find(name);
+  if (!index) return std::nullopt;
+  const data::Field& field = encoding.fields[*index];
+  return field.has_vocabulary() || field.content == data::Content::kKeys ? index : std::nullopt;
 }
 
 const config::Layer& choose_layer(const Model& model, const std::string& wanted) {

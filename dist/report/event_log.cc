@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "core/base/error.h"
+#include "core/base/seconds.h"
 #include "dist/report/events.pb.h"
 
 namespace troupe::report {
@@ -43,9 +44,7 @@ std::string framed(const std::string& payload) {
   return length + checksum_of(length) + payload + checksum_of(payload);
 }
 
-double now() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+double now() { return Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
 std::string record_of(Event event) {
   event.set_wall_time(now());

@@ -30,7 +30,7 @@ Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& pla
                job, plan, rank, places),
       writer(system, kWriterStage) {
   loader.tasks.connect(exchange.tasks, kBatchesAhead);
-  exchange.orders.connect(writer.orders, Writer::kOrdersAhead);
+  exchange.orders.connect(writer.orders, checkpoint::Scribe::kOrdersAhead);
   writer.receipts.connect(exchange.receipts, 1);
   if (!plan.cluster.is_worker(rank.ranks.rank())) return;
   const std::vector<std::vector<int>> buckets =

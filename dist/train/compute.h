@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "dist/actor/mailbox.h"
-#include "dist/train/job.h"
+#include "dist/model/runner.h"
+#include "dist/plan/job.h"
+#include "dist/shard/term_sum.h"
 #include "dist/train/messages.h"
-#include "dist/train/runner.h"
-#include "dist/train/term_sum.h"
 
 namespace troupe {
 

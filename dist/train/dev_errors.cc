@@ -3,13 +3,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numeric>
 #include <set>
 
+#include "core/base/seconds.h"
 #include "core/config/sources.h"
-#include "dist/train/console.h"
-#include "dist/train/inference.h"
+#include "dist/model/inference.h"
+#include "dist/report/figures.h"
 
 namespace troupe {
 namespace {
@@ -165,8 +167,17 @@ std::vector<Index> take_batch(const Job& job, Index& next) {
   return examples;
 }
 
+bool is_unchanged(const data::Dataset& dev, Index number, const data::Example& example) {
+  data::Dataset alone(dev.encoding());
+  alone.add(example);
+  const data::Ragged before = dev.gather(0, std::array{number});
+  const data::Ragged now = alone.gather(0, std::array{Index{0}});
+  return now.ids == before.ids && now.keys == before.keys;
+}
+
 void add_texts(const Job& job, const Judge& judge, std::span<Finding> cases) {
   struct AllFound : std::exception {};
+  constexpr std::string_view kChanged = "the dev data has changed since the run began";
   std::map<Index, Finding*> lacking;
   for (Finding& found : cases) lacking[found.example] = &found;
   config::Document document = job.model().document;
@@ -174,20 +185,22 @@ void add_texts(const Job& job, const Judge& judge, std::span<Finding> cases) {
   try {
     Index number = 0;
     source.for_each_example(*job.model().encoding.format, [&](const data::Example& example) {
-      if (const auto entry = lacking.extract(number++)) judge.add_text(example, *entry.mapped());
+      if (const auto entry = lacking.extract(number++)) {
+        if (!is_unchanged(job.dev_set(), entry.key(), example)) throw Error(kChanged);
+        judge.add_text(example, *entry.mapped());
+      }
       // A held-out share lies all through the training data, which may be long.
       if (lacking.empty()) throw AllFound();
     });
   } catch (const AllFound&) {
     return;
   }
-  throw Error("the dev data has changed since the run began");
+  throw Error(kChanged);
 }
 
 }  // namespace
 
-DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host,
-                          std::chrono::duration<double> time) {
+DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Seconds time) {
   const auto deadline = std::chrono::steady_clock::now() + time;
   const config::Network& network = job.network();
   if ((network.step || network.queries) && file_size(weights) > kLargestSearchedModel) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <vector>
 
-#include "dist/train/job.h"
+#include "core/base/seconds.h"
+#include "dist/plan/job.h"
 
 namespace troupe {
 
@@ -26,7 +26,6 @@ struct DevErrors {
 
 /// Runs the saved weights over the dev set from its start, until it ends or the time is up. Throws
 /// Error if they are too large for one process to try in passing.
-DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host,
-                          std::chrono::duration<double> time);
+DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Seconds time);
 
 }  // namespace troupe

@@ -5,8 +5,9 @@
 #include <numeric>
 
 #include "core/base/activity.h"
-#include "dist/train/model_writer.h"
-#include "dist/train/shard_scores.h"
+#include "core/base/seconds.h"
+#include "dist/shard/model_writer.h"
+#include "dist/shard/shard_scores.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
@@ -163,7 +164,7 @@ void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
   note_step(task.step);
 
   const Clock::time_point now = Clock::now();
-  const std::chrono::duration<double> time = now - std::exchange(step_began_, now).value_or(now);
+  const Seconds time = now - std::exchange(step_began_, now).value_or(now);
   checkpoint::Totals& totals = state_.totals;
   totals = {totals.examples + static_cast<Index>(examples),
             totals.tokens + static_cast<Index>(tokens),
@@ -278,8 +279,8 @@ void Exchange::ask_for_checkpoint() {
 
 std::vector<double> Exchange::my_votes() const {
   const double period = options_.checkpoints.every_s;
-  const bool is_due = context_.rank() == 0 && period > 0 &&
-                      Clock::now() - checkpoint_time_ >= std::chrono::duration<double>(period);
+  const bool is_due =
+      context_.rank() == 0 && period > 0 && Clock::now() - checkpoint_time_ >= Seconds(period);
   std::vector<double> votes(kVotes);
   votes[kSave] = !checkpointer_.is_open() && (is_due || requests_.save) ? 1 : 0;
   votes[kStop] = requests_.stop ? 1 : 0;

@@ -7,8 +7,9 @@
 
 #include "dist/actor/mailbox.h"
 #include "dist/checkpoint/checkpoint.h"
-#include "dist/train/checkpointer.h"
-#include "dist/train/job.h"
+#include "dist/plan/job.h"
+#include "dist/shard/checkpointer.h"
+#include "dist/train/messages.h"
 #include "dist/train/rank.h"
 
 namespace troupe {
@@ -52,8 +53,9 @@ class Exchange final : public actor::Actor {
   [[nodiscard]] bool was_stopped() const { return was_stopped_; }
   [[nodiscard]] const checkpoint::RunState& state() const { return state_; }
   [[nodiscard]] const nn::Metrics& last_metrics() const { return last_metrics_; }
+  /// Without the ranks' greetings, whose length depends on host names and process ids.
   [[nodiscard]] Index bytes_sent() const {
-    return context_.ranks.bytes_sent() + peers_.bytes_sent();
+    return context_.ranks.bytes_sent() + peers_.bytes_sent() - bytes_of_greetings_;
   }
 
  private:
@@ -98,6 +100,7 @@ class Exchange final : public actor::Actor {
   Shard shard_;
   Checkpointer checkpointer_;
   Tensor totals_;  ///< For each lane, the loss and the squares of the gradient.
+  Index bytes_of_greetings_ = context_.ranks.bytes_sent();
 
   std::optional<Task> announced_;
   std::deque<OpenTask> open_;

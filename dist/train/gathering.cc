@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "core/base/checksum.h"
+#include "core/base/host.h"
+#include "core/config/sources.h"
 #include "dist/control/attendance.h"
 #include "dist/control/control.pb.h"
 
@@ -18,6 +20,7 @@ Facts facts_of(const Job& job, Cluster cluster) {
   // Hosts may have the same files in different places.
   std::erase_if(facts, [](const auto& fact) { return config::is_path(fact.first); });
   facts.merge(job.data_facts());
+  facts.merge(job.pretrained().facts());
   facts["the hash of the build of troupe"] = fmt::format("{:016x}", checksum_of_program());
   facts["--servers"] = std::to_string(cluster.servers);
   return facts;
@@ -43,7 +46,7 @@ control::Join introduction(const Job& job, const Plan& proposal) {
 
 Gathering gather(const Job& job, const Plan& proposal, Rank rank) {
   if (rank.member == nullptr && rank.ranks.size() == 1) {
-    return {proposal, {{control::host_name(), ::getpid()}}, 0, control::random_word()};
+    return {proposal, {{host_name(), ::getpid()}}, 0, random_word()};
   }
   // Without a watch, the ranks need a coordinator only for this.
   control::Attendance brief;

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "dist/train/job.h"
-#include "dist/train/plan.h"
+#include "dist/plan/job.h"
+#include "dist/plan/plan.h"
 #include "dist/train/rank.h"
 #include "dist/train/run_folder.h"
 

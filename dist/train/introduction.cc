@@ -6,7 +6,9 @@
 #include <map>
 #include <set>
 
-#include "dist/train/inference.h"
+#include "core/config/idle_keys.h"
+#include "dist/model/inference.h"
+#include "dist/report/figures.h"
 
 namespace troupe {
 namespace {
@@ -116,6 +118,9 @@ void introduce(const Job& job, const Proposal& proposal, std::string_view links,
         "plan`");
   }
   for (const std::string& line : job.pretrained().coverage()) rank.console.print(line);
+  for (const std::string& warning : config::idle_keys_in_training(job.model().document)) {
+    rank.console.print("warning: " + warning);
+  }
   warn_of_lone_labels(job, rank.console);
   warn_of_like_labels(job, rank.console);
   warn_of_scored_data(job, "the dev set", rank.console);

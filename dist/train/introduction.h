@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "dist/train/planner.h"
+#include "dist/plan/planner.h"
 #include "dist/train/rank.h"
 
 namespace troupe {

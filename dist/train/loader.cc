@@ -1,7 +1,7 @@
 #include "dist/train/loader.h"
 
 #include "core/base/activity.h"
-#include "dist/train/term_sum.h"
+#include "dist/plan/term_layout.h"
 
 namespace troupe {
 

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "dist/actor/mailbox.h"
-#include "dist/train/job.h"
+#include "dist/plan/job.h"
+#include "dist/plan/plan.h"
 #include "dist/train/messages.h"
-#include "dist/train/plan.h"
 
 namespace troupe {
 

@@ -4,13 +4,13 @@
 #include <array>
 #include <functional>
 
-#include "dist/train/json.h"
+#include "core/base/seconds.h"
+#include "dist/report/json.h"
 
 namespace troupe {
 namespace {
 
 using profile::Category;
-using Seconds = std::chrono::duration<double>;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr std::string_view kWhat = "the profile";

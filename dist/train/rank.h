@@ -4,7 +4,7 @@
 
 #include "core/base/activity.h"
 #include "dist/comm/communicator.h"
-#include "dist/train/console.h"
+#include "dist/report/console.h"
 
 namespace troupe {
 

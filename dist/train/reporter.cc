@@ -2,7 +2,9 @@
 
 #include <cmath>
 
-#include "dist/train/json.h"
+#include "core/base/seconds.h"
+#include "dist/report/figures.h"
+#include "dist/report/json.h"
 
 namespace troupe {
 namespace {
@@ -174,7 +176,7 @@ void Reporter::record(const checkpoint::Outcome& outcome) {
 void Reporter::show_progress() {
   if (!smoothed_loss_) return;
   // By the clock on the wall, so that the evaluations to come are counted.
-  const double elapsed = std::chrono::duration<double>(Clock::now() - began_).count();
+  const double elapsed = Seconds(Clock::now() - began_).count();
   const Index total = job_.options().total_steps;
   console_.show({.step = last_.step,
                  .total_steps = total,

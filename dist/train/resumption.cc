@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/differences.h"
+#include "core/config/sources.h"
 
 namespace troupe {
 namespace {
@@ -23,7 +24,7 @@ bool is_binding(std::string_view key) {
     return !has_a_part(key, "parameters") ||
            !(key.ends_with(".placement") || key.ends_with(".rate_factor") || key.ends_with(".key"));
   }
-  constexpr std::array kKeys{"the order of the layers",
+  constexpr std::array kKeys{config::kOrderOfLayers,
                              "data.",
                              "train.seed",
                              "train.batch_",

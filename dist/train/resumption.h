@@ -6,8 +6,8 @@
 #include "dist/checkpoint/checkpoint.h"
 #include "dist/checkpoint/store.h"
 #include "dist/comm/communicator.h"
-#include "dist/train/console.h"
-#include "dist/train/job.h"
+#include "dist/plan/job.h"
+#include "dist/report/console.h"
 #include "dist/train/run_folder.h"
 
 namespace troupe {

@@ -8,10 +8,11 @@
 #include <utility>
 
 #include "core/base/activity.h"
+#include "core/base/seconds.h"
 #include "dist/checkpoint/checkpoint.h"
+#include "dist/model/model.h"
 #include "dist/report/event_log.h"
-#include "dist/train/json.h"
-#include "dist/train/model.h"
+#include "dist/report/json.h"
 
 namespace troupe {
 namespace {
@@ -32,7 +33,7 @@ std::vector<Path> files_of_run(const RunPaths& paths) {
   return files;
 }
 
-File make_and_lock(const Path& path, std::chrono::duration<double> patience) {
+File make_and_lock(const Path& path, Seconds patience) {
   make_folder(path);
   if (::access(path.c_str(), W_OK) != 0) {
     throw InputError("{}: the folder cannot be written to", path.string());
@@ -87,7 +88,7 @@ bool RunPaths::has_model(const checkpoint::SavedModel& saved) const {
           is_whole(weights_file(model()), saved.weights));
 }
 
-RunFolder::RunFolder(RunPaths paths, std::chrono::duration<double> patience)
+RunFolder::RunFolder(RunPaths paths, Seconds patience)
     : paths_(std::move(paths)), lock_(make_and_lock(paths_.folder, patience)) {}
 
 void RunFolder::clear() const {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "core/base/file.h"
+#include "core/base/seconds.h"
 #include "dist/checkpoint/store.h"
 
 namespace troupe {
@@ -41,7 +41,7 @@ class RunFolder {
  public:
   /// Makes the folder, with a lock file and nothing more. It waits so long for another run to let
   /// go.
-  RunFolder(RunPaths paths, std::chrono::duration<double> patience);
+  RunFolder(RunPaths paths, Seconds patience);
 
   /// Removes an earlier run's files, and no others.
   void clear() const;

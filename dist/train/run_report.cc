@@ -6,9 +6,11 @@
 #include <fstream>
 #include <map>
 
+#include "core/base/seconds.h"
+#include "dist/report/figures.h"
+#include "dist/report/json.h"
 #include "dist/report/page.h"
 #include "dist/train/dev_errors.h"
-#include "dist/train/json.h"
 
 namespace troupe {
 namespace {
@@ -21,10 +23,6 @@ constexpr double kShareForErrors = 0.03;
 constexpr double kLeastForErrors = 0.25;
 constexpr double kMostForErrors = 10;
 constexpr std::size_t kLongestCell = 600;
-
-std::string number_of(const Json& value) {
-  return value.is_number() ? fmt::format("{:.4f}", value.get<double>()) : "not finite";
-}
 
 std::string clipped(const std::string& text) {
   if (text.size() <= kLongestCell) return text;
@@ -130,7 +128,7 @@ class RunReport {
       figures.push_back({"Model of step", summary_["saved_step"].dump()});
       for (const auto& entry : summary_["dev"].items()) {
         if (entry.key() == "examples") continue;
-        figures.push_back({"Dev " + entry.key(), number_of(entry.value())});
+        figures.push_back({"Dev " + entry.key(), format_score(entry.value())});
       }
       if (summary_["skipped_steps"] != 0) {
         figures.push_back({"Skipped steps", summary_["skipped_steps"].dump()});
@@ -179,8 +177,8 @@ class RunReport {
     if (target_.restarts > 0 && !has_trained_) {
       return page_.paragraph("They were not looked for, as the run failed after its last step.");
     }
-    const std::chrono::duration<double> time(std::clamp(
-        kShareForErrors * summary_["seconds"].get<double>(), kLeastForErrors, kMostForErrors));
+    const Seconds time(std::clamp(kShareForErrors * summary_["seconds"].get<double>(),
+                                  kLeastForErrors, kMostForErrors));
     try {
       list(find_dev_errors(job_, weights_file(target_.paths.model()), target_.rank.host, time));
     } catch (const std::exception& error) {  // The run itself has succeeded.

@@ -7,19 +7,18 @@
 #include <numeric>
 #include <optional>
 
+#include "core/base/seconds.h"
 #include "dist/control/member.h"
+#include "dist/plan/planner.h"
+#include "dist/report/json.h"
 #include "dist/train/actors.h"
 #include "dist/train/gathering.h"
 #include "dist/train/introduction.h"
-#include "dist/train/json.h"
-#include "dist/train/planner.h"
 #include "dist/train/profile_report.h"
 #include "dist/train/resumption.h"
 
 namespace troupe {
 namespace {
-
-using Seconds = std::chrono::duration<double>;
 
 // The ranks of a run that was just killed may hold its folder for a moment more.
 constexpr Seconds kTimeToLetGo(5);

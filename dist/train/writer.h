@@ -9,8 +9,6 @@ namespace troupe {
 /// Owns this rank's files in a checkpoint, so that only its thread waits for the disk.
 class Writer final : public actor::Actor {
  public:
-  static constexpr int kOrdersAhead = 16;
-
   Writer(actor::System& system, int stage) : Actor(system, stage, "writer") {}
 
   actor::Inbox<checkpoint::Order> orders{*this};

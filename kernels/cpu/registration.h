@@ -2,7 +2,8 @@
 
 #include "kernels/device.h"
 
-// Each adds the kernels of one file, compiled for the best vector width that the processor has.
+// Each adds the kernels of one file. All but the normalizing ones, which are plain Eigen, are
+// compiled for the best vector width that the processor has.
 namespace troupe::cpu {
 
 void add_attention_kernels(KernelTable& table);

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/base/error.h"
+
 namespace troupe::cpu {
 namespace {
 
@@ -46,7 +48,12 @@ void spin_until(const Condition& is_met) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) {
-  for (int part = 1; part < threads; ++part) helpers_.emplace_back([this, part] { help(part); });
+  try {
+    for (int part = 1; part < threads; ++part) helpers_.emplace_back([this, part] { help(part); });
+  } catch (const std::system_error& error) {
+    publish({});  // Or joining those that did start would take for ever.
+    throw Error("cannot start {} threads: {}", threads, error.what());
+  }
 }
 
 ThreadPool::~ThreadPool() { publish({}); }

@@ -28,8 +28,8 @@ void add_up(CpuStream& stream, const kernels::AddUp& args) {
 
 template <UpdateRule kRule, class T>
 HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
-  constexpr bool kHasFirst = kRule == UpdateRule::kMomentum || kRule == UpdateRule::kAdam;
-  constexpr bool kHasSecond = kRule == UpdateRule::kAdagrad || kRule == UpdateRule::kAdam;
+  constexpr bool kHasFirst = has_first_moment(kRule);
+  constexpr bool kHasSecond = has_second_moment(kRule);
   const UpdateFactors factors = args.factors;
   const Index cols = args.gradient.cols;
   const Index row = args.rows == nullptr ? gradient_row : args.rows[gradient_row];

@@ -48,6 +48,10 @@ const cuda::Plugin& plugin() {
 
 }  // namespace
 
+void load_kernels_eagerly() {
+  ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);  // NOLINT(concurrency-mt-unsafe)
+}
+
 GpuSurvey survey_gpus() {
   try {
     return {.count = plugin().count_gpus()};

@@ -22,6 +22,10 @@ struct GpuSurvey {
   std::string why_none;  ///< Such as that there is no driver.
 };
 
+/// For a rank among others, before it starts a thread. A kernel that is loaded at its first launch
+/// can wait behind NCCL for a stalled rank, for ever.
+void load_kernels_eagerly();
+
 /// It takes no memory on any GPU.
 GpuSurvey survey_gpus();
 

@@ -67,8 +67,8 @@ __global__ void advance_row_moments_kernel(kernels::Update args) {
 
 template <UpdateRule kRule, class P>
 __global__ void update_kernel(kernels::Update args) {
-  constexpr bool kHasFirst = kRule == UpdateRule::kMomentum || kRule == UpdateRule::kAdam;
-  constexpr bool kHasSecond = kRule == UpdateRule::kAdagrad || kRule == UpdateRule::kAdam;
+  constexpr bool kHasFirst = has_first_moment(kRule);
+  constexpr bool kHasSecond = has_second_moment(kRule);
   for_own_packs<P>(args.gradient.rows, args.gradient.cols, [&](Index gradient_row, Index col) {
     const Index row = weight_row(args, gradient_row);
     P first = kHasFirst ? load<P>(args.first_moment, row, col) : P(0);

@@ -1,7 +1,7 @@
 // Per-element math, written once for every back end. A back end includes these files inside its own
 // namespace, having defined TROUPE_MATH (the qualifiers of a device function) and, for its value
 // type V, the arithmetic operators, `<`, `exp`, `sqrt` and `select`. V may be a scalar or a vector.
-// Every function carries NaN through, so that a diverged step is noticed.
+// Every activation carries NaN through, so that a diverged step is noticed.
 
 template <class V>
 TROUPE_MATH V sigmoid(V x) {

@@ -6,8 +6,8 @@
 
 #include <iostream>
 
-#include "dist/train/job.h"
-#include "dist/train/json.h"
+#include "dist/plan/job.h"
+#include "dist/report/json.h"
 
 namespace troupe {
 namespace {

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 
@@ -97,7 +98,17 @@ class Commands(TroupeTest):
 
     def test_help_has_an_example_for_each_command(self):
         for command in ("train", "plan", "eval", "predict", "sweep", "export", "doctor"):
-            self.assertIn(command, self.run_troupe("--help").stdout)
+            self.assertRegex(self.run_troupe("--help").stdout, f"(?m)^  {command} ")
             self.assertRegex(
                 self.run_troupe(command, "--help").stdout, f"Example:\n.*troupe {command}"
             )
+
+    def test_plan_draws_a_configs_model(self):
+        text = self.run_troupe("plan", "c.yaml", "--graph", "text").stdout
+        self.assertRegex(text, r'%\d+ = "words.weight" : float32 \[\d+, 8\]')
+        self.assertEqual(text.count("lstm_gates("), 2)
+        drawing = self.run_troupe("plan", "c.yaml", "--graph", "dot").stdout
+        self.assertTrue(drawing.startswith("digraph"))
+        self.assertEqual(len(re.findall(r"^  n\d+ \[", drawing, re.MULTILINE)), text.count("\n"))
+        self.assertEqual(drawing.count("dashed"), 4)
+        self.run_troupe("plan", "c.yaml", "--graph", "png", status=2)

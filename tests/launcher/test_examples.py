@@ -79,13 +79,3 @@ class Examples(TroupeTest):
         manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
         listing = re.search(r"```cpp\n(/// The Euclidean.*?)```", manual, re.DOTALL)[1]
         self.assertIn(listing, (ROOT / "examples/custom_op.cc").read_text(encoding="utf-8"))
-
-    def test_plan_draws_a_configs_model(self):
-        text = self.run_troupe("plan", "c.yaml", "--graph", "text").stdout
-        self.assertRegex(text, r'%\d+ = "words.weight" : float32 \[\d+, 8\]')
-        self.assertEqual(text.count("lstm_gates("), 2)
-        drawing = self.run_troupe("plan", "c.yaml", "--graph", "dot").stdout
-        self.assertTrue(drawing.startswith("digraph"))
-        self.assertEqual(len(re.findall(r"^  n\d+ \[", drawing, re.MULTILINE)), text.count("\n"))
-        self.assertEqual(drawing.count("dashed"), 4)
-        self.run_troupe("plan", "c.yaml", "--graph", "png", status=2)

@@ -1,18 +1,8 @@
-"""Users' own files, from the command line: the cache, vectors, `extends`, and public data sets."""
+"""Users' own files and configs, from the command line."""
 
-import array
 import json
-import os
-import re
-import resource
-import struct
-import subprocess
-import unittest
-from pathlib import Path
 
-from harness import ROOT, TIMEOUT_S, TroupeTest, reviews, settings
-
-DATA = Path(os.environ.get("TROUPE_DATA", ROOT / "data"))
+from harness import ROOT, TroupeTest, reviews, settings
 
 TWO_HEADS = """\
 data: {train: rows.csv, format: table, fields: {item: {raw: true}}}
@@ -75,6 +65,82 @@ class Files(TroupeTest):
         self.assertIn("data.plain", train_on("g.txt", kinds, status=2))
         self.assertIn("2 training examples", train_on("g.txt", kinds, "data.plain=true"))
 
+    def test_what_may_be_misread_gets_a_warning(self) -> None:
+        pairs = {"x": {"embedding": {"field": "phonemes", "dim": 2, "previous": True}}}
+        pairs["out"] = {"softmax": {"input": "x", "target": "phonemes"}}
+        items = json.loads(json.dumps(pairs).replace("phonemes", "items"))
+        prices = {"x": {"numbers": "price"}, "out": {"logistic": {"input": "x", "target": "sold"}}}
+        for form, model, text, warning in [
+            ("labelled_text", None, "very good\tfun\nbad\tdull\n", "1: the label is taken to end"),
+            ("lexicon", pairs, "read\t0.9\tR EH D\n", "1: there are over two columns"),
+            ("histories", items, "user,items,times\n1,2,3\n", "1: all that follows the user"),
+            ("table", prices, "price;sold\n1.234;1\n12.500;0\n", "1: the point in numbers like"),
+        ]:
+            with self.subTest(form):
+                self.write("train.txt", text)
+                changes = [f"data.format={form}", "data.dev=", "train.epochs=1"]
+                changes += [f"model={json.dumps(model)}"] if model else []
+                said = self.train(*settings(*changes), out=form).stderr
+                self.assertIn(f"train.txt:{warning}", said)
+
+    def test_an_id_is_the_same_in_a_list_however_it_is_spelt(self) -> None:
+        self.write("c.yaml", TWO_HEADS)
+        self.write("rows.csv", 'item,kind,click\n"[3.0, +4]",x,1\n"3 4",y,0\n')
+        bag = "model.kind.softmax.input=bag", "model.click.logistic.input=bag"
+        lists = "data.column_types.item=list", "model.bag={pool: {input: item, kinds: sum}}"
+        self.train(*settings("data.fields.item=", *lists, *bag))
+        tokens = self.read_json("run/model/model.json")["vocabularies"]["item"]
+        self.assertEqual(tokens, ["<unk>", "3", "4"])
+
+    def test_a_logistic_head_predicts_without_its_target_in_any_format(self) -> None:
+        self.write("train.txt", "1 good\n0 bad\n" * 50)
+        changes = ["data.dev=", "model.label={logistic: {input: pooled, target: label}}"]
+        self.train(*settings(*changes))
+        answers = self.run_troupe("predict", "run/model", stdin="good\nbad\n").stdout
+        self.assertEqual(answers, "1\n0\n")
+
+        self.write("train.txt", "good 1\nbad 0\n\nbad 0\ngood 1\n\n" * 50)
+        changes = ["data.dev=", "data.format=conll", "model.words.embedding.field=word"]
+        changes += ["model.pooled=", "model.label={logistic: {input: states, target: tag}}"]
+        self.train(*settings(*changes), out="tags")
+        answers = self.run_troupe("predict", "tags/model", stdin="good\nbad\n").stdout
+        self.assertEqual(answers, "good 1\nbad 0\n")
+        absent = settings(*changes, "model.label.logistic.target=pos")
+        self.assertIn("too few columns", self.train(*absent, out="pos", status=2).stderr)
+
+    def test_a_key_without_effect_gets_a_warning(self) -> None:
+        self.assertNotIn("no effect", self.train().stderr)
+        for setting in [
+            "model.states.lstm.dropout=0.5",
+            "model.label.softmax.sampling=uniform",
+            "data.fields.text.subwords=100",
+            "train.schedule.final_factor=0.1",
+        ]:
+            said = self.train("--overwrite", *settings(setting)).stderr
+            self.assertIn(f"{setting.partition('=')[0]}: has no effect", said)
+        said = self.run_troupe("predict", "run/model", *settings("decode.temperature=2")).stderr
+        self.assertIn("no effect unless decode.method is sample", said)
+
+    def test_set_replaces_one_kind_of_dev_set_and_removes_only_what_is_there(self) -> None:
+        self.train(*settings("data.dev.held_out=0.5"))
+        self.assertGreater(self.read_json("run/summary.json")["dev"]["examples"], 40)
+        said = self.train(*settings("model.poled="), out="other", status=2).stderr
+        self.assertIn("model.poled: there is no such entry", said)
+
+    def test_a_shared_vocabulary_takes_its_limits_from_one_field(self) -> None:
+        again = "data.fields.again={column: text, vocabulary: text, min_count: 2}"
+        layers = "model.more={embedding: {field: again, dim: 8}}", "model.both={add: [words, more]}"
+        changes = settings(again, *layers, "model.states.lstm.input=both")
+        self.assertIn("'text' builds the vocabulary", self.train(*changes, status=2).stderr)
+        self.train(*changes, *settings("data.fields.text.min_count=2"))
+
+    def test_sources_and_targets_in_turn_are_refused(self) -> None:
+        stored = ROOT / "tests/fixtures/models/v1-translator/model"
+        names = [f"{part}.{side}" for part in "abc" for side in ("de", "en")]
+        for name in names:
+            self.write(name, "a b\n")
+        self.assertIn("all the sources", self.run_troupe("eval", stored, *names, status=2).stderr)
+
     def test_labels_that_look_alike_get_a_warning(self) -> None:
         self.write("train.txt", "pos good\nneg bad\nPos. fine\n")
         self.assertRegex(self.train().stderr, "labels '[Pp]os.?' and '[Pp]os.?' are two classes")
@@ -100,180 +166,3 @@ class Files(TroupeTest):
         (self.folder / "c.yaml").unlink()
         self.train(config="run/config.yaml", out="again")
         self.assertEqual(self.weights("again"), self.weights("run"))
-
-
-class Cache(TroupeTest):
-    def setUp(self) -> None:
-        super().setUp()
-        self.write("train.txt", reviews(1000, 1) * 70)  # Large enough to be cached.
-        self.changes = settings("data.cache=cache", "train.max_steps=3", "train.reproducible=true")
-
-    def start(self, out: str, *words: str, **options: object) -> subprocess.Popen[str]:
-        words = ("train", "c.yaml", "--out", out, *self.changes, *words)
-        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        return self.start_troupe(*words, text=True, **pipes, **options)
-
-    def test_jobs_and_ranks_that_start_together_share_one_file(self) -> None:
-        for job in [self.start("a", "--workers", "2"), self.start("b"), self.start("c")]:
-            self.assertNotIn("warning", self.assert_ends(job, [], 0))
-        (entry,) = (self.folder / "cache").glob("*.troupe-ids")
-        inode = entry.stat().st_ino
-        with entry.open("rb"):  # Or a new file could take its number.
-            self.train(*self.changes)
-            self.assertEqual(entry.stat().st_ino, inode)
-        self.assertEqual({self.weights(out) for out in "abc"}, {self.weights("run")})
-        self.assertNotIn("cache", (self.folder / "run/model/config.yaml").read_text())
-
-    def test_a_run_goes_on_where_no_file_can_hold_its_data(self) -> None:
-        def limit_files() -> None:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-
-        job = self.start("full", preexec_fn=limit_files)
-        said = job.communicate(timeout=TIMEOUT_S)[1]
-        self.assertEqual(job.returncode, 0, said)
-        self.assertIn("warning: the tokenised data is in memory", said)
-        self.assertEqual([file.suffix for file in (self.folder / "cache").iterdir()], [".lock"])
-        self.train(*self.changes)
-        self.assertEqual(self.weights("full"), self.weights("run"))
-
-
-class Vectors(TroupeTest):
-    def setUp(self) -> None:
-        super().setUp()
-        self.vectors = {
-            word: [number + column / 8 for column in range(8)]
-            for number, word in enumerate(["fine", "good", "Bad", "w3"])
-        }
-        lines = (f"{word} {' '.join(map(str, row))}\n" for word, row in self.vectors.items())
-        self.write("v.vec", "4 8\n" + "".join(lines))
-        self.changes = settings("model.words.embedding.vectors=v.vec", "train.max_steps=5")
-
-    def row(self, word: str, out: str = "run") -> list[float]:
-        tokens = self.read_json(f"{out}/model/model.json")["vocabularies"]["text"]
-        stored = self.weights(out)
-        (size,) = struct.unpack_from("<Q", stored)
-        start = 8 + size + json.loads(stored[8 : 8 + size])["words.weight"]["data_offsets"][0]
-        start += 32 * tokens.index(word)
-        return array.array("f", stored[start : start + 32]).tolist()
-
-    def test_frozen_rows_stay_as_in_the_file_and_the_coverage_is_reported(self) -> None:
-        more = settings("model.words.frozen=true", "model.words.embedding.vectors.add_words=1")
-        said = self.train(*self.changes, *more).stderr
-        words = [word for line in reviews(200, 1).splitlines() for word in line.split()[1:]]
-        share = sum(word in {"good", "bad", "w3"} for word in words) / len(words)
-        self.assertIn(f"vectors for 4 of 33 words (12.1%), and {share:.1%} of their uses", said)
-        self.assertIn("1 matched in another case", said)
-        for word, row in self.vectors.items():
-            self.assertEqual(self.row(word.lower()), row)
-        (self.folder / "v.vec").unlink()
-        self.run_troupe("eval", "run/model", "dev.txt")
-        self.assertNotIn("v.vec", (self.folder / "run/model/config.yaml").read_text())
-
-    def test_they_train_alike_under_any_placement(self) -> None:
-        changes = [*self.changes, *settings("train.reproducible=true")]
-        self.train(*changes)
-        self.assertNotEqual(self.row("good"), self.vectors["good"])
-        self.assertAlmostEqual(self.row("good")[0], self.vectors["good"][0], delta=0.2)
-        for place, servers in [("replicated", 0), ("sharded", 0), ("server", 2)]:
-            shape = ["--workers", 2, "--servers", servers, *settings(f"cluster.tables={place}")]
-            self.train(*changes, *shape, out=place)
-            self.assertEqual(self.weights(place), self.weights("run"), place)
-
-    def test_a_model_to_start_from_keeps_its_rows_and_new_words_take_vectors(self) -> None:
-        self.train(out="first")
-        self.write("train.txt", "pos fine good\nneg bad\n")
-        self.train(*self.changes, *settings("train.init_from=first/model", "train.max_steps=0"))
-        self.assertEqual(self.row("good"), self.row("good", "first"))
-        self.assertEqual(self.row("fine"), self.vectors["fine"])
-
-    def test_vectors_that_cannot_serve_are_refused(self) -> None:
-        self.write("other.txt", "nothing" + " 1" * 8)
-        for setting, cause in [
-            ("model.words.embedding.dim=5", "v.vec:1: the vectors have 8 numbers"),
-            ("data.fields.text.hash_words=true", "has no words to match"),
-            ("model.words.embedding.vectors=other.txt", "none of the 32 words"),
-        ]:
-            self.assertIn(cause, self.train(*self.changes, "--set", setting, status=2).stderr)
-
-
-class PublicData(TroupeTest):
-    """The quirks of real files, against the counts that are published with them."""
-
-    def read(self, name: str, form: str, train: str, dev: str, source: str, target: str) -> str:
-        """Trains no step of the smallest model that reads the fields, and returns its messages."""
-        if not (DATA / name).is_dir():
-            raise unittest.SkipTest(f"there is no {DATA / name}; TROUPE_DATA names the folder")
-        generates = form in {"text", "aligned", "lexicon", "histories"}
-        model: dict[str, object] = {"x": {"embedding": {"field": source, "dim": 1}}}
-        if generates:
-            model["y"] = {"embedding": {"field": target, "dim": 1, "previous": True}}
-            if source == target:
-                del model["x"]
-            else:
-                model["z"] = {"attention": {"query": "y", "memory": "x"}}
-        elif not form.startswith("conll"):
-            model["y"] = {"pool": {"input": "x", "kinds": "sum"}}
-        model["out"] = {"softmax": {"input": list(model)[-1], "target": target}}
-        files = {"train": train, "dev": dev}
-        data = {key: [str(DATA / name / one) for one in few.split()] for key, few in files.items()}
-        config = {"data": {**data, "format": form, "cache": "cache"}, "model": model}
-        decode = {"beam": 1, "max_length": 1, "max_length_ratio": 0}
-        self.write("c.yaml", json.dumps({**config, "train": {"max_steps": 0}, "decode": decode}))
-        said = self.train().stderr
-        self.tokens = self.read_json("run/model/model.json")["vocabularies"]
-        self.dev = self.read_json("run/summary.json")["dev"]
-        self.examples = tuple(map(int, re.findall(r"(\d+) training examples, (\w+) dev", said)[0]))
-        return said
-
-    def test_sst2_keeps_no_break_spaces_escapes_and_repeats(self) -> None:
-        said = self.read("sst2", "labelled_text", "train.txt.gz", "dev.txt", "text", "label")
-        self.assertEqual(self.examples, (6920, 872))
-        self.assertTrue(any("\u00a0" in token for token in self.tokens["text"]))
-        self.assertLessEqual({"-lrb-", "-rrb-", "writer\\/director"}, set(self.tokens["text"]))
-        self.assertIn("a no-break space is kept", said)
-
-    def test_trec_has_a_byte_that_is_not_utf8(self) -> None:
-        said = self.read("trec", "labelled_text", "train.txt", "test.txt", "text", "label")
-        self.assertEqual((self.examples, len(self.tokens["label"])), ((5452, 500), 6))
-        self.assertIn("train.txt:66: bytes that are not UTF-8", said)
-        self.assertTrue(any("\u00f0" in token for token in self.tokens["text"]))
-
-    def test_cooking_has_spare_spaces_and_an_unseen_label(self) -> None:
-        said = self.read("cooking", "fasttext", "train.txt.gz", "dev.txt", "text", "label")
-        self.assertEqual((self.examples, len(self.tokens["label"])), ((12404, 3000), 735))
-        self.assertNotIn("", self.tokens["text"])
-        self.assertIn("has 1 label that the model lacks", said)
-
-    def test_conll2000_has_a_hash_as_a_word_and_an_unseen_tag(self) -> None:
-        said = self.read("conll2000", "conll", "train.txt.gz", "test.txt.gz", "word", "tag")
-        self.assertEqual((self.examples, len(self.tokens["tag"])), ((8936, 2012), 22))
-        self.assertIn("#", self.tokens["word"])
-        self.assertIn("never predicts: I-LST", said)
-
-    def test_partut_has_comments_and_multiword_lines(self) -> None:
-        self.read("ud-english-partut", "conllu", "train.conllu.gz", "dev.conllu", "form", "upos")
-        self.assertEqual((self.examples, len(self.tokens["upos"])), ((1781, 156), 17))
-
-    def test_turkish_has_multiword_lines_and_four_kinds_of_i(self) -> None:
-        self.read("ud-turkish", "conllu", "train.conllu.gz", "dev.conllu.gz", "form", "upos")
-        self.assertEqual((self.examples, len(self.tokens["upos"])), ((3948, 844), 14))
-        self.assertLessEqual(set("iI\u0130\u0131"), set("".join(self.tokens["form"])))
-
-    def test_ptb_has_its_own_unknown_token_and_spaces_around_lines(self) -> None:
-        self.read("ptb", "text", "train.txt.gz", "dev.txt.gz", "text", "text")
-        self.assertEqual((self.examples, len(self.tokens["text"])), ((42068, 3370), 10000))
-
-    def test_cmudict_has_alternatives_apostrophes_and_an_empty_last_line(self) -> None:
-        self.read("cmudict", "lexicon", "train.txt.gz", "test.txt.gz", "word", "phonemes")
-        self.assertEqual((self.examples, self.dev["examples"]), ((108952, 12855), 11994))
-        self.assertEqual([len(self.tokens[key]) for key in ("word", "phonemes")], [102069, 41])
-
-    def test_multi30k_keeps_its_escapes_and_its_pairs(self) -> None:
-        train = "train.de.gz train.en.gz"
-        self.read("multi30k", "aligned", train, "dev.de dev.en", "source", "target")
-        self.assertEqual(self.examples, (29000, 1014))
-        self.assertLessEqual({"&apos;s", "&quot;", "&amp;"}, set(self.tokens["target"]))
-
-    def test_beauty_has_every_user_and_item(self) -> None:
-        self.read("amazon-beauty", "histories", "all.txt.gz", "all.txt.gz", "items", "items")
-        self.assertEqual((self.examples[0], len(self.tokens["items"])), (22363, 12101 + 2))

@@ -7,7 +7,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from harness import ROOT, TROUPE, TroupeTest, skip_unless
+from harness import ROOT, TROUPE, TroupeTest, listings, skip_unless
 
 BUILD = Path(TROUPE).parents[1]
 CMAKE = os.environ.get("CMAKE", "cmake")
@@ -58,11 +58,17 @@ class Install(TroupeTest):
         prefix = self.install()
         self.check_works(prefix)
         shutil.copytree(ROOT / "examples", self.folder / "examples")
+        self.write("examples/manual.cc", listings("api.md", "cpp")[0])
+        with (self.folder / "examples/CMakeLists.txt").open("a") as project:
+            project.write("add_executable(manual manual.cc)\n")
+            project.write("target_link_libraries(manual PRIVATE troupe::troupe)\n")
         printed = self.run_without_checkout(f"""
             {CMAKE} -S examples -B built -DCMAKE_PREFIX_PATH={prefix}
-            {CMAKE} --build built --target custom_op
+            {CMAKE} --build built --target custom_op manual
+            built/manual
             built/custom_op""")
         self.assert_trained(printed)
+        self.assertTrue((self.folder / "bags/weights.safetensors").exists())
 
     @can_hide
     @plain_build_only

@@ -1,8 +1,9 @@
 import json
+import shutil
 import signal
 import subprocess
 
-from harness import TIMEOUT_S, TroupeTest, is_alive, settings, wait_until
+from harness import ROOT, TIMEOUT_S, TroupeTest, is_alive, settings, wait_until
 
 RATE = "train.optimizer.adam.rate"
 
@@ -60,6 +61,22 @@ class Sweep(TroupeTest):
         self.assertEqual(
             [(run["rank"], run["state"]) for run in runs], [(1, "done"), (None, "failed")]
         )
+
+    def test_a_grid_of_which_no_run_can_start_is_bad_input(self):
+        self.sweep("--vary", "model.label.softmax.input=nowhere,never", status=2)
+
+    def test_a_sweep_that_version_1_stored_keeps_its_runs(self):
+        shutil.copytree(ROOT / "tests/fixtures/sweeps/v1", self.folder, dirs_exist_ok=True)
+        said = self.sweep("--vary", "train.seed=1,2", "--vary", "model.bag.pool.kinds=[sum,max]")
+        self.assertEqual(said.stderr.count("(done already)"), 1)
+
+    def test_a_run_that_version_1_left_unfinished_goes_on_with_its_best_weights(self):
+        shutil.copytree(ROOT / "tests/fixtures/sweeps/v1", self.folder, dirs_exist_ok=True)
+        (run,) = (self.folder / "grid").iterdir()
+        (run / "summary.json").unlink()
+        said = self.sweep("--vary", "train.seed=1", "--vary", "model.bag.pool.kinds=[sum,max]")
+        self.assertIn("resuming after step 4", said.stderr)
+        self.assertNotIn("warning", said.stderr)
 
     def test_it_goes_on_where_it_was_stopped_or_killed(self):
         words = ["sweep", "c.yaml", "--out", "grid", "--vary", "train.epochs=1,1000000,2"]

@@ -95,7 +95,7 @@ struct SearchOptions {
 
 struct SearchSource {
   StateCell cell;
-  Index max_length = 0;  ///< Neither limit counts the end token.
+  Index max_length = -1;  ///< It must be given. Neither limit counts the end token.
   Index min_length = 0;
 };
 

@@ -2,10 +2,6 @@
 
 #include <troupe/graph.h>
 
-namespace troupe {
-struct Recipe;
-}  // namespace troupe
-
 namespace troupe::api {
 
 /// A matrix in host memory, not owned.
@@ -36,6 +32,8 @@ struct BackwardCall {
 };
 
 namespace detail {
+struct OpState;
+
 template <template <class> class Call>
 struct Kernel {
   std::function<void(const Call<float>&)> float32;
@@ -72,7 +70,7 @@ class CustomOp {
  private:
   void define(detail::OpDefinition definition);
 
-  std::shared_ptr<const Recipe> recipe_;
+  std::shared_ptr<const detail::OpState> state_;
 };
 
 }  // namespace troupe::api

@@ -92,7 +92,8 @@ struct PrintOptions {
   bool graphviz = false;
 };
 
-/// Sums over all that a graph has computed so far.
+/// Sums over all that a graph has computed so far. They follow from how it is batched, so a later
+/// release may give other numbers.
 struct GraphStatistics {
   Index nodes = 0;          ///< As they were recorded.
   Index batches = 0;        ///< Those that were run.
@@ -111,7 +112,8 @@ class Graph {
   Graph(Graph&&) = delete;
   ~Graph();
 
-  /// The whole of a parameter or a table. An op that has another operand also takes it directly.
+  /// The whole of a parameter or a table. An op with another operand also takes it directly, but
+  /// not in a list.
   Expr parameter(const Parameter& parameter, Where where = Where::current());
   /// The same value, with no gradient through this use.
   Expr constant_parameter(const Parameter& parameter, Where where = Where::current());

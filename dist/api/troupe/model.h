@@ -1,8 +1,9 @@
 #pragma once
 
+#include <troupe/worker.h>
+
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <source_location>
@@ -15,10 +16,7 @@
 namespace troupe::api {
 
 namespace detail {
-struct Access;
 class ModelState;
-class WorkerState;
-struct PredictorState;
 }  // namespace detail
 
 /// Sizes and ids.
@@ -26,40 +24,6 @@ using Index = std::int64_t;
 
 /// The caller's line, for errors to point at. Such an argument is always left to its default.
 using Where = std::source_location;
-
-enum class DeviceKind : std::uint8_t { kCpu, kCuda };
-
-struct WorkerOptions {
-  DeviceKind device = DeviceKind::kCpu;
-  int threads = 1;
-  double timeout_s = 600;  ///< How long a rank waits for the others.
-};
-
-/// One rank of a job, and its device. One thread at a time uses it and all that is made from it.
-class Worker {
- public:
-  /// A job of one rank.
-  explicit Worker(const WorkerOptions& options = {});
-
-  [[nodiscard]] int rank() const;
-  [[nodiscard]] int ranks() const;
-  /// All ranks call this, and get the sum of their values.
-  [[nodiscard]] double sum(double value) const;
-
- private:
-  friend struct detail::Access;
-  explicit Worker(std::shared_ptr<detail::WorkerState> state) : state_(std::move(state)) {}
-
-  std::shared_ptr<detail::WorkerState> state_;
-};
-
-/// Calls `body` as this process's rank of the job that `mpirun` or `srun` started, or else as a job
-/// of one. Under MPI a process can do so once, and should exit with an error if this throws.
-void run(const std::function<void(const Worker&)>& body, const WorkerOptions& options = {});
-
-/// The same, for a job whose ranks are threads of this process.
-void run_on_threads(int ranks, const std::function<void(const Worker&)>& body,
-                    const WorkerOptions& options = {});
 
 /// A parameter's first values. Each follows from the seed, its name, its row and its column.
 struct Initializer {
@@ -161,26 +125,6 @@ class Model {
 
   std::shared_ptr<detail::ModelState> state_;
 };
-
-/// A model that `troupe train` made, at work as in `troupe predict`.
-class Predictor {
- public:
-  /// `settings` change the stored config, as KEY=VALUE.
-  explicit Predictor(const std::filesystem::path& folder,
-                     const std::vector<std::string>& settings = {},
-                     const Worker& worker = Worker());
-  Predictor(Predictor&&) = delete;
-  ~Predictor();
-
-  /// The answers to unlabelled examples in the model's format, which for most is a line each.
-  std::string predict(std::string_view examples);
-
- private:
-  std::unique_ptr<detail::PredictorState> state_;
-};
-
-/// The lines of a text file, plain or gzip, in UTF-8 however it was saved.
-std::vector<std::string> read_lines(const std::filesystem::path& file);
 
 }  // namespace troupe::api
 

@@ -10,7 +10,7 @@ class TrainerState;
 
 struct Optimizer {
   enum class Rule : std::uint8_t { kSgd, kMomentum, kAdagrad, kRowAdagrad, kAdam };
-  enum class Decay : std::uint8_t {
+  enum class DecayMode : std::uint8_t {
     kAdamW,  ///< Weights are multiplied by 1 - rate * weight_decay before the gradient's update.
     kDyNet,  ///< Weights are multiplied by 1 - weight_decay after it.
   };
@@ -19,13 +19,9 @@ struct Optimizer {
   static Optimizer momentum(double rate, double momentum = 0.9) {
     return {Rule::kMomentum, rate, momentum};
   }
-  static Optimizer adagrad(double rate) {
-    return {.rule = Rule::kAdagrad, .rate = rate, .epsilon = 1e-10};
-  }
+  static Optimizer adagrad(double rate) { return {Rule::kAdagrad, rate}; }
   /// Keeps one moment for each row.
-  static Optimizer row_adagrad(double rate) {
-    return {.rule = Rule::kRowAdagrad, .rate = rate, .epsilon = 1e-10};
-  }
+  static Optimizer row_adagrad(double rate) { return {Rule::kRowAdagrad, rate}; }
   static Optimizer adam(double rate = 0.001, double beta1 = 0.9, double beta2 = 0.999) {
     return {Rule::kAdam, rate, beta1, beta2};
   }
@@ -34,9 +30,9 @@ struct Optimizer {
   double rate = 0.001;
   double beta1 = 0.9;  ///< Or the momentum.
   double beta2 = 0.999;
-  double epsilon = 1e-8;
+  std::optional<double> epsilon = {};  ///< 1e-8 for Adam, and 1e-10 for Adagrad.
   double weight_decay = 0;
-  Decay decay = Decay::kAdamW;
+  DecayMode decay_mode = DecayMode::kAdamW;
 };
 
 struct TrainerOptions {

@@ -8,7 +8,10 @@
 #include <troupe/graph.h>
 #include <troupe/model.h>
 #include <troupe/ops.h>
+#include <troupe/predictor.h>
+#include <troupe/text.h>
 #include <troupe/trainer.h>
+#include <troupe/worker.h>
 
 namespace troupe {
 // Its own namespace keeps the API apart from the library's inner classes of the same names.

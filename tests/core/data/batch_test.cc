@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/data/batch_order.h"
+#include "core/data/line_sample.h"
 #include "core/data/shuffle.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
@@ -187,6 +188,19 @@ TEST(Subwords, MoreCharactersThanPiecesAreNoObstacle) {
   const Corpus corpus("y 一二三四五六七八九十\n",
                       {.units = data::Units::kSubwords, .subword_count = 5});
   EXPECT_EQ(std::ranges::count(corpus.ids(0), data::kUnknownId), 0);
+}
+
+TEST(LineSample, KeepsAllThatFitsOrElseAnEvenShareWithinItsBudget) {
+  const auto sample = [](int count) {
+    data::LineSample kept(/*most_bytes=*/10000);
+    for (int line = 0; line < count; ++line) kept.add(fmt::format("{:010}", line));
+    return kept.lines();
+  };
+  EXPECT_EQ(sample(1000).size(), 1000);
+  const std::vector<std::string> lines = sample(100000);
+  EXPECT_THAT(lines.size(), ::testing::AllOf(::testing::Gt(400), ::testing::Le(1000)));
+  EXPECT_TRUE(std::ranges::is_sorted(lines));
+  EXPECT_NEAR(std::stoi(lines[lines.size() / 2]), 50000, 6000);
 }
 
 TEST(HeldOut, TheAlternativesOfAWordStayTogether) {

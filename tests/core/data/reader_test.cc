@@ -211,8 +211,8 @@ TEST(Formats, LabelledTextAsATableOrAsJsonLines) {
   EXPECT_THAT(examples_of(*format, R"({"text": "a"})", "in", 0), ElementsAre("0 | a"));
   EXPECT_THAT(examples_of(*format, "text\na b\n", "in.csv", 0), ElementsAre("0 | a,b"));
   // On a pipe these are texts to label.
-  EXPECT_THAT(examples_of(*format, "text\n", "in", 0), ElementsAre("_ | text"));
-  EXPECT_THAT(examples_of(*format, "a b,text\n", "in", 0), ElementsAre("_ | a,b,text"));
+  EXPECT_THAT(examples_of(*format, "text\n", "in", 0), ElementsAre("0 | text"));
+  EXPECT_THAT(examples_of(*format, "a b,text\n", "in", 0), ElementsAre("0 | a,b,text"));
 
   const auto error = [&](const std::string& text, const std::string& name = "in") {
     return error_of([&] { examples_of(*format, text, name); });

@@ -37,10 +37,10 @@ class Translator : public Workbench {
 
     const auto step = [&](nn::Step& cell) {
       const Value x =
-          ops::concat(std::array{cell.input("x"), cell.state("fed"), cell.input("summary")});
+          ops::concat(std::array{cell.input("x"), cell.state("fed"), cell.outer(encoded.last)});
       const auto states = nn::make_cell(upper, {.hidden = 4}, x.type().width)(
           x, std::array{cell.state("h"), cell.state("c")});
-      const Value context = nn::attention(upper, states[0], cell.input("memory"), kind, 3);
+      const Value context = nn::attention(upper, states[0], cell.outer(encoded.sequence), kind, 3);
       cell.set("h", states[0]);
       cell.set("c", states[1]);
       cell.set("fed",
@@ -53,9 +53,7 @@ class Translator : public Workbench {
                               {"c", {}, 4, 0, dtype},
                               {"fed", {}, 4, 0.5, dtype}},
                              step};
-    const Value y =
-        nn::unroll(cell, {{"x", below}}, {{"memory", encoded.sequence}, {"summary", encoded.last}})
-            .outputs.at("y");
+    const Value y = nn::unroll(cell, {{"x", below}}).outputs.at("y");
     const Value logits = nn::linear(output, y, kClasses);
     loss_ = ops::softmax_cross_entropy(logits, target_);
     step_ = extract_step(logits);

@@ -79,7 +79,7 @@ struct Steps : ::testing::Test, Workbench {
     const nn::StateCell cell{
         .states = {{.name = "a", .width = 1, .fill = 1, .dtype = dtype}, {"b", start}},
         .step = std::move(step)};
-    return nn::unroll(cell, {{"x", x}}, {{"static", start}});
+    return nn::unroll(cell, {{"x", x}});
   }
 
   Value x = input(sequences({1, 3}), 1, {1, 2, 3, 4});
@@ -100,8 +100,8 @@ TEST_F(Steps, StatesAreCommittedTogetherAndFollowTheirSequences) {
 }
 
 TEST_F(Steps, StaticInputsAndStatesThatAreNotSetStayTheSame) {
-  const nn::Unrolled sums = unroll([](Step& step) {
-    step.output("y", ops::add(ops::add(step.input("x"), step.input("static")), step.state("b")));
+  const nn::Unrolled sums = unroll([&](Step& step) {
+    step.output("y", ops::add(ops::add(step.input("x"), step.outer(start)), step.state("b")));
   });
   EXPECT_THAT(run(sums.outputs.at("y")), ElementsAre(21, 42, 43, 44));
 }

@@ -103,15 +103,16 @@ Value memory(Inputs& in) {
 }
 
 Value attention_in_a_step(Inputs& in, nn::AttentionKind kind) {
+  const Value x = in.x();
+  const Value states = memory(in);
+  const Value summary = in.per_example(3);
   const auto step = [&](nn::Step& cell) {
     const Value query = ops::add(cell.state("fed"), cell.input("x"));
-    cell.set("fed", ops::add(nn::attention(in.layer, query, cell.input("memory"), kind, 5),
-                             cell.input("static")));
+    cell.set("fed", ops::add(nn::attention(in.layer, query, cell.outer(states), kind, 5),
+                             cell.outer(summary)));
     cell.output("y", cell.state("fed"));
   };
-  return nn::unroll({{{"fed", in.per_example(3)}}, step}, {{"x", in.x()}},
-                    {{"memory", memory(in)}, {"static", in.per_example(3)}})
-      .outputs.at("y");
+  return nn::unroll({{{"fed", in.per_example(3)}}, step}, {{"x", x}}).outputs.at("y");
 }
 
 Value blocked_softmax(Inputs& in, bool has_bias) {

@@ -183,7 +183,8 @@ TEST(Softmax, SampledItEstimatesTheExactLoss) {
   const Value table = bench.table(50, 4);
   const Value targets = bench.ids(bench.examples(3), {0, 7, 49});
   const Value samples =
-      bench.ids(bench.graph.fixed_layout(kSamples), ops::draw_classes(kSamples, 50, RandomKey(1)));
+      bench.ids(bench.graph.fixed_layout(kSamples),
+                ops::draw_classes(kSamples, 50, RandomKey(1), ops::SamplingLaw::kZipf));
   const Value loss = nn::sampled_cross_entropy(
       x, table, {targets, samples, targets, samples, bench.ids(bench.examples(3), {0, 0, 0})});
   EXPECT_LT(distance(bench.run(loss),

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/optim/early_stopping.h"
 #include "core/optim/schedule.h"
 #include "core/optim/weights.h"
 #include "tests/support/errors.h"
@@ -155,13 +156,13 @@ TEST(RateSchedule, WarmsUpHoldsAndDecays) {
 }
 
 TEST(EarlyStopping, CountsEvaluationsSinceTheBest) {
-  EarlyStopping stopping(/*higher_is_better=*/false, /*patience=*/2);
-  EXPECT_TRUE(stopping.observe(5));
-  EXPECT_FALSE(stopping.observe(6));
-  EXPECT_TRUE(stopping.observe(4));
-  EXPECT_FALSE(stopping.observe(NAN));
+  EarlyStopping stopping(/*higher_is_better=*/false, /*patience=*/2, {});
+  EXPECT_TRUE(stopping.observe(5, /*loss=*/0));
+  EXPECT_FALSE(stopping.observe(6, /*loss=*/0));
+  EXPECT_TRUE(stopping.observe(4, /*loss=*/0));
+  EXPECT_FALSE(stopping.observe(NAN, /*loss=*/0));
   EXPECT_FALSE(stopping.should_stop());
-  EXPECT_FALSE(stopping.observe(4));
+  EXPECT_FALSE(stopping.observe(4, /*loss=*/0));
   EXPECT_TRUE(stopping.should_stop());
 }
 

@@ -1,4 +1,5 @@
 #include <troupe/custom_op.h>
+#include <troupe/predictor.h>
 
 #include <cmath>
 #include <set>
@@ -269,7 +270,7 @@ TEST_F(OneRank, LazyDecayShowsInLookupsInTheWholeTableAndInASavedModel) {
   {
     api::Trainer trainer(model, {.rule = api::Optimizer::Rule::kSgd,
                                  .weight_decay = 0.1,
-                                 .decay = api::Optimizer::Decay::kDyNet});
+                                 .decay_mode = api::Optimizer::DecayMode::kDyNet});
     while (trainer.steps() < 3) trainer.step({});
   }
   api::Graph graph(model);
@@ -310,6 +311,32 @@ TEST_F(OneRank, MisuseIsRefused) {
   std::optional<api::Model> survivor;
   api::run_on_threads(1, [&](const api::Worker& worker) { survivor.emplace(worker); });
   EXPECT_THAT(error_of([&] { survivor->save("unused"); }), HasSubstr("the job has ended"));
+}
+
+TEST(ApiModel, RefusesWhatItCouldNotSaveOrDraw) {
+  api::Model model;
+  EXPECT_THAT(error_of([&] { model.vector("\xFF", 1); }), HasSubstr("a name must be UTF-8"));
+  EXPECT_THAT(error_of([&] { model.vocabulary("\xFF"); }), HasSubstr("a name must be UTF-8"));
+  EXPECT_THAT(error_of([&] { model.vector("__metadata__", 1); }), HasSubstr("keeps the name"));
+  EXPECT_THAT(error_of([&] { model.vector("b", 1, {.init = api::Initializer::normal(-1)}); }),
+              HasSubstr("first values"));
+
+  std::optional<api::Model> survivor;
+  api::run([&](const api::Worker& worker) { survivor.emplace(worker); });
+  EXPECT_THAT(error_of([&] { survivor->save("unused"); }), HasSubstr("the job has ended"));
+}
+
+TEST(ApiWorker, WaitsWithoutEndIfAskedTo) {
+  api::run_on_threads(2, [](const api::Worker& worker) { EXPECT_EQ(worker.sum(1), 2); },
+                      {.timeout_s = INFINITY});
+}
+
+// A checkpoint holds only the step, so a run that is resumed must meet the same examples.
+TEST(ApiTrainer, DrawsTheBatchesThatVersion1Drew) {
+  api::Model model({.seed = 5});
+  model.vector("bias", 1);
+  const api::Trainer trainer(model, {});
+  EXPECT_THAT(trainer.next_batch(100, 5), ::testing::ElementsAre(66, 81, 52, 73, 70));
 }
 
 /// The program that wrote fixtures/programs/v1, which is never regenerated.

@@ -13,7 +13,8 @@ using comm::Communicator;
 
 template <class T>
 void check_sum(Communicator& ranks, Index count) {
-  const Workbench bench(dtype_of<T>(), device_under_test());
+  const Workbench bench(std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64,
+                        device_under_test());
   Tensor tensor(*bench.device, bench.dtype, 1, count);
   write_values(*bench.stream, random_numbers(count, ranks.rank()), tensor.view());
   ranks.allreduce(tensor.view(), *bench.stream, "a test");

@@ -8,6 +8,7 @@
 #include <deque>
 #include <future>
 
+#include "core/base/host.h"
 #include "dist/control/member.h"
 #include "dist/control/session.h"
 #include "tests/support/errors.h"
@@ -71,14 +72,14 @@ TEST(Coordinator, HandsEveryRankThePlanOfTheFirst) {
   EXPECT_THAT(coordinator.invitation().addresses, ElementsAre("127.0.0.1"));
   const control::Start start = join_both(coordinator, join_as(1));
   EXPECT_THAT(start.plan().placements(), ElementsAre(1));
-  EXPECT_EQ(start.processes(1).host(), control::host_name());
+  EXPECT_EQ(start.processes(1).host(), host_name());
 }
 
 TEST(Coordinator, RefusesRanksThatDiffer) {
   const Coordinator coordinator(2, control::Reach::kThisMachine);
-  EXPECT_EQ(error_of([&] { join_both(coordinator, join_as(1, "2")); }),
-            "rank 1 on " + control::host_name() +
-                " differs from rank 0: the build is 2 there and 1 on rank 0");
+  EXPECT_EQ(
+      error_of([&] { join_both(coordinator, join_as(1, "2")); }),
+      "rank 1 on " + host_name() + " differs from rank 0: the build is 2 there and 1 on rank 0");
 }
 
 TEST(Coordinator, DropsStrayAndMalformedConnectionsAndGoesOn) {

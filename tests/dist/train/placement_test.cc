@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "dist/train/job.h"
-#include "dist/train/runner.h"
+#include "dist/model/runner.h"
+#include "dist/plan/job.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
 

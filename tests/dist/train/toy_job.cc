@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <sstream>
 
+#include "core/optim/saved_keyed_table.h"
 #include "dist/comm/thread_transport.h"
-#include "dist/train/predictor.h"
+#include "dist/model/predictor.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace troupe::test {

@@ -1,6 +1,9 @@
 #include <cmath>
 
 #include "core/optim/optimizer.h"
+#include "dist/train/dev_errors.h"
+#include "dist/train/run_folder.h"
+#include "kernels/cpu/cpu_device.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
 
@@ -209,6 +212,27 @@ TEST(Evaluation, AHeldOutDevSetIsNotTrainedOn) {
   const Outputs run = ToyJob(kCounts, toy_sentences(200, 1)).train(2, {"data.dev.held_out=0.25"});
   EXPECT_NEAR(run.summary["dev"]["examples"], 50, 15);
   EXPECT_EQ(run.summary["examples"].get<int>() + run.summary["dev"]["examples"].get<int>(), 200);
+}
+
+TEST(DevErrors, AreNotQuotedFromAFileThatWasEditedSince) {
+  ToyJob toy(R"(
+model:
+  words: {embedding: {field: text, dim: 3}}
+  pooled: {pool: {input: words, kinds: sum}}
+  label: {softmax: {input: pooled, target: label}}
+train: {max_steps: 20, optimizer: {adam: {rate: 0.1}}}
+)",
+             "up good\ndown bad\n");
+  const Path dev = toy.folder().write("dev.txt", "down good\n");
+  const RunPaths run{toy.train(1, {"data.dev=" + dev.string()}).folder};
+  const Job job(config::load_document(run.config()));
+  const std::unique_ptr<Device> host = make_cpu_device(1);
+  const auto find = [&] {
+    return find_dev_errors(job, weights_file(run.model()), *host, Seconds(1));
+  };
+  EXPECT_EQ(find().worst.at(0).input, "good");
+  replace_file(dev, "down bad\n");
+  EXPECT_THAT(error_of<Error>(find), HasSubstr("the dev data has changed"));
 }
 
 }  // namespace

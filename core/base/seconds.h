@@ -1,0 +1,9 @@
+#pragma once
+
+#include <chrono>
+
+namespace troupe {
+
+using Seconds = std::chrono::duration<double>;
+
+}  // namespace troupe

@@ -1,0 +1,102 @@
+#include "dist/plan/forecast.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/optim/keyed_table.h"
+#include "core/optim/snapshot.h"
+#include "dist/checkpoint/scribe.h"
+#include "dist/model/runner.h"
+#include "dist/plan/term_layout.h"
+
+namespace troupe {
+namespace {
+
+constexpr double kMpiBytes = 16 << 20;
+constexpr double kCheckpointBytes =
+    checkpoint::Scribe::kOrdersAhead * Snapshot::kChunkBytes + BulkFile::kBlockBytes;
+
+double resident_bytes() {
+  double all_pages = 0;
+  double resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;
+  return resident_pages * static_cast<double>(::sysconf(_SC_PAGESIZE));
+}
+
+/// As if all the data were seen, and no key came twice in a step.
+Extent keyed_extent(const Job& job, int table, const Admission& admission) {
+  std::vector<bool> is_counted(job.model().encoding.fields.size());
+  std::vector<RawKey> keys;
+  for (const config::Network::Input& input : job.network().inputs) {
+    if (input.table != table || is_counted[input.field]) continue;
+    is_counted[input.field] = true;
+    const std::span<const RawKey> more = job.train_set().field(input.field).keys;
+    keys.insert(keys.end(), more.begin(), more.end());
+  }
+  std::ranges::sort(keys);
+  const Index epochs = ceil_div(job.options().total_steps, job.options().steps_per_epoch);
+  Index admitted = 0;
+  Index distinct = 0;
+  for (auto first = keys.begin(); first != keys.end(); ++distinct) {
+    const auto end = std::find_if(first, keys.end(), [&](RawKey key) { return key != *first; });
+    if ((end - std::exchange(first, end)) * epochs >= admission.after_steps) ++admitted;
+  }
+  Index waiting = distinct - admitted;
+  if (admission.capacity > 0) {
+    admitted = std::min(admitted, admission.capacity);
+    waiting = std::min(waiting, KeyedTable::kWaitingKeys * admission.capacity);
+  }
+  return {static_cast<double>(admitted), static_cast<double>(admitted + waiting)};
+}
+
+/// Of the first piece of the first worker.
+double activation_bytes(const Job& job, int workers, Device& host) {
+  const config::Network& network = job.network();
+  const config::TrainOptions& options = job.options();
+  data::BatchOrder order(job.train_set(), options.batches, options.seed);
+  const data::Deal deal{0, workers, TermLayout(options, workers).pieces_each(),
+                        options.fixed_pieces};
+  std::vector<Piece> pieces = make_pieces(network, order.pieces(0, deal));
+  const std::unique_ptr<Stream> stream = host.create_stream();
+  Runner runner(job.model(), Runner::Purpose::kTrain, *stream);
+  for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
+    const ParameterSpec& spec = network.parameters.spec(parameter);
+    const Index rows = network.is_sparse(parameter)
+                           ? collect_rows(network, parameter, 1, true, pieces).size()
+                           : spec.rows();
+    runner.bind(parameter, {nullptr, spec.dtype, rows, spec.cols(), spec.cols()});
+  }
+  return static_cast<double>(runner.measure(pieces.front()));
+}
+
+}  // namespace
+
+Forecast forecast(const Job& job, const Plan& plan, Device& host) {
+  const Cluster cluster = plan.cluster;
+  Forecast result{
+      .cost = cost_of_totals(cluster),
+      .base_bytes = resident_bytes() + kCheckpointBytes + (cluster.ranks() > 1 ? kMpiBytes : 0),
+      .activation_bytes = activation_bytes(job, cluster.workers, host)};
+  const std::vector<Usage> usage = sample_usage(job, cluster.workers);
+  Cost dense;
+  Cost sparse;
+  for (int parameter = 0; parameter < job.network().parameters.size(); ++parameter) {
+    const ParameterSpec& spec = job.network().parameters.spec(parameter);
+    const Extent extent =
+        result.extents.emplace_back(spec.admission ? keyed_extent(job, parameter, *spec.admission)
+                                                   : Extent{static_cast<double>(spec.rows())});
+    (job.network().is_sparse(parameter) ? sparse : dense) +=
+        cost_of(job, cluster, parameter, plan.placements[parameter], usage[parameter], extent);
+  }
+  const auto buckets =
+      static_cast<int>(plan.buckets(job.inventory(), job.options().bucket_bytes).size());
+  const int rounds = result.cost.rounds + sparse.rounds + dense.rounds * std::max(buckets, 1);
+  (result.cost += dense) += sparse;
+  result.cost.rounds = rounds;
+  result.exchange_seconds = seconds_of(result.cost, cluster, job.model().document.config.cluster());
+  return result;
+}
+
+}  // namespace troupe

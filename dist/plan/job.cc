@@ -1,0 +1,85 @@
+#include "dist/plan/job.h"
+
+#include <utility>
+
+#include "core/config/encoding.h"
+#include "core/config/sources.h"
+#include "core/data/cached_dataset.h"
+
+namespace troupe {
+namespace {
+
+Inventory inventory_of(const config::Network& network) {
+  Inventory inventory;
+  for (int index = 0; index < network.parameters.size(); ++index) {
+    inventory.push_back(
+        {network.parameters.spec(index), network.is_sparse(index), network.is_searched[index]});
+  }
+  return inventory;
+}
+
+}  // namespace
+
+Job::Job(config::Document document)
+    : model_{.document = std::move(document)},
+      train_set_(model_.encoding),
+      dev_set_(model_.encoding) {
+  const config::Locations& locations = model_.document.locations;
+  const config::Sources sources = config::resolve_sources(model_.document);
+  model_.encoding = config::make_encoding(model_.document);
+  model_.decode = config::make_decode_options(model_.document);
+  config::load_subword_models(model_.document, model_.encoding);
+  data::GivenTokens given{.added = config::resolve_vectors(model_.document, model_.encoding)};
+  if (const config::Train& train = model_.document.config.train(); train.has_init_from()) {
+    locations.blame("train.init_from", [&] {
+      donor_ = std::make_unique<Donor>(train.init_from());
+      given.inherited = donor_->bequeath(model_.encoding);
+    });
+  }
+  const data::Cache cache = config::cache_of(model_.document.config);
+  train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache);
+  if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
+  model_.network = config::build_network(model_.document, model_.encoding);
+  inventory_ = inventory_of(*model_.network);
+  if (donor_) locations.blame("train.init_from", [&] { donor_->match(model_); });
+  pretrained_ = config::Pretrained(model_.document, model_.encoding, model_.network->parameters);
+
+  dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache);
+  if (sources.dev && dev_set_.size() == 0) {
+    locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
+  }
+  options_ = config::make_train_options(model_.document, *model_.network, train_set_);
+}
+
+Job::Job(Model model, const Path& weights, const data::Source& scored)
+    : model_(std::move(model)),
+      train_set_(model_.encoding),
+      dev_set_(
+          data::load_scored_set(scored, model_.encoding, config::cache_of(model_.document.config))),
+      inventory_(inventory_of(*model_.network)),
+      options_{.accumulate = model_.document.config.train().accumulate()},
+      saved_weights_(std::make_unique<SafetensorsReader>(weights)) {}
+
+void Job::give_start(Weights& share, Stream& stream) const {
+  const ParameterSpec& spec = share.spec();
+  const FirstValues first_values(spec, options_.seed);
+  const auto append_row = [&](Index row, std::vector<double>& values) {
+    first_values.append_row(row, values);
+    pretrained_.fill(spec.name, row, std::span(values).last(spec.cols()));
+  };
+  if (donor_ && donor_->give(share, append_row, stream)) return;
+  if (pretrained_.has(spec.name)) share.initialize(append_row, stream);
+}
+
+void Job::give_start(KeyedTable& share, Stream& stream) const {
+  if (donor_) donor_->give(share, stream);
+}
+
+Facts Job::data_facts() const {
+  const auto describe = [](const data::Dataset& dataset) {
+    return fmt::format("{} examples with the hash {:016x}", dataset.size(), dataset.digest());
+  };
+  return {{"the training data", describe(train_set_)}, {"the scored data", describe(dev_set_)}};
+}
+
+}  // namespace troupe

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "core/base/differences.h"
+#include "core/base/seconds.h"
+#include "core/config/pretrained.h"
+#include "core/config/train_options.h"
+#include "core/tensor/safetensors.h"
+#include "dist/model/model.h"
+#include "dist/plan/donor.h"
+#include "dist/plan/inventory.h"
+
+namespace troupe {
+
+/// What a training run or an evaluation works on. It is the same on every rank and never changes,
+/// so all actors may read it.
+class Job {
+ public:
+  /// Reads the data and builds the model. Everything that can be wrong with either is found here.
+  explicit Job(config::Document document);
+  /// A job of no steps, whose dev set is the one to score.
+  Job(Model model, const Path& weights, const data::Source& scored);
+  Job(Job&&) = delete;  // The data sets point to the model's encoding.
+
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] const config::Network& network() const { return *model_.network; }
+  [[nodiscard]] const Inventory& inventory() const { return inventory_; }
+  [[nodiscard]] const config::TrainOptions& options() const { return options_; }
+  [[nodiscard]] const data::Dataset& train_set() const { return train_set_; }
+  /// Empty if there is none.
+  [[nodiscard]] const data::Dataset& dev_set() const { return dev_set_; }
+  /// What tells these data sets from others, wherever their files lie.
+  [[nodiscard]] Facts data_facts() const;
+  /// Null without train.init_from.
+  [[nodiscard]] const Donor* donor() const { return donor_.get(); }
+  [[nodiscard]] const config::Pretrained& pretrained() const { return pretrained_; }
+  /// Overwrites a share's first values with what the donor has for it, or else pretrained vectors.
+  void give_start(Weights& share, Stream& stream) const;
+  void give_start(KeyedTable& share, Stream& stream) const;
+  /// Null if the job trains.
+  [[nodiscard]] const SafetensorsReader* saved_weights() const { return saved_weights_.get(); }
+  [[nodiscard]] Seconds timeout() const {
+    return Seconds(model_.document.config.cluster().timeout_s());
+  }
+
+ private:
+  Model model_;
+  data::Dataset train_set_;
+  data::Dataset dev_set_;
+  Inventory inventory_;
+  config::TrainOptions options_;
+  std::unique_ptr<Donor> donor_;
+  config::Pretrained pretrained_;
+  std::unique_ptr<SafetensorsReader> saved_weights_;
+};
+
+}  // namespace troupe

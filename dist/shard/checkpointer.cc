@@ -1,0 +1,82 @@
+#include "dist/shard/checkpointer.h"
+
+#include <algorithm>
+#include <array>
+
+namespace troupe {
+namespace {
+
+// The rows that were changed and are not yet written may take this much memory, or this share of
+// their table if that is more. Past that, training waits for the disk.
+constexpr Index kBacklogBytes = 64 << 20;
+constexpr Index kBacklogShare = 8;
+
+}  // namespace
+
+void Checkpointer::begin(const checkpoint::RunState& state, std::vector<RowChunk> extras) {
+  state_ = state;
+  owes_seal_ = true;
+  orders_.emplace_back(
+      checkpoint::Open{target_.store.draft_of(state.step, target_.attempt), context_.rank()});
+  for (RowChunk& chunk : extras) orders_.emplace_back(std::move(chunk));
+
+  const std::vector<Loan> loans = shard_.lend();
+  for (int parameter = 0; parameter < std::ssize(loans); ++parameter) {
+    const Snapshot::Portion portion =
+        context_.plan.is_replicated(parameter)
+            ? Snapshot::Portion{context_.rank(), context_.plan.cluster.workers}
+            : Snapshot::Portion();
+    loans[parameter].visit([&](auto& share, Stream& stream) {
+      sources_.push_back({std::make_unique<Snapshot>(share, portion, stream),
+                          context_.inventory[parameter].is_sparse});
+    });
+  }
+  std::ranges::stable_sort(sources_, {}, &Source::is_sparse);
+}
+
+std::optional<checkpoint::Order> Checkpointer::next_order() {
+  if (!orders_.empty()) {
+    checkpoint::Order order = std::move(orders_.front());
+    orders_.pop_front();
+    return order;
+  }
+  std::erase_if(sources_, [](const Source& source) { return !source.snapshot->has_chunk(); });
+  if (sources_.empty()) {
+    if (!std::exchange(owes_seal_, false)) return std::nullopt;
+    return checkpoint::Seal();
+  }
+  // The first, unless another has rows waiting in memory.
+  const auto backlog = [](const Source& source) { return source.snapshot->backlog_bytes(); };
+  return std::ranges::max_element(sources_, {}, backlog)->snapshot->next_chunk();
+}
+
+bool Checkpointer::holds_update(double rate) const {
+  return std::ranges::any_of(sources_, [&](const Source& source) {
+    const Snapshot& snapshot = *source.snapshot;
+    const Weights& weights = snapshot.weights();
+    if (!snapshot.reads_weights() || weights.spec().frozen) return false;
+    return !source.is_sparse || weights.would_fold(context_.options.optimizer, rate) ||
+           snapshot.backlog_bytes() >
+               std::max(kBacklogBytes, snapshot.total_bytes() / kBacklogShare);
+  });
+}
+
+void Checkpointer::commit() {
+  constexpr std::string_view kWhat = "the parts of a checkpoint";
+  if (!state_ || !receipt_) throw Error("a checkpoint was committed before it was sealed");
+  const checkpoint::RunState state = *state_;
+  const checkpoint::Receipt mine = *receipt_;
+  state_.reset();
+  receipt_.reset();
+  auto parts = context_.ranks.allgather<checkpoint::Fingerprint>(std::array{mine.part}, kWhat);
+  const std::vector<std::string> failures = context_.ranks.allgather_text(mine.failure, kWhat);
+  if (context_.rank() != 0) return;
+  const auto failure = std::ranges::find_if_not(failures, &std::string::empty);
+  orders_.emplace_back(checkpoint::Commit{target_.store,
+                                          target_.store.draft_of(state.step, target_.attempt),
+                                          {state, target_.identity, std::move(parts)},
+                                          context_.options.checkpoints.keep,
+                                          failure == failures.end() ? "" : *failure});
+}
+
+}  // namespace troupe

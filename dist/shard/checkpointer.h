@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/optim/snapshot.h"
+#include "dist/checkpoint/scribe.h"
+#include "dist/shard/shard.h"
+
+namespace troupe {
+
+/// Where a run's checkpoints go, and what each says of the run.
+struct CheckpointTarget {
+  checkpoint::Store store;
+  checkpoint::Identity identity;
+  std::string attempt;  ///< A name that all ranks share, and no other attempt has.
+};
+
+/// Turns this rank's Shard into orders for a Scribe, one checkpoint at a time, while training goes
+/// on. It touches no file.
+class Checkpointer {
+ public:
+  Checkpointer(const RouteContext& context, Shard& shard, CheckpointTarget target)
+      : context_(context), shard_(shard), target_(std::move(target)) {}
+
+  [[nodiscard]] const checkpoint::Store& store() const { return target_.store; }
+
+  /// From `begin` to `commit`.
+  [[nodiscard]] bool is_open() const { return state_.has_value(); }
+  /// Whether this rank's part is on the disk, or has failed.
+  [[nodiscard]] bool is_sealed() const { return receipt_.has_value(); }
+
+  /// All ranks call this after the same step. `extras` are this rank's rows beside the Shard's.
+  void begin(const checkpoint::RunState& state, std::vector<RowChunk> extras = {});
+
+  /// Nothing, if none is due.
+  std::optional<checkpoint::Order> next_order();
+  void take(checkpoint::Receipt receipt) { receipt_ = std::move(receipt); }
+
+  /// Whether an update at this rate must wait for more orders to be taken: because it would change
+  /// all rows of something that is not yet read, or because too many old rows are waiting.
+  [[nodiscard]] bool holds_update(double rate) const;
+
+  /// Collective, once all ranks are sealed. It leaves one more order on rank 0.
+  void commit();
+
+ private:
+  struct Source {
+    std::unique_ptr<Snapshot> snapshot;
+    bool is_sparse = false;
+  };
+
+  const RouteContext& context_;
+  Shard& shard_;
+  CheckpointTarget target_;
+
+  std::optional<checkpoint::RunState> state_;
+  std::deque<checkpoint::Order> orders_;  ///< Those that come before the sources' chunks.
+  std::vector<Source> sources_;           ///< The dense ones first, since an update waits for them.
+  bool owes_seal_ = false;
+  std::optional<checkpoint::Receipt> receipt_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/nn/class_scores.h"
+#include "dist/shard/route.h"
+
+namespace troupe {
+
+/// Scores a worker's queries against the whole table of the model's output, wherever its rows are.
+/// The queries go to the rows, so no rank needs the table. All ranks call this, a server with no
+/// queries.
+nn::ClassScores score_across_shards(const RouteContext& context, const config::Network& network,
+                                    std::span<const Loan> loans, const nn::ClassQueries& mine);
+
+}  // namespace troupe

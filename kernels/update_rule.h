@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace troupe {
+
+enum class UpdateRule : std::uint8_t { kSgd, kMomentum, kAdagrad, kRowAdagrad, kAdam };
+
+// Whether it keeps that moment for each element. kRowAdagrad keeps a second one for each row.
+constexpr bool has_first_moment(UpdateRule rule) {
+  return rule == UpdateRule::kMomentum || rule == UpdateRule::kAdam;
+}
+constexpr bool has_second_moment(UpdateRule rule) {
+  return rule == UpdateRule::kAdagrad || rule == UpdateRule::kAdam;
+}
+
+/// The numbers of one update: weight = weight * keep - rate * direction(gradient * gradient_scale).
+struct UpdateFactors {
+  double keep = 1;
+  double rate = 0;
+  double gradient_scale = 1;
+  double first_decay = 0;        ///< Momentum, or Adam's beta 1.
+  double second_decay = 0;       ///< Adam's beta 2.
+  double second_correction = 1;  ///< 1 / (1 - beta2^step). The first moment's is part of `rate`.
+  double epsilon = 0;
+};
+
+}  // namespace troupe
