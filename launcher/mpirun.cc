@@ -49,6 +49,7 @@ std::vector<std::string> mpirun_words(const Ranks& ranks, std::span<const std::s
       fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none", ranks.count));
   // Other hosts get only what is exported. By its name alone, a value stays out of command lines.
   for (const std::string& entry : variables) {
+    if (name_in(entry) == kTemporaryVariable) continue;  // Each host has its own.
     if (entry.starts_with("TROUPE_") || entry.starts_with("NCCL_") ||
         entry.starts_with("CUDA_VISIBLE_DEVICES=")) {
       words.insert(words.end(), {"-x", name_in(entry)});

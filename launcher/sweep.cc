@@ -28,6 +28,7 @@ constexpr std::string_view kSignature = "# troupe-sweep 1 ";
 std::string signature_of(const config::Sources& sources) {
   RandomKey key;
   for (const data::Source& source : {sources.train, sources.dev.value_or(data::Source())}) {
+    key = key.with(source.files.size());  // So that a file cannot move from one to the other.
     for (const Path& file : source.files) key = key.with(checksum_of(file));
   }
   return fmt::format("{}{:016x}\n", kSignature, key.bits());
@@ -85,6 +86,10 @@ void check_can_keep(const Trial& trial) {
       trial.paths.folder.string(), found);
 }
 
+void clear(const Trial& trial) {
+  if (fs::exists(trial.paths.folder)) RunFolder(trial.paths, {}).clear();
+}
+
 std::vector<std::string> train_words(const Arguments& arguments, const Trial& trial) {
   std::vector<std::string> words{"troupe", "train", "--resume",
                                  "--out=" + trial.paths.folder.string()};
@@ -126,9 +131,7 @@ int run_sweep(const Arguments& arguments) {
 
   const RunFolder lock({arguments.out}, /*patience=*/{});
   // All at once, or a sweep that is stopped and goes on would mix old runs with new.
-  for (const Trial& trial : trials) {
-    if (arguments.overwrite && fs::exists(trial.paths.folder)) RunFolder(trial.paths, {}).clear();
-  }
+  if (arguments.overwrite) std::ranges::for_each(trials, clear);
 
   int status = 0;
   std::size_t refused = 0;

@@ -34,10 +34,6 @@ DecodeOptions make_decode_options(const Document& document) {
     document.locations.fail("decode.min_length", "is above max_length, which is {}",
                             decode.max_length());
   }
-  if (decode.min_length_ratio() > decode.max_length_ratio()) {
-    document.locations.fail("decode.min_length_ratio", "is above max_length_ratio, which is {}",
-                            decode.max_length_ratio());
-  }
   return options;
 }
 

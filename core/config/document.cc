@@ -23,7 +23,7 @@ class Lineage {
   void read(const std::string& yaml, const std::string& file_name) {
     const YAML::Node root = load_yaml(yaml, file_name);
     // On its own first, to learn what it extends.
-    Document alone{{}, Locations(file_name)};
+    Document alone{{}, Locations(file_name), {}};
     read_yaml(root, file_name, alone);
     heirs_.push_back(file_name);
     for (const std::string& base : alone.config.extends()) {
@@ -85,7 +85,7 @@ std::string Locations::message(const std::string& key, std::string_view text) co
 
 Document parse_document(const std::string& yaml, const std::string& file_name,
                         std::span<const std::string> settings) {
-  Document document{{}, Locations(file_name)};
+  Document document{{}, Locations(file_name), {}};
   Lineage(document).read(yaml, file_name);
   for (const std::string& setting : settings) apply_setting(setting, document);
   if (!document.config.extends().empty()) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/error.h"
 #include "core/base/file.h"
@@ -45,6 +46,7 @@ class Locations {
 struct Document {
   Config config;
   Locations locations;
+  std::vector<std::string> removed_in_vain;  ///< Entries that a setting removed, but it never had.
 };
 
 /// Reads YAML, over any files that it `extends`, which are relative to `file_name`. Then it applies

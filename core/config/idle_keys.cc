@@ -4,9 +4,11 @@ namespace troupe::config {
 namespace {
 
 struct Findings {
-  void add_if(bool is_idle, const std::string& key, std::string_view when) {
-    if (!is_idle) return;
+  void add(const std::string& key, std::string_view when) {
     warnings.push_back(locations.message(key, fmt::format("has no effect {}", when)));
+  }
+  void add_if(bool is_idle, const std::string& key, std::string_view when) {
+    if (is_idle) add(key, when);
   }
 
   const Locations& locations;
@@ -36,6 +38,9 @@ void check_layer(const Layer& layer, Findings& found) {
 data::Warnings idle_keys_in_training(const Document& document) {
   const Config& config = document.config;
   Findings found{document.locations};
+  for (const std::string& key : document.removed_in_vain) {
+    found.add(key, "as there is no such entry to remove");
+  }
   for (const Field& field : config.data().fields()) check_field(field, found);
   found.add_if(config.data().has_column_count() && config.data().format() != Data::CONLL,
                "data.column_count", "but for the conll format");

@@ -61,7 +61,8 @@ class Reader {
     } else if (is_mapping(*field)) {
       set_entry(message, field, key, path.subspan(1), value);
     } else if (field->message_type() != nullptr) {
-      if (field->options().GetExtension(indivisible) && !value.IsNull()) {
+      const bool turns_on = !value.IsNull() && value.as<bool>(true);
+      if (field->options().GetExtension(indivisible) && turns_on) {
         values.ClearField(&message, field);
       }
       set(*values.MutableMessage(&message, field), key, path.subspan(1), value);
@@ -71,14 +72,17 @@ class Reader {
     }
   }
 
+  /// The key of an entry that `set` was to remove, but did not find.
+  [[nodiscard]] const std::optional<std::string>& removed_in_vain() const {
+    return removed_in_vain_;
+  }
+
  private:
   void set_entry(Message& message, const FieldDescriptor* field, const std::string& outer,
                  std::span<const std::string> path, const YAML::Node& value) {
     const bool is_new = find_entry(message, field, path[0]) == nullptr;
     const std::string key = note(outer, path[0], path.size() == 1 || is_new);
-    if (is_new && path.size() == 1 && value.IsNull()) {
-      locations_.fail(key, "there is no such entry to remove");
-    }
+    if (is_new && path.size() == 1 && value.IsNull()) removed_in_vain_ = key;
     Message& entry = entry_named(message, field, outer, path[0]);
     if (path.size() > 1) return set(entry, key, path.subspan(1), value);
     if (value.IsNull()) return remove_entry(message, field, path[0]);
@@ -285,6 +289,7 @@ class Reader {
   Locations& locations_;
   std::string source_;
   bool has_lines_;
+  std::optional<std::string> removed_in_vain_;
 };
 
 }  // namespace
@@ -311,8 +316,9 @@ void apply_setting(const std::string& setting, Document& document) {
   } catch (const YAML::Exception& error) {
     throw InputError("{}: not valid YAML: {}", place, error.msg);
   }
-  Reader(document.locations, place, /*has_lines=*/false)
-      .set(document.config, "", data::split_at(setting.substr(0, equals), '.'), value);
+  Reader reader(document.locations, place, /*has_lines=*/false);
+  reader.set(document.config, "", data::split_at(setting.substr(0, equals), '.'), value);
+  if (const auto& key = reader.removed_in_vain()) document.removed_in_vain.push_back(*key);
 }
 
 }  // namespace troupe::config

@@ -75,10 +75,13 @@ class LabelledText final : public LineFormat {
   static void check_label_is_whole(LineReader& reader, std::string_view line) {
     const std::string_view text = trimmed(line);
     const std::size_t tab = text.find('\t');
-    if (tab == std::string::npos || trimmed(text.substr(0, tab)).find(' ') == std::string::npos) {
-      return;
-    }
+    if (tab == std::string::npos) return;
+    // More words than a label has are the first of a pair of sentences.
+    constexpr std::size_t kMostWordsInLabel = 3;
+    const std::size_t words = split_words(text.substr(0, tab)).size();
+    if (words < 2 || words > kMostWordsInLabel) return;
     const std::string* next = reader.peek();
+    if (next != nullptr && trimmed(*next).empty()) next = reader.peek(1);
     if (next == nullptr || trimmed(*next).find('\t') == std::string::npos) return;
     reader.warn_at(reader.line_number(),
                    "the label is taken to end at the first space, not at the tab; under a header "

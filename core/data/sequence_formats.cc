@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/parse.h"
 #include "core/data/cells.h"
 #include "core/data/format.h"
 
@@ -61,6 +62,16 @@ class PairFormat : public PlainFormat {
   virtual Splitter splitter_for(LineReader& reader) const = 0;
 };
 
+/// Whether the extensions say that each source is followed by its target.
+bool come_in_turn(std::span<const Path> files) {
+  const auto are_alike = [](const Path& one, const Path& other) {
+    return extension_of(one) == extension_of(other);
+  };
+  if (files.size() == 2 || are_alike(files[0], files[1])) return false;
+  return are_alike(files[0], files[files.size() / 2]) ||
+         std::ranges::equal(files.first(files.size() - 2), files.subspan(2), are_alike);
+}
+
 class Aligned final : public PairFormat {
  public:
   Aligned() : PairFormat("source", "target") {}
@@ -76,11 +87,7 @@ class Aligned final : public PairFormat {
           "aligned files are the sources and then as many targets, but there are {} files",
           files.size());
     }
-    const auto is_like_first = [&](std::size_t at) {
-      return extension_of(files[at]) == extension_of(files[0]);
-    };
-    const bool alternates = files.size() > 2 && !is_like_first(1) && is_like_first(2);
-    if (alternates || (!is_like_first(1) && is_like_first(files.size() / 2))) {
+    if (come_in_turn(files)) {
       throw InputError(
           "aligned files are all the sources and then all the targets, which would pair {} with {}",
           files[0].string(), files[files.size() / 2].string());
@@ -195,8 +202,11 @@ class Lexicon final : public PairFormat {
     if (gap == std::string::npos) {
       reader.fail("expected a word and its phonemes, but the line is only '{}'", line);
     }
-    if (const std::string_view rest = trimmed(line.substr(gap));
-        rest.find('\t') != std::string::npos && rest.find(' ') != std::string::npos) {
+    // Tabs alone may separate phonemes, but a number is a pronunciation's probability.
+    const std::string_view rest = trimmed(line.substr(gap));
+    if (const std::size_t tab = rest.find('\t');
+        tab != std::string::npos &&
+        (rest.find(' ') != std::string::npos || parse<double>(rest.substr(0, tab)))) {
       reader.warn_at(reader.line_number(),
                      "there are over two columns, and all but the first are read as phonemes");
     }

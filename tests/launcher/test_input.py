@@ -72,6 +72,8 @@ class Files(TroupeTest):
         prices = {"x": {"numbers": "price"}, "out": {"logistic": {"input": "x", "target": "sold"}}}
         for form, model, text, warning in [
             ("labelled_text", None, "very good\tfun\nbad\tdull\n", "1: the label is taken to end"),
+            ("labelled_text", None, "so good\tfun\n\nbad\tdull\n", "1: the label is taken to end"),
+            ("lexicon", pairs, "a\t0.9\tAH\n", "1: there are over two columns"),
             ("lexicon", pairs, "read\t0.9\tR EH D\n", "1: there are over two columns"),
             ("histories", items, "user,items,times\n1,2,3\n", "1: all that follows the user"),
             ("table", prices, "price;sold\n1.234;1\n12.500;0\n", "1: the point in numbers like"),
@@ -80,8 +82,12 @@ class Files(TroupeTest):
                 self.write("train.txt", text)
                 changes = [f"data.format={form}", "data.dev=", "train.epochs=1"]
                 changes += [f"model={json.dumps(model)}"] if model else []
-                said = self.train(*settings(*changes), out=form).stderr
+                said = self.train("--overwrite", *settings(*changes)).stderr
                 self.assertIn(f"train.txt:{warning}", said)
+
+    def test_a_tab_between_two_sentences_gets_no_warning(self) -> None:
+        self.write("train.txt", "pos a man eats\the eats\nneg a man eats\the sleeps\n")
+        self.assertNotIn("warning", self.train().stderr)
 
     def test_an_id_is_the_same_in_a_list_however_it_is_spelt(self) -> None:
         self.write("c.yaml", TWO_HEADS)
@@ -124,8 +130,9 @@ class Files(TroupeTest):
     def test_set_replaces_one_kind_of_dev_set_and_removes_only_what_is_there(self) -> None:
         self.train(*settings("data.dev.held_out=0.5"))
         self.assertGreater(self.read_json("run/summary.json")["dev"]["examples"], 40)
-        said = self.train(*settings("model.poled="), out="other", status=2).stderr
-        self.assertIn("model.poled: there is no such entry", said)
+        said = self.train(*settings("model.poled=", "data.dev.last_item=false"), out="other").stderr
+        self.assertIn("model.poled: has no effect as there is no such entry", said)
+        self.assertEqual(self.read_json("other/summary.json")["dev"]["examples"], 40)
 
     def test_a_shared_vocabulary_takes_its_limits_from_one_field(self) -> None:
         again = "data.fields.again={column: text, vocabulary: text, min_count: 2}"
@@ -140,6 +147,8 @@ class Files(TroupeTest):
         for name in names:
             self.write(name, "a b\n")
         self.assertIn("all the sources", self.run_troupe("eval", stored, *names, status=2).stderr)
+        both_ways = "a.de a.en b.de b.en a.en a.de b.en b.de"
+        self.run_troupe("eval", stored, *both_ways.split())
 
     def test_labels_that_look_alike_get_a_warning(self) -> None:
         self.write("train.txt", "pos good\nneg bad\nPos. fine\n")

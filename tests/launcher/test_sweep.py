@@ -52,6 +52,8 @@ class Sweep(TroupeTest):
         self.write("dev.txt", "pos good\n")
         self.assertIn("checksum", self.sweep("--vary", "train.seed=1,2", status=2).stderr)
         self.write("dev.txt", dev)
+        no_dev = settings("data.train=[train.txt,dev.txt]", "data.dev=")
+        self.assertIn("checksum", self.sweep("--vary", "train.seed=1", *no_dev, status=2).stderr)
         self.train("--overwrite", *settings("train.epochs=1"), out="grid/train.seed=1")
         self.assertIn("train.epochs", self.sweep("--vary", "train.seed=1,2", status=2).stderr)
 

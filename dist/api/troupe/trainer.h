@@ -2,6 +2,8 @@
 
 #include <troupe/graph.h>
 
+// NOLINTBEGIN(readability-redundant-member-init): `= {}` lets a user omit a field with no warning.
+
 namespace troupe::api {
 
 namespace detail {
@@ -84,3 +86,5 @@ class Trainer {
 };
 
 }  // namespace troupe::api
+
+// NOLINTEND(readability-redundant-member-init)
