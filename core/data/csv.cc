@@ -13,7 +13,7 @@
 namespace troupe::data {
 namespace {
 
-constexpr int kMissing = -1;
+constexpr int kUnnamed = -1;
 constexpr std::size_t kMostTitleLines = 10;
 constexpr std::size_t kLongestHeader = 1 << 20;
 constexpr std::string_view kDelimiters = "\t,;";
@@ -44,13 +44,13 @@ struct Header {
         found = std::ranges::find(names, lowercase(column.heading()), lowercase);
       }
       const bool is_needed = records.reads(static_cast<int>(places.size()));
-      places.push_back(found == names.end() ? kMissing : static_cast<int>(found - names.begin()));
+      places.push_back(found == names.end() ? kUnnamed : static_cast<int>(found - names.begin()));
       if (found == names.end() && is_needed && lacking == nullptr) lacking = &column;
     }
   }
 
   [[nodiscard]] Index columns_found() const {
-    return std::ssize(places) - std::ranges::count(places, kMissing);
+    return std::ssize(places) - std::ranges::count(places, kUnnamed);
   }
   [[nodiscard]] std::pair<Index, Index> merit() const {
     return {columns_found(), std::ssize(names)};
@@ -219,7 +219,7 @@ class TableCursor {
 
   void take_header(Header header, Index first_text) {
     for (const int place : header.places) {
-      if (place == kMissing || std::ranges::count(header.names, header.names[place]) == 1) continue;
+      if (place == kUnnamed || std::ranges::count(header.names, header.names[place]) == 1) continue;
       reader_.fail("the header has two columns named '{}'", header.names[place]);
     }
     if (first_text < header.line) {

@@ -5,8 +5,6 @@
 namespace troupe {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr std::string_view kConfigFormat = "troupe-model";
 constexpr std::string_view kProgramFormat = "troupe-parameters";
 
@@ -21,7 +19,7 @@ void check_is_model(const Path& folder) {
                                                    : "there is no such folder");
 }
 
-void check_version(const Json& manifest, const Path& path) {
+void check_version(const nlohmann::json& manifest, const Path& path) {
   if (manifest.at("format") != kConfigFormat && manifest.at("format") != kProgramFormat) {
     throw InputError("{}: this is not a Troupe model", path.string());
   }
@@ -32,7 +30,7 @@ void check_version(const Json& manifest, const Path& path) {
   }
 }
 
-data::Vocabulary read_vocabulary(const Json& tokens, const Path& path) {
+data::Vocabulary read_vocabulary(const nlohmann::json& tokens, const Path& path) {
   data::Vocabulary vocabulary;
   for (const std::string& token : tokens.get<std::vector<std::string>>()) {
     if (vocabulary.find(token)) {
@@ -52,7 +50,7 @@ Path weights_file(const Path& folder) { return folder / "weights.safetensors"; }
 std::string ModelManifest::to_text() const {
   nlohmann::ordered_json manifest{{"format", has_config ? kConfigFormat : kProgramFormat},
                                   {"version", kModelFormatVersion},
-                                  {"vocabularies", Json::object()}};
+                                  {"vocabularies", nlohmann::json::object()}};
   for (const auto& [name, vocabulary] : vocabularies) {
     manifest["vocabularies"][name] = vocabulary.tokens();
   }
@@ -61,8 +59,8 @@ std::string ModelManifest::to_text() const {
 
 void check_storable(std::string_view text, std::string_view what) {
   try {
-    Json(text).dump();
-  } catch (const Json::exception& error) {
+    nlohmann::json(text).dump();
+  } catch (const nlohmann::json::exception& error) {
     throw InputError("{} must be UTF-8: {}", what, error.what());
   }
 }
@@ -71,7 +69,7 @@ ModelManifest read_manifest(const Path& folder) {
   check_is_model(folder);
   const Path path = manifest_file(folder);
   try {
-    const Json json = Json::parse(read_file(path));
+    const nlohmann::json json = nlohmann::json::parse(read_file(path));
     check_version(json, path);
     ModelManifest manifest{.has_config = json.at("format") == kConfigFormat};
     if (!json.contains("vocabularies")) return manifest;
@@ -79,7 +77,7 @@ ModelManifest read_manifest(const Path& folder) {
       manifest.vocabularies[entry.key()] = read_vocabulary(entry.value(), path);
     }
     return manifest;
-  } catch (const Json::exception& error) {
+  } catch (const nlohmann::json::exception& error) {
     throw InputError("{}: the file is damaged: {}", path.string(), error.what());
   }
 }

@@ -13,7 +13,7 @@
 namespace troupe {
 namespace {
 
-constexpr std::string_view kWhat = "the start";
+constexpr std::string_view kTheStart = "the start";
 
 Facts facts_of(const Job& job, Cluster cluster) {
   Facts facts = config::flatten(job.model().document.config);
@@ -58,8 +58,8 @@ Gathering gather(const Job& job, const Plan& proposal, Rank rank) {
                       .attempt = member.invitation().job};
   // In two steps, so that nobody waits at the coordinator for a rank that cannot get there.
   control::Join mine;
-  rank.ranks.agree(kWhat, [&] { mine = introduction(job, proposal); });
-  rank.ranks.agree(kWhat, [&] {
+  rank.ranks.agree(kTheStart, [&] { mine = introduction(job, proposal); });
+  rank.ranks.agree(kTheStart, [&] {
     const control::Start start = member.join(mine, rank.ranks.timeout());
     for (const control::Process& process : start.processes()) {
       gathering.processes.push_back({process.host(), process.pid()});
@@ -77,10 +77,10 @@ void check_shared(const RunPaths& paths, const Gathering& gathering, comm::Commu
   if (ranks.size() == 1) return;
   const Path mark = paths.mark(gathering.attempt);
   std::optional<FileReplacement> draft;  // It is never committed, and so removes itself.
-  ranks.agree(kWhat, [&] {
+  ranks.agree(kTheStart, [&] {
     if (ranks.rank() == 0) draft.emplace(mark);
   });
-  ranks.agree(kWhat, [&] {
+  ranks.agree(kTheStart, [&] {
     if (::access(FileReplacement::draft_of(mark).c_str(), W_OK) == 0) return;
     throw InputError(
         "{}: {} does not see the folder that {} does; --out must be on a file system that all "

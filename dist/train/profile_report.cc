@@ -13,7 +13,7 @@ namespace {
 using profile::Category;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
-constexpr std::string_view kWhat = "the profile";
+constexpr std::string_view kTheProfile = "the profile";
 constexpr std::array kCategoryNames{"op", "work", "wait"};
 
 const char* name_of(Category category) {
@@ -45,9 +45,10 @@ std::string events_of(const Profile& profile, int rank) {
 
 void write_trace(const Profile& mine, const Path& path, comm::Communicator& ranks) {
   std::string events = events_of(mine, ranks.rank());
-  const std::vector<Index> sizes = ranks.allgather<Index>(std::array{std::ssize(events)}, kWhat);
+  const std::vector<Index> sizes =
+      ranks.allgather<Index>(std::array{std::ssize(events)}, kTheProfile);
   std::optional<FileReplacement> trace;
-  ranks.agree(kWhat, [&] {
+  ranks.agree(kTheProfile, [&] {
     if (ranks.rank() == 0) trace.emplace(path).file().write("{\"traceEvents\":[\n" + events);
   });
   // One rank at a time, so that rank 0 never holds the events of all.
@@ -58,12 +59,12 @@ void write_trace(const Profile& mine, const Path& path, comm::Communicator& rank
       events.resize(sizes[sender]);
       round.receive(sender, std::span(events));
     }
-    ranks.run(std::move(round), kWhat);
-    ranks.agree(kWhat, [&] {
+    ranks.run(std::move(round), kTheProfile);
+    ranks.agree(kTheProfile, [&] {
       if (trace) trace->file().write(",\n" + events);
     });
   }
-  ranks.agree(kWhat, [&] {
+  ranks.agree(kTheProfile, [&] {
     if (!trace) return;
     trace->file().write("\n]}\n");
     trace->commit();
@@ -149,7 +150,8 @@ void report_profile(const Profile& mine, const Path& trace_file, Rank rank) {
   } catch (const comm::SharedError& error) {
     where = fmt::format("warning: the trace was not written: {}", error.what());
   }
-  const std::vector<std::string> all = rank.ranks.allgather_text(totals_of(mine).dump(), kWhat);
+  const std::vector<std::string> all =
+      rank.ranks.allgather_text(totals_of(mine).dump(), kTheProfile);
   if (rank.ranks.rank() != 0) return;
   Tables tables(Seconds(mine.end - mine.start).count());
   for (int number = 0; number < std::ssize(all); ++number) {

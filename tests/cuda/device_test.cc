@@ -12,19 +12,19 @@
 namespace troupe::test {
 namespace {
 
-struct Device : ::testing::Test {
+struct GpuDevice : ::testing::Test {
   Tensor filled(Stream& on, Index cols, double value) const {
     Tensor tensor(*gpu, DType::kFloat32, 1, cols);
     on.launch(kernels::fill(tensor.view(), value));
     return tensor;
   }
 
-  std::unique_ptr<troupe::Device> gpu = make_cuda_device(0);
+  std::unique_ptr<Device> gpu = make_cuda_device(0);
   std::unique_ptr<Stream> stream = gpu->create_stream();
   std::unique_ptr<Stream> other = gpu->create_stream();
 };
 
-TEST_F(Device, AnIdOutOfRangeGivesTheErrorOfTheCpu) {
+TEST_F(GpuDevice, AnIdOutOfRangeGivesTheErrorOfTheCpu) {
   for (const bool pools : {false, true}) {
     const auto error_on = [&](Workbench&& bench) {
       const Value rows = ops::lookup(bench.table(10, 2), bench.ids(bench.sequences({1}), {10}));
@@ -34,19 +34,19 @@ TEST_F(Device, AnIdOutOfRangeGivesTheErrorOfTheCpu) {
   }
 }
 
-TEST_F(Device, AGpuThatIsNotThereIsAnInputError) {
+TEST_F(GpuDevice, AGpuThatIsNotThereIsAnInputError) {
   EXPECT_THAT(error_of([] { make_cuda_device(survey_gpus().count); }),
               HasSubstr("those visible are numbered 0 to"));
 }
 
-TEST_F(Device, RunningOutOfMemoryNamesTheSizeAndWhatToLower) {
+TEST_F(GpuDevice, RunningOutOfMemoryNamesTheSizeAndWhatToLower) {
   EXPECT_THAT(error_of<Error>([&] { gpu->allocate(Index{1} << 42); }),
               AllOf(HasSubstr("4194304.0 MiB were asked for"), HasSubstr("train.batch_size"),
                     HasSubstr("train.accumulate"), HasSubstr("shard")));
   EXPECT_THAT(read_values(*stream, filled(*stream, 1, 3).view()), ElementsAre(3));
 }
 
-TEST_F(Device, CachedMemoryCountsAsFreeAndMakesWayForALargerBlock) {
+TEST_F(GpuDevice, CachedMemoryCountsAsFreeAndMakesWayForALargerBlock) {
   const auto free = [&] { return gpu->memory_room().value_or(MemoryRoom()).free; };
   const Index before = free();
   Memory first = gpu->allocate(before / 10 * 6);
@@ -56,7 +56,7 @@ TEST_F(Device, CachedMemoryCountsAsFreeAndMakesWayForALargerBlock) {
   EXPECT_NE(gpu->allocate(before / 10 * 7), nullptr);
 }
 
-TEST_F(Device, FreedMemoryIsNotReusedUntilEveryStreamIsDoneWithIt) {
+TEST_F(GpuDevice, FreedMemoryIsNotReusedUntilEveryStreamIsDoneWithIt) {
   Tensor copy(*gpu, DType::kFloat32, 1, 1000);
   Tensor source = filled(*stream, 1000, 1);
   const std::byte* place = source.view().data;
@@ -71,7 +71,7 @@ TEST_F(Device, FreedMemoryIsNotReusedUntilEveryStreamIsDoneWithIt) {
   EXPECT_TRUE(later.view().data == place || next.view().data == place);
 }
 
-TEST_F(Device, AnEventOrdersStreamsOfTwoThreads) {
+TEST_F(GpuDevice, AnEventOrdersStreamsOfTwoThreads) {
   const Tensor source = filled(*stream, 5, 4);
   const Event event = stream->record();
   std::jthread([&] {
@@ -81,7 +81,7 @@ TEST_F(Device, AnEventOrdersStreamsOfTwoThreads) {
   }).join();
 }
 
-TEST_F(Device, StagedIdsOutlastLaterStagesAndUploadsLeaveTheHostFree) {
+TEST_F(GpuDevice, StagedIdsOutlastLaterStagesAndUploadsLeaveTheHostFree) {
   Tensor table(*gpu, DType::kFloat32, 3, 1);
   write_values(*stream, Numbers{10, 11, 12}, table.view());
   const std::vector<Index> ids{2, 0};
@@ -96,7 +96,7 @@ TEST_F(Device, StagedIdsOutlastLaterStagesAndUploadsLeaveTheHostFree) {
   EXPECT_THAT(read_values(*stream, rows.view()), ElementsAre(12, 10));
 }
 
-TEST_F(Device, CopiesLargerThanAPieceArriveWholeWithOrWithoutGaps) {
+TEST_F(GpuDevice, CopiesLargerThanAPieceArriveWholeWithOrWithoutGaps) {
   constexpr Index kRows = 2200;
   Tensor tensor(*gpu, DType::kInt64, kRows, 1001);
   for (const View view : {tensor.view(), tensor.view().slice_cols(1, 999)}) {
@@ -112,7 +112,7 @@ TEST_F(Device, CopiesLargerThanAPieceArriveWholeWithOrWithoutGaps) {
   EXPECT_THAT(repeated, ElementsAre(999, 1000, 999, 1000));
 }
 
-TEST_F(Device, ProductsLosePrecisionOnlyWithTf32) {
+TEST_F(GpuDevice, ProductsLosePrecisionOnlyWithTf32) {
   const auto product = [](Workbench&& bench) {
     return bench.run(ops::matmul(bench.input(bench.examples(128), 128), bench.matrix(128, 128)));
   };
@@ -125,7 +125,7 @@ TEST_F(Device, ProductsLosePrecisionOnlyWithTf32) {
 }
 
 // All of NCCL that one GPU can run.
-TEST_F(Device, ALoneRankJoinsSumsAndSendsToItself) {
+TEST_F(GpuDevice, ALoneRankJoinsSumsAndSendsToItself) {
   const std::unique_ptr<Fabric> fabric = gpu->open_fabric();
   if (!fabric) GTEST_SKIP() << "there is no NCCL";
   const Fabric::Patience patience{std::chrono::seconds(30), "itself"};

@@ -9,35 +9,35 @@
 namespace troupe::test {
 namespace {
 
-constexpr Index kClasses = 2500;  // With so many queries, each part has several blocks.
+constexpr Index kTableRows = 2500;  // With so many queries, each part has several blocks.
 constexpr Index kQueries = 3000;
 constexpr Index kWidth = 2;
 
 TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
   const Workbench bench;
-  const Numbers weights = random_numbers(kClasses * kWidth, 1);
+  const Numbers weights = random_numbers(kTableRows * kWidth, 1);
   nn::ClassQueries queries{random_numbers(kQueries * kWidth, 2)};
   const auto score_of = [&](Index query, Index id) {
     return 0.5 * (queries.features[query * kWidth] * weights[id * kWidth] +
                   queries.features[query * kWidth + 1] * weights[id * kWidth + 1]);
   };
   const auto ranking_of = [&](Index query) {
-    std::vector<Index> ids(kClasses);
+    std::vector<Index> ids(kTableRows);
     std::iota(ids.begin(), ids.end(), 0);
     std::ranges::stable_sort(ids, std::greater(), [&](Index id) { return score_of(query, id); });
     return ids;
   };
   for (Index query = 0; query < kQueries; ++query) {
-    queries.targets.push_back(query * 7 % kClasses);
+    queries.targets.push_back(query * 7 % kTableRows);
     if (query % 500 == 0) queries.excluded.push_back(ranking_of(query)[1]);
     queries.excluded_ends.push_back(std::ssize(queries.excluded));
   }
 
-  Tensor table(*bench.device, bench.dtype, kClasses, kWidth);
+  Tensor table(*bench.device, bench.dtype, kTableRows, kWidth);
   write_values(*bench.stream, weights, table.view());
   nn::ClassScores merged(kQueries, 3);
   for (Index part = 0; part < 3; ++part) {
-    const RowRange range = RowRange::dealt(kClasses, part, 3);
+    const RowRange range = RowRange::dealt(kTableRows, part, 3);
     const ConstView rows{table.view().slice_rows(part, 1).data, bench.dtype, range.count, kWidth,
                          3 * kWidth};
     merged.merge(nn::score_classes(queries, 3, {rows, {}, range, 0.5}, *bench.stream));
@@ -45,7 +45,7 @@ TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
 
   for (Index query = 0; query < kQueries; query += 500) {
     double total = 0;
-    for (Index id = 0; id < kClasses; ++id) total += std::exp(score_of(query, id));
+    for (Index id = 0; id < kTableRows; ++id) total += std::exp(score_of(query, id));
     EXPECT_NEAR(merged.losses[query].log_sum_exp, std::log(total), 1e-12);
     EXPECT_NEAR(merged.losses[query].target_score, score_of(query, queries.targets[query]), 1e-12);
     const std::vector<Index> ranking = ranking_of(query);

@@ -10,14 +10,14 @@ namespace troupe::test {
 namespace {
 
 constexpr Index kCols = 512;
-constexpr OptimizerOptions kAdam{.rule = UpdateRule::kAdam, .weight_decay = 0.01};
+constexpr OptimizerOptions kDecayedAdam{.rule = UpdateRule::kAdam, .weight_decay = 0.01};
 
 template <class Table>
 void train(Table& table, const std::vector<typename Table::Id>& ids, Index step, Stream& stream) {
   Tensor gradient(stream.device(), DType::kFloat32, std::ssize(ids), kCols);
   write_values(stream, Numbers(ids.size() * kCols, 1.0 / static_cast<double>(step)),
                gradient.view());
-  table.update_rows(ids, gradient.view(), kAdam, {step, 0.1}, stream);
+  table.update_rows(ids, gradient.view(), kDecayedAdam, {step, 0.1}, stream);
 }
 
 template <class Table>
@@ -31,7 +31,7 @@ template <class Table>
 Table make_table(const ParameterSpec& spec, Index rows, Stream& stream) {
   Table table(spec, RowRange::all(rows), stream.device());
   table.initialize(RandomKey(1), stream);
-  table.prepare(kAdam, stream);
+  table.prepare(kDecayedAdam, stream);
   return table;
 }
 

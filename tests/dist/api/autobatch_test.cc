@@ -10,8 +10,6 @@ namespace {
 
 using api::Expr;
 
-constexpr api::Precision kDouble = api::Precision::kFloat64;
-
 Index count_of(std::string_view part, std::string_view text) {
   Index count = 0;
   for (std::size_t at = text.find(part); at != text.npos; at = text.find(part, at + 1)) ++count;

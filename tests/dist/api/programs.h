@@ -7,6 +7,8 @@
 
 namespace troupe::test {
 
+inline constexpr api::Precision kDouble = api::Precision::kFloat64;
+
 /// The values of all parameters, one after another.
 std::vector<double> all_weights(const api::Model& model);
 

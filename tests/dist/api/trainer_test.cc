@@ -15,8 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using api::Expr;
 
-constexpr api::Precision kDouble = api::Precision::kFloat64;
-
 constexpr std::string_view kReviews =
     "pos a good film\nneg a bad dull film\npos good\nneg dull and bad and long\npos long but "
     "good\n";
