@@ -27,6 +27,11 @@ target_include_directories(troupe_options INTERFACE ${PROJECT_SOURCE_DIR})
 # Designated initializers leave fields at their defaults on purpose.
 target_compile_options(troupe_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
+if(CMAKE_UNITY_BUILD)
+  # These would report the private names of the other files in a batch.
+  target_compile_options(troupe_options INTERFACE
+    -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
 if(TROUPE_SANITIZE)
   target_compile_options(troupe_options INTERFACE
     -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all)

@@ -7,6 +7,8 @@ troupe_library(test_support
   PUBLIC troupe_engine GTest::gtest GTest::gmock)
 target_compile_definitions(troupe_test_support PUBLIC
   TROUPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+# The linker must be able to leave device_under_test.cc out of a program that has its own.
+set_target_properties(troupe_test_support PROPERTIES UNITY_BUILD OFF)
 
 # One table of ops, linked once for each back end.
 add_library(op_table OBJECT core/ops/gradient_test.cc core/passes/simplify_test.cc)

@@ -8,6 +8,8 @@ target_link_libraries(troupe_emulator
 target_include_directories(troupe_emulator SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${TROUPE_NCCL_INCLUDE_DIR})
 target_compile_options(troupe_emulator PRIVATE -fno-semantic-interposition)
+# CUDA's headers and the emulator's define the same macros.
+set_target_properties(troupe_emulator PROPERTIES UNITY_BUILD OFF)
 # A program may link it only for its choice of plug-in.
 target_link_options(troupe_emulator INTERFACE LINKER:--no-as-needed)
 
@@ -52,7 +54,7 @@ foreach(order ${orders})
   add_emulated_test(Kernels/${order} gpu_tests "Kernels.*" TROUPE_EMULATED_ORDER=${order})
 endforeach()
 add_emulated_test(Api gpu_tests "Api.*")
-add_emulated_test(Device gpu_tests "Device.*")
+add_emulated_test(Device gpu_tests "GpuDevice.*")
 add_emulated_test(OpTable gpu_tests "Ops/*")
 
 add_executable(emulated_tests emulator_test.cu jobs_test.cc ranks_test.cc)
