@@ -21,6 +21,8 @@ troupe_library(kernels
   PRIVATE Eigen3::Eigen PkgConfig::Highway ${CMAKE_DL_LIBS})
 # Highway includes a file once for each instruction set, so no two can share a batch.
 set_target_properties(troupe_kernels PROPERTIES UNITY_BUILD OFF)
+# Eigen and Highway depend on inlining, which the sanitizer builds otherwise go without.
+target_compile_options(troupe_kernels PRIVATE $<$<CONFIG:Checked>:-O1>)
 
 # SVE's vectors have no size and cannot be members of a struct, so Arm runs NEON. The x86 sets left
 # out add compile time and no speed.
