@@ -2,6 +2,7 @@ troupe_library(base
   SOURCES
     base/activity.cc
     base/bulk_file.cc
+    base/cgroup.cc
     base/checksum.cc
     base/differences.cc
     base/exact_sum.cc

@@ -17,6 +17,7 @@ target_link_libraries(op_table PUBLIC troupe_test_support)
 add_executable(core_tests
   kernels/check_test.cc
   kernels/cpu_test.cc
+  core/base/cgroup_test.cc
   core/config/config_test.cc
   core/data/batch_test.cc
   core/data/cache_test.cc
