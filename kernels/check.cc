@@ -147,9 +147,13 @@ void run_softmax_loss_gradient(CheckRig& rig) {
 
 void run_top_k(CheckRig& rig) {
   const View x = rig.matrix();
-  const Index count = std::min<Index>(rig.cols, 5);
   rig.launch(fill(x.slice_cols(0, 1), NAN));
-  rig.launch(TopK{x, rig.matrix(rig.rows, count), rig.matrix(DType::kInt64, rig.rows, count)});
+  // All of the first row, so that each thread gives up every column that it has.
+  for (const auto& [rows, count] : {std::pair(rig.rows, std::min<Index>(rig.cols, 5)),
+                                    {std::min<Index>(rig.rows, 1), rig.cols}}) {
+    rig.launch(TopK{x.slice_rows(0, rows), rig.matrix(rows, count),
+                    rig.matrix(DType::kInt64, rows, count)});
+  }
 }
 
 /// Calls launch(inputs) for both scores, with and without owners.

@@ -40,4 +40,13 @@ Choices choose(ConstView logits, Index count, Index end_token, Stream& stream) {
   return choices;
 }
 
+Chooser chooser_of(ConstView logits, Index end_token, Stream& stream) {
+  return [logits, end_token, &stream](std::span<const Index> rows, Index count) {
+    if (std::ssize(rows) == logits.rows) return choose(logits, count, end_token, stream);
+    Tensor some(stream.device(), logits.dtype, std::ssize(rows), logits.cols);
+    stream.launch(kernels::GatherRows{logits, stream.stage(rows), some.view()});
+    return choose(some.view(), count, end_token, stream);
+  };
+}
+
 }  // namespace troupe::nn

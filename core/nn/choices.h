@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "kernels/device.h"
@@ -24,5 +26,10 @@ struct Choices {
 
 /// The likeliest `count` tokens, or all there are, after each row of scores.
 Choices choose(ConstView logits, Index count, Index end_token, Stream& stream);
+
+/// The same for some rows of one step's scores, which are in rising order.
+using Chooser = std::function<Choices(std::span<const Index> rows, Index count)>;
+
+Chooser chooser_of(ConstView logits, Index end_token, Stream& stream);
 
 }  // namespace troupe::nn

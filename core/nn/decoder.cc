@@ -45,7 +45,7 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
   std::vector<std::vector<Hypothesis>> results;
   for (Index first = 0; first < examples->rows(); first += group) {
     const Executor* starts = &encoded;
-    const auto advance = [&](Frontier frontier, Index count) {
+    const auto advance = [&](Frontier frontier) {
       // The sources of other groups have no hypotheses.
       frontier.offsets.insert(frontier.offsets.begin(), first, 0);
       frontier.offsets.resize(sources.size() + 1, std::ssize(frontier.tokens));
@@ -58,7 +58,7 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
         executor_.bind_ids(input.leaf, frontier.tokens);
       }
       executor_.run();
-      return choose(executor_.result(step_.output), count, options.end_token, stream_);
+      return chooser_of(executor_.result(step_.output), options.end_token, stream_);
     };
     std::ranges::move(
         search(advance, sources.subspan(first, std::min(group, examples->rows() - first)), options),

@@ -18,8 +18,8 @@ struct Frontier {
   std::vector<Index> tokens;   ///< The last token of each.
 };
 
-/// Takes one step of a model, and gives `count` choices for each hypothesis, or all there are.
-using Advance = std::function<Choices(const Frontier& frontier, Index count)>;
+/// Takes one step of a model. What it returns is used only until the next.
+using Advance = std::function<Chooser(const Frontier& frontier)>;
 
 struct Sampling {
   double temperature = 1;

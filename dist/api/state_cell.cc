@@ -53,7 +53,7 @@ class SearchStepper {
     for (const SearchSource& source : sources) states_.push_back(source.cell.states);
   }
 
-  nn::Choices advance(const nn::Frontier& frontier, Index count) {
+  nn::Chooser advance(const nn::Frontier& frontier) {
     std::vector<NamedExprs> next;
     std::vector<Expr> scores;
     for (std::size_t source = 0; source < sources_.size(); ++source) {
@@ -70,7 +70,7 @@ class SearchStepper {
     const Expr all = stack(scores, where_);
     Recording& graph = *Recording::of(all);
     Stream& stream = graph.model().stream();
-    return nn::choose(graph.value(Access::ref(all)), count, options_.end_token, stream);
+    return nn::chooser_of(graph.value(Access::ref(all)), options_.end_token, stream);
   }
 
  private:

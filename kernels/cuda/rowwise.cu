@@ -156,21 +156,63 @@ struct Candidate {
   }
 };
 
-/// Each thread offers the best of its columns, and only the winner of a place looks again.
 template <class T>
-__global__ void top_k_kernel(kernels::TopK args) {
+TROUPE_MATH Candidate<T> candidate_at(ConstView x, Index row, Index col) {
+  const T value = element<T>(x, row, col);
+  return {std::isnan(value) ? lowest<T>() : value, col};
+}
+
+/// One thread's columns of a row, with the best on top. Its slots are those of its columns in
+/// `room`, so that neighbouring threads use neighbouring memory.
+template <class T>
+class ColumnHeap {
+ public:
+  TROUPE_MATH ColumnHeap(ConstView x, Index row, Index* room) : x_(x), row_(row), room_(room) {}
+
+  /// Removes the best, and returns the one after it. The first call builds the heap.
+  TROUPE_MATH Candidate<T> pop() {
+    if (size_ < 0) {
+      size_ = 0;
+      for_team_packs<Pack<T, 1>>(x_.cols, [&](Index col) { slot(size_++) = col; });
+      for (Index place = size_ / 2; place-- > 0;) sink(place, at(place));
+    }
+    if (--size_ == 0) return {lowest<T>(), x_.cols};
+    sink(0, at(size_));
+    return at(0);
+  }
+
+ private:
+  TROUPE_MATH Index& slot(Index place) {
+    return room_[row_ * x_.cols + place * blockDim.x + threadIdx.x];
+  }
+  TROUPE_MATH Candidate<T> at(Index place) { return candidate_at<T>(x_, row_, slot(place)); }
+
+  TROUPE_MATH void sink(Index place, Candidate<T> sinking) {
+    for (Index child = 2 * place + 1; child < size_; child = 2 * place + 1) {
+      if (child + 1 < size_ && at(child + 1).beats(at(child))) ++child;
+      if (!at(child).beats(sinking)) break;
+      slot(place) = slot(child);
+      place = child;
+    }
+    slot(place) = sinking.col;
+  }
+
+  ConstView x_;
+  Index row_;
+  Index* room_;
+  Index size_ = -1;
+};
+
+/// Each thread offers the best of its columns, and only the winner of a place looks for its next.
+template <class T>
+__global__ void top_k_kernel(kernels::TopK args, Index* heaps) {
   const Index row = own_row();
   if (row >= args.x.rows) return;
-  const auto best_after = [&](Candidate<T> taken) {
-    Candidate<T> best{lowest<T>(), args.x.cols};
-    for_team_packs<Pack<T, 1>>(args.x.cols, [&](Index col) {
-      const T value = element<T>(args.x, row, col);
-      const Candidate<T> next{std::isnan(value) ? lowest<T>() : value, col};
-      if (taken.beats(next) && next.beats(best)) best = next;
-    });
-    return best;
-  };
-  Candidate<T> own = best_after({-lowest<T>(), -1});
+  Candidate<T> own{lowest<T>(), args.x.cols};
+  for_team_packs<Pack<T, 1>>(args.x.cols, [&](Index col) {
+    if (const Candidate<T> next = candidate_at<T>(args.x, row, col); next.beats(own)) own = next;
+  });
+  ColumnHeap<T> heap(args.x, row, heaps);
   for (Index place = 0; place < args.values.cols; ++place) {
     const T value = team_max(own.value);
     const Index col = team_reduce(own.value == value ? own.col : args.x.cols,
@@ -178,13 +220,15 @@ __global__ void top_k_kernel(kernels::TopK args) {
     if (col != own.col) continue;
     element<T>(args.values, row, place) = value;
     element<Index>(args.columns, row, place) = col;
-    own = best_after(own);
+    if (place + 1 < args.values.cols) own = heap.pop();
   }
 }
 
 void top_k(CudaStream& stream, const kernels::TopK& args) {
+  Scratch scratch(stream);
+  auto* heaps = scratch.take<Index>(args.values.cols == 1 ? 0 : args.x.rows * args.x.cols);
   with_real_type(args.x.dtype, [&]<class T>() {
-    launch(stream, top_k_kernel<T>, team_grid(args.x.rows, args.x.cols), args);
+    launch(stream, top_k_kernel<T>, team_grid(args.x.rows, args.x.cols), args, heaps);
   });
 }
 

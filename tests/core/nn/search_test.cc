@@ -21,9 +21,8 @@ class TableModel {
   std::vector<std::vector<nn::Hypothesis>> search(const std::vector<nn::SearchSource>& sources,
                                                   const nn::SearchOptions& options) {
     rows_by_step.clear();
-    return nn::search(
-        [&](const nn::Frontier& frontier, Index count) { return advance(frontier, count); },
-        sources, options);
+    return nn::search([&](const nn::Frontier& frontier) { return advance(frontier); }, sources,
+                      options);
   }
 
   std::vector<nn::Hypothesis> search(const nn::SearchOptions& options, Index max_length = 10) {
@@ -31,17 +30,24 @@ class TableModel {
   }
 
   Ids rows_by_step;
+  Index choices_given = 0;
 
  private:
-  nn::Choices advance(const nn::Frontier& frontier, Index count) {
+  nn::Chooser advance(const nn::Frontier& frontier) {
     std::vector<Ids> prefixes(frontier.tokens.size());
+    for (std::size_t row = 0; !rows_by_step.empty() && row < prefixes.size(); ++row) {
+      prefixes[row] = prefixes_[frontier.parents[row]];
+      prefixes[row].push_back(frontier.tokens[row]);
+    }
+    prefixes_ = prefixes;
+    rows_by_step.push_back(std::ssize(prefixes));
+    return std::bind_front(&TableModel::choose, this);
+  }
+
+  nn::Choices choose(std::span<const Index> rows, Index count) {
     nn::Choices choices;
-    for (std::size_t row = 0; row < prefixes.size(); ++row) {
-      if (!rows_by_step.empty()) {
-        prefixes[row] = prefixes_[frontier.parents[row]];
-        prefixes[row].push_back(frontier.tokens[row]);
-      }
-      const Scores scores = after_(prefixes[row]);
+    for (const Index row : rows) {
+      const Scores scores = after_(prefixes_[row]);
       Ids order(scores.size());
       std::iota(order.begin(), order.end(), 0);
       std::ranges::stable_sort(order, std::greater(), [&](Index token) { return scores[token]; });
@@ -52,8 +58,7 @@ class TableModel {
       }
       choices.log_probabilities_of_end.push_back(scores[0]);
     }
-    prefixes_ = prefixes;
-    rows_by_step.push_back(std::ssize(prefixes));
+    choices_given += std::ssize(choices.tokens);
     return choices;
   }
 
@@ -102,6 +107,49 @@ TEST(Search, TiesGoToTheEarlierHypothesisThenTheLowerToken) {
   std::vector<Ids> outputs;
   for (const nn::Hypothesis& hypothesis : found) outputs.push_back(hypothesis.tokens);
   EXPECT_THAT(outputs, ElementsAre(Ids{1, 1}, Ids{1, 2}, Ids{1, 3}, Ids{2, 1}));
+}
+
+/// The `beam` likeliest sequences of three tokens other than 0, from all candidates of each step.
+std::vector<Ids> plain_beam_search(const std::function<Scores(const Ids&)>& after, Index beam) {
+  std::vector<std::pair<double, Ids>> kept(1);
+  for (int length = 0; length < 3; ++length) {
+    std::vector<std::pair<double, Ids>> all;
+    for (const auto& [sum, prefix] : kept) {
+      const Scores scores = after(prefix);
+      for (Index token = 1; token < std::ssize(scores); ++token) {
+        all.emplace_back(sum + scores[token], prefix).second.push_back(token);
+      }
+    }
+    std::ranges::stable_sort(all, std::greater(), [](const auto& one) { return one.first; });
+    kept.assign(all.begin(), all.begin() + beam);
+  }
+  std::vector<Ids> sequences;
+  for (const auto& [sum, tokens] : kept) sequences.push_back(tokens);
+  return sequences;
+}
+
+TEST(Search, AWideBeamFindsWhatAllCandidatesGiveFromFewChoices) {
+  constexpr Index kBeam = 200;
+  // With no spread all tie, and with a large one a few hypotheses have most of the successors.
+  for (const double spread : {0.0, 1.0, 30.0}) {
+    const auto after = [spread](const Ids& prefix) {
+      RandomKey key(prefix.size());
+      for (const Index token : prefix) key = key.with(token);
+      Scores scores{-1};
+      while (scores.size() < 250) {
+        scores.push_back(-key.with(scores.size()).uniform() *
+                         (prefix.empty() ? spread * spread : spread));
+      }
+      return scores;
+    };
+    TableModel model(after);
+    std::vector<Ids> found;
+    const auto results =
+        model.search({{.min_length = 3, .max_length = 3}}, {.beam = kBeam, .n_best = kBeam});
+    for (const nn::Hypothesis& hypothesis : results[0]) found.push_back(hypothesis.tokens);
+    EXPECT_EQ(found, plain_beam_search(after, kBeam)) << spread;
+    EXPECT_LT(model.choices_given, 4 * kBeam * 20) << spread;
+  }
 }
 
 TEST(Search, EachSourceHasItsOwnLimitsAndLeavesWhenItIsDone) {
