@@ -8,12 +8,13 @@ troupe_library(base
     base/exact_sum.cc
     base/file.cc
     base/host.cc
+    base/message.cc
     base/profile.cc
     base/random.cc
     base/raw_key.cc
     base/suggest.cc
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE PkgConfig::XxHash)
+  PRIVATE PkgConfig::Utf8proc PkgConfig::XxHash)
 
 troupe_library(engine
   SOURCES

@@ -57,8 +57,8 @@ int exit_status(Kind kind) {
 
 int announce(const control::Ending& ending, std::ostream& results) {
   if (ending.kind != Kind::kDone && ending.kind != Kind::kStopped) {
-    std::cerr << fmt::format("error: {}\n", ending.text);
-  } else if (!(results << ending.text << std::flush)) {
+    std::cerr << fmt::format("error: {}\n", readable(ending.text));
+  } else if (!(results << printable(ending.text) << std::flush)) {
     std::cerr << "error: standard output could not be written\n";
     return exit_status(Kind::kWouldRepeat);
   }

@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "core/base/message.h"
+
 namespace troupe {
 
 std::string differences(const Facts& first, std::string_view first_place, const Facts& second,
@@ -17,8 +19,9 @@ std::string differences(const Facts& first, std::string_view first_place, const 
   std::vector<std::string> found;
   for (const auto& [name, either] : all) {
     if (value_in(first, name) == value_in(second, name)) continue;
-    found.push_back(fmt::format("{} is {} {} and {} {}", name, value_in(first, name), first_place,
-                                value_in(second, name), second_place));
+    found.push_back(fmt::format("{} is {} {} and {} {}", excerpt(name),
+                                excerpt(value_in(first, name)), first_place,
+                                excerpt(value_in(second, name)), second_place));
   }
   if (found.size() > kMostShown) {
     found[kMostShown] = fmt::format("and {} more", found.size() - kMostShown);

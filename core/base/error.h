@@ -1,21 +1,22 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cerrno>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 #include <utility>
 
+#include "core/base/message.h"
+
 namespace troupe {
 
-/// Anything that goes wrong in Troupe. The message is fit to show to a user.
+/// Anything that goes wrong in Troupe. The message is fit to show to a user: see
+/// `format_message`.
 class Error : public std::runtime_error {
  public:
   template <class... Args>
   explicit Error(fmt::format_string<Args...> format, Args&&... args)
-      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+      : std::runtime_error(format_message(format, std::forward<Args>(args)...)) {}
 };
 
 /// The fault lies in what the caller gave: arguments, config, model or data. A retry cannot help.

@@ -25,7 +25,7 @@ class Locations {
   template <class... Args>
   [[noreturn]] void fail(const std::string& key, fmt::format_string<Args...> format,
                          Args&&... args) const {
-    throw InputError("{}", message(key, fmt::format(format, std::forward<Args>(args)...)));
+    throw InputError("{}", message(key, format_message(format, std::forward<Args>(args)...)));
   }
 
   /// Calls `body`, and puts the key and its place before the message of any InputError.

@@ -58,8 +58,8 @@ struct Header {
 
   void check_complete(const LineReader& reader, std::string_view advice = "") const {
     if (lacking == nullptr) return;
-    reader.fail_at(line, fmt::format("the header has no column '{}'; {}{}", lacking->heading(),
-                                     Records::hint(*lacking, names), advice));
+    reader.fail_at(line, format_message("the header has no column '{}'; {}{}", lacking->heading(),
+                                        Records::hint(*lacking, names), advice));
   }
 
   Index line = 0;
@@ -142,9 +142,9 @@ class TableCursor {
     for (DecimalMarks& column : marks_) {
       const std::string number = std::exchange(column, {}).doubt();
       if (number.empty() || header_.delimiter != ';') continue;
-      reader_.warn_at(header_.line, fmt::format("the point in numbers like '{}' is read as a "
-                                                "decimal mark, though it may separate thousands",
-                                                number));
+      reader_.warn_at(header_.line, format_message("the point in numbers like '{}' is read as a "
+                                                   "decimal mark, though it may separate thousands",
+                                                   number));
     }
   }
 

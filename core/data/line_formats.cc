@@ -100,7 +100,7 @@ class LabelledText final : public LineFormat {
                !comes_again(reader, words[0])) {
       reader.warn_at(
           1,
-          fmt::format(
+          format_message(
               "'{}' is read as a label; if this is a header, name its columns in data.column_names",
               words[0]));
     }

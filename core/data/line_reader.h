@@ -43,7 +43,7 @@ class LineReader {
   /// Throws InputError, naming the file and the line last given.
   template <class... Args>
   [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) const {
-    fail_at(line_number(), fmt::format(format, std::forward<Args>(args)...));
+    fail_at(line_number(), format_message(format, std::forward<Args>(args)...));
   }
   [[noreturn]] void fail_at(Index line, std::string_view text) const;
 

@@ -84,7 +84,7 @@ class Histories final : public PlainFormat {
     if (reader.line_number() == 1 && is_header(items)) {
       if (items.size() > 2) {
         reader.warn_at(
-            1, fmt::format("all that follows the user is read as items, also '{}'", items[2]));
+            1, format_message("all that follows the user is read as items, also '{}'", items[2]));
       }
       return Example{.is_blank = true, .reply = items[1]};
     }

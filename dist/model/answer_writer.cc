@@ -78,7 +78,7 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const d
   std::string text;
   if (!style_.is_json) {
     for (std::size_t at = 0; at < examples.size(); ++at) text += as_text(examples[at], answers[at]);
-    return text;
+    return printable(text);  // A tagger's answer repeats its input.
   }
   std::vector<Json> objects;
   for (std::size_t at = 0; at < examples.size(); ++at) {
@@ -91,36 +91,38 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const d
     // Subwords may spell part of a character.
     text += objects[at].dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
   }
-  return text;
+  return printable(text);
 }
 
 std::string AnswerWriter::reply(const std::string& text) const {
-  return style_.is_json ? "" : text + "\n";
+  return style_.is_json ? "" : printable(text) + "\n";
 }
 
 std::string AnswerWriter::as_text(const data::Example& example, const Answer& answer) const {
   const config::Network& network = *model_.network;
   if (network.step || network.queries) {
-    return join(answer.front(), "\t", network.step || style_.has_scores ? "\t" : " ") + "\n";
+    return join(answer.front(), network.step || style_.has_scores ? kTabs : kWords) + "\n";
   }
   // Among the cells of the input's own line, the choices must stay one cell.
   const bool is_one_cell = answers_each_token(network) || !example.token_lines.empty();
   std::vector<std::string> cells;
   for (const std::vector<Choice>& choices : answer) {
-    cells.push_back(is_one_cell ? join(choices, ":", "|") : join(choices, "\t", "\t"));
+    cells.push_back(join(choices, is_one_cell ? kOneWord : kTabs));
   }
   return model_.encoding.format->write(
       example, model_.encoding.fields[network.output().field].column, cells);
 }
 
-std::string AnswerWriter::join(std::span<const Choice> choices, std::string_view before_score,
-                               std::string_view between) const {
+std::string AnswerWriter::join(std::span<const Choice> choices, Separators separators) const {
   std::vector<std::string> parts;
   for (const auto& [text, score] : choices) {
-    parts.push_back(style_.has_scores ? fmt::format("{}{}{:.6f}", text, before_score, score)
-                                      : text);
+    std::string& part = parts.emplace_back();
+    for (const char byte : as_cell(text)) {
+      part += byte == ' ' && separators.spaces_separate ? "\\u0020" : std::string_view(&byte, 1);
+    }
+    if (style_.has_scores) part += fmt::format("{}{:.6f}", separators.before_score, score);
   }
-  return fmt::format("{}", fmt::join(parts, between));
+  return fmt::format("{}", fmt::join(parts, separators.between));
 }
 
 }  // namespace troupe

@@ -25,9 +25,17 @@ class AnswerWriter {
   [[nodiscard]] std::string reply(const std::string& text) const;
 
  private:
+  struct Separators {
+    char before_score;
+    std::string_view between;  ///< Two choices.
+    bool spaces_separate;      ///< Anything in the line, so that a choice may not hold one.
+  };
+  static constexpr Separators kTabs{'\t', "\t", false};
+  static constexpr Separators kWords{'\t', " ", true};
+  static constexpr Separators kOneWord{':', "|", true};
+
   [[nodiscard]] std::string as_text(const data::Example& example, const Answer& answer) const;
-  [[nodiscard]] std::string join(std::span<const Choice> choices, std::string_view before_score,
-                                 std::string_view between) const;
+  [[nodiscard]] std::string join(std::span<const Choice> choices, Separators separators) const;
 
   const Model& model_;
   AnswerStyle style_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/activity.h"
+#include "core/base/message.h"
 #include "dist/report/figures.h"
 
 namespace troupe {
@@ -22,7 +23,7 @@ constexpr std::string_view kEraseLine = "\r\x1B[K";
 void Console::print(std::string_view line) {
   const Activity activity(kWhat, Activity::Kind::kTrusted);
   erase_bar();
-  out_ << std::string(line) + "\n" << std::flush;
+  out_ << readable(line) + "\n" << std::flush;
   last_line_ = Clock::now();
 }
 

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/message.h"
+
 namespace troupe {
 
-std::string align(const std::vector<std::vector<std::string>>& rows) {
+std::string align(std::vector<std::vector<std::string>> rows) {
   std::vector<std::size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
+  for (auto& row : rows) {
     for (std::size_t at = 0; at < row.size(); ++at) {
+      row[at] = as_cell(row[at]);
       widths[at] = std::max(widths[at], row[at].size());
     }
   }

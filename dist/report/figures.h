@@ -8,7 +8,7 @@
 namespace troupe {
 
 /// A line for each row, with the cells in columns.
-std::string align(const std::vector<std::vector<std::string>>& rows);
+std::string align(std::vector<std::vector<std::string>> rows);
 
 /// Such as "950", "12.3k" or "4.56M".
 std::string format_count(double count);

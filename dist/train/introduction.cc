@@ -33,10 +33,11 @@ void warn_of_unseen_labels(const Job& job, std::string_view name, Console& conso
   const std::vector<std::string>& labels =
       job.dev_set().unseen_labels(job.network().output().field).tokens();
   if (labels.empty()) return;
+  std::vector<std::string> shown(std::min(labels.size(), kMostShown));
+  std::ranges::transform(std::span(labels).first(shown.size()), shown.begin(), excerpt);
   console.print(
       fmt::format("warning: {} has {} label{} that the model lacks and never predicts: {}{}", name,
-                  labels.size(), labels.size() == 1 ? "" : "s",
-                  fmt::join(std::span(labels).first(std::min(labels.size(), kMostShown)), ", "),
+                  labels.size(), labels.size() == 1 ? "" : "s", fmt::join(shown, ", "),
                   labels.size() > kMostShown ? ", ..." : ""));
 }
 
@@ -64,10 +65,10 @@ void warn_of_lone_labels(const Job& job, Console& console) {
   Index lone = 0;
   for (Index id = 0; id < labels.size(); ++id) lone += labels.count(id) == 1 ? 1 : 0;
   if (2 * lone <= labels.size()) return;
-  console.print(
-      fmt::format("warning: {} of the {} labels occur only once, such as '{}'; is the data in the "
-                  "right format?",
-                  lone, labels.size(), labels.tokens().back()));
+  console.print(format_message(
+      "warning: {} of the {} labels occur only once, such as '{}'; is the data in the "
+      "right format?",
+      lone, labels.size(), labels.tokens().back()));
 }
 
 /// Such as "Pos", "pos" and "pos.", which become three classes.
@@ -80,7 +81,7 @@ void warn_of_like_labels(const Job& job, Console& console) {
     const auto [other, is_new] = by_gist.try_emplace(gist, label);
     if (is_new) continue;
     return console.print(
-        fmt::format("warning: the labels '{}' and '{}' are two classes", other->second, label));
+        format_message("warning: the labels '{}' and '{}' are two classes", other->second, label));
   }
 }
 

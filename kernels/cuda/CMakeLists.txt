@@ -1,7 +1,9 @@
 # The host code. The same objects go into the plug-in and into its emulated twin in tests/cuda.
 add_library(troupe_cuda_host OBJECT
-  ../device.cc allocator.cc cuda_device.cc cuda_stream.cc gpu.cc matmul.cc)
-target_link_libraries(troupe_cuda_host PUBLIC troupe_options fmt::fmt ${CMAKE_DL_LIBS})
+  ../../core/base/message.cc ../device.cc
+  allocator.cc cuda_device.cc cuda_stream.cc gpu.cc matmul.cc)
+target_link_libraries(troupe_cuda_host
+  PUBLIC troupe_options fmt::fmt PkgConfig::Utf8proc ${CMAKE_DL_LIBS})
 target_include_directories(troupe_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(troupe_cuda_host PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -21,7 +23,8 @@ endif()
 
 add_library(troupe_cuda MODULE ${kernel_sources} $<TARGET_OBJECTS:troupe_cuda_host>)
 target_include_directories(troupe_cuda PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(troupe_cuda PRIVATE CUDA::cublas fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(troupe_cuda PRIVATE
+  CUDA::cublas fmt::fmt ${Utf8proc_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
 target_link_options(troupe_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # One PTX serves both architectures and later ones. It is left as text for tests/cuda/test_ptxas.py.
 target_compile_options(troupe_cuda PRIVATE

@@ -1,10 +1,10 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
 
 # Stands in for the CUDA runtime, cuBLAS and NCCL. Nothing in this folder is installed.
-add_library(troupe_emulator SHARED
+add_library(troupe_emulator SHARED ${PROJECT_SOURCE_DIR}/core/base/message.cc
   emulator/cublas.cc emulator/memory.cc emulator/nccl.cc emulator/runtime.cc emulator/threads.cc)
 target_link_libraries(troupe_emulator
-  PUBLIC troupe_options fmt::fmt PRIVATE Boost::context Threads::Threads)
+  PUBLIC troupe_options fmt::fmt PRIVATE Boost::context PkgConfig::Utf8proc Threads::Threads)
 target_include_directories(troupe_emulator SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${TROUPE_NCCL_INCLUDE_DIR})
 target_compile_options(troupe_emulator PRIVATE -fno-semantic-interposition)
