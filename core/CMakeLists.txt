@@ -7,6 +7,7 @@ troupe_library(base
     base/differences.cc
     base/exact_sum.cc
     base/file.cc
+    base/file_lock.cc
     base/host.cc
     base/message.cc
     base/profile.cc
@@ -62,6 +63,7 @@ troupe_library(engine
     nn/choices.cc
     nn/class_scores.cc
     nn/decoder.cc
+    nn/exact_log_sum_exp.cc
     nn/layers.cc
     nn/metrics.cc
     nn/recurrent.cc

@@ -45,6 +45,7 @@ troupe_library(checkpoint
     checkpoint/checkpoint.cc
     checkpoint/manifest.cc
     checkpoint/part.cc
+    checkpoint/retention.cc
     checkpoint/scribe.cc
     checkpoint/store.cc
   PUBLIC protobuf::libprotobuf troupe_engine)
@@ -92,11 +93,13 @@ troupe_library(shard
   SOURCES
     shard/checkpointer.cc
     shard/gradient_squares.cc
+    shard/held_rows.cc
     shard/model_writer.cc
     shard/replica_route.cc
     shard/served_route.cc
     shard/shard.cc
     shard/shard_scores.cc
+    shard/stripes.cc
     shard/table_route.cc
     shard/term_sum.cc
   PUBLIC troupe_comm troupe_plan)
@@ -104,17 +107,20 @@ troupe_library(shard
 troupe_library(train
   SOURCES
     train/actors.cc
+    train/best_model.cc
     train/compute.cc
     train/dev_errors.cc
     train/exchange.cc
     train/gathering.cc
     train/introduction.cc
     train/loader.cc
+    train/memory_check.cc
     train/profile_report.cc
     train/reporter.cc
     train/resumption.cc
     train/run_folder.cc
     train/run_report.cc
+    train/run_status.cc
     train/trainer.cc
     train/writer.cc
   PUBLIC troupe_actor troupe_control troupe_shard)

@@ -4,6 +4,7 @@ add_executable(troupe
   commands.cc
   devices.cc
   doctor.cc
+  final_status.cc
   grid.cc
   hosts.cc
   keeper.cc

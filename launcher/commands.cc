@@ -24,7 +24,7 @@ using Command = Arguments::Command;
 Ending done(std::string text) { return {Ending::Kind::kDone, std::move(text), /*is_shared=*/true}; }
 
 void warn(const data::Warnings& warnings) {
-  for (const std::string& warning : warnings) std::cerr << fmt::format("warning: {}\n", warning);
+  for (const std::string& warning : warnings) Console(std::cerr).print("warning: " + warning);
 }
 
 void predict(const Arguments& arguments, Device& device) {
@@ -57,6 +57,7 @@ void export_model(const Arguments& arguments) {
   if (out.has_parent_path() && !fs::is_directory(out.parent_path())) {
     throw InputError("--out {}: there is no folder {}", arguments.out, out.parent_path().string());
   }
+  remove_drafts_of(out);
   Console(std::cerr).print(arguments.format == "onnx"
                                ? export_onnx(arguments.subject, out, arguments.exports_states)
                                : export_vectors(arguments.subject, out, arguments.layer));

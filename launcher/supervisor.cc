@@ -11,6 +11,7 @@
 #include "core/base/seconds.h"
 #include "dist/control/coordinator.h"
 #include "launcher/attempt.h"
+#include "launcher/final_status.h"
 #include "launcher/machine.h"
 #include "launcher/mpirun.h"
 #include "launcher/rank_process.h"
@@ -33,7 +34,7 @@ constexpr Seconds kLongestProbe = 30s;
 
 void tell(std::string_view line) {
   // A rank that was killed may have left its progress bar.
-  std::cerr << fmt::format("{}{}\n", terminal_columns() > 0 ? "\r\033[K" : "", line);
+  std::cerr << fmt::format("{}{}\n", terminal_columns() > 0 ? "\r\033[K" : "", readable(line));
 }
 
 bool is_ignored(int signal) {
@@ -65,6 +66,8 @@ class Supervisor {
   Supervisor(const Arguments& arguments, Ranks ranks, std::span<char* const> words)
       : trains_(arguments.command == Arguments::Command::kTrain),
         overwrites_(arguments.overwrite),
+        resumes_(arguments.resume),
+        out_(arguments.out),
         limits_(Limits::of(arguments)),
         ranks_(std::move(ranks)),
         words_(words) {
@@ -76,18 +79,32 @@ class Supervisor {
     ::pthread_sigmask(SIG_BLOCK, &awaited_, nullptr);
   }
 
-  Departure run(std::ostream& results) { return {restart_until_ended(results), stop_signal_ != 0}; }
+  Departure run(std::ostream& results) {
+    std::optional<Ending> ending;
+    try {
+      ending = restart_until_ended();
+    } catch (const InputError& error) {
+      record({Ending::Kind::kBadInput, error.what()});
+      throw;
+    } catch (const std::exception& error) {
+      record({Ending::Kind::kBroken, error.what()});
+      throw;
+    }
+    if (!ending) return {end_interrupted(), /*was_signalled=*/true};
+    record(*ending);
+    return {announce(*ending, results), stop_signal_ != 0};
+  }
 
  private:
-  int restart_until_ended(std::ostream& results) {
+  /// Nothing, if a signal cut it short.
+  std::optional<Ending> restart_until_ended() {
     for (;; ++restarts_) {
-      const std::optional<Ending> ending = attempt();
-      if (!ending) return interrupted_status();
-      if (ending->kind != Ending::Kind::kBroken || !trains_ || stop_signal_ != 0) {
-        return announce(*ending, results);
+      std::optional<Ending> ending = attempt();
+      if (!ending || ending->kind != Ending::Kind::kBroken || !trains_ || stop_signal_ != 0) {
+        return ending;
       }
       if (const std::string_view why = why_no_restart(); !why.empty()) {
-        return announce({ending->kind, fmt::format("{}. {}", ending->text, why)});
+        return Ending{ending->kind, fmt::format("{}. {}", ending->text, why)};
       }
       tell(fmt::format("warning: {}. Restart {} of {}", ending->text, restarts_ + 1,
                        limits_.max_restarts));
@@ -160,12 +177,26 @@ class Supervisor {
     return true;
   }
 
-  [[nodiscard]] int interrupted_status() const {
+  /// Returns the exit status.
+  [[nodiscard]] int end_interrupted() const {
     // A --resume after that would take up the run that was to be overwritten.
     const bool has_old_run = overwrites_ && reached_ != Stage::kTraining;
-    if (!trains_ || is_saving_ || has_old_run) return 128 + stop_signal_;
+    if (!trains_ || is_saving_ || has_old_run) {
+      record({Ending::Kind::kBroken,
+              fmt::format("signal {} ended it with no checkpoint", stop_signal_)});
+      return 128 + stop_signal_;
+    }
+    record({Ending::Kind::kStopped, ""});
     tell("stopped in start-up; --resume goes on from the last checkpoint, if there is one");
     return exit_status(Ending::Kind::kStopped);
+  }
+
+  void record(const Ending& ending) const {
+    try {
+      if (trains_) record_ending({out_, ending, reached_, resumes_, restarts_, limits_.timeout});
+    } catch (const std::exception& error) {
+      tell(fmt::format("warning: status.json may not say how the job ended: {}", error.what()));
+    }
   }
 
   /// A host is still there if it can run this program.
@@ -196,6 +227,8 @@ class Supervisor {
 
   bool trains_;
   bool overwrites_;
+  bool resumes_;
+  Path out_;
   Limits limits_;
   Ranks ranks_;
   std::span<char* const> words_;

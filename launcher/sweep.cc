@@ -9,6 +9,7 @@
 #include "core/base/checksum.h"
 #include "core/base/differences.h"
 #include "core/config/sources.h"
+#include "dist/report/console.h"
 #include "launcher/attempt.h"
 #include "launcher/ranking.h"
 #include "launcher/supervisor.h"
@@ -50,8 +51,9 @@ Facts facts_of(const std::string& yaml, const Path& source) {
   Facts facts = config::flatten(config::parse_document(yaml, source).config);
   std::erase_if(facts, [](const auto& fact) {
     return fact.first.starts_with("checkpoint.") || fact.first == "cluster.timeout_s" ||
-           fact.first == "cluster.max_restarts" || fact.first == "data.train" ||
-           fact.first == "data.dev.files" || fact.first == "data.cache";
+           fact.first == "cluster.max_restarts" || fact.first == "cluster.check_memory" ||
+           fact.first == "data.train" || fact.first == "data.dev.files" ||
+           fact.first == "data.cache";
   });
   if (const std::size_t at = yaml.rfind(kSignature); at != std::string::npos) {
     facts["the data's checksum"] = yaml.substr(at + kSignature.size(), 16);
@@ -118,7 +120,7 @@ Departure train(const Arguments& arguments, const Trial& trial) {
   return launch(parse_arguments(pointers), pointers, summary);
 }
 
-void tell(const std::string& line) { std::cerr << line + "\n"; }
+void tell(const std::string& line) { Console(std::cerr).print(line); }
 
 }  // namespace
 

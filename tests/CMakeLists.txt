@@ -18,6 +18,8 @@ add_executable(core_tests
   kernels/check_test.cc
   kernels/cpu_test.cc
   core/base/cgroup_test.cc
+  core/base/file_test.cc
+  core/base/message_test.cc
   core/config/config_test.cc
   core/data/batch_test.cc
   core/data/cache_test.cc
@@ -69,6 +71,7 @@ add_executable(threaded_tests
   dist/train/recommend_test.cc
   dist/train/reproducible_test.cc
   dist/train/resume_test.cc
+  dist/train/saving_test.cc
   dist/train/train_test.cc
   fuzz/targets_test.cc)
 target_link_libraries(threaded_tests PRIVATE conformance fuzz_targets toy_job GTest::gtest_main)
@@ -95,7 +98,11 @@ foreach(ranks 1 2 3)
     LABELS mpi ENVIRONMENT "${mpi_environment}")
 endforeach()
 
-set(launcher_environment
+# Without troupe_options, since it is also loaded into programs that have no sanitizer.
+add_library(write_hook MODULE launcher/write_hook.cc)
+target_include_directories(write_hook PRIVATE ${PROJECT_SOURCE_DIR})
+
+set(launcher_environment WRITE_HOOK=$<TARGET_FILE:write_hook>
     TROUPE=$<TARGET_FILE:troupe> TROUPE_SANITIZE=${TROUPE_SANITIZE} ASAN_OPTIONS=detect_leaks=0)
 
 # The thread sanitizer cannot follow the emulator's fibers.
@@ -114,6 +121,14 @@ foreach(suite cache checkpoints cluster commands errors export generation input 
     LABELS mpi ENVIRONMENT "${launcher_environment}")
 endforeach()
 set_tests_properties(Launcher.public_data PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")
+
+foreach(suite saving text)
+  add_test(NAME Launcher.${suite}
+    COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+  set_tests_properties(Launcher.${suite} PROPERTIES
+    LABELS mpi ENVIRONMENT "${launcher_environment}")
+endforeach()
 
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
 set(suites onnx pytorch tensorboard)

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 #include <pthread.h>
 
-#include <atomic>
 #include <ctime>
 #include <mutex>
 #include <utility>
@@ -18,7 +17,7 @@ struct Process {
   std::mutex mutex;  ///< Also for the threads' activities.
   std::vector<const Thread*> threads;
   std::optional<Index> step;
-  std::atomic<std::uint64_t> events = 0;
+  std::uint64_t progress = 0;
 };
 
 Process& process() {
@@ -72,8 +71,6 @@ Activity::~Activity() {
   thread.innermost = outer_;
 }
 
-void note_progress() { ++process().events; }
-
 void note_awaited(int rank) {
   Activity* wait = this_thread().innermost;
   const std::scoped_lock lock(process().mutex);
@@ -87,13 +84,14 @@ void note_step(Index step) {
 
 Vitals Vitals::take() {
   const std::scoped_lock lock(process().mutex);
-  Vitals vitals{process().step, process().events};
+  if (detail::has_progressed.exchange(false)) ++process().progress;
+  Vitals vitals{process().step, process().progress};
   std::vector<std::string> phrases;
   std::size_t waits = 0;
   for (const Thread* thread : process().threads) {
     const Activity* activity = thread->innermost;
     if (activity == nullptr) continue;
-    if (activity->kind_ == Activity::Kind::kWork) vitals.progress += thread->nanoseconds_used();
+    if (activity->kind_ == Activity::Kind::kWork) vitals.effort += thread->nanoseconds_used();
     if (activity->kind_ == Activity::Kind::kTrusted) note_progress();
     if (activity->kind_ != Activity::Kind::kWait) {
       phrases.push_back(fmt::format("busy with {}", activity->what_));

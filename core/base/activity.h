@@ -3,6 +3,7 @@
 // What this process's threads are doing, for a supervisor that must tell a long job from a stalled
 // one, and say where it stalled.
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,7 +19,7 @@ namespace troupe {
 class Activity {
  public:
   enum class Kind : std::uint8_t {
-    kWork,     ///< Any processor time that the thread uses is progress.
+    kWork,     ///< The processor time that the thread uses counts as effort.
     kGpuWork,  ///< The thread spins while the GPU works, so its time proves nothing.
     kTrusted,  ///< It is never a stall, as when a library's threads work out of sight.
     kWait,     ///< For other ranks. It spins too.
@@ -40,8 +41,17 @@ class Activity {
   profile::Span span_;
 };
 
-/// Progress that took no processor time, such as a write to a disk.
-void note_progress();
+namespace detail {
+// NOLINTNEXTLINE(*-avoid-non-const-global-variables): Vitals::take clears it.
+inline std::atomic<bool> has_progressed = false;
+}  // namespace detail
+
+/// Some bounded piece of work is done. Every loop whose length follows the data calls this, which
+/// is what tells it from one that spins. It costs a read from the cache.
+inline void note_progress() {
+  if (detail::has_progressed.load(std::memory_order_relaxed)) return;
+  detail::has_progressed.store(true, std::memory_order_relaxed);
+}
 /// The rank that the calling thread's wait has come down to.
 void note_awaited(int rank);
 /// Training is under way, and this is its last finished step.
@@ -53,6 +63,7 @@ struct Vitals {
 
   std::optional<Index> step;
   std::uint64_t progress = 0;  ///< Differs from the last reading if any thread got further.
+  std::uint64_t effort = 0;    ///< Likewise, if any thread at work used the processor.
   std::string doing;           ///< Such as "waiting for rank 2 over the pull of weights".
   bool only_waits = false;     ///< So the cause of a stall lies elsewhere.
 };

@@ -30,6 +30,7 @@ void BulkFile::finish() {
   if (is_direct_) is_direct_ = !file_.try_set_direct(false);
   flush();
   file_.sync();
+  file_.close();
 }
 
 void BulkFile::flush() {

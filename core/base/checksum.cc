@@ -23,6 +23,10 @@ void Checksum::add(std::span<const std::byte> bytes) {
 
 std::uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
 
+std::uint64_t checksum_of(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
 std::uint64_t checksum_of(const File& file, std::int64_t offset, std::int64_t size) {
   constexpr std::int64_t kBlockBytes = 256 << 10;
   Checksum sum;

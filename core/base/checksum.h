@@ -27,6 +27,7 @@ class Checksum {
   std::unique_ptr<XXH3_state_s, Free> state_;
 };
 
+std::uint64_t checksum_of(std::span<const std::byte> bytes);
 /// Of `size` bytes from `offset` on. It holds little of them at a time.
 std::uint64_t checksum_of(const File& file, std::int64_t offset, std::int64_t size);
 std::uint64_t checksum_of(const Path& file);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 namespace troupe {
@@ -17,7 +18,7 @@ constexpr int kLowestPower = -1074;
 
 ExactSum::ExactSum(const Digits& digits) {
   std::ranges::transform(digits, digits_.begin(),
-                         [](double digit) { return static_cast<std::uint64_t>(digit); });
+                         [](double digit) { return static_cast<std::int64_t>(digit); });
 }
 
 void ExactSum::add(double term) {
@@ -30,30 +31,46 @@ void ExactSum::add(double term) {
   const std::uint64_t shift = std::max<std::uint64_t>(bits >> kFractionBits, 1) - 1;
   const std::uint64_t whole = bits - (shift << kFractionBits);
   const std::uint64_t high = whole >> (kDigitBits - shift % kDigitBits);
-  digits_.at(shift / kDigitBits) += (whole << shift % kDigitBits) & kDigitMask;
-  digits_.at(shift / kDigitBits + 1) += high & kDigitMask;
-  digits_.at(shift / kDigitBits + 2) += high >> kDigitBits;
+  const auto add_digit = [&](std::size_t above, std::uint64_t digit) {
+    digits_.at(shift / kDigitBits + above) +=
+        (term < 0 ? -1 : 1) * static_cast<std::int64_t>(digit);
+  };
+  add_digit(0, (whole << shift % kDigitBits) & kDigitMask);
+  add_digit(1, high & kDigitMask);
+  add_digit(2, high >> kDigitBits);
+}
+
+ExactSum& ExactSum::operator+=(const ExactSum& other) {
+  Digits both = digits();
+  std::ranges::transform(both, other.digits(), both.begin(), std::plus());
+  return *this = ExactSum(both);
 }
 
 ExactSum::Digits ExactSum::digits() const {
   Digits carried{};
-  std::uint64_t carry = 0;
-  for (std::size_t place = 0; place + 1 < digits_.size(); ++place, carry >>= kDigitBits) {
+  const std::size_t highest = digits_.size() - 2;
+  std::int64_t carry = 0;
+  for (std::size_t place = 0; place < highest; ++place, carry >>= kDigitBits) {
     carry += digits_[place];
-    carried[place] = static_cast<double>(carry & kDigitMask);
+    carried[place] = static_cast<double>(carry & static_cast<std::int64_t>(kDigitMask));
   }
+  carried[highest] = static_cast<double>(carry + digits_[highest]);
   carried.back() = static_cast<double>(digits_.back());
   return carried;
 }
 
 double ExactSum::value() const {
   if (digits_.back() > 0) return std::numeric_limits<double>::infinity();
+  Digits carried = digits();
+  // The digits of a negative sum cancel, so it is read as its opposite.
+  const double sign = carried.end()[-2] < 0 ? -1 : 1;
+  for (double& digit : carried) digit *= sign;
   double sum = 0;
-  for (int power = kLowestPower; const double digit : digits()) {
+  for (int power = kLowestPower; const double digit : ExactSum(carried).digits()) {
     sum += std::ldexp(digit, power);
     power += kDigitBits;
   }
-  return sum;
+  return sign * sum;
 }
 
 }  // namespace troupe

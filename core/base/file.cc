@@ -7,22 +7,38 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
 #include <utility>
+#include <vector>
 
+#include "core/base/activity.h"
 #include "core/base/error.h"
+#include "core/base/host.h"
 
 namespace troupe {
 namespace {
+
+constexpr std::string_view kDraftExtension = ".part";
+constexpr std::size_t kDraftDigits = 12;
 
 template <class Call>
 auto until_not_interrupted(const Call& call) {
   auto result = call();
   while (result < 0 && errno == EINTR) result = call();
   return result;
+}
+
+std::optional<FileStamp> stamp_of(int descriptor, const char* path, int flags) {
+  struct statx status{};
+  if (::statx(descriptor, path, flags, STATX_INO | STATX_SIZE | STATX_MTIME, &status) != 0) {
+    return std::nullopt;
+  }
+  return FileStamp{status.stx_ino, static_cast<std::int64_t>(status.stx_size),
+                   status.stx_mtime.tv_sec * 1'000'000'000 + status.stx_mtime.tv_nsec};
 }
 
 }  // namespace
@@ -48,6 +64,12 @@ File File::append(const Path& path) {
 File File::open_for_writing(const Path& path) {
   const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
   if (descriptor < 0) throw Error("{}: cannot open: {}", path.string(), last_error());
+  return {descriptor, path.string()};
+}
+
+File File::open_or_create(const Path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0) throw Error("{}: cannot create: {}", path.string(), last_error());
   return {descriptor, path.string()};
 }
 
@@ -101,11 +123,19 @@ bool File::is_ready() const {
   return ::poll(&request, 1, 0) > 0;
 }
 
-std::int64_t File::size() const {
-  struct stat status{};
-  if (::fstat(descriptor_, &status) < 0) throw Error("{}: {}", name_, last_error());
-  return status.st_size;
+FileStamp File::stamp() const {
+  if (const std::optional<FileStamp> stamp = stamp_of(descriptor_, "", AT_EMPTY_PATH))
+    return *stamp;
+  throw Error("{}: {}", name_, last_error());
 }
+
+bool File::is_at(const Path& path) const {
+  const std::optional<FileStamp> own = stamp_of(descriptor_, "", AT_EMPTY_PATH);
+  const std::optional<FileStamp> there = revalidate(path);
+  return own && there && own->inode == there->inode;
+}
+
+void File::drop_cached_pages() const { ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED); }
 
 void File::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
@@ -116,23 +146,50 @@ void File::write(std::span<const std::byte> bytes) {
   }
 }
 
-void File::write_at(std::int64_t offset, std::span<const std::byte> bytes) {
-  if (::lseek(descriptor_, offset, SEEK_SET) < 0) {
-    throw Error("{}: cannot write: {}", name_, last_error());
+void File::write(const File& source) {
+  constexpr std::int64_t kCopiedAtOnce = 1 << 20;
+  std::vector<std::byte> piece;
+  for (std::int64_t done = 0, size = source.size(); done < size; done += kCopiedAtOnce) {
+    piece.resize(std::min(kCopiedAtOnce, size - done));
+    source.read_at(done, piece);
+    write(piece);
+    note_progress();
   }
-  write(bytes);
+}
+
+void File::write_at(std::int64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const auto count = until_not_interrupted(
+        [&] { return ::pwrite(descriptor_, bytes.data(), bytes.size(), offset); });
+    if (count < 0) throw Error("{}: cannot write: {}", name_, last_error());
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
 }
 
 void File::sync() {
   if (::fsync(descriptor_) < 0) throw Error("{}: cannot write: {}", name_, last_error());
 }
 
+void File::resize(std::int64_t size) {
+  if (::ftruncate(descriptor_, size) < 0) throw Error("{}: cannot write: {}", name_, last_error());
+}
+
+void File::touch() const { ::futimens(descriptor_, nullptr); }
+
+void File::close() {
+  if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) < 0 && errno != EINTR) {
+    throw Error("{}: cannot write: {}", name_, last_error());
+  }
+}
+
 bool File::try_set_direct(bool is_direct) {
   return ::fcntl(descriptor_, F_SETFL, is_direct ? O_DIRECT : 0) == 0;
 }
 
-bool File::try_lock() {
-  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+bool File::try_lock(Lock kind) {
+  return ::flock(descriptor_, (kind == Lock::kShared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 ||
+         errno != EWOULDBLOCK;
 }
 
 MappedFile::MappedFile(const File& file) {
@@ -156,7 +213,7 @@ void MappedFile::release_pages(std::span<const std::byte> some) const {
 }
 
 FileReplacement::FileReplacement(Path target)
-    : target_(std::move(target)), draft_(draft_of(target_)), file_(File::create(draft_)) {}
+    : target_(std::move(target)), draft_(new_draft_name(target_)), file_(File::create(draft_)) {}
 
 FileReplacement::~FileReplacement() {
   std::error_code ignored;  // After a commit there is no draft to remove.
@@ -164,9 +221,42 @@ FileReplacement::~FileReplacement() {
 }
 
 void FileReplacement::commit() {
+  file_.close();  // Or another host could see the name before the content.
   if (::rename(draft_.c_str(), target_.c_str()) < 0) {
     throw Error("{}: cannot replace: {}", target_.string(), last_error());
   }
+}
+
+Path new_draft_name(const Path& target) {
+  return fmt::format("{}.{}{}", target.string(), random_word().substr(0, kDraftDigits),
+                     kDraftExtension);
+}
+
+void remove_drafts_of(const Path& target) {
+  namespace fs = std::filesystem;
+  const std::string start = target.filename().string() + ".";
+  std::error_code ignored;
+  for (fs::directory_iterator entry(fs::absolute(target).parent_path(), ignored), end; entry != end;
+       entry.increment(ignored)) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with(start) && name.ends_with(kDraftExtension) &&
+        name.size() == start.size() + kDraftDigits + kDraftExtension.size()) {
+      fs::remove(entry->path(), ignored);
+    }
+  }
+}
+
+// A client that finds a folder changed looks up its names again.
+std::optional<FileStamp> revalidate(const Path& path) {
+  const auto ask = [](const Path& one) {
+    return stamp_of(AT_FDCWD, one.c_str(), AT_STATX_FORCE_SYNC);
+  };
+  Path way = ".";
+  for (const Path& name : path) {
+    if (name != path.root_directory()) ask(way);
+    way /= name;
+  }
+  return ask(way);
 }
 
 std::string read_file(const Path& path) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,9 +12,20 @@ namespace troupe {
 
 using Path = std::filesystem::path;
 
+/// Tells one state of a file from another without reading it.
+struct FileStamp {
+  bool operator==(const FileStamp&) const = default;
+
+  std::uint64_t inode = 0;
+  std::int64_t size = 0;
+  std::int64_t modified_ns = 0;
+};
+
 /// An open file. Every failure throws with the path and the system's reason.
 class File {
  public:
+  enum class Lock : std::uint8_t { kShared, kExclusive };
+
   /// Throws InputError if the file cannot be read.
   static File open(const Path& path);
   /// Creates the file, or empties it.
@@ -22,6 +34,8 @@ class File {
   static File append(const Path& path);
   /// Opens a file that is there for `write_at`.
   static File open_for_writing(const Path& path);
+  /// For reading and writing.
+  static File open_or_create(const Path& path);
   /// A new file without a name in that folder, for writing and reading. It goes when it is closed.
   static File scratch(const Path& folder);
   static File standard_input();
@@ -38,21 +52,34 @@ class File {
   void read_at(std::int64_t offset, std::span<std::byte> buffer) const;
   /// Whether `read_some` would return at once.
   [[nodiscard]] bool is_ready() const;
-  [[nodiscard]] std::int64_t size() const;
+  [[nodiscard]] std::int64_t size() const { return stamp().size; }
+  [[nodiscard]] FileStamp stamp() const;
+  /// Whether the path leads to this very file.
+  [[nodiscard]] bool is_at(const Path& path) const;
+  /// Later reads then come from the disk or the file server, if the file was synced.
+  void drop_cached_pages() const;
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// All of another file, a piece at a time.
+  void write(const File& source);
   void write_at(std::int64_t offset, std::span<const std::byte> bytes);
   /// Returns when what was written would survive a power cut.
   void sync();
+  void resize(std::int64_t size);
+  /// Sets its time to now, if it can.
+  void touch() const;
+  /// NFS sends what was written now, and only then reports a failure to write.
+  void close();
 
   /// Turns writing past the page cache on or off. It needs whole, aligned pages. Returns false if
   /// the file system cannot do it.
   [[nodiscard]] bool try_set_direct(bool is_direct);
 
-  /// Takes a lock that lasts while the file is open. Returns false if another open file has it. A
-  /// file system without locks grants it to all.
-  [[nodiscard]] bool try_lock();
+  /// Takes a lock that lasts while the file is open. Returns false if another open file's is in the
+  /// way. A file system without locks grants it to all. On NFS a shared lock needs a file that is
+  /// open for reading, and an exclusive one for writing.
+  [[nodiscard]] bool try_lock(Lock kind);
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -90,8 +117,7 @@ class FileReplacement {
   ~FileReplacement();
 
   /// Where the new content lies until the commit.
-  static Path draft_of(const Path& target) { return target.string() + ".part"; }
-
+  [[nodiscard]] const Path& draft() const { return draft_; }
   File& file() { return file_; }
   void commit();
 
@@ -100,6 +126,17 @@ class FileReplacement {
   Path draft_;
   File file_;
 };
+
+/// `TARGET.RANDOM.part`. An NFS client remembers for up to a minute which file a name led to, so no
+/// draft's name is used twice.
+Path new_draft_name(const Path& target);
+/// Removes those that killed writers left, as far as it can. No other writer may be at work.
+void remove_drafts_of(const Path& target);
+
+/// Makes this host forget what it has cached about the path and the folders that lead to it. An NFS
+/// client may otherwise miss for a minute that another host has made, moved or replaced one of
+/// them. Returns nothing if there is no such file.
+std::optional<FileStamp> revalidate(const Path& path);
 
 std::string read_file(const Path& path);
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/base/activity.h"
+
 namespace troupe {
 
 /// A hash that is the same on every machine and in every release: stored models depend on it.
@@ -57,6 +59,7 @@ class RandomKey {
 template <class Items>
 void shuffle(Items& items, RandomKey key) {
   for (std::size_t left = items.size(); left > 1; --left) {
+    note_progress();
     std::swap(items[left - 1], items[key.with(left).below(left)]);
   }
 }

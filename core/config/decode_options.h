@@ -32,8 +32,8 @@ struct DecodeOptions {
 
 DecodeOptions make_decode_options(const Document& document);
 
-/// The global batches of an evaluation. The streams of running text, and so its score, do not
-/// depend on the number of workers.
-data::BatchOptions scoring_batches(const Document& document, int workers);
+/// The global batches of an evaluation that cuts each into so many pieces. The streams of running
+/// text, and so its score, do not depend on that number.
+data::BatchOptions scoring_batches(const Document& document, Index pieces);
 
 }  // namespace troupe::config

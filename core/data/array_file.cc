@@ -13,7 +13,6 @@ namespace troupe::data {
 namespace {
 
 constexpr std::int64_t kAlignment = 16;
-constexpr std::int64_t kCopiedAtOnce = 1 << 20;
 
 struct Head {
   std::array<char, 16> magic{"troupe-cache\n"};
@@ -61,30 +60,22 @@ void ArrayWriter::finish() {
   std::vector<ArrayFile::Entry> entries;
   for (auto& [scratch, size, checksum] : arrays_) {
     entries.push_back({entries.empty() ? written_ - size : written_, size, checksum.value()});
-    if (scratch) copy(*scratch);
+    if (scratch) {
+      file_.write(*scratch);
+      written_ += size;
+    }
     scratch.reset();
     pad();
   }
   const std::span<const std::byte> table = std::as_bytes(std::span(entries));
-  Checksum of_table;
-  of_table.add(table);
   write(table);
-  write(bytes_in(Foot{entries.size(), of_table.value()}));
+  write(bytes_in(Foot{entries.size(), checksum_of(table)}));
 }
 
 void ArrayWriter::write(std::span<const std::byte> bytes) {
   file_.write(bytes);
   written_ += std::ssize(bytes);
   note_progress();
-}
-
-void ArrayWriter::copy(const File& from) {
-  std::vector<std::byte> block;
-  for (std::int64_t done = 0, size = from.size(); done < size; done += kCopiedAtOnce) {
-    block.resize(std::min(kCopiedAtOnce, size - done));
-    from.read_at(done, block);
-    write(block);
-  }
 }
 
 void ArrayWriter::pad() { write(std::vector<std::byte>(-written_ & (kAlignment - 1))); }

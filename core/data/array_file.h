@@ -31,7 +31,6 @@ class ArrayWriter {
   };
 
   void write(std::span<const std::byte> bytes);
-  void copy(const File& from);
   void pad();
 
   File& file_;

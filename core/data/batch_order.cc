@@ -6,6 +6,7 @@
 #include <queue>
 #include <utility>
 
+#include "core/base/activity.h"
 #include "core/data/shuffle.h"
 
 namespace troupe::data {
@@ -123,7 +124,10 @@ void BatchOrder::arrange(Index epoch) {
 // Cut anew, each epoch would have another number of batches, and the schedule could not know its
 // end. So the batches keep their shapes, and each place gets a random example of its length.
 void BatchOrder::refill(RandomKey key) {
-  const auto length_of = [&](Index example) { return lengths_[example]; };
+  const auto length_of = [&](Index example) {
+    note_progress();
+    return lengths_[example];
+  };
   std::vector<Index> examples(order_.size());
   std::iota(examples.begin(), examples.end(), 0);
   if (places_.empty()) {
@@ -144,6 +148,7 @@ void BatchOrder::cut_anew(RandomKey key) {
   if (seed_) shuffle(order_, key);
   if (options_.sort_by_length) {
     for (const std::span<Index> group : cut(order_, kBatchesSortedTogether)) {
+      note_progress();
       std::ranges::stable_sort(group, {}, [&](Index example) { return lengths_[example]; });
     }
   }

@@ -4,69 +4,63 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
 
-#include "core/base/activity.h"
 #include "core/base/environment.h"
+#include "core/base/file_lock.h"
 #include "core/base/host.h"
 
 namespace troupe::data {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kNameDigits = 16;
 constexpr std::string_view kExtension = ".troupe-ids";
-constexpr std::chrono::milliseconds kLockPollPeriod(10);
-constexpr std::chrono::seconds kBeatPeriod(1);
 
 void touch(const Path& file) { ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0); }
 
-/// The right to make one file. Its holder touches the lock, to show those who wait that it runs.
-class MakersLock {
- public:
-  MakersLock(Path path, std::chrono::milliseconds patience)
-      : path_(std::move(path)), file_(File::append(path_)) {
-    fs::file_time_type last_beat;
-    for (Clock::time_point heard = Clock::now(); !file_.try_lock(); note_progress()) {
-      std::error_code ignored;  // Then there is no beat.
-      const fs::file_time_type beat = fs::last_write_time(path_, ignored);
-      if (std::exchange(last_beat, beat) != beat) heard = Clock::now();
-      if (Clock::now() - heard > patience) {
-        throw Error("{}: another process holds this lock, and does not run", path_.string());
-      }
-      std::this_thread::sleep_for(kLockPollPeriod);
-    }
-    touch(path_);  // Before anyone takes it for unused.
-    heart_ = std::jthread([this](const std::stop_token& stop) {
-      std::mutex mutex;
-      std::unique_lock lock(mutex);
-      for (std::condition_variable_any timer; !stop.stop_requested();) {
-        touch(path_);
-        timer.wait_for(lock, stop, kBeatPeriod, [] { return false; });
-      }
-    });
+// NFS takes a file away from its readers when another host removes or replaces it. So a file's name
+// stands for its content, and its readers hold a shared lock, without which it may be removed.
+
+File open_to_keep(const Path& path) {
+  try {
+    File file = File::open(path);
+    if (file.try_lock(File::Lock::kShared)) return file;
+  } catch (const InputError& error) {
+    throw Error("{}", error.what());  // It is no fault of the user's input.
   }
+  throw Error("{}: the file is being removed", path.string());
+}
 
- private:
-  Path path_;
-  File file_;
-  std::jthread heart_;
-};
+void remove_unless_in_use(const Path& path) {
+  try {
+    std::error_code ignored;
+    File file = File::open_for_writing(path);
+    if (file.try_lock(File::Lock::kExclusive)) fs::remove(path, ignored);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is another user's, or gone already.
+  }
+}
 
-/// Also the locks, and the drafts of makers that were killed. The folder may hold other things.
+/// Of the cache's own files. The folder may hold other things.
+std::vector<fs::directory_entry> entries_of(const Cache& cache) {
+  std::vector<fs::directory_entry> entries;
+  std::error_code ignored;
+  for (fs::directory_iterator entry(cache.folder, ignored), end; entry != end;
+       entry.increment(ignored)) {
+    const std::size_t digits = entry->path().filename().string().find(kExtension);
+    if (digits == kNameDigits || digits == 2 * kNameDigits + 1) entries.push_back(*entry);
+  }
+  return entries;
+}
+
+/// Also the locks, and the drafts of makers that were killed.
 void remove_unused(const Cache& cache) {
   constexpr std::chrono::hours kInUse(1);
   std::error_code ignored;  // They may be another user's, or gone already.
   std::vector<std::pair<fs::file_time_type::duration, Path>> by_age;
-  for (fs::directory_iterator entry(cache.folder, ignored), end; entry != end;
-       entry.increment(ignored)) {
-    if (entry->path().filename().string().find(kExtension) != kNameDigits) continue;
-    const fs::file_time_type used = entry->last_write_time(ignored);
-    if (!ignored) by_age.emplace_back(fs::file_time_type::clock::now() - used, entry->path());
+  for (const fs::directory_entry& entry : entries_of(cache)) {
+    const fs::file_time_type used = entry.last_write_time(ignored);
+    if (!ignored) by_age.emplace_back(fs::file_time_type::clock::now() - used, entry.path());
   }
   std::ranges::sort(by_age);
   for (std::uintmax_t bytes = 0; const auto& [age, path] : by_age) {
@@ -74,7 +68,7 @@ void remove_unused(const Cache& cache) {
     const std::uintmax_t size = fs::file_size(path, ignored);
     bytes += ignored ? 0 : size;
     if (age > cache.lifetime || (size > 0 && bytes > cache.most_idle_bytes)) {
-      fs::remove(path, ignored);
+      remove_unless_in_use(path);
     }
   }
 }
@@ -85,7 +79,9 @@ class Request {
   Request(const Cache& cache, std::uint64_t name, std::uint64_t fingerprint,
           const std::function<void(ArrayWriter&)>& write)
       : cache_(cache),
-        path_(cache.folder / fmt::format("{:0{}x}{}", name, kNameDigits, kExtension)),
+        name_(fmt::format("{:0{}x}", name, kNameDigits)),
+        path_(cache.folder /
+              fmt::format("{}-{:0{}x}{}", name_, fingerprint, kNameDigits, kExtension)),
         fingerprint_(fingerprint),
         write_(write) {}
 
@@ -95,15 +91,16 @@ class Request {
     if (fs::create_directories(cache_.folder, ignored)) {
       fs::permissions(cache_.folder, fs::perms::owner_all, ignored);  // It holds the user's data.
     }
-    const MakersLock lock(path_.string() + ".lock", cache_.patience);
+    const FileLock lock(cache_.folder / fmt::format("{}{}.lock", name_, kExtension),
+                        {.while_it_runs = Seconds::max(), .while_it_is_silent = cache_.patience});
     if (auto found = find()) return found;
     if (!damage_.empty()) warnings.push_back(damage_ + ", so the data is tokenised again");
-    fs::remove(path_, ignored);  // A job that has it open keeps it.
+    remove_superseded();
     remove_unused(cache_);
 
     FileReplacement draft(path_);
     // Opened now, so that it is this file even if another job replaces it at once.
-    File written = reopen(FileReplacement::draft_of(path_));
+    File written = open_to_keep(draft.draft());
     fill(draft.file(), cache_.folder);
     // It is not synced: the checksums will find what a power cut does to it.
     draft.commit();
@@ -120,10 +117,9 @@ class Request {
  private:
   std::shared_ptr<const ArrayFile> find() {
     damage_.clear();
-    std::error_code ignored;
-    if (!fs::exists(path_, ignored)) return nullptr;
+    if (!revalidate(path_)) return nullptr;
     try {
-      auto found = ArrayFile::open(File::open(path_), fingerprint_, cache_.most_resident_bytes);
+      auto found = ArrayFile::open(open_to_keep(path_), fingerprint_, cache_.most_resident_bytes);
       if (found) touch(path_);
       return found;
     } catch (const Error& error) {
@@ -132,12 +128,13 @@ class Request {
     }
   }
 
-  /// A failure here is no fault of the user's input.
-  static File reopen(const Path& path) {
-    try {
-      return File::open(path);
-    } catch (const InputError& error) {
-      throw Error("{}", error.what());
+  /// What was made from these files as they were before, or by another build.
+  void remove_superseded() const {
+    for (const fs::directory_entry& entry : entries_of(cache_)) {
+      if (entry.path().filename().string().starts_with(name_) &&
+          entry.path().extension() != ".lock") {
+        remove_unless_in_use(entry.path());
+      }
     }
   }
 
@@ -149,12 +146,12 @@ class Request {
 
   [[nodiscard]] std::shared_ptr<const ArrayFile> open_written(File file) const {
     auto opened = ArrayFile::open(std::move(file), fingerprint_, cache_.most_resident_bytes);
-    // Only where the file system has no locks.
-    if (!opened) throw Error("{}: another process wrote it at the same time", path_.string());
+    if (!opened) throw Error("{}: it does not read back as it was written", path_.string());
     return opened;
   }
 
   const Cache& cache_;
+  std::string name_;
   Path path_;
   std::uint64_t fingerprint_;
   const std::function<void(ArrayWriter&)>& write_;

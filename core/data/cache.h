@@ -26,7 +26,8 @@ struct Cache {
   /// Data in smaller files is read anew each time, which takes less than a second.
   std::uintmax_t fewest_bytes = 1 << 20;
   std::int64_t most_resident_bytes = ArrayFile::kMostResidentBytes;
-  /// How long to wait for a maker that shows no sign of life, as when it was suspended.
+  /// How long to wait for a maker that shows no sign of life, as when it was suspended or its
+  /// host has died.
   std::chrono::milliseconds patience = std::chrono::seconds(30);
   /// Files that go unused for this long are removed.
   std::chrono::hours lifetime = std::chrono::days(14);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/activity.h"
 #include "core/base/random.h"
 #include "core/data/array_file.h"
 
@@ -131,6 +132,7 @@ Ragged Dataset::gather(int index, std::span<const Index> examples) const {
   };
   Ragged to(from.depth);
   for (const Index example : examples) {
+    note_progress();
     Index first = example;
     Index count = 1;
     for (std::size_t level = 0; level < from.depth; ++level) {
@@ -175,6 +177,7 @@ std::vector<std::uint32_t> Dataset::tokens_of_each() const {
   const RaggedView from = field(0);
   std::vector<std::uint32_t> tokens(size());
   for (Index example = 0; example < size(); ++example) {
+    note_progress();
     tokens[example] = from.ids_of(example).size();
     if (is_large() && (size() - 1 - example) % kPieceSize == 0) file_->release_pages();
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/activity.h"
+
 namespace troupe::data {
 namespace {
 
@@ -44,6 +46,7 @@ bool LineReader::read_line(std::string& line) {
   line.assign(text_, unread_, end - unread_);
   unread_ = end + 1;
   ++lines_read_;
+  note_progress();
   clean(line);
   return true;
 }
@@ -64,6 +67,7 @@ std::size_t LineReader::find_line_end() {
     std::string chunk(kChunkBytes, '\0');
     chunk.resize(file_.read_some(chunk));
     exhausted_ = chunk.empty();
+    note_progress();
     try {
       text_ += decoder_.decode(std::move(chunk));
     } catch (const InputError& error) {

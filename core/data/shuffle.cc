@@ -3,6 +3,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "core/base/activity.h"
+
 namespace troupe::data {
 
 std::vector<Index> shuffled_stretch(Index count, RandomKey key, Index first, Index end) {
@@ -17,6 +19,7 @@ std::vector<Index> shuffled_stretch(Index count, RandomKey key, Index first, Ind
   std::unordered_map<Index, Index> followed(stretch.size());  // From where it is to what it is.
   std::vector<bool> is_followed(count);
   for (Index high = first; high < count; ++high) {
+    note_progress();
     const auto low = static_cast<Index>(key.with(high + 1).below(high + 1));
     if (is_followed[low]) {
       auto moved = followed.extract(low);

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/base/activity.h"
+
 namespace troupe::data {
 
 Index Vocabulary::add(std::string_view token, Index count) {
+  note_progress();
   if (const std::optional<Index> id = find(token)) {
     counts_[*id] += count;
     return *id;
@@ -34,6 +37,7 @@ Vocabulary Vocabulary::pruned(const std::vector<std::string_view>& reserved, Ind
     if (counts_[id] >= min_count && !result.find(tokens_[id])) kept.push_back(id);
   }
   std::ranges::sort(kept, [&](Index a, Index b) {
+    note_progress();
     return std::tie(counts_[b], tokens_[a]) < std::tie(counts_[a], tokens_[b]);
   });
   kept.resize(std::min(std::ssize(kept), max_size));

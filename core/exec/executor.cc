@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/activity.h"
 #include "core/base/profile.h"
 
 namespace troupe {
@@ -253,6 +254,7 @@ void Executor::run_node(NodeId id, const RunOptions& options, const Loop* loop, 
   node.op->run({stream_, call_inputs_, call_outputs_, options, first_row});
   // Or a GPU's ops would show only the time that it takes to launch them.
   if (span.is_recorded()) stream_.synchronize();
+  note_progress();
 }
 
 template <class Byte>

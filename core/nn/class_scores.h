@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "core/nn/exact_log_sum_exp.h"
 #include "core/nn/metrics.h"
 #include "core/tensor/row_range.h"
 #include "kernels/device.h"
@@ -34,7 +35,7 @@ struct ClassScores {
   };
 
   /// Of no classes yet.
-  ClassScores(Index queries, Index best_count);
+  ClassScores(Index queries, Index best_count, bool is_exact = false);
 
   /// Takes in the scores of other classes.
   void merge(const ClassScores& other);
@@ -47,6 +48,8 @@ struct ClassScores {
   Index best_count;
   std::vector<Loss> losses;
   std::vector<Class> best;  ///< [queries, best_count]
+  /// For each query if they are exact, and otherwise empty.
+  std::vector<ExactLogSumExp> normalizers;
 };
 
 /// The classes that one rank has. A score is scale * features . weights + bias.
@@ -59,6 +62,11 @@ struct Classes {
 
 ClassScores score_classes(const ClassQueries& queries, Index best_count, const Classes& classes,
                           Stream& stream);
+
+/// The same for classes without a bias, with bits that do not depend on how they are dealt to
+/// ranks. A GPU's products round by their shapes, so the rows are copied from `stream` to `host`.
+ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
+                                  const Classes& classes, Stream& stream, Stream& host);
 
 /// Adds each query's loss and, if there are best classes, its target's rank among them.
 void tally_scores(const ClassQueries& queries, const ClassScores& scores, Tally& tally);

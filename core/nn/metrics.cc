@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/activity.h"
 #include "core/base/edit_distance.h"
 #include "core/base/suggest.h"
 
@@ -70,13 +71,28 @@ double bleu(const Tally& tally) {
   return 100 * std::exp(log_brevity + log_precisions / kBleuOrders);
 }
 
+Metrics ranking_metrics(const Tally& tally) {
+  double hits = 0;
+  double discounted = 0;
+  for (int place = 0; place < Tally::kRankedItems; ++place) {
+    const double here = tally[static_cast<Tally::Sum>(Tally::kHits + place)];
+    hits += here;
+    discounted += here / std::log2(place + 2);
+  }
+  return {{"hr_at_10", ratio(hits, tally[Tally::kExamples])},
+          {"ndcg_at_10", ratio(discounted, tally[Tally::kExamples])}};
+}
+
 /// The chance that a true example scores above a false one, with a tie as half. NaN unless there
 /// are both.
 double area_under_curve(std::vector<Tally::BinaryScore> scores) {
   if (std::ranges::any_of(scores, [](const auto& one) { return std::isnan(one.score); })) {
     return NAN;
   }
-  std::ranges::sort(scores, {}, &Tally::BinaryScore::score);
+  std::ranges::sort(scores, {}, [](const Tally::BinaryScore& one) {
+    note_progress();
+    return one.score;
+  });
   double trues = 0;
   double falses = 0;
   double wins = 0;
@@ -96,15 +112,13 @@ double area_under_curve(std::vector<Tally::BinaryScore> scores) {
 
 Tally& Tally::operator+=(const Tally& other) {
   std::ranges::transform(sums_, other.sums_, sums_.begin(), std::plus());
+  loss_ += other.loss_;
   binary_scores_.insert(binary_scores_.end(), other.binary_scores_.begin(),
                         other.binary_scores_.end());
   return *this;
 }
 
-void Tally::count_hit(Index place) {
-  sums_[kHits] += 1;
-  sums_[kDiscountedHits] += 1 / std::log2(static_cast<double>(place + 2));
-}
+void Tally::count_hit(Index place) { sums_.at(kHits + place) += 1; }
 
 void Tally::count_prediction(Index predicted, std::span<const Index> true_labels) {
   sums_[kPredictions] += 1;
@@ -155,7 +169,7 @@ bool are_chunk_tags(std::span<const std::string> labels) {
 
 Metrics compute_metrics(Task task, const Tally& tally) {
   using enum Tally::Sum;
-  const double loss = ratio(tally[kLoss], tally[kLossTerms]);
+  const double loss = ratio(tally.loss().value(), tally[kLossTerms]);
   const double precision = ratio(tally[kRightPredictions], tally[kPredictions]);
   const auto with = [&](Tally::Sum examples, const Metrics& own) {
     Metrics metrics{{"examples", tally[examples]}, {"loss", loss}};
@@ -180,8 +194,7 @@ Metrics compute_metrics(Task task, const Tally& tally) {
     case Task::kTranslation:
       return with(kOutputs, {{"bleu", bleu(tally)}, {"perplexity", std::exp(loss)}});
     case Task::kRanking:
-      return with(kExamples, {{"hr_at_10", ratio(tally[kHits], tally[kExamples])},
-                              {"ndcg_at_10", ratio(tally[kDiscountedHits], tally[kExamples])}});
+      return with(kExamples, ranking_metrics(tally));
     case Task::kBinary:
       return with(kExamples,
                   {{"auc", area_under_curve(tally.binary_scores())}, {"accuracy", precision}});

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/base/dtype.h"
+#include "core/base/exact_sum.h"
 
 namespace troupe::nn {
 
@@ -17,13 +18,16 @@ inline constexpr int kBleuOrders = 4;
 using Words = std::vector<std::string>;
 
 /// The sums that metrics are computed from. Tallies of parts of a data set add up to the tally of
-/// the whole, which is what makes an evaluation exact on any number of workers.
+/// the whole, which is what makes an evaluation exact on any number of workers. No sum rounds: all
+/// but the loss are counts.
 class Tally {
  public:
+  /// A ranking is judged by its first so many items.
+  static constexpr Index kRankedItems = 10;
+
   enum Sum : std::uint8_t {
     kExamples,
     kTokens,
-    kLoss,
     kLossTerms,
     kPredictions,
     kRightPredictions,
@@ -31,8 +35,6 @@ class Tally {
     kPredictedChunks,
     kRightChunks,
     kTrueChunks,
-    kHits,
-    kDiscountedHits,
     kOutputs,
     kWrongOutputs,
     kEdits,
@@ -40,7 +42,8 @@ class Tally {
     kReferenceWords,
     kNgrams,  ///< Of each order, as is the next.
     kMatchedNgrams = kNgrams + kBleuOrders,
-    kSumCount = kMatchedNgrams + kBleuOrders,
+    kHits = kMatchedNgrams + kBleuOrders,  ///< At each place of a ranking.
+    kSumCount = kHits + kRankedItems,
   };
 
   struct BinaryScore {
@@ -48,14 +51,13 @@ class Tally {
     Index truth = 0;
   };
 
-  /// A ranking is judged by its first so many items.
-  static constexpr Index kRankedItems = 10;
-
   Tally& operator+=(const Tally& other);
 
   double& operator[](Sum sum) { return sums_[sum]; }
   double operator[](Sum sum) const { return sums_[sum]; }
   std::span<double> sums() { return sums_; }
+  ExactSum& loss() { return loss_; }
+  [[nodiscard]] const ExactSum& loss() const { return loss_; }
   /// No sum gives the exact AUC, so a binary task keeps every score.
   std::vector<BinaryScore>& binary_scores() { return binary_scores_; }
   [[nodiscard]] const std::vector<BinaryScore>& binary_scores() const { return binary_scores_; }
@@ -73,6 +75,7 @@ class Tally {
 
  private:
   std::array<double, kSumCount> sums_{};
+  ExactSum loss_;
   std::vector<BinaryScore> binary_scores_;
 };
 

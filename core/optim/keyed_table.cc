@@ -41,16 +41,16 @@ KeyedTable::KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& devi
 }
 
 void KeyedTable::load(const SafetensorsReader& saved, Stream& stream) {
-  const SavedKeyedTable table(spec(), saved);
+  SavedKeyedTable table(spec(), saved);
   std::vector<double> values;
-  for (Index row = 0; row < std::ssize(table.keys()); ++row) {
+  for (Index row = 0; row < table.rows(); ++row) {
     if (row % kRowsBetweenReleases == 0) saved.release_pages();
-    const RawKey key = table.keys()[row];
+    const RawKey key = table.key_of(row);
     const Index place = place_of(key);
     if (place == range_.count) continue;
-    with_real_type(spec().dtype, [&]<class T>() {
-      values.assign(table.values().row<T>(row), table.values().row<T>(row + 1));
-    });
+    const ConstView stored = table.values().read(row, 1);
+    with_real_type(spec().dtype,
+                   [&]<class T>() { values.assign(stored.row<T>(0), stored.row<T>(1)); });
     give_row(buckets_[place], key, values, stream);
   }
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <utility>
 
 #include "core/base/raw_key.h"
@@ -18,15 +17,18 @@ class SavedKeyedTable {
 
   SavedKeyedTable(const ParameterSpec& spec, const SafetensorsReader& saved);
 
-  [[nodiscard]] std::span<const RawKey> keys() const { return keys_; }
-  [[nodiscard]] ConstView values() const { return values_; }
+  [[nodiscard]] Index rows() const { return values_.rows(); }
+  SavedTensor& values() { return values_; }
 
+  // These check what they read, as SavedTensor does.
+
+  RawKey key_of(Index row);
   /// -1 for a key that has no row.
-  [[nodiscard]] Index row_of(RawKey key) const;
+  Index row_of(RawKey key);
 
  private:
-  std::span<const RawKey> keys_;
-  ConstView values_;
+  SavedTensor values_;
+  SavedTensor keys_;
 };
 
 }  // namespace troupe

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/base/activity.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
@@ -43,6 +44,7 @@ Snapshot::Snapshot(KeyedTable& table, Portion portion, Stream& stream)
   const auto waiting = std::make_shared<std::vector<KeyRecord>>();
   for (Index bucket = portion.part; bucket < table.range().count; bucket += portion.parts) {
     table.for_each_key(bucket, [&](const KeyRecord& record, std::optional<Index> row) {
+      note_progress();
       if (!row) return waiting->push_back(record);
       records_[*row] = record;
       is_unread_[*row] = true;

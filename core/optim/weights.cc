@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/base/activity.h"
 #include "core/tensor/ids.h"
 #include "kernels/kernels.h"
 
@@ -15,6 +16,7 @@ namespace {
 constexpr double kFoldBelow = 0.25;
 
 constexpr Index kValuesInPiece = 1 << 14;
+constexpr Index kValuesInFill = 1 << 26;
 constexpr Index kBytesBetweenReleases = 8 << 20;
 
 }  // namespace
@@ -47,19 +49,20 @@ void Weights::initialize(const std::function<void(Index, std::vector<double>&)>&
       append_row(range_.row(place), piece);
     }
     write_values(stream, piece, values_.view().slice_rows(first, rows));
+    note_progress();
   }
 }
 
 void Weights::load(const SafetensorsReader& saved, Stream& stream) {
   version_ = new_version();
-  const ConstView all = saved.view({spec_.name, spec_.dtype, spec_.shape});
+  SavedTensor all = saved.tensor({spec_.name, spec_.dtype, spec_.shape});
   const Index piece_rows = ceil_div(kBytesBetweenReleases, range_.step * all.row_bytes());
   std::vector<std::byte> piece;
   for (Index first = 0; first < range_.count; first += piece_rows) {
     const Index rows = std::min(piece_rows, range_.count - first);
     piece.clear();
     for (Index place = first; place < first + rows; ++place) {
-      const ConstView row = all.slice_rows(range_.row(place), 1);
+      const ConstView row = all.read(range_.row(place), 1);
       piece.insert(piece.end(), row.data, row.data + row.bytes());
     }
     stream.upload(piece.data(), values_.view().slice_rows(first, rows));
@@ -70,7 +73,14 @@ void Weights::load(const SafetensorsReader& saved, Stream& stream) {
 void Weights::prepare(const OptimizerOptions& optimizer, Stream& stream) {
   const auto make = [&](Tensor& moment, Index width) {
     if (spec_.frozen || moment.view().cols == width) return;
-    moment = Tensor::zeros(stream, spec_.dtype, range_.count, width);
+    moment = Tensor(stream.device(), spec_.dtype, range_.count, width);
+    // In pieces, since the first touch of a large table's pages takes a minute or more.
+    const Index piece_rows = ceil_div(kValuesInFill, std::max<Index>(width, 1));
+    for (Index first = 0; first < range_.count; first += piece_rows) {
+      const Index rows = std::min(piece_rows, range_.count - first);
+      stream.launch(kernels::fill(moment.view().slice_rows(first, rows), 0));
+      note_progress();
+    }
   };
   const auto [first, second] = moment_widths(optimizer.rule, spec_.cols());
   make(first_moment_, first);
@@ -134,6 +144,7 @@ Index Weights::restore(const RowChunk& chunk, Stream& stream) {
 }
 
 void Weights::restore(const RowChunk& chunk, std::span<const Index> places, Stream& stream) {
+  note_progress();
   scale_ = chunk.scale;
   version_ = new_version();
   if (places.empty()) return;

@@ -1,6 +1,3 @@
-// The format is an 8-byte little-endian length, a JSON header of that length, and the tensors'
-// bytes.
-
 #include "core/tensor/safetensors.h"
 
 #include <fmt/ranges.h>
@@ -9,8 +6,10 @@
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
-#include <numeric>
 
+#include "core/base/activity.h"
+#include "core/base/checksum.h"
+#include "core/base/parse.h"
 #include "core/tensor/tensor.h"
 
 namespace troupe {
@@ -21,40 +20,121 @@ static_assert(std::endian::native == std::endian::little);
 constexpr Index kLengthBytes = 8;
 constexpr Index kLargestHeader = 100'000'000;  // As in the reference reader.
 
+constexpr const char* kMetadata = "__metadata__";
+constexpr const char* kVersionKey = "troupe.checksums";
+constexpr const char* kBlockKey = "troupe.block_bytes";
+constexpr std::string_view kChecksumsVersion = "1";
+constexpr Index kDigits = 16;
+// The kernel maps this much around a row that is read in any case. Blocks grow in a file of over
+// 8 GiB, so that the header stays within 2 MiB or so.
+constexpr Index kSmallestBlock = 64 << 10;
+constexpr Index kMostBlocks = 1 << 17;
+
+std::string checksums_key(const std::string& tensor) { return "troupe.xxh3." + tensor; }
+
+std::string in_hex(std::span<const std::uint64_t> checksums) {
+  return fmt::format("{:016x}", fmt::join(checksums, ""));
+}
+
 std::string code_of(DType dtype) {
   if (dtype == DType::kInt64) return "I64";
   return dtype == DType::kFloat32 ? "F32" : "F64";
 }
 
-}  // namespace
-
-SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors) {
-  // The widest first, so that every value is aligned in a mapped file.
-  std::ranges::sort(tensors, {}, [](const TensorInfo& tensor) {
-    return std::pair(-size_of(tensor.dtype), tensor.name);
-  });
-  nlohmann::json entries = nlohmann::json::object();
-  for (Index offset = 0; const auto& [name, dtype, shape] : tensors) {
-    offsets_[name] = offset;
-    offset += std::accumulate(shape.begin(), shape.end(), size_of(dtype), std::multiplies());
-    entries[name] = {
-        {"dtype", code_of(dtype)}, {"shape", shape}, {"data_offsets", {offsets_[name], offset}}};
-  }
-  header_ = std::string(kLengthBytes, ' ') + entries.dump();
-  header_.resize(round_up(std::ssize(header_), kMemoryAlignment), ' ');
-  const Index length = std::ssize(header_) - kLengthBytes;
-  std::memcpy(header_.data(), &length, kLengthBytes);
+File open_for_mapping(const Path& path) {
+  revalidate(path);  // Another host may just have saved it.
+  File file = File::open(path);
+  // The lock lasts as long as the mapping. For its sake Linux's NFS server keeps a file that
+  // another host replaces, and without it the next page would be a bus error.
+  static_cast<void>(file.try_lock(File::Lock::kShared));
+  return file;
 }
 
-void SafetensorsLayout::write_rows(File& file, const std::string& name, Index first_row,
-                                   ConstView rows) const {
-  check_finite(rows, name);
-  file.write_at(std::ssize(header_) + offsets_.at(name) + first_row * rows.row_bytes(),
-                {rows.data, static_cast<std::size_t>(rows.bytes())});
+}  // namespace
+
+SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors)
+    : tensors_(std::move(tensors)) {
+  // The widest first, so that every value is aligned in a mapped file.
+  std::ranges::sort(tensors_, {}, [](const TensorInfo& tensor) {
+    return std::pair(-size_of(tensor.dtype), tensor.name);
+  });
+  for (const TensorInfo& tensor : tensors_) {
+    const Index begin = data_bytes_;
+    data_bytes_ += tensor.rows() * tensor.row_bytes();
+    places_[tensor.name] = {begin, data_bytes_};
+  }
+  block_bytes_ = kSmallestBlock;
+  while (block_bytes_ * kMostBlocks < data_bytes_) block_bytes_ *= 2;
+  header_bytes_ =
+      std::ssize(header(std::vector<std::uint64_t>(blocks_from({0, data_bytes_}).size())));
+}
+
+ByteRange SafetensorsLayout::bytes_of(const std::string& name) const {
+  const auto [begin, end] = places_.at(name);
+  return {header_bytes_ + begin, header_bytes_ + end};
+}
+
+std::vector<ByteRange> SafetensorsLayout::blocks_from(ByteRange range) const {
+  std::vector<ByteRange> blocks;
+  for (const TensorInfo& tensor : tensors_) {
+    const auto [begin, end] = bytes_of(tensor.name);
+    for (Index first = begin + round_up(std::max<Index>(range.begin - begin, 0), block_bytes_);
+         first < std::min(end, range.end); first += block_bytes_) {
+      blocks.push_back({first, std::min(first + block_bytes_, end)});
+    }
+  }
+  return blocks;
+}
+
+std::string SafetensorsLayout::header(std::span<const std::uint64_t> checksums) const {
+  nlohmann::json entries{
+      {kMetadata, {{kVersionKey, kChecksumsVersion}, {kBlockKey, std::to_string(block_bytes_)}}}};
+  for (const auto& [name, dtype, shape] : tensors_) {
+    const ByteRange place = places_.at(name);
+    entries[name] = {
+        {"dtype", code_of(dtype)}, {"shape", shape}, {"data_offsets", {place.begin, place.end}}};
+    const Index blocks = ceil_div(place.size(), block_bytes_);
+    entries[kMetadata][checksums_key(name)] = in_hex(checksums.first(blocks));
+    checksums = checksums.subspan(blocks);
+  }
+  std::string text = std::string(kLengthBytes, ' ') + entries.dump();
+  text.resize(round_up(std::ssize(text), kMemoryAlignment), ' ');
+  const Index length = std::ssize(text) - kLengthBytes;
+  std::memcpy(text.data(), &length, kLengthBytes);
+  return text;
+}
+
+ConstView SavedTensor::read(Index first, Index count) {
+  const Index end = count == 0 ? 0 : ceil_div((first + count) * row_bytes(), block_bytes_);
+  for (Index block = first * row_bytes() / block_bytes_; block < end; ++block) {
+    if (is_checked_.at(block)) continue;
+    check_block(block);
+    is_checked_[block] = true;
+    note_progress();
+  }
+  return values_.slice_rows(first, count);
+}
+
+void SavedTensor::check_block(Index block) const {
+  const Index begin = block * block_bytes_;
+  const Index bytes = std::min(block_bytes_, values_.bytes() - begin);
+  const auto refuse = [&](std::string_view fault) {
+    throw InputError("{}: tensor '{}' {}, within its rows {} to {}", file_name_, name_, fault,
+                     begin / row_bytes(), (begin + bytes - 1) / row_bytes());
+  };
+  const std::uint64_t checksum = checksum_of(std::span(values_.data + begin, bytes));
+  if (!checksums_.empty() &&
+      checksums_.substr(block * kDigits, kDigits) != in_hex({&checksum, 1})) {
+    refuse("is damaged: a checksum is wrong");
+  }
+  const Index values = bytes / size_of(values_.dtype);
+  if (!is_finite({values_.data + begin, values_.dtype, 1, values, values})) {
+    refuse("has a value that is not finite");
+  }
 }
 
 SafetensorsReader::SafetensorsReader(const Path& path)
-    : name_(path.string()), file_(File::open(path)) {
+    : name_(path.string()), file_(open_for_mapping(path)), block_bytes_(kSmallestBlock) {
   const std::span<const std::byte> bytes = file_.bytes();
   const Index size = std::ssize(bytes);
   Index length = -1;
@@ -68,15 +148,32 @@ SafetensorsReader::SafetensorsReader(const Path& path)
     const auto header = nlohmann::json::parse(
         std::string_view(reinterpret_cast<const char*>(bytes.data()) + kLengthBytes, length));
     for (const auto& [name, entry] : header.items()) {
-      if (name == "__metadata__") continue;
+      if (name == kMetadata) {
+        if (entry.contains(kVersionKey)) take_metadata(entry);
+        continue;
+      }
       const auto [begin, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
       if (begin < 0 || end < begin || end > size - start) {
         throw InputError("{}: the file is cut short in tensor '{}'", name_, name);
       }
-      entries_[name] = {entry.at("dtype"), entry.at("shape"), start + begin, start + end};
+      entries_[name] = {entry.at("dtype"), entry.at("shape"), {start + begin, start + end}};
     }
   } catch (const nlohmann::json::exception& error) {
     throw InputError("{}: the header is damaged: {}", name_, error.what());
+  }
+}
+
+void SafetensorsReader::take_metadata(std::map<std::string, std::string> metadata) {
+  metadata_ = std::move(metadata);
+  if (metadata_[kVersionKey] != kChecksumsVersion) {
+    throw InputError("{}: its checksums have version '{}', and this Troupe reads {}", name_,
+                     metadata_[kVersionKey], kChecksumsVersion);
+  }
+  block_bytes_ = parse<Index>(metadata_[kBlockKey]).value_or(0);
+  if (block_bytes_ < kSmallestBlock || block_bytes_ % kSmallestBlock != 0 ||
+      block_bytes_ > kSmallestBlock << 20) {
+    throw InputError("{}: the header is damaged: {} is '{}'", name_, kBlockKey,
+                     metadata_[kBlockKey]);
   }
 }
 
@@ -92,23 +189,35 @@ const std::vector<Index>& SafetensorsReader::shape_of(const std::string& name) c
   return found->second.shape;
 }
 
-ConstView SafetensorsReader::view(const TensorInfo& wanted) const {
+SavedTensor SafetensorsReader::tensor(const TensorInfo& wanted) const {
   const auto& [name, dtype, shape] = wanted;
   const bool has_shape = shape_of(name) == shape;
   const Entry& entry = entries_.at(name);
-  const ConstView values{file_.bytes().data() + entry.begin, dtype,
-                         shape.size() == 1 ? 1 : shape.front(), shape.back(), shape.back()};
-  const Index bytes = entry.end - entry.begin;
-  if (!has_shape || entry.dtype != code_of(dtype) || bytes % values.row_bytes() != 0 ||
-      bytes / values.row_bytes() != values.rows) {
+  const Index bytes = entry.bytes.size();
+  if (!has_shape || entry.dtype != code_of(dtype) || bytes % wanted.row_bytes() != 0 ||
+      bytes / wanted.row_bytes() != wanted.rows()) {
     throw InputError("{}: tensor '{}' is {} {} in {} bytes, but the model needs {} {}", name_, name,
                      entry.dtype, entry.shape, bytes, code_of(dtype), shape);
   }
-  if (entry.begin % size_of(dtype) != 0) {
+  if (entry.bytes.begin % size_of(dtype) != 0) {
     throw InputError("{}: tensor '{}' starts at byte {}, which is not aligned", name_, name,
-                     entry.begin);
+                     entry.bytes.begin);
   }
-  return values;
+  SavedTensor saved;
+  saved.file_name_ = name_;
+  saved.name_ = name;
+  saved.values_ = {file_.bytes().data() + entry.bytes.begin, dtype, wanted.rows(), shape.back(),
+                   shape.back()};
+  saved.block_bytes_ = block_bytes_;
+  saved.is_checked_.resize(ceil_div(bytes, block_bytes_));
+  if (const auto found = metadata_.find(checksums_key(name)); found != metadata_.end()) {
+    saved.checksums_ = found->second;
+    if (std::ssize(saved.checksums_) != std::ssize(saved.is_checked_) * kDigits) {
+      throw InputError("{}: tensor '{}' is damaged: its checksums are of another size", name_,
+                       name);
+    }
+  }
+  return saved;
 }
 
 }  // namespace troupe

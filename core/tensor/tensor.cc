@@ -56,8 +56,8 @@ void write_values(Stream& stream, std::span<const double> values, View view) {
   });
 }
 
-void check_finite(ConstView rows, std::string_view name) {
-  const bool is_finite = !is_real(rows.dtype) || with_real_type(rows.dtype, [&]<class T>() {
+bool is_finite(ConstView rows) {
+  return !is_real(rows.dtype) || with_real_type(rows.dtype, [&]<class T>() {
     // With no early exit, so that it vectorises.
     int faults = 0;
     for (const T value : std::span(rows.row<T>(0), rows.row<T>(rows.rows))) {
@@ -65,7 +65,11 @@ void check_finite(ConstView rows, std::string_view name) {
     }
     return faults == 0;
   });
-  if (!is_finite) throw Error("training diverged: '{}' has overflowed, and was not saved", name);
+}
+
+void check_finite(ConstView rows, std::string_view name) {
+  if (is_finite(rows)) return;
+  throw Error("training diverged: '{}' has overflowed, and was not saved", name);
 }
 
 }  // namespace troupe

@@ -39,7 +39,9 @@ std::vector<double> read_values(Stream& stream, ConstView view);
 /// Fills the view from values that run row after row, rounding them to its dtype.
 void write_values(Stream& stream, std::span<const double> values, View view);
 
-/// For rows in host memory, with no gaps, that are about to be saved under this name.
+/// Of rows in host memory, with no gaps.
+bool is_finite(ConstView rows);
+/// For such rows that are about to be saved under this name.
 void check_finite(ConstView rows, std::string_view name);
 
 }  // namespace troupe

@@ -11,8 +11,6 @@ namespace troupe::api::detail {
 namespace {
 
 constexpr std::string_view kWhat = "the folder of checkpoints";
-// The ranks of a run that was just killed may hold its folder for a moment more.
-constexpr std::chrono::seconds kTimeToLetGo(5);
 
 }  // namespace
 
@@ -21,9 +19,9 @@ Checkpoints::Checkpoints(const Path& folder, checkpoint::Identity identity,
     : context_(context),
       shard_(shard),
       target_{checkpoint::Store(folder), std::move(identity),
-              context.ranks.allgather_text(random_word(), kWhat).front()} {
+              context.ranks.broadcast_text(random_word(), kWhat)} {
   context.ranks.agree(kWhat, [&] {
-    if (context.rank() == 0) lock_.emplace(RunPaths{folder}, kTimeToLetGo);
+    if (context.rank() == 0) lock_.emplace(RunPaths{folder}, RunFolder::kTimeToLetGo);
   });
   Gathering gathering{.attempt = target_.attempt};
   for (const std::string& host : context.ranks.allgather_text(host_name(), kWhat)) {
@@ -57,7 +55,7 @@ checkpoint::RunState Checkpoints::resume() {
   return manifest.state;
 }
 
-void Checkpoints::save(const checkpoint::RunState& state) {
+void Checkpoints::save(const checkpoint::RunState& state, bool is_sound) {
   if (saved_step_ == state.step) return;
   Checkpointer checkpointer(context_, shard_, target_);
   checkpoint::Scribe scribe;
@@ -66,6 +64,9 @@ void Checkpoints::save(const checkpoint::RunState& state) {
     while (const auto order = checkpointer.next_order()) last = scribe.carry_out(*order);
     return last;
   };
+  context_.ranks.agree(kWhat, [&] {
+    if (lock_) lock_->check_held();
+  });
   checkpointer.begin(state);
   checkpointer.take(std::get<checkpoint::Receipt>(carry_out_orders()));
   checkpointer.commit();
@@ -73,6 +74,8 @@ void Checkpoints::save(const checkpoint::RunState& state) {
     if (context_.rank() != 0) return;
     const std::string failure = std::get<checkpoint::Outcome>(carry_out_orders()).failure;
     if (!failure.empty()) throw Error("step {} was not saved: {}", state.step, failure);
+    if (is_sound) checkpointer.confirm(state.step);
+    carry_out_orders();
   });
   saved_step_ = state.step;
 }

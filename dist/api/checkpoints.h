@@ -17,8 +17,8 @@ class Checkpoints {
 
   /// Gives the shard the rows of the newest checkpoint that is whole, if there is any.
   checkpoint::RunState resume();
-  /// Returns when it is on the disk.
-  void save(const checkpoint::RunState& state);
+  /// Returns when it is on the disk. Only a sound one displaces others.
+  void save(const checkpoint::RunState& state, bool is_sound);
 
  private:
   const RouteContext& context_;

@@ -129,7 +129,7 @@ void ModelState::save(const Path& folder) const {
   worker_->ranks().agree(kWhat, [&] {
     if (!is_first) return;
     if (folder.empty()) throw InputError("a model needs a folder to be saved in");
-    if (std::filesystem::exists(manifest_file(folder)) && read_manifest(folder).has_config) {
+    if (revalidate(manifest_file(folder)) && read_manifest(folder).has_config) {
       throw InputError("{}: the folder holds a model that was trained from a config",
                        folder.string());
     }

@@ -115,8 +115,7 @@ void check_ranks_agree(const ModelState& model, const Optimizer& optimizer,
                     spec.rate_factor, hash_of_values(model, parameter));
   }
   const std::vector<std::uint8_t> mine = Json::to_cbor(facts);
-  const std::string first =
-      ranks.allgather_text(std::string(mine.begin(), mine.end()), kWhat).front();
+  const std::string first = ranks.broadcast_text(std::string(mine.begin(), mine.end()), kWhat);
   ranks.agree(kWhat, [&] {
     const std::string found = differences(Json::from_cbor(first).get<Facts>(), "on rank 0", facts,
                                           fmt::format("on rank {}", ranks.rank()));
@@ -217,20 +216,22 @@ class detail::TrainerState {
     const GradientSummary gradient = shard_.sum_gradients(/*lane=*/0, totals_.view(), terms);
     ++state_.step;
     if (gradient.finite) shard_.update({++state_.updates, rate_, gradient.scale});
+    was_finite_ = gradient.finite;
+    const Index period = options().checkpoints.every_steps;
+    if (period > 0 && steps() % period == 0) owes_checkpoint_ = true;
     model_->note_change();
     if (!losses.empty()) graph_of(losses.front()).set_noise(next_run().random);
     return {gradient.loss, static_cast<Index>(terms[0]), gradient.norm, !gradient.finite};
   }
 
-  [[nodiscard]] bool is_checkpoint_due() const {
-    const Index period = options().checkpoints.every_steps;
-    return period > 0 && steps() % period == 0;
-  }
+  /// One that falls among skipped steps waits for the next that is finite.
+  [[nodiscard]] bool is_checkpoint_due() const { return owes_checkpoint_ && was_finite_; }
 
   void checkpoint() {
     model_->worker().check_running();
     if (!checkpoints_) throw InputError("the trainer was given no folder for checkpoints");
-    checkpoints_->save(state_);
+    owes_checkpoint_ = false;
+    checkpoints_->save(state_, was_finite_);
   }
 
  private:
@@ -304,6 +305,8 @@ class detail::TrainerState {
   double rate_ = 0;
   checkpoint::RunState state_;
   std::optional<Checkpoints> checkpoints_;
+  bool was_finite_ = true;  ///< The last step.
+  bool owes_checkpoint_ = false;
   Index epoch_ = -1;
   std::vector<Index> order_;  ///< Of the examples in that epoch.
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/activity.h"
 #include "dist/checkpoint/part.h"
 
 namespace troupe::checkpoint {
@@ -28,12 +29,15 @@ Fingerprint fingerprint_of(const Path& file) {
 }
 
 bool is_whole(const Path& file, Fingerprint expected) {
-  return std::filesystem::exists(file) && fingerprint_of(file) == expected;
+  return revalidate(file) && fingerprint_of(file) == expected;
 }
 
-Manifest read_manifest(const Path& folder) {
-  const std::string text = read_file(manifest_file(folder));
-  return blame(manifest_file(folder), [&] { return Manifest::parse(text); });
+Manifest read_manifest(const Path& folder) { return read_manifest_file(manifest_file(folder)); }
+
+Manifest read_manifest_file(const Path& file) {
+  revalidate(file);  // An earlier attempt may have had one of this name.
+  const std::string text = read_file(file);
+  return blame(file, [&] { return Manifest::parse(text); });
 }
 
 Checkpoint::Checkpoint(Path folder)
@@ -56,6 +60,7 @@ void Checkpoint::add_part(const Path& path, Index size) {
       const Place place{&part, before.first(before.size() - rest.size())};
       chunks_.emplace(name, place);
       part.release_pages(place.bytes);
+      note_progress();
     }
   });
 }

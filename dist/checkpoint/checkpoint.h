@@ -19,6 +19,7 @@ bool is_whole(const Path& file, Fingerprint expected);
 
 /// Throws InputError, which names the file, unless the folder has a good manifest.
 Manifest read_manifest(const Path& folder);
+Manifest read_manifest_file(const Path& file);
 
 /// One checkpoint, mapped into memory. Every fault in it is an InputError that names the file.
 class Checkpoint {

@@ -108,9 +108,8 @@ stored::Manifest to_stored(const RunState& state) {
 }  // namespace
 
 std::string sign(std::string_view body, int version) {
-  Checksum checksum;
-  checksum.add(std::as_bytes(std::span(body)));
-  return fmt::format("{}{} {:016x}\n{}", kSignature, version, checksum.value(), body);
+  return fmt::format("{}{} {:016x}\n{}", kSignature, version,
+                     checksum_of(std::as_bytes(std::span(body))), body);
 }
 
 Manifest Manifest::parse(std::string_view text) {

@@ -28,6 +28,7 @@ Answer Scribe::carry_out(const Order& order) {
 
 Answer Scribe::take(const Open& order) {
   unless_failed(failure_, [&] {
+    revalidate(order.draft);
     make_folder(order.draft);
     part_ = std::make_unique<PartWriter>(part_file(order.draft, order.rank));
   });
@@ -49,13 +50,16 @@ Answer Scribe::take(Seal /*order*/) {
 Answer Scribe::take(const Commit& order) {
   Outcome outcome{order.manifest.state.step, order.failure};
   unless_failed(outcome.failure, [&] { order.store.commit(order.draft, order.manifest); });
-  // What cannot be removed does no harm, and the next resume tries again.
-  std::string ignored;
-  unless_failed(ignored, [&] {
-    std::filesystem::remove_all(order.draft);
-    if (outcome.failure.empty()) order.store.prune(order.kept);
-  });
+  std::error_code ignored;  // What cannot be removed does no harm, and the next resume tries again.
+  std::filesystem::remove_all(order.draft, ignored);
+  if (!retention_) retention_.emplace(order.store);
+  retention_->note(order.manifest.state, outcome.failure.empty());
   return outcome;
+}
+
+Answer Scribe::take(Prune order) {
+  if (retention_) retention_->prune(order.kept, order.sound_step);
+  return {};
 }
 
 }  // namespace troupe::checkpoint

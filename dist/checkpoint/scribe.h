@@ -1,16 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 
 #include "dist/checkpoint/part.h"
-#include "dist/checkpoint/store.h"
+#include "dist/checkpoint/retention.h"
 
 namespace troupe::checkpoint {
 
 // For each checkpoint a rank gives one Open, its chunks, and one Seal. When all ranks have their
-// receipts, rank 0 gives a Commit.
+// receipts, rank 0 gives a Commit, and then or later a Prune.
 
 struct Open {
   Path draft;
@@ -23,11 +24,16 @@ struct Commit {
   Store store;
   Path draft;
   Manifest manifest;
-  Index kept = 1;
   std::string failure;  ///< Of any rank's part. The draft is then removed instead.
 };
 
-using Order = std::variant<Open, RowChunk, Seal, Commit>;
+/// See Retention::prune.
+struct Prune {
+  Index kept = 1;
+  Index sound_step = 0;
+};
+
+using Order = std::variant<Open, RowChunk, Seal, Commit, Prune>;
 
 /// The answer to a Seal.
 struct Receipt {
@@ -56,10 +62,12 @@ class Scribe {
   Answer take(const Open& order);
   Answer take(const RowChunk& chunk);
   Answer take(Seal /*order*/);
-  static Answer take(const Commit& order);
+  Answer take(const Commit& order);
+  Answer take(Prune order);
 
   std::unique_ptr<PartWriter> part_;  ///< Unless it has failed.
   std::string failure_;
+  std::optional<Retention> retention_;  ///< From the first Commit on.
 };
 
 }  // namespace troupe::checkpoint

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
 
 #include "core/base/parse.h"
 #include "dist/checkpoint/checkpoint.h"
@@ -29,6 +28,7 @@ bool is_side_file(std::string_view name) {
 }
 
 std::vector<std::string> names_in(const Path& folder) {
+  revalidate(folder);
   std::vector<std::string> names;
   std::error_code no_folder;
   for (const auto& entry : fs::directory_iterator(folder, no_folder)) {
@@ -37,25 +37,18 @@ std::vector<std::string> names_in(const Path& folder) {
   return names;
 }
 
-/// In case it is cut short, what is left is a draft.
-void remove_whole(const Path& path) {
-  const Path draft = path.string() + std::string(kDraft);
-  fs::rename(path, draft);
-  fs::remove_all(draft);
-}
-
-/// The earliest weights that a checkpoint may count on.
-Index step_of_best(const Path& checkpoint) {
-  try {
-    return read_manifest(checkpoint).state.saved_model.value_or(SavedModel()).step;
-  } catch (const InputError&) {
-    return 0;
-  }
+/// NFS keeps a folder for as long as a process on this host has one of its files open, and a rank
+/// of an earlier attempt may still be adding to one. Neither is a reason to fail.
+void remove_if_possible(const Path& path) {
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
 }
 
 }  // namespace
 
 std::vector<Index> Store::steps() const { return numbers(kCheckpoint, ""); }
+
+std::vector<Index> Store::retired_steps() const { return numbers(kRetired, kWeights); }
 
 Path Store::folder_of(Index step) const {
   return folder_ / fmt::format("{}{:09}", kCheckpoint, step);
@@ -66,34 +59,42 @@ Path Store::draft_of(Index step, std::string_view writers) const {
 }
 
 void Store::commit(const Path& draft, const Manifest& manifest) const {
+  // A draft that was moved or removed in mid-write has been made anew, without some parts.
+  for (int rank = 0; const Fingerprint& part : manifest.parts) {
+    const Path file = part_file(draft, rank++);
+    if (revalidate(file).value_or(FileStamp{.size = -1}).size == part.bytes) continue;
+    throw Error("{}: it is gone or cut short", file.string());
+  }
   replace_file(manifest_file(draft), manifest.to_text());
   fs::rename(draft, folder_of(manifest.state.step));
   sync_folder(folder_);
   sync_folder(folder_ / "..");
 }
 
-void Store::prune(Index kept) const {
-  Index earliest = std::numeric_limits<Index>::max();
-  for (const Index step : steps()) {
-    if (kept-- > 0) {
-      earliest = std::min(earliest, step_of_best(folder_of(step)));
-    } else {
-      remove_whole(folder_of(step));
-    }
-  }
-  for (const Index step : numbers(kRetired, kWeights)) {
-    if (step < earliest) fs::remove(retired_file(step));
+void Store::remove(Index step) const {
+  const Path draft = new_draft_name(folder_of(step));
+  std::error_code is_gone;
+  fs::rename(folder_of(step), draft, is_gone);
+  remove_if_possible(draft);
+}
+
+void Store::set_aside_after(Index step) const {
+  for (const Index later : steps()) {
+    if (later <= step) break;
+    const Path aside = folder_of(later).string() + std::string(kUnusable);
+    fs::remove_all(aside);
+    fs::rename(folder_of(later), aside);
   }
 }
 
 void Store::retire(const Path& weights, Index step) const {
-  if (!fs::exists(weights) || fs::exists(retired_file(step))) return;
+  if (!revalidate(weights) || fs::exists(retired_file(step))) return;
   fs::create_directories(folder_);
   std::error_code has_no_links;
   fs::create_hard_link(weights, retired_file(step), has_no_links);
   if (has_no_links) {
     FileReplacement copy(retired_file(step));
-    copy.file().write(MappedFile(File::open(weights)).bytes());
+    copy.file().write(File::open(weights));
     copy.file().sync();
     copy.commit();
   }
@@ -102,16 +103,11 @@ void Store::retire(const Path& weights, Index step) const {
 
 void Store::rewind(const RunState& state, const Path& weights) const {
   for (const Path& file : side_files()) {
-    if (file.extension() == kDraft) fs::remove_all(file);
+    if (file.extension() == kDraft) remove_if_possible(file);
   }
-  for (const Index step : steps()) {
-    if (step <= state.step) break;
-    const Path aside = folder_of(step).string() + std::string(kUnusable);
-    fs::remove_all(aside);
-    fs::rename(folder_of(step), aside);
-  }
+  set_aside_after(state.step);
   const SavedModel best = state.saved_model.value_or(SavedModel{.step = -1});
-  for (const Index step : numbers(kRetired, kWeights)) {
+  for (const Index step : retired_steps()) {
     if (step == best.step && is_whole(retired_file(step), best.weights)) {
       fs::create_directories(weights.parent_path());
       fs::rename(retired_file(step), weights);
@@ -122,8 +118,8 @@ void Store::rewind(const RunState& state, const Path& weights) const {
 }
 
 void Store::clear() const {
-  for (const Index step : steps()) remove_whole(folder_of(step));
-  for (const Path& file : side_files()) fs::remove_all(file);
+  for (const Index step : steps()) remove(step);
+  for (const Path& file : side_files()) remove_if_possible(file);
 }
 
 std::vector<Index> Store::numbers(std::string_view prefix, std::string_view suffix) const {

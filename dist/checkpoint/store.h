@@ -19,6 +19,7 @@ class Store {
   [[nodiscard]] std::vector<Index> steps() const;
   [[nodiscard]] Path folder_of(Index step) const;
   /// See `retire`.
+  [[nodiscard]] std::vector<Index> retired_steps() const;
   [[nodiscard]] Path retired_file(Index step) const;
   /// `writers` is a name that no other attempt has, in case one of its ranks is still alive.
   [[nodiscard]] Path draft_of(Index step, std::string_view writers) const;
@@ -27,14 +28,16 @@ class Store {
 
   /// Writes the manifest of a draft whose parts are synced, and makes it the newest checkpoint.
   void commit(const Path& draft, const Manifest& manifest) const;
-  /// Removes all but the newest checkpoints, and the weights that none of those counts on.
-  void prune(Index kept) const;
+  /// As far as it can. What is left is a draft.
+  void remove(Index step) const;
+  /// Renames the checkpoints after this step, so that they no longer count.
+  void set_aside_after(Index step) const;
 
   /// Keeps the weights of this step, which are about to be replaced.
   void retire(const Path& weights, Index step) const;
 
   /// Undoes what a run did after it was in this state. It removes drafts, puts the best weights of
-  /// then back, and renames later checkpoints so that they no longer count.
+  /// then back, and sets later checkpoints aside.
   void rewind(const RunState& state, const Path& weights) const;
 
   /// Removes all that a store writes, and nothing else.

@@ -275,7 +275,7 @@ void Communicator::agree(std::string_view what, const std::function<void()>& wor
   } catch (const InputError& error) {
     failure = kInputError + std::string(error.what());
   } catch (const std::exception& error) {
-    failure = kOtherError + std::string(error.what());
+    failure = kOtherError + readable(error.what());
   }
   const std::vector<std::string> failures = allgather_text(failure, what);
   const auto first = std::ranges::find_if_not(failures, &std::string::empty);

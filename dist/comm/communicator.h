@@ -115,6 +115,10 @@ class Communicator {
   }
 
   std::vector<std::string> allgather_text(std::string_view mine, std::string_view what);
+  /// Rank 0's.
+  std::string broadcast_text(std::string_view text, std::string_view what) {
+    return allgather_text(rank_ == 0 ? text : "", what).front();
+  }
   /// How many of the ranks before this one are on its host.
   int place_on_host(std::string_view what);
 

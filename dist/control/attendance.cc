@@ -19,7 +19,7 @@ Attendance attend(comm::Communicator& ranks, Supervision supervision, Reactions 
         ranks.size(), is_local ? Reach::kThisMachine : Reach::kAllHosts, std::move(supervision));
     text = attendance.coordinator->invitation().to_text();
   });
-  const Invitation invitation = Invitation::parse(ranks.allgather_text(text, kWhat).front());
+  const Invitation invitation = Invitation::parse(ranks.broadcast_text(text, kWhat));
   ranks.agree(kWhat, [&] {
     attendance.member = std::make_unique<Member>(invitation, ranks.rank(), std::move(reactions));
   });

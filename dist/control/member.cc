@@ -27,6 +27,7 @@ Frame present_beat() {
   Beat& beat = *frame.mutable_beat();
   if (vitals.step) beat.set_step(*vitals.step);
   beat.set_progress(vitals.progress);
+  beat.set_effort(vitals.effort);
   beat.set_doing(vitals.doing);
   beat.set_only_waits(vitals.only_waits);
   return frame;
@@ -183,7 +184,8 @@ void Member::leave(const Ending& ending) {
   Frame question;
   Farewell& farewell = *question.mutable_farewell();
   farewell.set_kind(static_cast<int>(ending.kind));
-  farewell.set_text(ending.text);
+  // A frame that is too long would pass for this rank's death.
+  farewell.set_text(ending.kind == Ending::Kind::kDone ? ending.text : readable(ending.text));
   farewell.set_is_shared(ending.is_shared);
   link_->ask(question, kTimeToAnswer);
 }

@@ -35,7 +35,9 @@ std::string last_known(const Beat& beat) {
 
 void Watch::hear(int rank, const Beat& beat) {
   Rank& one = ranks_[rank];
-  if (beat.progress() != one.beat.progress() || one.beat.doing().empty()) standstill_.renew();
+  const bool got_further = beat.progress() != one.beat.progress() || one.beat.doing().empty();
+  if (got_further) standstill_.renew();
+  if (got_further || beat.effort() != one.beat.effort()) idleness_.renew();
   one.beat = beat;
   one.silence.renew();
 }
@@ -48,7 +50,10 @@ std::optional<std::string> Watch::find_fault() {
     ++rank;
   }
   // A silent rank soon stalls the others, and is the better explanation.
-  if (standstill_.runs_out(period, timeout + 3 * period)) return describe_stall();
+  if (idleness_.runs_out(period, timeout + 3 * period)) return describe_stall(idleness_);
+  if (standstill_.runs_out(period, kTimeoutsForEffort * timeout)) {
+    return describe_stall(standstill_) + ". It uses the processor, so it may be in an endless loop";
+  }
   return std::nullopt;
 }
 
@@ -75,7 +80,7 @@ std::string Watch::describe_silence(int rank) const {
 }
 
 // Those that do not just wait are the cause. If all wait, messages are not getting through.
-std::string Watch::describe_stall() const {
+std::string Watch::describe_stall(const Patience& patience) const {
   const auto only_waits = [](const Rank& one) { return one.has_left || one.beat.only_waits(); };
   const bool all_wait = std::ranges::all_of(ranks_, only_waits);
   std::vector<std::string> suspects;
@@ -87,7 +92,7 @@ std::string Watch::describe_stall() const {
   }
   return fmt::format(
       "{}no rank has got any further for {}{}. {}",
-      ranks_.front().beat.has_step() ? "" : "start-up missed its deadline: ", standstill_.waited(),
+      ranks_.front().beat.has_step() ? "" : "start-up missed its deadline: ", patience.waited(),
       all_wait ? ", and all wait, so a link between them may be cut" : "",
       fmt::join(suspects, "; "));
 }

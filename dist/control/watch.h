@@ -38,6 +38,10 @@ class Watch {
   /// this.
   static constexpr Seconds kShortestStart{5};
 
+  /// A rank that computes has so many timeouts to get further, for the sake of a long sort or a
+  /// library's call, which cannot note their progress.
+  static constexpr int kTimeoutsForEffort = 3;
+
   Watch(int ranks, Seconds timeout) : ranks_(ranks), timeout_(timeout) {}
 
   void admit(int rank, const Process& process) { ranks_[rank].process = process; }
@@ -66,11 +70,12 @@ class Watch {
 
   [[nodiscard]] std::string name_of(int rank) const;
   [[nodiscard]] std::string describe_silence(int rank) const;
-  [[nodiscard]] std::string describe_stall() const;
+  [[nodiscard]] std::string describe_stall(const Patience& patience) const;
 
   std::vector<Rank> ranks_;
   Seconds timeout_;
-  Patience standstill_;
+  Patience standstill_;  ///< Since any rank got further.
+  Patience idleness_;    ///< Since any got further or computed.
   bool have_all_joined_ = false;
 };
 

@@ -18,14 +18,14 @@ const ParameterSpec& SavedParameters::find(const LayerSite& site, const std::str
 }
 
 ConstView SavedParameters::values(const ParameterSpec& spec) const {
-  return spec.admission ? SavedKeyedTable(spec, file_).values()
-                        : file_.view({spec.name, spec.dtype, spec.shape});
+  return spec.admission ? SavedKeyedTable(spec, file_).values().read_all()
+                        : file_.tensor({spec.name, spec.dtype, spec.shape}).read_all();
 }
 
 std::vector<std::string> SavedParameters::tokens(const ParameterSpec& spec) const {
-  const SavedKeyedTable table(spec, file_);
+  SavedKeyedTable table(spec, file_);
   std::vector<std::string> tokens;
-  for (const RawKey key : table.keys()) tokens.push_back(token_of(key));
+  for (Index row = 0; row < table.rows(); ++row) tokens.push_back(token_of(table.key_of(row)));
   return tokens;
 }
 

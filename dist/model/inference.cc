@@ -37,17 +37,23 @@ void Inference::bind(int parameter) {
   Device& device = stream_->device();
   Table table{.rows = Tensor(device, spec.dtype, 0, spec.cols())};
   table.values = spec.admission ? table.keyed.emplace(spec, saved_).values()
-                                : saved_.view({spec.name, spec.dtype, spec.shape});
-  // A model that generates or ranks may need any row.
-  if (network_.is_sparse(parameter) && (spec.admission || !(network_.step || network_.queries))) {
+                                : saved_.tensor({spec.name, spec.dtype, spec.shape});
+  if (network_.is_sparse(parameter) && (spec.admission || !needs_all_rows(parameter))) {
     tables_.emplace(parameter, std::move(table));
     return;
   }
+  ConstView values = table.values.read_all();
   if (!device.is_host()) {
     const View copy = copies_.emplace_back(device, spec.dtype, spec.rows(), spec.cols()).view();
-    stream_->upload(std::exchange(table.values, copy).data, copy);
+    stream_->upload(std::exchange(values, copy).data, copy);
   }
-  runner_.bind(parameter, table.values, new_version());
+  runner_.bind(parameter, values, new_version());
+}
+
+// A search may look up any row of its own table, and a ranking scores every row of the output's.
+bool Inference::needs_all_rows(int table) const {
+  const Value output = network_.output().weight;
+  return network_.is_searched[table] || (output && network_.parameters.index_of(output) == table);
 }
 
 void Inference::fetch_rows() {
@@ -61,7 +67,7 @@ void Inference::fetch_rows() {
                             : std::get<std::vector<Index>>(wanted.ids)[at];
       if (table.keyed) unknown_keys_.count(network_.parameters.spec(parameter).name, row >= 0);
       if (row >= 0) {
-        std::copy_n(table.values.slice_rows(row, 1).data, row_bytes, &host[at * row_bytes]);
+        std::copy_n(table.values.read(row, 1).data, row_bytes, &host[at * row_bytes]);
       }
     }
     table.rows.resize(wanted.size());

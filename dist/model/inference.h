@@ -25,7 +25,7 @@ struct Choice {
 using Answer = std::vector<std::vector<Choice>>;
 
 /// A model's saved weights at work in one process. They are mapped, so it starts at once, and of a
-/// table it reads only the rows that it needs.
+/// table it reads and checks only the rows that it needs.
 class Inference {
  public:
   /// The model must outlive it.
@@ -51,11 +51,12 @@ class Inference {
   /// A table whose rows are fetched for each batch.
   struct Table {
     std::optional<SavedKeyedTable> keyed;
-    ConstView values;
+    SavedTensor values;
     Tensor rows;
   };
 
   void bind(int parameter);
+  [[nodiscard]] bool needs_all_rows(int table) const;
   void fetch_rows();
   std::vector<Answer> sequences(Index first_number);
   [[nodiscard]] Answer items(Index count) const;

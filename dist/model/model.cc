@@ -15,6 +15,12 @@ Path subwords_file(const Path& folder, int field) {
   return folder / fmt::format("{}{}.model", kSubwordsPrefix, field);
 }
 
+void write_unless_there(const Path& path, std::string_view content) {
+  if (revalidate(path) && read_file(path) == content) return;
+  remove_drafts_of(path);
+  replace_file(path, content);
+}
+
 void load_subwords(const Path& folder, data::Encoding& encoding) {
   for (int index = 0; index < std::ssize(encoding.fields); ++index) {
     const data::Field& field = encoding.fields[index];
@@ -47,13 +53,13 @@ void save_model(const Model& model, const Path& folder) {
   // A model may be handed to others, who have no use for the paths of its data.
   config::Config config = model.document.config;
   config::forget_sources(config);
-  replace_file(config_file(folder), config::to_yaml(config));
+  write_unless_there(config_file(folder), config::to_yaml(config));
   for (int index = 0; const data::Field& field : model.encoding.fields) {
-    if (field.subwords) replace_file(subwords_file(folder, index), field.subwords->model());
+    if (field.subwords) write_unless_there(subwords_file(folder, index), field.subwords->model());
     ++index;
   }
 
-  replace_file(
+  write_unless_there(
       manifest_file(folder),
       ModelManifest{.has_config = true, .vocabularies = model.encoding.vocabularies}.to_text());
 }

@@ -24,7 +24,7 @@ struct Model {
 /// All the files of a model, the first being the one that marks a folder as a model.
 std::vector<Path> model_files(const Path& folder);
 
-/// Writes everything but the weights, which should be there first.
+/// Writes everything but the weights, which should be there first. A file that is right stays.
 void save_model(const Model& model, const Path& folder);
 
 /// `settings` change the stored config, as KEY=VALUE.

@@ -9,7 +9,7 @@ constexpr std::string_view kConfigFormat = "troupe-model";
 constexpr std::string_view kProgramFormat = "troupe-parameters";
 
 void check_is_model(const Path& folder) {
-  if (std::filesystem::exists(manifest_file(folder))) return;
+  if (revalidate(manifest_file(folder))) return;
   if (std::filesystem::exists(manifest_file(folder / "model"))) {
     throw InputError("{}: this is a run's folder; its model is {}", folder.string(),
                      (folder / "model").string());

@@ -238,7 +238,11 @@ void Runner::tally_losses(const Piece& piece, nn::Tally& tally, View loss) const
   tally[kTokens] += static_cast<double>(piece.batch.fields.front().ids.size());
   for (const Network::Head& head : heads()) {
     const ConstView losses = executor_.result(loss_of(head));
-    stream_.launch(kernels::AddUp{.x = losses, .total = loss});
+    if (purpose_ == Purpose::kTrain) {
+      stream_.launch(kernels::AddUp{.x = losses, .total = loss});
+    } else {
+      for (const double one : read_values(stream_, losses)) tally.loss().add(one);
+    }
     // A row whose labels the model does not know has no loss.
     const auto is_known = [classes = head.logits.type().width](Index target) {
       return target < classes;

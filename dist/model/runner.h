@@ -72,10 +72,10 @@ class Runner {
   std::vector<std::vector<Output>> generate(const Piece& piece, const data::Dataset& dataset,
                                             Index first_number = 0);
 
-  /// Counts the examples, their tokens and their losses, and adds those to `loss`, which is [1, 1]
-  /// float64 on the device, so that the host need not wait. Scoring by queries gives no losses
-  /// here.
-  void tally_losses(const Piece& piece, nn::Tally& tally, View loss) const;
+  /// Counts the examples, their tokens and their losses. Training adds those to `loss`, which is
+  /// [1, 1] float64 on the device, so that the host need not wait. Scoring adds them to the tally,
+  /// unless it is by queries.
+  void tally_losses(const Piece& piece, nn::Tally& tally, View loss = {}) const;
   /// Adds how the model's answers compare with the right ones.
   void tally_answers(const Piece& piece, const data::Dataset& dataset, nn::Tally& tally);
 

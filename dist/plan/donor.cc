@@ -46,7 +46,7 @@ std::vector<ParameterSpec> parameters_of(const Model& model, const SafetensorsRe
 Donor::Donor(const config::InitFrom& options)
     : folder_(options.model()),
       model_(is_regular_file(folder_) ? Model{{{}, config::Locations("")}} : load_model(folder_)),
-      weights_(model_.network ? weights_file(folder_) : folder_) {
+      weights_(file()) {
   std::vector<std::string> layers;
   for (const ParameterSpec& spec : parameters_of(model_, weights_)) {
     layers.push_back(layer_of(spec.name));
@@ -90,7 +90,7 @@ void Donor::match(const Model& heir) {
     check_fits(spec, taken_[spec.name] = growth_of(heir, index));
     if (model_.network) continue;
     offer->second.dtype = spec.dtype;
-    static_cast<void>(weights_.view({spec.name, spec.dtype, spec.shape}));  // Checks the dtype.
+    static_cast<void>(weights_.tensor({spec.name, spec.dtype, spec.shape}));  // Checks the dtype.
     if (field_of(*heir.network, index)) unnamed_rows.insert(layer_of(spec.name));
   }
   if (taken_.empty()) {
@@ -136,7 +136,7 @@ bool Donor::give(Weights& share,
   const ParameterSpec& spec = share.spec();
   if (!taken_.contains(spec.name)) return false;
   const ParameterSpec& old = offered_.at(spec.name);
-  const ConstView saved = weights_.view({old.name, old.dtype, old.shape});
+  SavedTensor saved = weights_.tensor({old.name, old.dtype, old.shape});
   const bool is_bias = spec.shape.size() == 1;
   const Growth rows = is_bias ? Growth() : taken_.at(spec.name);
   const Growth cols = is_bias ? taken_.at(spec.name) : Growth();
@@ -144,10 +144,11 @@ bool Donor::give(Weights& share,
   const auto append_row = [&](Index row, std::vector<double>& values) {
     append_fresh_row(row, values);
     if (rows.old_place(row) < 0) return;
+    const ConstView stored = saved.read(rows.old_place(row), 1);
     with_real_type(old.dtype, [&]<class T>() {
       for (Index col = 0; double& value : std::span(values).last(spec.cols())) {
         const Index place = cols.old_place(col++);
-        if (place >= 0) value = saved.row<T>(rows.old_place(row))[place];
+        if (place >= 0) value = stored.row<T>(0)[place];
       }
     });
     if (++rows_read % kRowsBetweenReleases == 0) weights_.release_pages();

@@ -16,6 +16,9 @@ class Donor {
  public:
   explicit Donor(const config::InitFrom& options);
 
+  /// That of its weights.
+  [[nodiscard]] Path file() const { return model_.network ? weights_file(folder_) : folder_; }
+
   /// Gives the encoding the subwords of those vocabularies, and returns them.
   std::map<std::string, data::Vocabulary> bequeath(data::Encoding& encoding) const;
 

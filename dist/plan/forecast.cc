@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
+#include <unordered_map>
 
+#include "core/base/activity.h"
 #include "core/optim/keyed_table.h"
 #include "core/optim/snapshot.h"
 #include "dist/checkpoint/scribe.h"
@@ -25,24 +28,35 @@ double resident_bytes() {
   return resident_pages * static_cast<double>(::sysconf(_SC_PAGESIZE));
 }
 
-/// As if all the data were seen, and no key came twice in a step.
-Extent keyed_extent(const Job& job, int table, const Admission& admission) {
-  std::vector<bool> is_counted(job.model().encoding.fields.size());
-  std::vector<RawKey> keys;
+/// Of the keys that the table is asked for: how many there are, and how many come often enough.
+/// Among very many, only a share that is chosen by hash is counted.
+std::pair<Index, Index> count_keys(const Job& job, int table, Index fewest_uses, KeyCount method) {
+  constexpr Index kMostCounted = 1 << 20;
+  std::map<int, std::span<const RawKey>> fields;
+  Index uses = 0;
   for (const config::Network::Input& input : job.network().inputs) {
-    if (input.table != table || is_counted[input.field]) continue;
-    is_counted[input.field] = true;
-    const std::span<const RawKey> more = job.train_set().field(input.field).keys;
-    keys.insert(keys.end(), more.begin(), more.end());
+    if (input.table != table || fields.contains(input.field)) continue;
+    uses += std::ssize(fields[input.field] = job.train_set().field(input.field).keys);
   }
-  std::ranges::sort(keys);
+  if (method == KeyCount::kAllDistinct || uses == 0) return {uses, uses};
+
+  const Index one_in = ceil_div(uses, kMostCounted);
+  std::unordered_map<std::uint64_t, Index> counts;
+  for (const auto& [field, keys] : fields) {
+    for (const RawKey key : keys) {
+      if (key.hash() % one_in == 0) ++counts[key.hash()];
+      note_progress();
+    }
+  }
+  const auto is_frequent = [&](const auto& count) { return count.second >= fewest_uses; };
+  return {std::ssize(counts) * one_in, std::ranges::count_if(counts, is_frequent) * one_in};
+}
+
+/// As if all the data were seen, and no key came twice in a step.
+Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCount method) {
   const Index epochs = ceil_div(job.options().total_steps, job.options().steps_per_epoch);
-  Index admitted = 0;
-  Index distinct = 0;
-  for (auto first = keys.begin(); first != keys.end(); ++distinct) {
-    const auto end = std::find_if(first, keys.end(), [&](RawKey key) { return key != *first; });
-    if ((end - std::exchange(first, end)) * epochs >= admission.after_steps) ++admitted;
-  }
+  auto [distinct, admitted] =
+      count_keys(job, table, ceil_div(admission.after_steps, std::max<Index>(epochs, 1)), method);
   Index waiting = distinct - admitted;
   if (admission.capacity > 0) {
     admitted = std::min(admitted, admission.capacity);
@@ -73,7 +87,7 @@ double activation_bytes(const Job& job, int workers, Device& host) {
 
 }  // namespace
 
-Forecast forecast(const Job& job, const Plan& plan, Device& host) {
+Forecast forecast(const Job& job, const Plan& plan, Device& host, KeyCount keys) {
   const Cluster cluster = plan.cluster;
   Forecast result{
       .cost = cost_of_totals(cluster),
@@ -84,11 +98,13 @@ Forecast forecast(const Job& job, const Plan& plan, Device& host) {
   Cost sparse;
   for (int parameter = 0; parameter < job.network().parameters.size(); ++parameter) {
     const ParameterSpec& spec = job.network().parameters.spec(parameter);
-    const Extent extent =
-        result.extents.emplace_back(spec.admission ? keyed_extent(job, parameter, *spec.admission)
-                                                   : Extent{static_cast<double>(spec.rows())});
-    (job.network().is_sparse(parameter) ? sparse : dense) +=
+    const Extent extent = result.extents.emplace_back(
+        spec.admission ? keyed_extent(job, parameter, *spec.admission, keys)
+                       : Extent{static_cast<double>(spec.rows())});
+    const Cost cost =
         cost_of(job, cluster, parameter, plan.placements[parameter], usage[parameter], extent);
+    (job.network().is_sparse(parameter) ? sparse : dense) += cost;
+    if (plan.is_on_host[parameter]) result.host_table_bytes += cost.worker.weights;
   }
   const auto buckets =
       static_cast<int>(plan.buckets(job.inventory(), job.options().bucket_bytes).size());

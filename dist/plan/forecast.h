@@ -10,6 +10,7 @@ struct Forecast {
   Cost cost;                    ///< Of all parameters.
   double base_bytes = 0;        ///< What each rank holds besides: the program and the data.
   double activation_bytes = 0;  ///< On each worker.
+  double host_table_bytes = 0;  ///< Of the tables that a worker with a GPU keeps on its host.
   double exchange_seconds = 0;
 
   [[nodiscard]] const Load& load(bool is_worker) const {
@@ -21,8 +22,15 @@ struct Forecast {
   }
 };
 
+/// How to find the size of a table of raw keys.
+enum class KeyCount : std::uint8_t {
+  kCounted,
+  kAllDistinct,  ///< An upper bound, which reads no data.
+};
+
 /// Call it soon after making the job, whose size it takes from that of the process. It makes no
 /// weights, and only lays out a batch on `host`.
-Forecast forecast(const Job& job, const Plan& plan, Device& host);
+Forecast forecast(const Job& job, const Plan& plan, Device& host,
+                  KeyCount keys = KeyCount::kCounted);
 
 }  // namespace troupe

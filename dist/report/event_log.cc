@@ -1,6 +1,7 @@
 // A record is its length as 8 bytes, their checksum, an Event, and its checksum.
 
 #include "dist/report/event_log.h"
+#include "core/base/activity.h"
 
 #include <fmt/core.h>
 
@@ -65,6 +66,7 @@ std::string kept_records(std::string_view records, const EventLog::Filter& keeps
   std::string kept;
   Event event;
   while (records.size() >= kHeadBytes + kTailBytes) {
+    note_progress();
     std::uint64_t length = 0;
     std::memcpy(&length, records.data(), sizeof(length));
     const std::string payload(records.substr(kHeadBytes, length));
@@ -83,7 +85,7 @@ File start_file(const Path& folder, const EventLog::Filter& keeps) {
   std::erase_if(earlier, [](const Path& file) { return fs::is_empty(file); });
   const Path path = folder / fmt::format("{}{:.6f}{}", kPrefix, now(), kSuffix);
   // Under a draft's name that TensorBoard does not read, so that a kill leaves one whole file.
-  const Path draft = folder / "events.part";
+  const Path draft = new_draft_name(folder / "events");
   File::create(draft).write(
       opening() + (earlier.empty() ? "" : kept_records(read_file(earlier.back()), keeps)));
   std::error_code failure;

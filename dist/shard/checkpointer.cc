@@ -75,8 +75,15 @@ void Checkpointer::commit() {
   orders_.emplace_back(checkpoint::Commit{target_.store,
                                           target_.store.draft_of(state.step, target_.attempt),
                                           {state, target_.identity, std::move(parts)},
-                                          context_.options.checkpoints.keep,
                                           failure == failures.end() ? "" : *failure});
+  unconfirmed_.push_back(state.step);
+  confirm(sound_step_);
+}
+
+void Checkpointer::confirm(Index step) {
+  sound_step_ = std::max(sound_step_, step);
+  if (std::erase_if(unconfirmed_, [&](Index one) { return one <= sound_step_; }) == 0) return;
+  orders_.emplace_back(checkpoint::Prune{context_.options.checkpoints.keep, sound_step_});
 }
 
 }  // namespace troupe

@@ -46,6 +46,10 @@ class Checkpointer {
   /// Collective, once all ranks are sealed. It leaves one more order on rank 0.
   void commit();
 
+  /// The weights as this step left them are sound, as when a later step on them was finite. Until
+  /// that is known of a checkpoint, it displaces no other.
+  void confirm(Index step);
+
  private:
   struct Source {
     std::unique_ptr<Snapshot> snapshot;
@@ -61,6 +65,8 @@ class Checkpointer {
   std::vector<Source> sources_;           ///< The dense ones first, since an update waits for them.
   bool owes_seal_ = false;
   std::optional<checkpoint::Receipt> receipt_;
+  Index sound_step_ = -1;
+  std::deque<Index> unconfirmed_;  ///< On rank 0, the steps of committed checkpoints after that.
 };
 
 }  // namespace troupe

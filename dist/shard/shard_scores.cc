@@ -52,12 +52,16 @@ nn::ClassScores score_across_shards(const RouteContext& context, const config::N
                                     std::span<const Loan> loans, const nn::ClassQueries& mine) {
   const int table = network.parameters.index_of(network.output().weight);
   const Index best_count = network.ranked_classes();
+  const bool is_exact = context.options.is_reproducible();
   const auto score_own_rows = [&](const nn::ClassQueries& queries) {
     const Weights& rows = *std::get<Weights*>(loans[table].share);
-    return nn::score_classes(queries, best_count, {rows.values(), {}, rows.range(), rows.scale()},
-                             *loans[table].stream);
+    const nn::Classes classes{rows.values(), {}, rows.range(), rows.scale()};
+    Stream& stream = *loans[table].stream;
+    return is_exact ? nn::score_classes_exactly(queries, best_count, classes, stream,
+                                                context.host_stream)
+                    : nn::score_classes(queries, best_count, classes, stream);
   };
-  nn::ClassScores merged(mine.size(), best_count);
+  nn::ClassScores merged(mine.size(), best_count, is_exact);
   if (context.plan.is_replicated(table)) return context.is_worker() ? score_own_rows(mine) : merged;
 
   const Owners owners = context.plan.owners(table);
@@ -71,10 +75,12 @@ nn::ClassScores score_across_shards(const RouteContext& context, const config::N
   for (int worker = 0; const nn::ClassScores& answer : answers) {
     if (worker == context.rank()) parts[worker] = answer;
     round.send(worker, std::span(answer.losses));
+    round.send(worker, std::span(answer.normalizers));
     round.send(worker++, std::span(answer.best));
   }
   for (int owner = owners.first; nn::ClassScores & part : parts) {
     round.receive(owner, std::span(part.losses));
+    round.receive(owner, std::span(part.normalizers));
     round.receive(owner++, std::span(part.best));
   }
   context.ranks.run(std::move(round), context.stream, "the scores of an evaluation");

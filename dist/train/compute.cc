@@ -92,7 +92,7 @@ void Compute::score(const PulledTask& pulled, Contribution& result) {
   const config::Network& network = job_.network();
   for (const Piece& piece : pulled.task.pieces) {
     scorer_.run(piece);
-    scorer_.tally_losses(piece, result.tally, pulled.loss);
+    scorer_.tally_losses(piece, result.tally);
     if (!network.queries) {
       scorer_.tally_answers(piece, job_.dev_set(), result.tally);
     } else if (const nn::ClassQueries queries = scorer_.queries(piece);

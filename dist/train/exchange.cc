@@ -22,7 +22,9 @@ comm::Communicator peers_of(comm::Communicator& ranks, Cluster cluster) {
 
 nn::Tally sum_tallies(nn::Tally mine, comm::Communicator& ranks) {
   constexpr std::string_view kWhat = "the scores of an evaluation";
-  ranks.allreduce(mine.sums(), kWhat);
+  ExactSum::Digits loss = mine.loss().digits();
+  ranks.allreduce({mine.sums(), loss}, kWhat);
+  mine.loss() = ExactSum(loss);
   std::vector<nn::Tally::BinaryScore>& scores = mine.binary_scores();
   const std::vector<Index> counts = ranks.allgather<Index>(std::array{std::ssize(scores)}, kWhat);
   scores = ranks.allgather<nn::Tally::BinaryScore>(scores, counts, kWhat);
@@ -61,21 +63,13 @@ Exchange::Exchange(actor::System& system, int stage, const Job& job, const Plan&
                peers_,
                *stream_,
                host_stream_ ? *host_stream_ : *stream_},
-      model_folder_(std::move(places.model_folder)),
+      best_model_(places.model),
       shard_(context_),
       checkpointer_(context_, shard_, std::move(places.checkpoints)),
       totals_(rank.device, DType::kFloat64, context_.lanes(), 2),
       state_(std::move(places.start)),
       checkpoint_step_(state_.step) {
   fill_shares(shard_, job, places.resumed);
-}
-
-void Exchange::check_converged() const {
-  if (!has_diverged()) return;
-  throw Error(
-      "training diverged: the loss or the gradient was not finite in steps {} to {}. Try a lower "
-      "rate, or train.clip_norm",
-      state_.step - state_.skipped_in_a_row + 1, state_.step);
 }
 
 // Which collective comes next never depends on what has arrived: it waits for that one thing.
@@ -144,7 +138,7 @@ bool Exchange::take_contribution() {
 void Exchange::finish(const Contribution& mine) {
   const OpenTask task = open_.front();
   open_.pop_front();
-  task.trains ? finish_step(task, mine) : finish_scoring(task, mine);
+  task.trains ? finish_step(task, mine) : finish_scoring(mine);
   shard_.end_task();
 }
 
@@ -176,14 +170,13 @@ void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
 
   if (has_diverged()) return end_run();
   const Index period = options_.checkpoints.every_steps;
-  if (period > 0 && task.step % period == 0) ask_for_checkpoint();
+  if (period > 0 && task.step % period == 0) owes_checkpoint_ = true;
+  if (gradient.finite) checkpointer_.confirm(task.step - 1 - task.staleness);
   follow(votes);
 }
 
-void Exchange::finish_scoring(const OpenTask& task, const Contribution& mine) {
+void Exchange::finish_scoring(const Contribution& mine) {
   dev_tally_ += mine.tally;
-  dev_tally_[nn::Tally::kLoss] +=
-      read_values(*stream_, totals_.view().slice_rows(task.lane, 1)).front();
   const config::Network& network = job_.network();
   if (network.queries && network.has_sparse_output()) {
     nn::tally_scores(mine.queries,
@@ -223,7 +216,7 @@ void Exchange::review(Index step) {
 void Exchange::save_model(nn::Metrics dev) {
   constexpr std::string_view kWhat = "the saving of the model";
   const bool is_first = context_.rank() == 0;
-  const Path weights = weights_file(model_folder_);
+  const Path weights = weights_file(best_model_->folder());
   const std::optional<checkpoint::SavedModel>& old = state_.saved_model;
   context_.ranks.agree(kWhat, [&] {
     // Only a checkpoint of a later step counts on the old weights.
@@ -231,17 +224,16 @@ void Exchange::save_model(nn::Metrics dev) {
       checkpointer_.store().retire(weights, old->step);
     }
   });
-  write_weights(context_, shard_.lend(), weights);
-  checkpoint::SavedModel& saved = state_.saved_model.emplace(state_.step, std::move(dev));
+  state_.saved_model = {state_.step, std::move(dev),
+                        write_weights(context_, shard_.lend(), weights)};
   context_.ranks.agree(kWhat, [&] {
-    if (!is_first) return;
-    if (!std::exchange(has_saved_model_, true)) troupe::save_model(job_.model(), model_folder_);
-    saved.weights = checkpoint::fingerprint_of(weights);
+    if (is_first) best_model_->take_up();
   });
 }
 
 void Exchange::end_run() {
   has_ended_ = true;
+  if (state_.skipped_in_a_row == 0) checkpointer_.confirm(state_.step);  // No later step will.
   tasks.close();
   if (context_.is_worker()) contributions.close();
 }
@@ -274,6 +266,7 @@ bool Exchange::tend_checkpoint() {
 }
 
 void Exchange::ask_for_checkpoint() {
+  owes_checkpoint_ = false;
   if (std::exchange(checkpoint_step_, state_.step) != state_.step) asked_checkpoint_ = state_;
 }
 
@@ -290,8 +283,11 @@ std::vector<double> Exchange::my_votes() const {
 
 void Exchange::follow(std::span<const double> votes) {
   if (votes[kStillWriting] == 0) checkpointer_.commit();
-  if (votes[kSave] > 0) requests_.save = false;
-  if (votes[kSave] + votes[kStop] > 0) ask_for_checkpoint();
+  if (votes[kSave] > 0) {
+    requests_.save = false;
+    owes_checkpoint_ = true;
+  }
+  if (votes[kStop] > 0 || (owes_checkpoint_ && state_.skipped_in_a_row == 0)) ask_for_checkpoint();
   if (votes[kStop] == 0) return;
   was_stopped_ = true;
   end_run();

@@ -9,6 +9,7 @@
 #include "dist/checkpoint/checkpoint.h"
 #include "dist/plan/job.h"
 #include "dist/shard/checkpointer.h"
+#include "dist/train/best_model.h"
 #include "dist/train/messages.h"
 #include "dist/train/rank.h"
 
@@ -16,7 +17,7 @@ namespace troupe {
 
 /// Where a job that trains leaves its results, and what it goes on from.
 struct RunPlaces {
-  Path model_folder;
+  BestModel* model = nullptr;
   CheckpointTarget checkpoints{checkpoint::Store({})};
   const checkpoint::Checkpoint* resumed = nullptr;
   checkpoint::RunState start;
@@ -48,8 +49,8 @@ class Exchange final : public actor::Actor {
 
   // After the run.
 
-  /// Throws if it ended because the steps were no longer finite.
-  void check_converged() const;
+  /// Whether it ended because the steps were no longer finite.
+  [[nodiscard]] bool has_diverged() const;
   [[nodiscard]] bool was_stopped() const { return was_stopped_; }
   [[nodiscard]] const checkpoint::RunState& state() const { return state_; }
   [[nodiscard]] const nn::Metrics& last_metrics() const { return last_metrics_; }
@@ -78,11 +79,10 @@ class Exchange final : public actor::Actor {
   bool take_contribution();
   void finish(const Contribution& mine);
   void finish_step(const OpenTask& task, const Contribution& mine);
-  void finish_scoring(const OpenTask& task, const Contribution& mine);
+  void finish_scoring(const Contribution& mine);
   void review(Index step);
   void save_model(nn::Metrics dev);
   void end_run();
-  [[nodiscard]] bool has_diverged() const;
 
   bool tend_checkpoint();
   void ask_for_checkpoint();
@@ -96,7 +96,7 @@ class Exchange final : public actor::Actor {
   std::unique_ptr<Stream> host_stream_;
   comm::Communicator peers_;
   RouteContext context_;
-  Path model_folder_;
+  BestModel* best_model_;
   Shard shard_;
   Checkpointer checkpointer_;
   Tensor totals_;  ///< For each lane, the loss and the squares of the gradient.
@@ -112,12 +112,12 @@ class Exchange final : public actor::Actor {
   CarriedStates carried_;  ///< After the last finished step.
   nn::Tally dev_tally_;
   nn::Metrics last_metrics_;
-  bool has_saved_model_ = false;
   std::optional<Clock::time_point> step_began_;  ///< Unset during a review, which is not timed.
 
   /// Training waits from a checkpoint's request until the one before is committed.
   std::optional<checkpoint::RunState> asked_checkpoint_;
-  Index checkpoint_step_;  ///< Of the last that was asked for, or resumed.
+  bool owes_checkpoint_ = false;  ///< One that falls among skipped steps waits for a finite one.
+  Index checkpoint_step_;         ///< Of the last that was asked for, or resumed.
   Clock::time_point checkpoint_time_ = Clock::now();
 };
 

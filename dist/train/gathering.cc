@@ -26,13 +26,19 @@ Facts facts_of(const Job& job, Cluster cluster) {
   return facts;
 }
 
+/// A config may hold more text than a frame can.
+std::string abridged(const std::string& text) {
+  const std::string shown = excerpt(text);
+  return shown == text ? text : fmt::format("{} (hash {:016x})", shown, hash_text(text));
+}
+
 control::Join introduction(const Job& job, const Plan& proposal) {
   control::Join join;
   for (const auto& [name, value] :
        proposal.cluster.ranks() > 1 ? facts_of(job, proposal.cluster) : Facts()) {
     control::Fact& fact = *join.add_facts();
-    fact.set_name(name);
-    fact.set_value(value);
+    fact.set_name(abridged(name));
+    fact.set_value(abridged(value));
   }
   for (const Placement placement : proposal.placements) {
     join.mutable_plan()->add_placements(static_cast<int>(placement));
@@ -75,13 +81,14 @@ Gathering gather(const Job& job, const Plan& proposal, Rank rank) {
 
 void check_shared(const RunPaths& paths, const Gathering& gathering, comm::Communicator& ranks) {
   if (ranks.size() == 1) return;
-  const Path mark = paths.mark(gathering.attempt);
   std::optional<FileReplacement> draft;  // It is never committed, and so removes itself.
   ranks.agree(kTheStart, [&] {
-    if (ranks.rank() == 0) draft.emplace(mark);
+    if (ranks.rank() == 0) draft.emplace(paths.mark());
   });
+  const Path mark = paths.folder / ranks.broadcast_text(
+                                       draft ? draft->draft().filename().string() : "", kTheStart);
   ranks.agree(kTheStart, [&] {
-    if (::access(FileReplacement::draft_of(mark).c_str(), W_OK) == 0) return;
+    if (revalidate(mark) && ::access(mark.c_str(), W_OK) == 0) return;
     throw InputError(
         "{}: {} does not see the folder that {} does; --out must be on a file system that all "
         "ranks share",

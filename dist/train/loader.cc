@@ -4,6 +4,17 @@
 #include "dist/plan/term_layout.h"
 
 namespace troupe {
+namespace {
+
+/// In reproducible mode no piece depends on the workers, since a product may round by its shape.
+data::BatchOptions dev_batches(const Job& job, const Plan& plan) {
+  const config::TrainOptions& options = job.options();
+  return config::scoring_batches(job.model().document, options.is_reproducible()
+                                                           ? options.fixed_pieces
+                                                           : plan.cluster.workers);
+}
+
+}  // namespace
 
 Loader::Loader(actor::System& system, int stage, const Job& job, const Plan& plan, int rank,
                Index step)
@@ -12,8 +23,7 @@ Loader::Loader(actor::System& system, int stage, const Job& job, const Plan& pla
       plan_(plan),
       rank_(rank),
       train_order_(job.train_set(), job.options().batches, job.options().seed),
-      dev_order_(job.dev_set(),
-                 config::scoring_batches(job.model().document, plan.cluster.workers)),
+      dev_order_(job.dev_set(), dev_batches(job, plan)),
       step_(step) {
   if (step == job.options().total_steps || (step > 0 && job.options().reviews_after(step))) {
     dev_batch_ = 0;

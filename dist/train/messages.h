@@ -26,7 +26,7 @@ namespace troupe {
 struct Contribution {
   Event ready;
   bool is_last = false;
-  nn::Tally tally;           ///< Without the loss.
+  nn::Tally tally;           ///< In training, without the loss.
   nn::ClassQueries queries;  ///< Yet to be scored against the output's table.
   CarriedStates carried;
 };

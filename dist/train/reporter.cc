@@ -35,14 +35,15 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
       first_step_(start.step),
       checkpoint_step_(start.step),
       last_{.step = start.step, .totals = start.totals} {
-  write_status("running");
+  status("running").write(target.paths.status());
   metrics_ = std::make_unique<File>(File::append(target.paths.metrics()));
   const auto keeps = [&](Index step, std::string_view tag) {
     return precedes_checkpoint(step, tag.starts_with(kDevTags), start.step);
   };
   events_ = std::make_unique<report::EventLog>(target.paths.folder, keeps);
   every(kRefreshPeriod, [this] {
-    try_to_log([&] { write_status("running"); });
+    target_.folder.check_held();
+    try_to_log([&] { status("running").write(target_.paths.status()); });
     show_progress();
   });
 }
@@ -84,11 +85,21 @@ void Reporter::mark_stopped() {
   console_.print(fmt::format("stopped after step {}; --resume goes on from there", last_.step));
 }
 
-void Reporter::mark_failed() { conclude("failed"); }
+void Reporter::mark_failed(std::string_view error) {
+  const std::vector<Index> checkpoints = target_.paths.checkpoints().steps();
+  checkpoint_step_ = checkpoints.empty() ? 0 : checkpoints.front();
+  conclude("failed", error);
+}
 
-void Reporter::conclude(std::string_view state) {
-  try_to_log([&] { write_status(state); });
-  try_to_log([&] { write_run_report(job_, target_, state, first_step_, last_.step); });
+void Reporter::conclude(std::string_view state, std::string_view error) {
+  RunStatus last = status(state);
+  last.error = error;
+  const ReportDetails details{job_, target_, first_step_};
+  try_to_log([&] {
+    target_.folder.check_held();
+    last.write(target_.paths.status());
+    write_run_report(target_.paths, last, &details);
+  });
 }
 
 bool Reporter::fire() {
@@ -187,22 +198,14 @@ void Reporter::show_progress() {
                                  static_cast<double>(last_.step - first_step_)});
 }
 
-void Reporter::write_status(std::string_view state) const {
+RunStatus Reporter::status(std::string_view state) const {
   const Gathering& gathering = target_.gathering;
-  Json status{{"state", state},
-              {"step", last_.step},
-              {"total_steps", job_.options().total_steps},
-              {"checkpoint_step", checkpoint_step_},
-              {"restarts", target_.restarts}};
-  if (gathering.port != 0) status["coordinator_port"] = gathering.port;
+  RunStatus now{std::string(state), last_.step,       job_.options().total_steps,
+                checkpoint_step_,   target_.restarts, gathering.port};
   for (int rank = 0; const auto& [host, pid] : gathering.processes) {
-    status["ranks"].push_back({{"rank", rank},
-                               {"role", gathering.plan.cluster.role(rank)},
-                               {"host", host},
-                               {"pid", pid}});
-    ++rank;
+    now.ranks.push_back({std::string(gathering.plan.cluster.role(rank++)), host, pid});
   }
-  replace_file(target_.paths.status(), status.dump() + "\n", Durability::kCached);
+  return now;
 }
 
 double Reporter::per_second(Index count) const {

@@ -31,7 +31,7 @@ class Reporter final : public actor::Actor {
   std::string finish(const checkpoint::RunState& state, Index bytes_sent,
                      const std::vector<double>& peak_rss_mb);
   void mark_stopped();
-  void mark_failed();
+  void mark_failed(std::string_view error);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -42,8 +42,8 @@ class Reporter final : public actor::Actor {
   void record(const checkpoint::Outcome& outcome);
   void log(const std::string& line, Index step, const report::Scalars& scalars);
   void show_progress();
-  void conclude(std::string_view state);
-  void write_status(std::string_view state) const;
+  void conclude(std::string_view state, std::string_view error = "");
+  [[nodiscard]] RunStatus status(std::string_view state) const;
   template <class Write>
   void try_to_log(const Write& write);
   [[nodiscard]] double per_second(Index count) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/base/checksum.h"
 #include "core/base/differences.h"
 #include "core/config/sources.h"
 
@@ -58,6 +59,17 @@ void check_same(const checkpoint::Identity& now, const checkpoint::Identity& bef
   if (found.empty()) return;
   throw InputError("{} cannot be resumed: {}. train.init_from starts a new run from a model",
                    source.string(), found);
+}
+
+/// Until there is a checkpoint, the files of the first weights count too.
+checkpoint::Identity identity_at_start(const Job& job) {
+  checkpoint::Identity identity = identity_of(job);
+  identity.merge(job.pretrained().facts());
+  if (job.donor() != nullptr) {
+    identity["the hash of train.init_from"] =
+        fmt::format("{:016x}", checksum_of(job.donor()->file()));
+  }
+  return identity;
 }
 
 }  // namespace
@@ -122,9 +134,13 @@ void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, C
   }
 }
 
+void record_start(const Job& job, const RunPaths& paths) {
+  replace_file(paths.start(), checkpoint::Manifest{.identity = identity_at_start(job)}.to_text());
+}
+
 void check_restartable(const Job& job, const RunPaths& paths, int restarts) {
   namespace fs = std::filesystem;
-  if (!fs::exists(paths.status())) return paths.check_unused();
+  if (!revalidate(paths.status())) return paths.check_unused();
   if (fs::exists(paths.summary()) && restarts == 0) {
     throw InputError("{} holds a finished run with no checkpoint, so it cannot be resumed",
                      paths.folder.string());
@@ -132,6 +148,9 @@ void check_restartable(const Job& job, const RunPaths& paths, int restarts) {
   if (!fs::exists(paths.config())) return;
   check_same({{kConfig, identity_of(job).at(kConfig)}}, {{kConfig, read_file(paths.config())}},
              paths.folder, "in its config.yaml");
+  if (!fs::exists(paths.start())) return;
+  const checkpoint::Manifest start = checkpoint::read_manifest_file(paths.start());
+  check_same(identity_at_start(job), start.identity, paths.folder, "when the run began");
 }
 
 }  // namespace troupe

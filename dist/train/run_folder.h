@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/base/file.h"
+#include "core/base/file_lock.h"
 #include "core/base/seconds.h"
 #include "dist/checkpoint/store.h"
 
@@ -20,9 +22,13 @@ struct RunPaths {
   [[nodiscard]] checkpoint::Store checkpoints() const {
     return checkpoint::Store(folder / "checkpoints");
   }
-  /// A file that is there for a moment, while the ranks see whether they share the folder.
-  [[nodiscard]] Path mark(std::string_view attempt) const;
+  /// What the run began with, as a checkpoint's manifest, for a restart before there is one.
+  [[nodiscard]] Path start() const { return folder / ".troupe-start"; }
+  /// A draft of this is there for a moment, while the ranks see whether they share the folder.
+  [[nodiscard]] Path mark() const { return folder / ".troupe-mark"; }
 
+  /// Nothing, if the folder holds no run.
+  [[nodiscard]] std::optional<Path> file_of_earlier_run() const;
   /// Throws InputError if the folder holds an earlier run.
   void check_unused() const;
   /// Whether a checkpoint's best model is still there, in its place or retired, and undamaged.
@@ -39,9 +45,15 @@ constexpr bool precedes_checkpoint(Index step, bool is_evaluation, Index checkpo
 /// A run's folder, held against other runs for as long as this lives.
 class RunFolder {
  public:
+  /// The ranks of a run that was just killed may hold its folder for a moment more.
+  static constexpr Seconds kTimeToLetGo{5};
+
   /// Makes the folder, with a lock file and nothing more. It waits so long for another run to let
-  /// go.
+  /// go, and takes the folder from one on another host that has fallen silent.
   RunFolder(RunPaths paths, Seconds patience);
+
+  /// Throws if that has happened to this one, as while it was suspended.
+  void check_held() const;
 
   /// Removes an earlier run's files, and no others.
   void clear() const;
@@ -49,10 +61,10 @@ class RunFolder {
   void rewind(const checkpoint::RunState& state) const;
 
  private:
-  void remove_marks() const;
+  void remove_drafts() const;
 
   RunPaths paths_;
-  File lock_;
+  FileLock lock_;
 };
 
 }  // namespace troupe

@@ -37,6 +37,7 @@ class Curves {
   explicit Curves(const Path& metrics) {
     std::ifstream lines(metrics);
     for (std::string text; std::getline(lines, text);) {
+      note_progress();
       const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
       if (line.contains("step")) line.contains("dev") ? add_evaluation(line) : add_step(line);
     }
@@ -97,33 +98,42 @@ class Curves {
 
 class RunReport {
  public:
-  RunReport(const Job& job, const ReportTarget& target, std::string_view state, Index first_step,
-            Index step)
-      : job_(job),
-        target_(target),
-        is_done_(state == "done"),
-        has_trained_(step > first_step),
-        summary_(is_done_ ? Json::parse(read_file(target.paths.summary())) : Json::object()),
-        page_("Troupe run " + target.paths.folder.string()) {
-    Curves curves(target.paths.metrics());
-    add_outcome(state, step);
+  RunReport(const RunPaths& paths, const RunStatus& status, const ReportDetails* details)
+      : paths_(paths),
+        status_(status),
+        is_done_(status.state == "done"),
+        summary_(is_done_ ? Json::parse(read_file(paths.summary())) : Json::object()),
+        page_("Troupe run " + paths.folder.string()) {
+    add_outcome();
+    if (!status.has_started()) return;
+    Curves curves(paths.metrics());
     page_.heading("Curves");
     page_.charts(curves.of_learning());
     page_.heading("Speed");
     if (is_done_) add_totals();
     page_.charts(curves.of_speed());
-    add_placement();
-    if (is_done_ && job.dev_set().size() > 0) add_errors();
+    page_.heading("Placement");
+    if (details != nullptr) page_.paragraph("Device: " + details->target.rank.device.description());
+    add_ranks();
+    if (details != nullptr) {
+      add_parameters(details->job, details->target);
+      if (is_done_ && details->job.dev_set().size() > 0) add_errors(*details);
+    } else if (!revalidate(paths.config())) {
+      return;
+    }
     page_.heading("Config");
-    page_.listing(config::to_yaml(job.model().document.config));
+    page_.listing(details != nullptr ? config::to_yaml(details->job.model().document.config)
+                                     : read_file(paths.config()));
   }
 
   [[nodiscard]] std::string html() const { return page_.html(); }
 
  private:
-  void add_outcome(std::string_view state, Index step) {
-    std::vector<Row> figures{{"State", std::string(state)},
-                             {"Steps", fmt::format("{} of {}", step, job_.options().total_steps)}};
+  void add_outcome() {
+    std::vector<Row> figures{
+        {"State", status_.state},
+        {"Steps", status_.has_started() ? fmt::format("{} of {}", status_.step, status_.total_steps)
+                                        : "none"}};
     if (is_done_) {
       figures.push_back({"Model of step", summary_["saved_step"].dump()});
       for (const auto& entry : summary_["dev"].items()) {
@@ -134,8 +144,9 @@ class RunReport {
         figures.push_back({"Skipped steps", summary_["skipped_steps"].dump()});
       }
     }
-    if (target_.restarts > 0) figures.push_back({"Restarts", std::to_string(target_.restarts)});
+    if (status_.restarts > 0) figures.push_back({"Restarts", std::to_string(status_.restarts)});
     page_.figures(figures);
+    if (!status_.error.empty()) page_.paragraph("Error: " + readable(status_.error));
   }
 
   void add_totals() {
@@ -145,59 +156,59 @@ class RunReport {
                                    {"Sent by all ranks", format_bytes(summary_["bytes_sent"])}});
   }
 
-  void add_placement() {
-    page_.heading("Placement");
-    page_.paragraph("Device: " + target_.rank.device.description());
-    const Plan& plan = target_.gathering.plan;
+  void add_ranks() {
     std::vector<Row> ranks{{"Rank", "Role", "Host"}};
     if (is_done_) ranks.front().emplace_back("Peak memory");
-    for (int rank = 0; const Process& process : target_.gathering.processes) {
-      ranks.push_back({std::to_string(rank), std::string(plan.cluster.role(rank)), process.host});
+    for (int rank = 0; const RunStatus::RankEntry& entry : status_.ranks) {
+      ranks.push_back({std::to_string(rank), entry.role, entry.host});
       if (is_done_) {
         ranks.back().push_back(format_bytes(summary_["peak_rss_mb"][rank].get<double>() * 0x1p20));
       }
       ++rank;
     }
     page_.table(ranks);
+  }
 
+  void add_parameters(const Job& job, const ReportTarget& target) {
     std::vector<Row> parameters{{"Parameter", "Shape", "Placement", "Why"}};
-    for (int index = 0; index < job_.network().parameters.size(); ++index) {
-      const ParameterSpec& spec = job_.network().parameters.spec(index);
+    for (int index = 0; index < job.network().parameters.size(); ++index) {
+      const ParameterSpec& spec = job.network().parameters.spec(index);
       parameters.push_back(
           {spec.name,
            spec.admission ? fmt::format("[keys, {}]", spec.cols()) : fmt::format("{}", spec.shape),
-           std::string(name_of(plan.placements[index])), target_.reasons[index]});
+           std::string(name_of(target.gathering.plan.placements[index])), target.reasons[index]});
     }
     page_.table(parameters);
   }
 
-  void add_errors() {
+  void add_errors(const ReportDetails& details) {
     page_.heading("Worst dev errors");
     // Or a search that runs out of memory would use up the restarts of a finished run.
-    if (target_.restarts > 0 && !has_trained_) {
+    if (status_.restarts > 0 && status_.step == details.first_step) {
       return page_.paragraph("They were not looked for, as the run failed after its last step.");
     }
     const Seconds time(std::clamp(kShareForErrors * summary_["seconds"].get<double>(),
                                   kLeastForErrors, kMostForErrors));
     try {
-      list(find_dev_errors(job_, weights_file(target_.paths.model()), target_.rank.host, time));
+      list(details.job, find_dev_errors(details.job, weights_file(paths_.model()),
+                                        details.target.rank.host, time));
     } catch (const std::exception& error) {  // The run itself has succeeded.
       page_.paragraph(fmt::format("They were not looked for: {}.", error.what()));
     }
   }
 
-  void list(const DevErrors& errors) {
+  void list(const Job& job, const DevErrors& errors) {
     const std::string among = errors.examined == errors.all
                                   ? fmt::format("the {} dev examples", errors.all)
                                   : fmt::format("the {} that were tried of the {} dev examples",
                                                 errors.examined, errors.all);
-    const bool is_text = job_.network().task == nn::Task::kText;
+    const bool is_text = job.network().task == nn::Task::kText;
     page_.paragraph(is_text
                         ? fmt::format("Of {}, these have the highest loss for each token.", among)
                         : fmt::format("The saved model gets {} of {} wrong.{}", errors.wrong, among,
                                       errors.worst.empty() ? "" : " These have the highest loss."));
     if (errors.worst.empty()) return;
-    if (const Index ranked = job_.network().ranked_classes(); ranked > 0) {
+    if (const Index ranked = job.network().ranked_classes(); ranked > 0) {
       page_.paragraph(
           fmt::format("An answer is wrong if its best {} items lack the right one.", ranked));
     }
@@ -211,21 +222,19 @@ class RunReport {
     page_.table(rows);
   }
 
-  const Job& job_;
-  const ReportTarget& target_;
+  const RunPaths& paths_;
+  const RunStatus& status_;
   bool is_done_;
-  bool has_trained_;  ///< Since the last start.
   Json summary_;
   report::Page page_;
 };
 
 }  // namespace
 
-void write_run_report(const Job& job, const ReportTarget& target, std::string_view state,
-                      Index first_step, Index step) {
+void write_run_report(const RunPaths& paths, const RunStatus& status,
+                      const ReportDetails* details) {
   const Activity activity("the report");
-  replace_file(target.paths.report(), RunReport(job, target, state, first_step, step).html(),
-               Durability::kCached);
+  replace_file(paths.report(), RunReport(paths, status, details).html(), Durability::kCached);
 }
 
 }  // namespace troupe

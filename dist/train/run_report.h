@@ -5,21 +5,30 @@
 #include <string_view>
 
 #include "dist/train/gathering.h"
+#include "dist/train/run_status.h"
 
 namespace troupe {
 
 /// Where a run's logs go, and what they say of its ranks.
 struct ReportTarget {
   const RunPaths& paths;
+  const RunFolder& folder;
   const Gathering& gathering;
   int restarts = 0;
   std::span<const std::string> reasons;  ///< For each parameter's placement.
   Rank rank;
 };
 
-/// Writes report.html from the other logs in the folder. A run that is done has its summary there,
-/// and gets its worst dev errors too.
-void write_run_report(const Job& job, const ReportTarget& target, std::string_view state,
-                      Index first_step, Index step);
+/// What only a job's ranks know of it.
+struct ReportDetails {
+  const Job& job;
+  const ReportTarget& target;
+  Index first_step = 0;  ///< The last before this attempt.
+};
+
+/// Writes report.html from the other logs in the folder. The details add the placement, and for a
+/// run that is done, its summary and its worst dev errors.
+void write_run_report(const RunPaths& paths, const RunStatus& status,
+                      const ReportDetails* details = nullptr);
 
 }  // namespace troupe

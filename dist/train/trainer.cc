@@ -14,14 +14,12 @@
 #include "dist/train/actors.h"
 #include "dist/train/gathering.h"
 #include "dist/train/introduction.h"
+#include "dist/train/memory_check.h"
 #include "dist/train/profile_report.h"
 #include "dist/train/resumption.h"
 
 namespace troupe {
 namespace {
-
-// The ranks of a run that was just killed may hold its folder for a moment more.
-constexpr Seconds kTimeToLetGo(5);
 
 double peak_rss_mb() {
   rusage usage{};
@@ -47,6 +45,7 @@ class Training {
   TrainResult run() {
     ranks_.agree("the reading of the config and the data", [&] { read_job(); });
     gathering_ = gather(*job_, proposal_.plan, rank_);
+    check_memory(*job_, gathering_, rank_);
     ranks_.agree("the run's folder", [&] { take_folder(); });
     check_shared(paths_, gathering_, ranks_);
     if (resumes()) find_start();
@@ -67,8 +66,8 @@ class Training {
       TrainResult result = finish();
       if (request_.profiles) report_profile(profile_, paths_.profile(), rank_);
       return result;
-    } catch (...) {
-      if (actors_->reporter) actors_->reporter->mark_failed();
+    } catch (const std::exception& error) {
+      if (actors_->reporter) actors_->reporter->mark_failed(error.what());
       throw;
     }
   }
@@ -82,6 +81,7 @@ class Training {
       throw InputError("--servers {} leaves none of the {} ranks to work", cluster.servers,
                        ranks_.size());
     }
+    revalidate(request_.config);  // In a restart, another host has written it.
     config::Document document = config::load_document(request_.config, request_.settings);
     if (ranks_.rank() == 0) check_folder(document.config);
     job_ = std::make_unique<Job>(std::move(document));
@@ -103,8 +103,9 @@ class Training {
   void take_folder() {
     if (ranks_.rank() != 0) return;
     // A rank beyond a cut link finds out by itself, within the timeout.
-    const Seconds patience = (request_.restarts > 0 ? job_->timeout() : Seconds()) +
-                             (request_.restarts > 0 || resumes() ? kTimeToLetGo : Seconds());
+    const Seconds patience =
+        (request_.restarts > 0 ? job_->timeout() : Seconds()) +
+        (request_.restarts > 0 || resumes() ? RunFolder::kTimeToLetGo : Seconds());
     folder_.emplace(paths_, patience);
     check_folder(job_->model().document.config);
   }
@@ -132,7 +133,7 @@ class Training {
   }
 
   void set_up_actors() {
-    const RunPlaces places{paths_.model(),
+    const RunPlaces places{&best_model_.emplace(job_->model(), paths_.model()),
                            {paths_.checkpoints(), identity_of(*job_), gathering_.attempt},
                            resumed_.get(),
                            start_};
@@ -151,21 +152,47 @@ class Training {
       if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
     }
     resumes() ? folder_->rewind(start_) : folder_->clear();
-    actors_->add_reporter(*job_, {paths_, gathering_, request_.restarts, proposal_.reasons, rank_},
-                          rank_.console);
+    actors_->add_reporter(
+        *job_, {paths_, *folder_, gathering_, request_.restarts, proposal_.reasons, rank_},
+        rank_.console);
+    if (!resumed_) record_start(*job_, paths_);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
+    if (start_.saved_model && best_model_) best_model_->take_up();
+  }
+
+  /// Checkpoints of the weights that gave no finite step would only diverge again.
+  [[noreturn]] void give_up_diverged(const checkpoint::RunState& state) const {
+    const Index first = state.step - state.skipped_in_a_row + 1;
+    const checkpoint::Store store = paths_.checkpoints();
+    std::vector<Index> steps = store.steps();
+    // The cause may also lie in the data, so the last one of an earlier attempt is not given up.
+    const Index oldest = steps.empty() || steps.back() > start_.step ? 0 : steps.back();
+    store.set_aside_after(std::max(first - 2 - job_->options().staleness, oldest));
+    steps = store.steps();
+    throw Error(
+        "training diverged: the loss or the gradient was not finite in steps {} to {}. Try a lower "
+        "rate, or train.clip_norm; --resume {}",
+        first, state.step,
+        steps.empty() ? "starts afresh" : fmt::format("goes on after step {}", steps.front()));
+  }
+
+  void check_ending() {
+    const Exchange& exchange = actors_->exchange;
+    if (!folder_ || !best_model_) return;
+    folder_->check_held();
+    if (exchange.has_diverged()) give_up_diverged(exchange.state());
+    if (!exchange.was_stopped()) {
+      return best_model_->check_loads(
+          exchange.state().saved_model.value_or(checkpoint::SavedModel()));
+    }
+    const std::string& failure = actors_->writer.last_outcome().failure;
+    if (!failure.empty()) throw Error("the run stopped, but its state was not saved: {}", failure);
   }
 
   TrainResult finish() {
     const Exchange& exchange = actors_->exchange;
     std::optional<Reporter>& reporter = actors_->reporter;
-    ranks_.agree("the end of training", [&] {
-      exchange.check_converged();
-      const std::string& failure = actors_->writer.last_outcome().failure;
-      if (exchange.was_stopped() && !failure.empty()) {
-        throw Error("the run stopped, but its state was not saved: {}", failure);
-      }
-    });
+    ranks_.agree("the end of training", [&] { check_ending(); });
     const auto bytes = ranks_.allgather<Index>(std::array{exchange.bytes_sent()}, "the summary");
     const auto memory = ranks_.allgather<double>(std::array{peak_rss_mb()}, "the summary");
     TrainResult result{exchange.was_stopped()};
@@ -186,6 +213,7 @@ class Training {
   std::unique_ptr<Job> job_;
   Gathering gathering_;
   std::optional<RunFolder> folder_;  ///< On rank 0.
+  std::optional<BestModel> best_model_;
   std::unique_ptr<checkpoint::Checkpoint> resumed_;
   checkpoint::RunState start_;
   Profile profile_;
@@ -213,6 +241,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     proposal = propose_plan(*job, proposal.cluster, rank.device).plan;
   });
   const Gathering gathering = gather(*job, proposal, rank);
+  check_memory(*job, gathering, rank);
   ranks.connect(rank.device);
 
   std::unique_ptr<Actors> actors;

@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include "core/base/activity.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cc"
 #include <hwy/foreach_target.h>
@@ -36,6 +38,7 @@ class Query {
  public:
   Query(const kernels::AttentionInputs& in, Index row)
       : in_(in), query_(in.queries.row<T>(row)), first_(in.offsets[in.owner_of(row)]) {
+    note_progress();
     weights_.resize(in.offsets[in.owner_of(row) + 1] - first_);
     if (weights_.empty()) return;
     for (Index key = 0; key < size(); ++key) weights_[key] = score(key);

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "core/base/activity.h"
 #include "kernels/cpu/matmul_float64.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -137,6 +138,7 @@ struct Product {
     Lookahead b_ahead(next_b, ceil_div(all_rows.size(), kTileRows) * across);
     const Cut strips(all_rows, kBlockRows, kTileRows);
     for (Index strip = 0; strip < strips.size(); ++strip) {
+      note_progress();
       const Range rows = strips[strip];
       const ConstView a = block_of(args.a, args.transpose_a, rows, ks);
       Tile tile{a.row<float>(0), a.stride, 1, panels, ks.size()};

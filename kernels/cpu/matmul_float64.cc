@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/activity.h"
 #include "kernels/cpu/eigen_view.h"
 
 namespace troupe::cpu {
@@ -26,6 +27,7 @@ void add_product_float64(CpuStream& stream, const kernels::MatMul& args) {
   stream.pool().for_ranges(
       ceil_div(args.out.rows, kBlockRows), block_cost, [&](Index begin, Index end) {
         for (Index first = begin * kBlockRows; first < end * kBlockRows; first += kBlockRows) {
+          note_progress();
           const View out = args.out.slice_rows(first, std::min(kBlockRows, args.out.rows - first));
           if (args.transpose_a) {
             add_product(as_matrix<double>(args.a.slice_cols(first, out.rows)).transpose(), args,

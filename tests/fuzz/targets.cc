@@ -82,8 +82,9 @@ bool feed_model(std::string_view input) {
     const Model model = load_model(folder / "");
     for (int index = 0; index < model.network->parameters.size(); ++index) {
       const ParameterSpec& spec = model.network->parameters.spec(index);
-      const ConstView values = spec.admission ? SavedKeyedTable(spec, saved).values()
-                                              : saved.view({spec.name, spec.dtype, spec.shape});
+      const ConstView values = spec.admission
+                                   ? SavedKeyedTable(spec, saved).values().read_all()
+                                   : saved.tensor({spec.name, spec.dtype, spec.shape}).read_all();
       hash_text({values.row<char>(0), static_cast<std::size_t>(values.bytes())});
     }
   });

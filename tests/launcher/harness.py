@@ -43,6 +43,13 @@ def reviews(count, seed):
     return "".join(lines)
 
 
+def hooked(**variables):
+    """The environment of a job under write_hook.cc."""
+    hook = os.environ.get("WRITE_HOOK", ROOT / "build/release/tests/libwrite_hook.so")
+    variables |= {"LD_PRELOAD": hook, "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
+    return {name: str(value) for name, value in variables.items()}
+
+
 def skip_unless(is_there, what):
     """Where all must run, as in CI, what is missing is a failure instead."""
     if not is_there and os.environ.get("TROUPE_SKIP_NOTHING"):

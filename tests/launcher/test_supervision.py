@@ -2,10 +2,12 @@
 
 import os
 import re
+import resource
 import signal
 from pathlib import Path
+from subprocess import PIPE
 
-from harness import CONFIG, TroupeTest, fields_of, listening_address, reviews, settings, wait_until
+from harness import CONFIG, TROUPE, TroupeTest, fields_of, hooked, listening_address, reviews, settings, wait_until
 
 NO_RESTARTS = settings("cluster.max_restarts=0")
 SHORT_TIMEOUT = settings("cluster.timeout_s=2")
@@ -67,6 +69,64 @@ class Supervision(TroupeTest):
         limits = settings("checkpoint.at_end=false")
         self.train("--workers", 2, *slow, *limits, *SHORT_TIMEOUT, *NO_RESTARTS)
         self.assertEqual(self.read_json("run/summary.json")["dev"]["examples"], 1)
+
+    def test_a_rank_that_spins_is_a_stall(self):
+        words = ["train", "c.yaml", "--out", "run", "--workers", 2, *SHORT_TIMEOUT, *NO_RESTARTS]
+        said = self.run_program(TROUPE, *words, status=1, **hooked(TROUPE_TEST_FAULT="spin"))
+        self.assertRegex(said, r"any further .* rank 0 .* the saving of the model.* endless loop")
+        self.assertNotIn("rank 1 (pid", said)
+
+    def assert_is_recorded(self, state, error):
+        self.assertEqual(self.status()["state"], state)
+        self.assertIn(error, self.status().get("error", ""))
+        report = (self.folder / "run/report.html").read_text()
+        self.assertIn(f"<dd>{state}</dd>", report)
+        self.assertIn(error, report)
+
+    def test_the_status_and_the_report_say_that_the_launcher_gave_up(self):
+        for workers in (1, 2):
+            job, ranks = self.start_endless_job("--workers", workers, *NO_RESTARTS)
+            os.kill(ranks[0], signal.SIGKILL)
+            self.assert_ends(job, ranks, 1)
+            self.assert_is_recorded("failed", "allows no more restarts")
+            self.assertIn("hidden: 8", (self.folder / "run/report.html").read_text())
+            (self.folder / "run").rename(self.folder / f"run{workers}")
+
+    def test_a_start_that_fails_is_recorded_and_is_in_the_way_of_no_other(self):
+        os.mkfifo(self.folder / "never")
+        stuck = settings("data.fields.text={units: subwords, subword_model: never}")
+        self.train(*SHORT_TIMEOUT, *stuck, status=1)
+        self.assert_is_recorded("failed", "start-up missed its deadline")
+        self.train()
+        self.train("--overwrite", *SHORT_TIMEOUT, *stuck, status=1)
+        self.assert_is_recorded("done", "")
+
+    def test_a_restart_before_the_first_checkpoint_refuses_changed_data(self):
+        job, ranks = self.start_endless_job()
+        self.write("train.txt", reviews(200, 3))
+        os.kill(ranks[0], signal.SIGKILL)
+        self.assertIn("Restart 1", self.assert_ends(job, ranks, 2))
+        self.assert_is_recorded("failed", "the training data is 200 examples with the hash")
+
+    def test_a_job_larger_than_memory_is_refused_before_it_writes_anything(self):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        # With Adam's moments, each replica takes 0.6 of it.
+        buckets = memory // 5 // (4 * 4096)
+        huge = settings(f"data.fields.text={{hash_words: true, buckets: {buckets}}}")
+        huge += settings("model.words.embedding.dim=4096", "cluster.tables=replicated")
+        said = self.train("--workers", 2, *huge, status=2).stderr
+        self.assertRegex(said, "would take .* of memory on .* 2 ranks.*cluster.check_memory=false")
+        self.assertFalse((self.folder / "run").exists())
+
+        def limit_addresses():
+            resource.setrlimit(resource.RLIMIT_AS, (memory // 8, memory // 8))
+
+        if os.environ.get("TROUPE_SANITIZE"):
+            return  # The sanitizers reserve far more addresses.
+        words = ["train", "c.yaml", "--out", "run", *huge, *settings("cluster.check_memory=false")]
+        words += settings("model.words.embedding.dim=16384")
+        job = self.start_troupe(*words, preexec_fn=limit_addresses, stderr=PIPE, text=True)
+        self.assertNotIn("would take", self.assert_ends(job, [], 1))
 
     def test_divergence_is_not_retried(self):
         wild = settings("train.optimizer.sgd.rate=1e38", "train.epochs=9")

@@ -200,8 +200,8 @@ TEST_F(Cached, AMakerThatWasSuspendedIsNotWaitedForForEver) {
   get(warnings);
   const Path entry = entries().front();
   fs::remove(entry);
-  File lock = File::append(entry.string() + ".lock");
-  ASSERT_TRUE(lock.try_lock());
+  File lock = File::append(cache.folder / "0000000000000001.troupe-ids.lock");
+  ASSERT_TRUE(lock.try_lock(File::Lock::kExclusive));
   cache.patience = {};
   EXPECT_THAT(get(warnings)->array<Index>(1), ElementsAre(42));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("another process holds this lock")));
@@ -218,6 +218,22 @@ TEST_F(Cached, AFolderThatFailsGivesWayToATemporaryFileAndThenToMemory) {
   const std::uint64_t expected = load_in_memory();
   EXPECT_EQ(load(), expected);
   EXPECT_THAT(warnings.back(), AllOf(HasSubstr("in a temporary file"), HasSubstr("data.cache")));
+}
+
+// On NFS, its readers on other hosts would lose it.
+TEST_F(Cached, AFileInUseIsNeitherReplacedNorRemovedUntilItIsLetGo) {
+  const auto make = [&](std::uint64_t fingerprint) {
+    return cache.get(1, fingerprint, [](data::ArrayWriter& /*writer*/) {}, warnings);
+  };
+  std::shared_ptr<const data::ArrayFile> in_use = make(1);
+  const Path first = entries().front();
+  fs::last_write_time(first, fs::last_write_time(first) - 2 * cache.lifetime);
+  const std::optional<FileStamp> before = revalidate(first);
+  make(2);
+  EXPECT_EQ(revalidate(first), before);
+  in_use.reset();
+  make(3);
+  EXPECT_THAT(entries(), AllOf(SizeIs(1), ::testing::Not(::testing::Contains(first))));
 }
 
 TEST_F(Cached, OnlyItsOwnFilesExpire) {

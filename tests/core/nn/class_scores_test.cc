@@ -55,6 +55,34 @@ TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
   }
 }
 
+TEST(ClassScores, ExactOnesHaveTheSameBitsFromAnyParts) {
+  constexpr Index kCols = 37;
+  const Workbench bench;
+  const nn::ClassQueries queries{random_numbers(3 * kCols, 2), {5, 77, 300}, {}, {0, 0, 0}};
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+    Tensor table(*bench.device, dtype, 301, kCols);
+    write_values(*bench.stream, random_numbers(301 * kCols, 1), table.view());
+    const auto losses_from = [&](Index parts) {
+      nn::ClassScores merged(3, 1, /*is_exact=*/true);
+      for (Index part = parts; part-- > 0;) {
+        const RowRange range = RowRange::dealt(301, part, parts);
+        const ConstView rows{table.view().slice_rows(part, 1).data, dtype, range.count, kCols,
+                             parts * kCols};
+        merged.merge(nn::score_classes_exactly(queries, 1, {rows, {}, range, 9}, *bench.stream,
+                                               *bench.stream));
+      }
+      Numbers all;
+      for (const auto& [normalizer, target] : merged.losses) all.push_back(normalizer - target);
+      return all;
+    };
+    for (const Index parts : {2, 7, 301}) EXPECT_EQ(losses_from(parts), losses_from(1)) << parts;
+    const auto [normalizer, target] =
+        nn::score_classes(queries, 1, {table.view(), {}, RowRange::all(301), 9}, *bench.stream)
+            .losses[1];
+    EXPECT_NEAR(losses_from(1)[1], normalizer - target, dtype == DType::kFloat32 ? 1e-4 : 1e-11);
+  }
+}
+
 TEST(Auc, CountsATieAsHalfAndNeedsBothClasses) {
   const auto auc = [](std::vector<nn::Tally::BinaryScore> scores) {
     nn::Tally tally;

@@ -115,5 +115,15 @@ TEST(ExactSum, DependsOnNeitherTheOrderNorTheGrouping) {
   EXPECT_TRUE(std::isinf(ExactSum(small.digits()).value()));
 }
 
+TEST(ExactSum, TakesNegativeTerms) {
+  ExactSum sum;
+  for (const double term : {1e300, 0.25, -1e300, -1.0}) sum.add(term);
+  EXPECT_EQ(sum.value(), -0.75);
+  EXPECT_EQ(ExactSum(sum.digits()).value(), -0.75);
+  ExactSum more;
+  more.add(2);
+  EXPECT_EQ((sum += more).value(), 1.25);
+}
+
 }  // namespace
 }  // namespace troupe::test

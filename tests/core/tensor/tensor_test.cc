@@ -1,5 +1,6 @@
 #include <array>
 
+#include "core/base/checksum.h"
 #include "core/tensor/ids.h"
 #include "core/tensor/safetensors.h"
 #include "tests/support/errors.h"
@@ -53,17 +54,23 @@ class Safetensors : public ::testing::Test {
     write_values(*bench_.stream, values_, tensor_.view());
     const SafetensorsLayout layout(
         {{"w", bench_.dtype, {3000, 50}}, {"odd", DType::kFloat32, {1}}});
+    std::vector<std::byte> bytes(layout.file_bytes());
+    bench_.stream->download(tensor_.view(), &bytes[start_ = layout.bytes_of("w").begin]);
+    std::vector<std::uint64_t> checksums;
+    for (const ByteRange block : layout.blocks_from({0, layout.file_bytes()})) {
+      checksums.push_back(checksum_of(std::span(bytes).subspan(block.begin, block.size())));
+    }
     File file = File::create(path_);
-    file.write(layout.header());
-    layout.write_rows(file, "w", 1000, tensor_.view().slice_rows(1000, 2000));
-    layout.write_rows(file, "w", 0, tensor_.view().slice_rows(0, 1000));
-    layout.write_rows(file, "odd", 0, Tensor::zeros(*bench_.stream, DType::kFloat32, 1, 1).view());
+    file.write(layout.header(checksums));
+    file.write(std::span(bytes).subspan(layout.header_bytes()));
   }
 
   Numbers read(const std::string& name, const std::vector<Index>& shape) {
-    return read_values(*bench_.stream, SafetensorsReader(path_).view({name, bench_.dtype, shape}));
+    const SafetensorsReader reader(path_);
+    return read_values(*bench_.stream, reader.tensor({name, bench_.dtype, shape}).read_all());
   }
 
+  Index start_ = 0;  ///< Of "w".
   Workbench bench_;
   TempFolder folder_;
   Path path_ = folder_ / "weights.safetensors";
@@ -71,7 +78,32 @@ class Safetensors : public ::testing::Test {
   Tensor tensor_{*bench_.device, bench_.dtype, 3000, 50};
 };
 
-TEST_F(Safetensors, ReadsBackWhatWasWrittenInPieces) { EXPECT_EQ(read("w", {3000, 50}), values_); }
+TEST_F(Safetensors, ReadsBackWhatWasWritten) { EXPECT_EQ(read("w", {3000, 50}), values_); }
+
+TEST_F(Safetensors, FindsAChangeInExactlyTheBlocksThatAreRead) {
+  constexpr Index kRowBytes = 400;
+  for (const Index byte : {0, 65535, 65536, 3000 * 400 - 1}) {
+    const std::string whole = read_file(path_);
+    std::string changed = whole;
+    changed[start_ + byte] ^= 1;
+    replace_file(path_, changed);
+    const SafetensorsReader reader(path_);
+    SavedTensor tensor = reader.tensor({"w", bench_.dtype, {3000, 50}});
+    EXPECT_NO_THROW(tensor.read(1500, 100));
+    EXPECT_THAT(error_of([&] { tensor.read(byte / kRowBytes, 1); }),
+                AllOf(HasSubstr(path_), HasSubstr("tensor 'w' is damaged")));
+    EXPECT_NO_THROW(reader.tensor({"odd", DType::kFloat32, {1}}).read_all());
+    replace_file(path_, whole);
+  }
+}
+
+TEST_F(Safetensors, RefusesChecksumsOfALaterVersion) {
+  std::string bytes = read_file(path_);
+  constexpr std::string_view kKey = R"("troupe.checksums":")";
+  bytes[bytes.find(kKey) + kKey.size()] = '2';
+  replace_file(path_, bytes);
+  EXPECT_THAT(error_of([&] { read("w", {3000, 50}); }), HasSubstr("checksums have version '2'"));
+}
 
 TEST_F(Safetensors, NamesAMissingTensorAWrongShapeAndACutFile) {
   EXPECT_THAT(error_of([&] { read("v", {3000, 50}); }), HasSubstr("no tensor 'v'"));

@@ -133,8 +133,9 @@ class Watched : public ::testing::Test {
     }
   }
 
-  void beat(int rank, std::uint64_t progress, const std::string& doing) {
+  void beat(int rank, std::uint64_t progress, const std::string& doing, int effort = 0) {
     control::Frame frame;
+    frame.mutable_beat()->set_effort(effort);
     frame.mutable_beat()->set_step(7);
     frame.mutable_beat()->set_progress(progress);
     frame.mutable_beat()->set_doing(doing);
@@ -192,6 +193,19 @@ TEST_F(Watched, ARankThatBeatsButGetsNoFurtherIsNamedRatherThanThoseThatWait) {
   EXPECT_THAT(endings,
               ElementsAre(AllOf(HasSubstr("rank 1 (pid 101 on h1): after step 7 it was busy"),
                                 Not(HasSubstr("h0")), Not(HasSubstr("h2")))));
+}
+
+TEST_F(Watched, ARankThatComputesWithoutGettingFurtherHasThreeTimeouts) {
+  const auto beats_with_progress_each = [&](int ticks) {
+    return [this, ticks](int tick) {
+      beat(1, tick / ticks, "busy with an evaluation", tick);
+      for (const int rank : {0, 2}) beat(rank, 0, "waiting for rank 1");
+    };
+  };
+  EXPECT_EQ(run(1000, beats_with_progress_each(80)), 1000);
+  EXPECT_LT(run(1000, beats_with_progress_each(1000)), 120);
+  EXPECT_THAT(endings, ElementsAre(AllOf(HasSubstr("rank 1 (pid 101 on h1)"),
+                                         HasSubstr("endless loop"), Not(HasSubstr("h0")))));
 }
 
 TEST_F(Watched, OnlyTheFirstLossCountsAndARankThatSaidFarewellIsNone) {

@@ -75,6 +75,23 @@ TEST_P(Reproducible, GivesTheSameBytesWithAnyWorkersServersThreadsAndPlacement) 
   EXPECT_NEAR(plain.summary["loss"], one.summary["loss"], 1e-3);
 }
 
+TEST_P(Reproducible, GivesTheSameDevMetricsToTheLastBit) {
+  // The recommender's dev set is its histories' last items.
+  const Settings dev =
+      GetParam().name == "Recommender"
+          ? Settings()
+          : Settings{"data.dev=" + job.folder().write("dev.txt", GetParam().data).string()};
+  for (const char* dtype : {"train.dtype=float32", "train.dtype=float64"}) {
+    const Settings settings =
+        common + dev +
+        Settings{dtype, "train.max_steps=2", "train.pieces=4", "decode.batch_size=3"};
+    const Json one = job.train(1, settings).summary["dev"];
+    ASSERT_TRUE(one["loss"].is_number());
+    EXPECT_EQ(job.train(3, settings + Settings{"cluster.tables=sharded"}).summary["dev"], one);
+    EXPECT_EQ(job.train({2, 2}, settings + Settings{"cluster.tables=server"}).summary["dev"], one);
+  }
+}
+
 TEST_P(Reproducible, ARunMayChangeItsRanksAtEveryRestart) {
   const Outputs whole = job.train(1, common);
   const Path folder = job.train(4, common + Settings{"train.max_steps=2", "checkpoint.at_end=true",

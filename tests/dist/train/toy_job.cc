@@ -19,13 +19,14 @@ std::map<std::string, Numbers> read_weights(const Path& folder) {
   for (int index = 0; index < model.network->parameters.size(); ++index) {
     const ParameterSpec& spec = model.network->parameters.spec(index);
     if (!spec.admission) {
-      all[spec.name] = read_values(*bench.stream, saved.view({spec.name, spec.dtype, spec.shape}));
+      all[spec.name] =
+          read_values(*bench.stream, saved.tensor({spec.name, spec.dtype, spec.shape}).read_all());
       continue;
     }
-    const SavedKeyedTable table(spec, saved);
-    all[spec.name] = read_values(*bench.stream, table.values());
-    for (const RawKey key : table.keys()) {
-      all[spec.name + ".keys"].push_back(static_cast<double>(key.hash()));
+    SavedKeyedTable table(spec, saved);
+    all[spec.name] = read_values(*bench.stream, table.values().read_all());
+    for (Index row = 0; row < table.rows(); ++row) {
+      all[spec.name + ".keys"].push_back(static_cast<double>(table.key_of(row).hash()));
     }
   }
   return all;

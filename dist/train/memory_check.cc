@@ -1,0 +1,83 @@
+#include "dist/train/memory_check.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/cgroup.h"
+#include "dist/plan/forecast.h"
+#include "dist/report/figures.h"
+
+namespace troupe {
+namespace {
+
+constexpr std::string_view kMemoryCheck = "the check of the memory";
+
+/// Host memory in bytes: that of a worker, and that of a server.
+using Needs = std::array<double, 2>;
+
+Needs needs_of_scoring(const Job& job, const Plan& plan, bool is_on_cpu) {
+  Needs needs{};
+  for (int parameter = 0; parameter < std::ssize(job.inventory()); ++parameter) {
+    if (!is_on_cpu && !plan.is_on_host[parameter]) continue;
+    const ParameterSpec& spec = job.inventory()[parameter].spec;
+    auto bytes = static_cast<double>(size_of(spec.dtype));
+    for (const Index size : job.saved_weights()->shape_of(spec.name)) {
+      bytes *= static_cast<double>(size);
+    }
+    needs.front() += bytes / plan.parts(parameter);
+  }
+  return needs;
+}
+
+Needs needs_of(const Job& job, const Plan& plan, KeyCount keys, Rank rank) {
+  if (job.saved_weights() != nullptr) return needs_of_scoring(job, plan, rank.device.is_host());
+  const Forecast all = forecast(job, plan, rank.host, keys);
+  return {rank.device.is_host() ? all.memory(true) : all.base_bytes + all.host_table_bytes,
+          all.memory(false)};
+}
+
+void check_host(const Needs& needs, const Gathering& gathering, int own_rank) {
+  const std::string& host = gathering.processes[own_rank].host;
+  double needed = 0;
+  int count = 0;
+  for (int rank = 0; rank < std::ssize(gathering.processes); ++rank) {
+    if (gathering.processes[rank].host != host) continue;
+    needed += gathering.plan.cluster.is_worker(rank) ? needs.front() : needs.back();
+    ++count;
+  }
+  const Index physical = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const Index limit = std::min(physical, cgroup_memory_limit().value_or(physical));
+  if (needed <= static_cast<double>(limit)) return;
+  throw InputError(
+      "the job would take {} of memory on {}, in {} rank{}, and {} {}. `troupe plan` shows where "
+      "it "
+      "goes. Use more hosts or a smaller model, or pass --set cluster.check_memory=false to try "
+      "all the same",
+      format_bytes(needed), host, count, count == 1 ? "" : "s",
+      limit < physical ? "its cgroup allows" : "that host has",
+      format_bytes(static_cast<double>(limit)));
+}
+
+}  // namespace
+
+void check_memory(const Job& job, const Gathering& gathering, Rank rank) {
+  if (!job.model().document.config.cluster().check_memory()) return;
+  const auto check = [&](KeyCount keys) {
+    Needs needs{};
+    rank.ranks.agree(kMemoryCheck, [&] {
+      if (rank.ranks.rank() == 0) needs = needs_of(job, gathering.plan, keys, rank);
+    });
+    rank.ranks.allreduce(needs, kMemoryCheck);
+    rank.ranks.agree(kMemoryCheck, [&] { check_host(needs, gathering, rank.ranks.rank()); });
+  };
+  // Counting a table's keys reads all the data, which a job that fits in any case is spared.
+  try {
+    check(KeyCount::kAllDistinct);
+  } catch (const comm::SharedError&) {
+    check(KeyCount::kCounted);
+  }
+}
+
+}  // namespace troupe
