@@ -1,12 +1,16 @@
-"""Small jobs for faults.py, which between them have every kind of state that a checkpoint holds."""
+"""Small jobs for faults.py, which between them have every kind of state that a checkpoint holds.
+
+In each, the dev set chooses the model. Its loss breaks ties, so its last bit matters.
+"""
 
 import random
 from pathlib import Path
 
 STEPS = 100
+EVAL_PERIOD = 15
 COMMON = f"""
   max_steps: {STEPS}
-  eval_every_steps: 15
+  eval_every_steps: {EVAL_PERIOD}
   log_every_steps: 1
   reproducible: true
   pieces: 4
@@ -15,6 +19,7 @@ COMMON = f"""
   schedule: cosine
   optimizer: {{adam: {{rate: 0.05}}}}
 checkpoint: {{every_steps: 7}}
+decode: {{batch_size: 1}}
 cluster: {{timeout_s: 1.5, max_restarts: 10}}
 """
 JOBS = {
@@ -44,14 +49,35 @@ model:
   label: {softmax: {input: pooled, target: label}}
 train:
   batch_size: 12""",
+    "recommender": """
+data: {train: train.txt, dev: {last_item: true}, format: histories}
+model:
+  items: {embedding: {field: items, previous: true, dim: 8}}
+  states: {gru: {input: items, hidden: 8}}
+  next: {softmax: {input: states, target: items, samples: 16, sampling: uniform}, share: items}
+train:
+  batch_size: 12""",
 }
+# Its dev set is what it learns by heart, so its last step is its best. Three ranks write its model.
+SAVES_AT_THE_END = "large-table"
+LARGE_TABLE = """
+data: {train: train.txt, dev: train.txt, fields: {text: {hash_words: true, buckets: 150001}}}
+model:
+  words: {embedding: {field: text, dim: 16}}
+  pooled: {pool: {input: words, kinds: mean}}
+  label: {softmax: {input: pooled, target: label}}
+train:
+  early_stopping: {metric: loss}
+  batch_size: 12"""
 
 
 def write_jobs(folder: Path) -> None:
     rng = random.Random(1)
-    for name, count in (("train.txt", 200), ("dev.txt", 30)):
+    for name, count in (("train.txt", 200), ("dev.txt", 200)):
         lines = [[rng.randrange(300) for _ in range(rng.randint(1, 9))] for _ in range(count)]
         text = "".join(f"{line[0] % 2} {' '.join(map(str, line))}\n" for line in lines)
         (folder / name).write_text(text)
     for name, config in JOBS.items():
         (folder / f"{name}.yaml").write_text(config + COMMON)
+    common = COMMON.replace("every_steps: 7", "every_steps: 49").replace("decay: 0.5", "decay: 0")
+    (folder / f"{SAVES_AT_THE_END}.yaml").write_text(LARGE_TABLE + common)

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,8 +21,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fault_jobs import JOBS, STEPS, write_jobs
-from runs import BINARIES, print_header, print_row
+from fault_jobs import EVAL_PERIOD, JOBS, SAVES_AT_THE_END, STEPS, write_jobs
+from runs import BINARIES, print_table
 
 HOSTS = ["h1", "h2", "h3"]
 HANG_S = 120
@@ -37,7 +38,8 @@ FAULTS = [
     "stop the launcher",
     "terminate the launcher",
 ]
-MOMENTS = ["in a step", "in a step", "in mid-save", "in mid-save", "in start-up"]
+MOMENTS = ["in a step", "in mid-save", "in an evaluation", "in the final save", "in start-up"]
+TOO_LATE = "after the job's end"
 
 
 class RoundError(Exception):
@@ -84,7 +86,8 @@ class Round:
         self.rng = random.Random(self.number)
         self.fault = FAULTS[self.number % len(FAULTS)]
         self.moment = self.rng.choice(MOMENTS)
-        self.job = self.rng.choice(sorted(JOBS))
+        is_final = self.moment == "in the final save"
+        self.job = SAVES_AT_THE_END if is_final else self.rng.choice(sorted(JOBS))
         self.out = self.folder / f"round-{self.number}"
         self.log = self.folder / f"round-{self.number}.log"
 
@@ -115,12 +118,21 @@ class Round:
         metrics = self.out / "metrics.jsonl"
 
         def has_come() -> bool:
-            if not metrics.exists() or metrics.read_text().count('"rate"') < step:
+            lines = metrics.read_text().splitlines() if metrics.exists() else []
+            steps = sum('"rate"' in line for line in lines)
+            if self.moment == "in the final save":
+                return steps == STEPS and any(self.out.glob("model/weights*.part"))
+            if steps < step:
                 return False
-            drafts = [*self.out.glob("checkpoints/*.*.part"), *self.out.glob("model/*.part")]
+            drafts = list(self.out.glob("model/*.part"))
+            if self.moment == "in an evaluation":
+                return steps % EVAL_PERIOD == 0 and '"dev"' not in lines[-1] and not drafts
+            drafts += self.out.glob("checkpoints/*.*.part")
             return self.moment == "in a step" or bool(drafts)
 
         wait_until(lambda: has_come() or launcher.poll() is not None, "getting to the fault")
+        if launcher.poll() is not None:
+            self.moment = TOO_LATE
 
     def strike(self, launcher: subprocess.Popen[bytes]) -> None:
         verb = self.fault.split()[0]
@@ -151,6 +163,11 @@ class Round:
         wait_until(lambda: not other_processes(), "ending its processes", STRAY_S)
         if left := list(Path("/dev/shm").iterdir()):
             raise RoundError(f"it left {left}")
+        if state := {0: "done", 1: "failed", 75: "stopped"}.get(launcher.returncode):
+            if json.loads((self.out / "status.json").read_text())["state"] != state:
+                raise RoundError(f"its status does not say {state}")
+            if f"<dd>{state}</dd>" not in (self.out / "report.html").read_text():
+                raise RoundError(f"its report does not say {state}")
         return launcher.returncode
 
     def play(self) -> str:
@@ -168,6 +185,9 @@ class Round:
             raise RoundError("--resume failed")
         if results_of(self.out) != results_of(self.folder / self.job):
             raise RoundError("its results differ from the undisturbed run's")
+        if drafts := list(self.out.rglob("*.part")):
+            raise RoundError(f"it left {drafts}")
+        shutil.rmtree(self.out)
         if status != 0:
             return "--resume"
         return "restarted" if self.has_restarted() else "went on"
@@ -181,9 +201,10 @@ def mend_links() -> None:
 
 def results_of(run: Path) -> object:
     summary = json.loads((run / "summary.json").read_text())
-    steps = [json.loads(line)["step"] for line in (run / "metrics.jsonl").read_text().splitlines()]
-    counts = [summary[key] for key in ("steps", "examples", "tokens", "saved_step")]
-    return (run / "model/weights.safetensors").read_bytes(), counts, steps
+    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    logged = [(line["step"], line.get("dev"), line.get("best")) for line in lines]
+    figures = [summary[key] for key in ("steps", "examples", "tokens", "saved_step", "dev")]
+    return (run / "model/weights.safetensors").read_bytes(), figures, logged
 
 
 def main() -> int:
@@ -199,21 +220,22 @@ def main() -> int:
     endings: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         write_jobs(Path(scratch))
-        for job in JOBS:
+        for job in [*JOBS, SAVES_AT_THE_END]:
             command = [troupe, "train", f"{job}.yaml", "--out", job]
             subprocess.run(command, cwd=scratch, check=True, capture_output=True)
         for number in range(options.first, options.first + options.rounds):
             one = Round(troupe, Path(scratch), number)
             print(f"round {number}, {one.job}: {one.fault} {one.moment}", file=sys.stderr)
             try:
-                endings[one.fault, one.play()] += 1
+                way = one.play()
             except RoundError as error:
                 sys.exit(f"{one.log.read_text()}\nround {number} failed: {error}")
+            endings.update([(one.fault, way), (one.moment, way)])
 
     ways = ["restarted", "--resume", "went on"]
-    print_header("Fault", *ways)
-    for fault in sorted(FAULTS):
-        print_row([fault, *(str(endings[fault, way]) for way in ways)])
+    for title, names in (("Fault", sorted(FAULTS)), ("Moment", [*MOMENTS, TOO_LATE])):
+        rows = [[name, *(str(endings[name, way]) for way in ways)] for name in names]
+        print_table([title, *ways], rows)
     return 0
 
 
