@@ -6,8 +6,11 @@ troupe_library(actor
 troupe_library(comm
   SOURCES
     comm/communicator.cc
+    comm/core_share.cc
     comm/host_copies.cc
     comm/neighbours.cc
+    comm/process_manager.cc
+    comm/scratch_folder.cc
     comm/shared_heap.cc
     comm/thread_transport.cc
   PUBLIC troupe_engine)
