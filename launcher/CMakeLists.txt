@@ -10,6 +10,8 @@ add_executable(troupe
   machine.cc
   main.cc
   mpirun.cc
+  mpirun_reason.cc
+  rank_arguments.cc
   rank_process.cc
   ranking.cc
   ranks.cc

@@ -109,7 +109,7 @@ Ending dispatch(const Arguments& arguments, const Surroundings& around) {
     return done("");
   }
   const std::unique_ptr<Device> host =
-      make_cpu_device(arguments.threads.value_or(default_threads()));
+      make_cpu_device(arguments.threads.value_or(default_threads(around.ranks)));
   if (arguments.command != Command::kPlan) return compute(arguments, around, *host);
   const Cluster cluster{arguments.workers.value_or(1), arguments.servers};
   return done(report_plan(

@@ -1,10 +1,11 @@
 #include "launcher/keeper.h"
 
+#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
@@ -33,6 +34,7 @@ constexpr auto kTimeToEnd = 250ms;
 // A process that hangs in a driver or a file system cannot be killed.
 constexpr auto kTimeToGiveUp = 10s;
 constexpr auto kPollPeriod = 2ms;
+constexpr std::size_t kLongestMessages = 16 << 10;
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -92,21 +94,21 @@ void end_descendants() {
   }
 }
 
-void remove_scratch(const std::string& folder) {
-  std::error_code ignored;
-  if (!folder.empty()) fs::remove_all(folder, ignored);
-}
-
 }  // namespace
 
-KeptProcess::KeptProcess(CommandLine command) : scratch_(command.scratch) {
-  command.words.insert(command.words.begin(), {std::string(kKeeperName), command.scratch});
+KeptProcess::KeptProcess(CommandLine command)
+    : scratch_(std::move(command.scratch)),
+      messages_(command.holds_messages ? ::memfd_create("messages", MFD_CLOEXEC) : -1) {
+  command.words.insert(command.words.begin(),
+                       {std::string(kKeeperName), scratch_ ? scratch_->path().string() : ""});
   const std::vector<char*> words = pointers_to(command.words);
   const std::vector<char*> variables = pointers_to(command.variables);
   sigset_t all;
   sigfillset(&all);
   keeper_ = spawn(all, kEndSignal, [&] {
     ::setpgid(0, 0);
+    if (command.holds_messages) ::dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (messages_ >= 0) ::dup2(messages_, STDERR_FILENO);
     ::execve("/proc/self/exe", words.data(), variables.data());
   });
 }
@@ -117,7 +119,7 @@ KeptProcess::~KeptProcess() {
     ::kill(keeper_, SIGCONT);
     wait_for(kTimeToGiveUp);
   }
-  remove_scratch(scratch_);  // In case the keeper itself was killed.
+  if (messages_ >= 0) ::close(messages_);
 }
 
 std::optional<int> KeptProcess::status() {
@@ -138,21 +140,24 @@ void KeptProcess::signal_all(int signal) const {
   if (!status_) ::kill(-keeper_, signal);
 }
 
+std::string KeptProcess::messages() const {
+  std::string text(kLongestMessages, '\0');
+  text.resize(std::max<ssize_t>(::pread(messages_, text.data(), text.size(), 0), 0));
+  return text;
+}
+
 bool is_keeper(std::span<char* const> words) { return words.size() > 2 && words[0] == kKeeperName; }
 
 int run_keeper(std::span<char* const> words) {
   ::prctl(PR_SET_NAME, kKeeperName.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);        // Orphans among its descendants become its children.
-  const std::string scratch = words[1];
-  if (!scratch.empty() && ::mkdir(scratch.c_str(), S_IRWXU) != 0) {
-    throw Error("{}: cannot make the folder: {}", scratch, last_error());
-  }
   sigset_t blocked = request_signals();
   sigaddset(&blocked, SIGTTOU);  // So that it may write to the terminal from the background.
   const int status =
       wait_for_command(spawn(blocked, SIGKILL, [&] { ::execvp(words[2], &words[2]); }));
   end_descendants();
-  remove_scratch(scratch);
+  std::error_code no_scratch;
+  fs::remove_all(words[1], no_scratch);
   return status;
 }
 

@@ -7,19 +7,23 @@
 
 #include <sys/types.h>
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/base/seconds.h"
+#include "dist/comm/scratch_folder.h"
 
 namespace troupe::launcher {
 
 struct CommandLine {
   std::vector<std::string> words;
   std::vector<std::string> variables;  ///< NAME=VALUE
-  std::string scratch;                 ///< A folder to make for it, if not empty.
+  std::unique_ptr<comm::ScratchFolder> scratch;
+  /// If so, its standard error is kept for `messages`, and its standard output goes there instead.
+  bool holds_messages = false;
 };
 
 /// A command under a keeper, in a process group of its own, so that only the launcher hears a
@@ -37,9 +41,12 @@ class KeptProcess {
   std::optional<int> status();
   std::optional<int> wait_for(Seconds time);
   void signal_all(int signal) const;
+  /// What it has written to standard error, if that is held back. A great deal is cut short.
+  [[nodiscard]] std::string messages() const;
 
  private:
-  std::string scratch_;
+  std::unique_ptr<comm::ScratchFolder> scratch_;  ///< The keeper itself may be killed.
+  int messages_ = -1;
   pid_t keeper_ = 0;
   std::optional<int> status_;
 };

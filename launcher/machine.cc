@@ -6,33 +6,34 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
+#include <numeric>
 #include <optional>
 #include <thread>
+#include <vector>
 
-#include "core/base/dtype.h"
+#include "core/base/cgroup.h"
 #include "core/base/environment.h"
 #include "core/base/parse.h"
+#include "dist/comm/core_share.h"
 
 namespace troupe::launcher {
 namespace {
 
 constexpr int kMostDefaultThreads = 8;
 
-std::optional<int> count_in(const char* variable) {
-  const int count = parse<int>(environment(variable).value_or("")).value_or(0);
-  return count > 0 ? std::optional(count) : std::nullopt;
-}
-
-/// All the cores of the machine, or of the container.
-int machine_cores() {
-  const int cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
-  Index quota = 0;
-  Index period = 0;
-  // It starts with "max" if there is no quota.
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return quota > 0 && period > 0 ? static_cast<int>(std::min<Index>(cores, ceil_div(quota, period)))
-                                 : cores;
+/// The numbers of the cores in this process's affinity mask.
+std::vector<int> allowed_cores() {
+  std::vector<int> cores;
+  cpu_set_t mask;
+  if (::sched_getaffinity(0, sizeof mask, &mask) != 0) {  // It has more than the set can hold.
+    cores.resize(std::max(std::thread::hardware_concurrency(), 1U));
+    std::iota(cores.begin(), cores.end(), 0);
+    return cores;
+  }
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &mask)) cores.push_back(core);
+  }
+  return cores;
 }
 
 }  // namespace
@@ -43,22 +44,21 @@ const std::string& this_program() {
 }
 
 int usable_cores() {
-  cpu_set_t mask;
-  if (::sched_getaffinity(0, sizeof mask, &mask) != 0) return machine_cores();
-  return std::min(CPU_COUNT(&mask), machine_cores());
+  const Index cores = std::ssize(allowed_cores());
+  return static_cast<int>(std::min(cores, cgroup_cpu_limit().value_or(cores)));
 }
 
-int default_threads() {
-  // A rank that mpirun bound to cores of its own has them all; otherwise it shares them.
-  const bool is_bound = environment("OMPI_MCA_orte_bound_at_launch").has_value();
-  const int neighbours = count_in("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(1);
-  const int share =
-      std::min(usable_cores(), (is_bound ? machine_cores() : usable_cores()) / neighbours);
-  return std::clamp(share, 1, kMostDefaultThreads);
+int default_threads(comm::Communicator& ranks) {
+  return std::clamp(comm::share_of_cores(ranks, allowed_cores(), cgroup_cpu_limit()), 1,
+                    kMostDefaultThreads);
 }
+
+int default_threads() { return std::min(usable_cores(), kMostDefaultThreads); }
 
 int terminal_columns() {
-  if (const std::optional<int> passed = count_in(kColumnsVariable)) return *passed;
+  if (const std::optional<int> passed = parse<int>(environment(kColumnsVariable).value_or(""))) {
+    return std::max(*passed, 0);
+  }
   winsize size{};
   if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || environment("TERM") == "dumb") return 0;
   return size.ws_col > 0 ? size.ws_col : 80;

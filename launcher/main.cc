@@ -1,7 +1,7 @@
 #include <exception>
 
 #include "core/base/error.h"
-#include "dist/comm/mpi_transport.h"
+#include "dist/comm/process_manager.h"
 #include "launcher/attempt.h"
 #include "launcher/keeper.h"
 #include "launcher/rank_process.h"
@@ -14,11 +14,15 @@ namespace {
 int run(std::span<char* const> words) {
   if (is_keeper(words)) return run_keeper(words);
   if (words.size() == 2 && std::string_view(words[1]) == kProbeFlag) return 0;
-  if (Briefing::of_this_process()) return run_for_launcher(words);
-  if (comm::is_mpi_rank()) return run_without_launcher(words);
+  if (Briefing::of_this_process()) return run_for_launcher(words.front());
+  const std::optional<comm::JobSlot> slot = comm::job_slot();
+  if (slot && slot->manager == comm::JobSlot::Manager::kOpenMpi) return run_without_launcher(words);
 
   const Arguments arguments = parse_arguments(words);
-  if (arguments.command == Arguments::Command::kSweep) return run_sweep(arguments);
+  const bool is_sweep = arguments.command == Arguments::Command::kSweep;
+  // srun also starts shells and scripts, whose other commands need no MPI and must not use it up.
+  if (slot && (arguments.is_job() || is_sweep)) return run_without_launcher(words);
+  if (is_sweep) return run_sweep(arguments);
   return launch(arguments, words, std::cout).status;
 }
 

@@ -4,20 +4,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
 
 #include "core/base/environment.h"
 #include "core/base/host.h"
 #include "core/data/text.h"
+#include "dist/comm/process_manager.h"
 #include "launcher/machine.h"
+#include "launcher/rank_arguments.h"
 
 namespace troupe::launcher {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr const char* kScratchVariable = "TROUPE_SCRATCH";
+constexpr const char* kSlurmNodesVariable = "SLURM_JOB_NUM_NODES";
 
 std::string name_in(const std::string& entry) { return entry.substr(0, entry.find('=')); }
 
@@ -28,11 +26,57 @@ void add_missing(std::vector<std::string>& variables, const std::vector<std::str
   }
 }
 
+/// Inside an allocation, mpirun reaches other hosts by srun.
+bool uses_srun(const Ranks& ranks) {
+  return !ranks.hosts.empty() && environment(kSlurmNodesVariable);
+}
+
+/// This process's environment, without what would tie the new job to a job that it runs in.
+std::vector<std::string> inherited_variables(const Ranks& ranks) {
+  std::vector<std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
+  std::erase_if(variables, [&](const std::string& entry) {
+    if (entry.starts_with("TMPDIR=")) return uses_srun(ranks);
+    // mpirun would spread a job for this machine over Slurm's allocation.
+    if (entry.starts_with("SLURM_") && ranks.hosts.empty()) return true;
+    return comm::is_process_manager_variable(entry);
+  });
+  return variables;
+}
+
+/// Open MPI's own files go to the scratch folder. A rank's may be far too large for memory.
+std::vector<std::string> folder_settings(const Ranks& ranks, const std::string& scratch) {
+  const std::string usual = temporary_folder();
+  std::vector<std::string> settings{fmt::format("{}={}", kTemporaryVariable, usual),
+                                    fmt::format("{}={}", comm::kScratchVariable, scratch)};
+  if (!uses_srun(ranks)) {
+    settings.push_back("TMPDIR=" + scratch);
+    return settings;
+  }
+  // Slurm would make that TMPDIR on every node, and leave it. So mpirun gets TEMP, which it reads
+  // next, and srun gives the daemons a TMPDIR again.
+  const bool fits_in_list = usual.find_first_of(",'\"") == std::string::npos;
+  settings.push_back("TEMP=" + scratch);
+  settings.push_back("SLURM_EXPORT_ENV=ALL,TMPDIR=" + (fits_in_list ? usual : "/tmp"));
+  return settings;
+}
+
+std::vector<std::string> slurm_settings(const Ranks& ranks) {
+  // mpirun takes its slots from the first, which is 1 for a job that asked only for nodes or GPUs.
+  return {fmt::format("SLURM_TASKS_PER_NODE={}(x{})", slot_count(ranks.hosts),
+                      environment(kSlurmNodesVariable).value_or("")),
+          "SLURM_OVERLAP=1"};  // The launcher may itself be in a step that has all the cores.
+}
+
+int ranks_on_this_host(const Ranks& ranks) {
+  Hosts local = ranks.hosts;
+  std::erase_if(local, [](const Host& host) { return !are_all_local({host}); });
+  return ranks.hosts.empty() ? ranks.count : slot_count(local);
+}
+
 std::vector<std::string> mpi_settings(const Ranks& ranks) {
   // The ranks need no time to act on mpirun's signals: the coordinator tells them when to save.
-  std::vector<std::string> settings{
-      "OMPI_MCA_odls_base_sigkill_timeout=0",
-      "OMPI_MCA_orte_execute_quiet=1"};       // Not as --quiet, which Open MPI 5 refuses.
+  std::vector<std::string> settings{"OMPI_MCA_odls_base_sigkill_timeout=0"};
   if (!ranks.hosts.empty()) return settings;  // A cluster's MPI knows its own network best.
   // Shared memory alone halves the start-up time. Its single-copy mode needs ptrace rights, which
   // many containers withhold.
@@ -73,32 +117,27 @@ std::vector<std::string> mpirun_words(const Ranks& ranks, std::span<const std::s
 CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
                         std::vector<std::string> variables) {
   CommandLine command{.variables = std::move(variables)};
+  add_missing(command.variables, variables_for_arguments(arguments));
   if (ranks.needs_mpi()) {
-    const Path parent = ::access("/dev/shm", W_OK) == 0 ? "/dev/shm" : fs::temp_directory_path();
-    command.scratch = parent / ("troupe-" + random_word().substr(0, 12));
-    // TMPDIR is for Open MPI's files. A rank's own may be far too large for memory.
-    command.variables.push_back(
-        fmt::format("{}={}", kTemporaryVariable, temporary_folder().string()));
-    for (const char* name : {kScratchVariable, "TMPDIR"}) {
-      command.variables.push_back(fmt::format("{}={}", name, command.scratch));
-    }
+    command.scratch = std::make_unique<comm::ScratchFolder>(ranks_on_this_host(ranks));
+    command.holds_messages = true;
+    add_missing(command.variables, folder_settings(ranks, command.scratch->path()));
   }
-  for (char** entry = environ; *entry != nullptr; ++entry) add_missing(command.variables, {*entry});
+  if (uses_srun(ranks)) add_missing(command.variables, slurm_settings(ranks));
+  add_missing(command.variables, inherited_variables(ranks));
   if (ranks.needs_mpi()) {
     add_missing(command.variables, mpi_settings(ranks));
     add_missing(command.variables, {fmt::format("{}={}", kColumnsVariable, terminal_columns())});
     command.words = mpirun_words(ranks, command.variables);
   }
   command.words.push_back(this_program());
-  command.words.insert(command.words.end(), arguments.begin(), arguments.end());
   return command;
 }
 
-void use_scratch_folder() {
-  const std::string scratch = environment(kScratchVariable).value_or("");
-  if (::access(scratch.c_str(), W_OK) != 0) return;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread runs yet.
-  ::setenv("OMPI_MCA_btl_vader_backing_directory", scratch.c_str(), 0);
+CommandLine probe_for(const Host& host) {
+  CommandLine command = command_for({.hosts = {{host.name}}}, {}, {});
+  command.words.emplace_back(kProbeFlag);
+  return command;
 }
 
 }  // namespace troupe::launcher

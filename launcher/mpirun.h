@@ -13,8 +13,7 @@ namespace troupe::launcher {
 CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
                         std::vector<std::string> variables);
 
-/// A rank calls this before it starts MPI. On the launcher's host, Open MPI's shared memory then
-/// lies in the scratch folder; on others, its own daemon removes it.
-void use_scratch_folder();
+/// What ends with 0 if the host can run this program.
+CommandLine probe_for(const Host& host);
 
 }  // namespace troupe::launcher

@@ -11,11 +11,12 @@
 #include "core/base/environment.h"
 #include "core/base/seconds.h"
 #include "dist/comm/mpi_transport.h"
+#include "dist/comm/process_manager.h"
 #include "dist/comm/thread_transport.h"
 #include "dist/control/attendance.h"
 #include "kernels/cuda/gpus.h"
 #include "launcher/commands.h"
-#include "launcher/mpirun.h"
+#include "launcher/rank_arguments.h"
 #include "launcher/signals.h"
 
 namespace troupe::launcher {
@@ -49,12 +50,6 @@ void listen_for_signals(const Arguments& arguments) {
     ignore_signals_of_failed_writes();
   }
   ::pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
-}
-
-/// While no other thread runs.
-void prepare_for_mpi() {
-  load_kernels_eagerly();
-  use_scratch_folder();
 }
 
 void give_up(int rank, const std::string& reason) {
@@ -91,10 +86,16 @@ int run_alone(std::span<char* const> words, std::ostream& results) {
   return announce(ending, results);
 }
 
-int run_for_launcher(std::span<char* const> words) {
+int run_for_launcher(char* program) {
+  const std::optional<comm::JobSlot> slot = comm::job_slot();
+  // The launcher holds back mpirun's standard error, and passes its standard output on instead.
+  if (slot) ::dup2(STDOUT_FILENO, STDERR_FILENO);
+  std::vector<std::string> arguments = arguments_from_launcher();
+  std::vector<char*> words{program};
+  for (std::string& argument : arguments) words.push_back(argument.data());
   listen_for_signals(peek(words));
-  prepare_for_mpi();
-  const int rank = comm::rank_from_environment().value_or(0);
+  load_kernels_eagerly();
+  const int rank = slot ? slot->rank : 0;
   const bool ends_daemon = environment("OMPI_COMM_WORLD_LOCAL_RANK") == "0";
   const auto on_abandoned = [rank, ends_daemon, parent = ::getppid()](const std::string& reason) {
     // Beyond a cut link, Open MPI's daemon would wait for many minutes.
@@ -110,19 +111,19 @@ int run_for_launcher(std::span<char* const> words) {
     const Surroundings surroundings{ranks, requests, Briefing::of_this_process(), &member};
     leave(member, run_command(words, surroundings));
   };
-  comm::is_mpi_rank() ? comm::run_on_mpi(body) : comm::run_on_threads(1, body);
+  slot ? comm::run_on_mpi(body) : comm::run_on_threads(1, body);
   return 0;  // The launcher knows the ending, and mpirun would take another status for a crash.
 }
 
 int run_without_launcher(std::span<char* const> words) {
   const Arguments arguments = peek(words);
   listen_for_signals(arguments);
-  prepare_for_mpi();
+  load_kernels_eagerly();
   const Seconds timeout = Limits::of(arguments).timeout;
   const Seconds deadline = std::max(timeout, kShortestMpiDeadline);
   std::jthread alarm = set_alarm(deadline, [deadline] {
     give_up(
-        comm::rank_from_environment().value_or(0),
+        comm::job_slot().value_or(comm::JobSlot()).rank,
         fmt::format("start-up missed its deadline of {} s, in the start of MPI", deadline.count()));
   });
   control::Attendance attendance;

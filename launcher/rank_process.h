@@ -11,8 +11,9 @@ namespace troupe::launcher {
 /// With no coordinator.
 int run_alone(std::span<char* const> words, std::ostream& results);
 
-/// Under the launcher, which hosts the coordinator and prints how the job ended.
-int run_for_launcher(std::span<char* const> words);
+/// Under the launcher, which hosts the coordinator and prints how the job ended, and whose
+/// arguments these are.
+int run_for_launcher(char* program);
 
 /// Under a bare mpirun or srun, where rank 0 does both.
 int run_without_launcher(std::span<char* const> words);

@@ -13,6 +13,7 @@
 #include "launcher/attempt.h"
 #include "launcher/machine.h"
 #include "launcher/mpirun.h"
+#include "launcher/mpirun_reason.h"
 #include "launcher/rank_process.h"
 #include "launcher/signals.h"
 
@@ -28,6 +29,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kTimeToFinalize = 5s;
 // The coordinator and mpirun each learn of a rank's death by themselves.
 constexpr auto kTimeToCompareNotes = 250ms;
+constexpr Seconds kTimeToGiveReason = 2s;
 constexpr Seconds kShortestProbe = 3s;
 constexpr Seconds kLongestProbe = 30s;
 
@@ -47,7 +49,8 @@ std::optional<int> signal_in(int status) {
 }
 
 /// For a command that ended with nothing said to the coordinator.
-std::string explain(int status, const Ranks& ranks) {
+std::string explain(int status, const Ranks& ranks, const std::string& reason) {
+  if (!reason.empty()) return fmt::format("mpirun failed with status {}: {}", status, reason);
   if (status == KeptProcess::kCouldNotStart) {
     return ranks.needs_mpi() ? "several ranks need Open MPI's mpirun, which could not be started"
                              : fmt::format("{} could not be started", this_program());
@@ -55,9 +58,8 @@ std::string explain(int status, const Ranks& ranks) {
   if (const std::optional<int> signal = signal_in(status)) {
     return fmt::format("a rank was killed by signal {} as it started", *signal);
   }
-  return fmt::format("{} failed with status {}{}", ranks.needs_mpi() ? "mpirun" : "the worker",
-                     status,
-                     ranks.hosts.empty() ? "" : "; can ssh reach every host without a password?");
+  return fmt::format("{} failed with status {}", ranks.needs_mpi() ? "mpirun" : "the worker",
+                     status);
 }
 
 class Supervisor {
@@ -126,15 +128,22 @@ class Supervisor {
     }
     reached_ = std::max(reached_, coordinator.stage());
     if (ending.wait_for(kTimeToCompareNotes) != std::future_status::ready) {
-      return Ending{Ending::Kind::kBroken, explain(job.status().value_or(0), ranks_)};
+      return Ending{Ending::Kind::kBroken,
+                    explain(job.status().value_or(0), ranks_, reason_in(job.messages()))};
     }
     Ending how = ending.get();
-    const int status =
-        job.wait_for(how.is_shared ? kTimeToFinalize : kTimeToCompareNotes).value_or(0);
-    if (const std::optional<int> signal = signal_in(status);
-        signal && how.kind == Ending::Kind::kBroken) {
+    const bool is_starting = coordinator.stage() == Stage::kStarting;
+    const Seconds patience = is_starting ? kTimeToGiveReason : Seconds(kTimeToCompareNotes);
+    const int status = job.wait_for(how.is_shared ? kTimeToFinalize : patience).value_or(0);
+    if (how.kind != Ending::Kind::kBroken) return how;
+    if (const std::optional<int> signal = signal_in(status)) {
       how.text += fmt::format(". It was killed by signal {}{}", *signal,
                               signal == SIGKILL ? ", perhaps for lack of memory" : "");
+    }
+    // Only mpirun knows why a rank did not come, why MPI did not start, or that a daemon is lost.
+    if (const std::string reason = reason_in(job.messages());
+        !reason.empty() && (is_starting || is_lost_daemon(reason))) {
+      how.text += ". mpirun said: " + reason;
     }
     return how;
   }
@@ -171,12 +180,8 @@ class Supervisor {
   /// A host is still there if it can run this program.
   void drop_lost_hosts() {
     if (ranks_.hosts.empty()) return;
-    std::string probe_word = kProbeFlag;
-    const std::array words{probe_word.data()};
     std::deque<KeptProcess> probes;
-    for (const Host& host : ranks_.hosts) {
-      probes.emplace_back(command_for({.hosts = {{host.name}}}, words, {}));
-    }
+    for (const Host& host : ranks_.hosts) probes.emplace_back(probe_for(host));
     const auto deadline = Clock::now() + std::clamp(limits_.timeout, kShortestProbe, kLongestProbe);
     Hosts remaining;
     for (auto probe = probes.begin(); const Host& host : ranks_.hosts) {
@@ -210,6 +215,8 @@ class Supervisor {
 
 Departure launch(const Arguments& arguments, std::span<char* const> words, std::ostream& results) {
   Ranks ranks = ranks_to_start(arguments);
+  // A job of several ranks does this as it makes its own.
+  if (arguments.is_job() && !ranks.needs_mpi()) comm::ScratchFolder::remove_abandoned();
   // One worker is supervised too, so that it can be restarted.
   const bool trains = arguments.command == Arguments::Command::kTrain;
   if (!ranks.needs_mpi() && !(trains && control::has_loopback())) {

@@ -61,6 +61,7 @@ endif()
 
 add_executable(threaded_tests
   dist/actor/actor_test.cc
+  dist/comm/core_share_test.cc
   dist/comm/neighbours_test.cc
   dist/comm/threads_test.cc
   dist/control/coordinator_test.cc
@@ -148,6 +149,17 @@ add_test(NAME Launcher.multinode
           ${Python3_EXECUTABLE} -B -m unittest -v test_multinode
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
 set_tests_properties(Launcher.multinode PROPERTIES
+  LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
+
+add_test(NAME Launcher.launching COMMAND Python3::Interpreter -B -m unittest -v test_launching
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+set_tests_properties(Launcher.launching PROPERTIES LABELS mpi ENVIRONMENT "${launcher_environment}")
+
+add_test(NAME Launcher.launching_hosts
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 2
+          ${Python3_EXECUTABLE} -B -m unittest -v test_launching_hosts
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+set_tests_properties(Launcher.launching_hosts PROPERTIES
   LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Launcher.faults

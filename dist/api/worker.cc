@@ -3,6 +3,7 @@
 #include "dist/api/access.h"
 #include "dist/api/worker_state.h"
 #include "dist/comm/mpi_transport.h"
+#include "dist/comm/process_manager.h"
 #include "dist/comm/thread_transport.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpus.h"
@@ -76,7 +77,7 @@ double Worker::sum(double value) const {
 }
 
 void run(const std::function<void(const Worker&)>& body, const WorkerOptions& options) {
-  if (!comm::is_mpi_rank()) return run_rank(nullptr, body, options);
+  if (!comm::job_slot()) return run_rank(nullptr, body, options);
   load_kernels_eagerly();
   comm::run_on_mpi([&](comm::Transport& transport) { run_rank(&transport, body, options); });
 }

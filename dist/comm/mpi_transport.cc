@@ -1,16 +1,20 @@
 #include "dist/comm/mpi_transport.h"
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <memory>
 #include <thread>
 #include <vector>
 
 #include "core/base/activity.h"
 #include "core/base/environment.h"
 #include "core/base/error.h"
-#include "core/base/parse.h"
+#include "dist/comm/process_manager.h"
+#include "dist/comm/scratch_folder.h"
 
 namespace troupe::comm {
 namespace {
@@ -119,14 +123,34 @@ class MpiTransport final : public Transport {
   std::vector<Part> parts_;  ///< For each request.
 };
 
-}  // namespace
-
-std::optional<int> rank_from_environment() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const std::optional<std::string> text = environment(name)) return parse<int>(*text);
-  }
-  return std::nullopt;
+/// Each process would otherwise do the whole job, over the files of the others.
+[[noreturn]] void refuse_lone_rank(const JobSlot& slot) {
+  const bool is_srun = slot.manager == JobSlot::Manager::kSrun;
+  throw InputError("{} started {} processes, but MPI sees only one; {}",
+                   is_srun ? "srun" : "the MPI launcher", slot.size.value_or(0),
+                   is_srun ? "give srun an MPI plug-in that works, such as --mpi=pmix"
+                           : "use the mpirun that belongs to " + mpi_version());
 }
+
+/// Puts Open MPI's shared memory where it has room and will not be left behind: in the launcher's
+/// folder, or else in a new one, which is returned.
+std::unique_ptr<ScratchFolder> place_shared_memory(int ranks_on_host) {
+  constexpr std::array kSettings{"OMPI_MCA_btl_vader_backing_directory",  // Open MPI 4
+                                 "OMPI_MCA_btl_sm_backing_directory"};
+  if (environment(kSettings[0]) || environment(kSettings[1])) return nullptr;
+  std::unique_ptr<ScratchFolder> own;
+  Path folder = environment(kScratchVariable).value_or("");
+  if (::access(folder.c_str(), W_OK) != 0) {
+    own = std::make_unique<ScratchFolder>(ranks_on_host);
+    folder = own->path();
+  }
+  // Open MPI 5 takes the older name too.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): starting MPI sets variables as well.
+  ::setenv(kSettings[0], folder.c_str(), 1);
+  return own;
+}
+
+}  // namespace
 
 std::string mpi_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
@@ -142,6 +166,10 @@ void run_on_mpi(const std::function<void(Transport&)>& body) {
   if (has_started != 0) {
     throw InputError("MPI was started before, and a process can start it only once");
   }
+  const JobSlot slot = job_slot().value_or(JobSlot());
+  // Open MPI 4 would abort instead.
+  if (!slot.has_pmi) refuse_lone_rank(slot);
+  const std::unique_ptr<ScratchFolder> scratch = place_shared_memory(slot.size_on_host);
   int granted = 0;
   {
     const Activity activity("the start of MPI", Activity::Kind::kWait);
@@ -151,6 +179,10 @@ void run_on_mpi(const std::function<void(Transport&)>& body) {
     throw Error("this MPI cannot be called from a second thread");
   }
   MpiTransport transport;
+  if (transport.size() == 1 && slot.size > 1) {
+    check(MPI_Finalize(), "MPI_Finalize");
+    refuse_lone_rank(slot);
+  }
   body(transport);
   check(MPI_Finalize(), "MPI_Finalize");
 }

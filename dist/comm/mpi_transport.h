@@ -1,21 +1,17 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 
 #include "dist/comm/transport.h"
 
 namespace troupe::comm {
 
-/// Set if `mpirun`, `srun` or the like started this process as a rank of a job.
-std::optional<int> rank_from_environment();
-inline bool is_mpi_rank() { return rank_from_environment().has_value(); }
-
 /// Such as "Open MPI v4.1.4". It does not start MPI.
 std::string mpi_version();
 
-/// Starts MPI, which a process can do only once, and runs this rank's part of the job.
+/// Starts MPI, which a process can do only once, and runs this rank's part of the job. Throws
+/// InputError if a process manager started several processes, and MPI sees only this one.
 ///
 /// Ending MPI waits for every rank, so it is done only if `body` returns. If `body` throws, the
 /// process should exit with an error, and `mpirun` then ends the other ranks.

@@ -76,6 +76,15 @@ def fields_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
+def parent_of(pid):
+    return int(fields_of(pid)[1])
+
+
+def variable_of(pid, name):
+    entries = Path(f"/proc/{pid}/environ").read_text().split("\0")
+    return next(entry for entry in entries if entry.startswith(f"{name}=")).partition("=")[2]
+
+
 def is_alive(pid):
     try:
         return fields_of(pid)[0] != "Z"

@@ -5,19 +5,20 @@ import re
 import signal
 from pathlib import Path
 
-from harness import CONFIG, TroupeTest, fields_of, listening_address, reviews, settings, wait_until
+from harness import (
+    CONFIG,
+    TroupeTest,
+    fields_of,
+    listening_address,
+    parent_of,
+    reviews,
+    settings,
+    variable_of,
+    wait_until,
+)
 
 NO_RESTARTS = settings("cluster.max_restarts=0")
 SHORT_TIMEOUT = settings("cluster.timeout_s=2")
-
-
-def parent_of(pid):
-    return int(fields_of(pid)[1])
-
-
-def variable_of(pid, name):
-    entries = Path(f"/proc/{pid}/environ").read_text().split("\0")
-    return next(entry for entry in entries if entry.startswith(f"{name}=")).partition("=")[2]
 
 
 class Supervision(TroupeTest):
@@ -79,7 +80,7 @@ class Supervision(TroupeTest):
         mpirun = parent_of(ranks[0])
         started = [*ranks, mpirun, parent_of(mpirun)]
         scratch = Path(variable_of(ranks[0], "TROUPE_SCRATCH"))
-        self.assertTrue(list(scratch.glob("vader_segment*")))
+        self.assertTrue(list(scratch.glob("*_segment*")))
         for pid in (ranks[1], mpirun):
             os.kill(pid, signal.SIGSTOP)
         job.kill()
