@@ -16,6 +16,7 @@ readonly stopped=75
 export SLURM_OVERLAP=1 # The steps below share the allocation.
 # Slurm sends SIGTERM to Open MPI's daemons too, which would kill their ranks before they had saved.
 export OMPI_MCA_orte_launch_agent='env --block-signal=TERM orted'
+export PRTE_MCA_prte_launch_agent='env --block-signal=TERM prted' # Open MPI 5
 
 # shellcheck disable=SC2016 # Each task expands it.
 slots='${SLURM_GPUS_ON_NODE:-1}'
@@ -23,7 +24,7 @@ slots='${SLURM_GPUS_ON_NODE:-1}'
 hosts=$(srun sh -c "echo \$SLURMD_NODENAME:$slots" | sort -V | paste -sd,) || exit
 
 echo "job $SLURM_JOB_ID, start $((${SLURM_RESTART_COUNT:-0} + 1)), on $hosts"
-"${TROUPE:-troupe}" train "$@" --hosts "$hosts" --resume &
+"${TROUPE:-troupe}" train --hosts "$hosts" --resume "$@" &
 launcher=$!
 trap 'kill -TERM $launcher 2>/dev/null' TERM
 trap 'kill -USR1 $launcher 2>/dev/null' USR1
