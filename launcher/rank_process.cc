@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdlib>
 #include <iostream>
@@ -27,6 +28,9 @@ constexpr Seconds kShortestMpiDeadline(5);
 
 Requests requests;  // NOLINT(*-avoid-non-const-global-variables): a signal handler sets it.
 
+// NOLINTNEXTLINE(*-avoid-non-const-global-variables): a signal handler reads it.
+std::atomic<pid_t> mpi_daemon = -1;  ///< Of a rank that the launcher started.
+
 void take_request(bool stops) { (stops ? requests.stop : requests.save) = true; }
 
 /// Without a command, if the words are wrong. Running them will say why.
@@ -40,8 +44,11 @@ Arguments peek(std::span<char* const> words) {
 
 void listen_for_signals(const Arguments& arguments) {
   struct sigaction action{};
-  action.sa_handler = [](int signal) { take_request(signal != SIGUSR1); };
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = [](int signal, siginfo_t* origin, void* /*context*/) {
+    // The daemon sends that to a job that has broken, which is to be restarted and not stopped.
+    if (signal != SIGTERM || origin->si_pid != mpi_daemon) take_request(signal != SIGUSR1);
+  };
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   const sigset_t held = request_signals();
   if (arguments.command == Arguments::Command::kTrain) {
     for (int signal = 1; signal < NSIG; ++signal) {
@@ -90,6 +97,7 @@ int run_for_launcher(char* program) {
   const std::optional<comm::JobSlot> slot = comm::job_slot();
   // The launcher holds back mpirun's standard error, and passes its standard output on instead.
   if (slot) ::dup2(STDOUT_FILENO, STDERR_FILENO);
+  if (slot) mpi_daemon = ::getppid();
   std::vector<std::string> arguments = arguments_from_launcher();
   std::vector<char*> words{program};
   for (std::string& argument : arguments) words.push_back(argument.data());
