@@ -140,10 +140,12 @@ class Supervisor {
         {fmt::format("{}={}", control::kInvitationVariable, coordinator.invitation().to_text()),
          Briefing{restarts_, reached_, ranks_.servers}.to_variable()}));
 
-    while (ending.wait_for(0s) != std::future_status::ready && !job.status()) {
-      if (!pass_signal_on(coordinator, job)) return std::nullopt;
+    bool is_cut_short = false;
+    while (!is_cut_short && ending.wait_for(0s) != std::future_status::ready && !job.status()) {
+      is_cut_short = !pass_signal_on(coordinator, job);
     }
     reached_ = std::max(reached_, coordinator.stage());
+    if (is_cut_short) return std::nullopt;
     if (ending.wait_for(kTimeToCompareNotes) != std::future_status::ready) {
       return Ending{Ending::Kind::kBroken,
                     explain(job.status().value_or(0), ranks_, reason_in(job.messages()))};

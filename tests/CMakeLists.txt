@@ -114,7 +114,7 @@ endif()
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
 foreach(suite cache checkpoints cluster commands errors export generation input predict profile
-              public_data report shipped_configs stored_models supervision sweep vectors)
+              public_data report saving shipped_configs stored_models supervision sweep text vectors)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -122,14 +122,6 @@ foreach(suite cache checkpoints cluster commands errors export generation input 
     LABELS mpi ENVIRONMENT "${launcher_environment}")
 endforeach()
 set_tests_properties(Launcher.public_data PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")
-
-foreach(suite saving text)
-  add_test(NAME Launcher.${suite}
-    COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
-  set_tests_properties(Launcher.${suite} PROPERTIES
-    LABELS mpi ENVIRONMENT "${launcher_environment}")
-endforeach()
 
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
 set(suites onnx pytorch tensorboard)

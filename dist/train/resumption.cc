@@ -134,8 +134,13 @@ void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, C
   }
 }
 
-void record_start(const Job& job, const RunPaths& paths) {
-  replace_file(paths.start(), checkpoint::Manifest{.identity = identity_at_start(job)}.to_text());
+void record_start(const Job& job, const RunPaths& paths, bool must_be_the_same) {
+  const checkpoint::Identity identity = identity_at_start(job);
+  if (must_be_the_same && revalidate(paths.start())) {
+    check_same(identity, checkpoint::read_manifest_file(paths.start()).identity, paths.folder,
+               "when the run began");
+  }
+  replace_file(paths.start(), checkpoint::Manifest{.identity = identity}.to_text());
 }
 
 void check_restartable(const Job& job, const RunPaths& paths, int restarts) {
@@ -148,9 +153,6 @@ void check_restartable(const Job& job, const RunPaths& paths, int restarts) {
   if (!fs::exists(paths.config())) return;
   check_same({{kConfig, identity_of(job).at(kConfig)}}, {{kConfig, read_file(paths.config())}},
              paths.folder, "in its config.yaml");
-  if (!fs::exists(paths.start())) return;
-  const checkpoint::Manifest start = checkpoint::read_manifest_file(paths.start());
-  check_same(identity_at_start(job), start.identity, paths.folder, "when the run began");
 }
 
 }  // namespace troupe

@@ -24,11 +24,12 @@ checkpoint::Identity identity_of(const Job& job);
 /// Throws InputError, with what differs, unless the job can go on from the checkpoint.
 void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, Console& console);
 
-/// Leaves what `check_restartable` compares.
-void record_start(const Job& job, const RunPaths& paths);
+/// Notes what a job with no checkpoint starts from. If it is an earlier start that is taken up,
+/// throws InputError unless that had the same data.
+void record_start(const Job& job, const RunPaths& paths, bool must_be_the_same);
 
 /// For a folder with no checkpoint. Throws InputError unless all that it holds is an unfinished
-/// start of this job on the same data, which may be thrown away.
+/// start of this job, which may be thrown away.
 void check_restartable(const Job& job, const RunPaths& paths, int restarts);
 
 }  // namespace troupe

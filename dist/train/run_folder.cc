@@ -25,8 +25,8 @@ constexpr Seconds kSilenceOfDeadHost(20);
 
 std::vector<Path> files_of_run(const RunPaths& paths) {
   std::vector<Path> files = model_files(paths.model());
-  files.insert(files.end(), {paths.summary(), paths.metrics(), paths.config(), paths.report(),
-                             paths.profile(), paths.start()});
+  files.insert(files.end(),
+               {paths.summary(), paths.metrics(), paths.config(), paths.report(), paths.profile()});
   std::ranges::copy(report::EventLog::files_in(paths.folder), std::back_inserter(files));
   files.push_back(paths.status());  // Last, since it shows that the others are a run's.
   return files;
@@ -118,7 +118,8 @@ void RunFolder::rewind(const checkpoint::RunState& state) const {
 
 void RunFolder::remove_drafts() const {
   for (const Path& file : files_of_run(paths_)) remove_drafts_of(file);
-  for (const Path& file : {paths_.mark(), paths_.folder / "events"}) remove_drafts_of(file);
+  for (const Path& file : {paths_.start(), paths_.mark(), paths_.folder / "events"})
+    remove_drafts_of(file);
 }
 
 }  // namespace troupe

@@ -49,6 +49,11 @@ class Training {
     ranks_.agree("the run's folder", [&] { take_folder(); });
     check_shared(paths_, gathering_, ranks_);
     if (resumes()) find_start();
+    ranks_.agree("the run's folder", [&] {
+      if (!folder_ || resumed_) return;
+      record_start(*job_, paths_,
+                   request_.restarts > 0 || (resumes() && revalidate(paths_.config())));
+    });
     const std::string links =
         ranks_.connect(rank_.device, job_->options().is_reproducible() ? comm::SumOrder::kTree
                                                                        : comm::SumOrder::kAny);
@@ -140,7 +145,7 @@ class Training {
     actors_ = std::make_unique<Actors>(*job_, gathering_.plan, rank_, places);
   }
 
-  // The first change to the folder.
+  // The first change to what the folder shows.
   void begin_reports(std::string_view links) {
     if (!folder_) return;
     introduce(*job_, proposal_, links, rank_);
@@ -155,7 +160,6 @@ class Training {
     actors_->add_reporter(
         *job_, {paths_, *folder_, gathering_, request_.restarts, proposal_.reasons, rank_},
         rank_.console);
-    if (!resumed_) record_start(*job_, paths_);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
     if (start_.saved_model && best_model_) best_model_->take_up();
   }

@@ -27,7 +27,9 @@ def map_weights(path: Path) -> Weights:
         data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     start = 8 + int.from_bytes(data[:8], "little")
     weights = {}
-    for name, entry in json.loads(bytes(data[8:start])).items():
+    header = json.loads(bytes(data[8:start]))
+    header.pop("__metadata__", None)
+    for name, entry in header.items():
         begin, end = entry["data_offsets"]
         flat = torch.frombuffer(data[start + begin : start + end], dtype=torch.float32)
         weights[name] = flat.view(entry["shape"])

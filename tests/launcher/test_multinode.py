@@ -2,6 +2,7 @@
 
 import array
 import json
+import json
 import socket
 import struct
 import subprocess
@@ -26,7 +27,8 @@ class Multinode(TroupeTest):
     def assert_same_weights(self, *outs):
         first, second = (self.weights(out) for out in outs)
         start = 8 + struct.unpack_from("<Q", first)[0]
-        self.assertEqual(first[:start], second[:start])
+        headers = [json.loads(one[8:start]) | {"__metadata__": {}} for one in (first, second)]
+        self.assertEqual(*headers)
         pairs = zip(array.array("d", first[start:]), array.array("d", second[start:]), strict=True)
         self.assertLess(max(abs(a - b) for a, b in pairs), 1e-9)
 
