@@ -13,7 +13,14 @@ import tempfile
 from pathlib import Path
 
 KIT = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "troupe/nfs-guest"
-PACKAGES = ["busybox-static", "libnfsidmap1", "libwrap0", "nfs-common", "nfs-kernel-server", "rpcbind"]
+PACKAGES = [
+    "busybox-static",
+    "libnfsidmap1",
+    "libwrap0",
+    "nfs-common",
+    "nfs-kernel-server",
+    "rpcbind",
+]
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "dummy", "nfsd", "nfsv3", "nfsv4"]
 HOSTS = ["a", "b"]
 EXPORT = Path("/run/export")  # The server's own folder.

@@ -174,7 +174,12 @@ class Trial:
 
         job = self.start("a", "watched", *ENDLESS, "cluster.max_restarts=0")
         steps = set()
-        wait_until(lambda: steps.add(read().get("step")) or len(steps) > 5, "the steps go on")
+
+        def has_gone_on() -> bool:
+            steps.add(read().get("step"))
+            return len(steps) > 5
+
+        wait_until(has_gone_on, "the steps go on")
         rank = json.loads((EXPORT / "watched/status.json").read_text())["ranks"][0]["pid"]
         os.kill(rank, signal.SIGKILL)
         self.finish(job, 1)

@@ -2,7 +2,6 @@
 
 import array
 import json
-import json
 import socket
 import struct
 import subprocess

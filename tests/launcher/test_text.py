@@ -35,7 +35,9 @@ class Text(TroupeTest):
 
     def test_a_tagger_repeats_its_input_without_control_characters(self):
         self.write("t.conll", "a X\nb Y\n\n" * 5)
-        tagger = CONFIG.replace("field: text", "field: word").replace("input: pooled", "input: states")
+        tagger = CONFIG.replace("field: text", "field: word").replace(
+            "input: pooled", "input: states"
+        )
         tagger = re.sub("  pooled.*\n", "", tagger).replace("target: label", "target: tag")
         self.write("c.yaml", tagger)
         self.train(*settings("data={train: t.conll, format: conll}"))
