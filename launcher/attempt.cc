@@ -39,14 +39,14 @@ std::optional<Briefing> Briefing::of_this_process() {
   Briefing briefing;
   std::istringstream words(environment(kBriefingVariable).value_or(""));
   int reached = 0;
-  words >> briefing.restarts >> reached >> briefing.servers;
+  words >> briefing.restarts >> reached >> briefing.servers >> briefing.launch;
   briefing.reached = static_cast<control::Stage>(reached);
   return words ? std::optional(briefing) : std::nullopt;
 }
 
 std::string Briefing::to_variable() const {
-  return fmt::format("{}={} {} {}", kBriefingVariable, restarts, static_cast<int>(reached),
-                     servers);
+  return fmt::format("{}={} {} {} {}", kBriefingVariable, restarts, static_cast<int>(reached),
+                     servers, launch);
 }
 
 int exit_status(Kind kind) {

@@ -30,7 +30,8 @@ struct Briefing {
 
   int restarts = 0;
   control::Stage reached = control::Stage::kStarting;  ///< By any attempt before.
-  int servers = 0;  ///< Fewer than were asked for, if hosts were lost.
+  int servers = 0;     ///< Fewer than were asked for, if hosts were lost.
+  std::string launch;  ///< See TrainRequest.
 };
 
 int exit_status(control::Ending::Kind kind);

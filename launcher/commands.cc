@@ -66,6 +66,7 @@ void export_model(const Arguments& arguments) {
 TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
   TrainRequest request{arguments.subject, arguments.settings, arguments.out,    EarlierRun::kRefuse,
                        arguments.servers, briefing.restarts,  arguments.profile};
+  request.launch = briefing.launch;
   // Once the ranks had joined, the folder was found free, so what is there now is their own.
   if (arguments.overwrite || briefing.restarts > 0) request.earlier_run = EarlierRun::kOverwrite;
   if (arguments.resume) request.earlier_run = EarlierRun::kResume;
@@ -73,6 +74,7 @@ TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
     // The user's own file may have been edited since.
     request.config = RunPaths{request.out}.config();
     request.settings.clear();
+    request.has_trained = true;
     request.earlier_run = EarlierRun::kResume;
   }
   return request;

@@ -10,7 +10,7 @@ using control::Stage;
 
 /// Whether what the folder holds is this job's to speak of.
 bool is_own(const EndedJob& job, const RunPaths& paths, const std::optional<RunStatus>& status) {
-  if (job.reached == Stage::kTraining) return true;
+  if (job.reached == Stage::kTraining) return !paths.is_taken_from(job.launch);
   // Whoever wrote "running" has let go of the lock.
   if (status && status->has_started()) {
     return status->state == "running" || (job.resumes && status->state != "done");
@@ -38,6 +38,7 @@ void record_ending(const EndedJob& job) {
   RunStatus status = before.value_or(RunStatus());
   status.state = kind == Ending::Kind::kStopped ? "stopped" : "failed";
   status.error = job.ending.text;
+  status.launch = job.launch;
   status.restarts = job.restarts;
   const std::vector<Index> checkpoints = paths.checkpoints().steps();
   status.checkpoint_step = checkpoints.empty() ? 0 : checkpoints.front();

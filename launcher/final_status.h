@@ -14,6 +14,7 @@ struct EndedJob {
   bool resumes = false;
   int restarts = 0;
   Seconds timeout{};
+  std::string launch;
 };
 
 /// Makes status.json and report.html say how the job ended, if its ranks could not. It leaves

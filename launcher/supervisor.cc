@@ -8,8 +8,10 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/host.h"
 #include "core/base/seconds.h"
 #include "dist/control/coordinator.h"
+#include "dist/train/run_folder.h"
 #include "launcher/attempt.h"
 #include "launcher/final_status.h"
 #include "launcher/machine.h"
@@ -118,6 +120,9 @@ class Supervisor {
     if (reached_ == Stage::kStarting) {
       return "A job that never got through its start is not restarted";
     }
+    if (reached_ == Stage::kTraining && RunPaths{out_}.is_taken_from(launch_)) {
+      return "Its folder now holds another run, so it is not restarted";
+    }
     if (restarts_ < limits_.max_restarts) return "";
     return "cluster.max_restarts allows no more restarts; --resume goes on from the last "
            "checkpoint";
@@ -138,7 +143,7 @@ class Supervisor {
     KeptProcess job(command_for(
         ranks_, words_,
         {fmt::format("{}={}", control::kInvitationVariable, coordinator.invitation().to_text()),
-         Briefing{restarts_, reached_, ranks_.servers}.to_variable()}));
+         Briefing{restarts_, reached_, ranks_.servers, launch_}.to_variable()}));
 
     bool is_cut_short = false;
     while (!is_cut_short && ending.wait_for(0s) != std::future_status::ready && !job.status()) {
@@ -204,7 +209,8 @@ class Supervisor {
 
   void record(const Ending& ending) const {
     try {
-      if (trains_) record_ending({out_, ending, reached_, resumes_, restarts_, limits_.timeout});
+      if (trains_)
+        record_ending({out_, ending, reached_, resumes_, restarts_, limits_.timeout, launch_});
     } catch (const std::exception& error) {
       tell(fmt::format("warning: status.json may not say how the job ended: {}", error.what()));
     }
@@ -240,6 +246,7 @@ class Supervisor {
   Ranks ranks_;
   std::span<char* const> words_;
   sigset_t awaited_ = signal_set({SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGTSTP});
+  std::string launch_ = random_word();
   int restarts_ = 0;
   Stage reached_ = Stage::kStarting;  ///< By any attempt.
   int stop_signal_ = 0;

@@ -123,10 +123,12 @@ def serve(tools: Path, version: str) -> None:
     }
     commands = ["rpcbind", "rpc.statd --no-notify", "rpc.mountd", "rpc.nfsd 4"]
     commands.insert(0, f"exportfs -i -o rw,no_root_squash,insecure,fsid=0 127.0.0.1:{EXPORT}")
-    for host in HOSTS:
+    # To the server, two mounts of one minor version would be one client, whose delegations it
+    # does not recall for that client's own changes.
+    for host, minor in zip(HOSTS, ["3", "3"] if version == "3" else ["4.2", "4.1"], strict=True):
         Path(f"/run/{host}").mkdir()
         source = EXPORT if version == "3" else "/"
-        commands.append(f"mount.nfs 127.0.0.1:{source} /run/{host} -o vers={version},nosharecache")
+        commands.append(f"mount.nfs 127.0.0.1:{source} /run/{host} -o vers={minor},nosharecache")
     for command in commands:
         subprocess.run(command.split(), env=environment, check=True)
 

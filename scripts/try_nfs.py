@@ -156,12 +156,14 @@ class Trial:
         said = self.train("b", "locked", "--overwrite", status=2)
         require("another run is writing" in said, f"a live run is refused:\n{said}")
 
-        rank = json.loads((EXPORT / "locked/status.json").read_text())["ranks"][0]["pid"]
+        status = EXPORT / "locked/status.json"
+        rank = json.loads(status.read_text())["ranks"][0]["pid"]
         os.kill(rank, signal.SIGSTOP)
         self.train("b", "locked", "--resume")
         require(weights("locked") == weights("alone"), "the second job takes over")
-        first.kill()
-        self.finish(first, -signal.SIGKILL)
+        os.kill(rank, signal.SIGCONT)
+        require("taken this folder over" in self.finish(first, 1), "the first job gives way")
+        require(json.loads(status.read_text())["state"] == "done", "the second's status stays")
 
     def status(self) -> None:
         """Another host sees it whole and growing, and sees how the job ended."""
@@ -211,7 +213,7 @@ def try_in_guest(options: argparse.Namespace) -> None:
 def main() -> int:
     names = [case.__name__ for case in CASES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nfs", nargs="+", default=["3", "4.2"], metavar="VERSION")
+    parser.add_argument("--nfs", nargs="+", default=["3", "4"], choices=["3", "4"])
     parser.add_argument("--cases", nargs="+", default=names, choices=names)
     parser.add_argument("--troupe", type=Path, default=BINARIES / "troupe")
     parser.add_argument("--tools", type=Path, help=argparse.SUPPRESS)  # Given in the guest.

@@ -124,9 +124,9 @@ bool File::is_ready() const {
 }
 
 FileStamp File::stamp() const {
-  if (const std::optional<FileStamp> stamp = stamp_of(descriptor_, "", AT_EMPTY_PATH))
-    return *stamp;
-  throw Error("{}: {}", name_, last_error());
+  const std::optional<FileStamp> stamp = stamp_of(descriptor_, "", AT_EMPTY_PATH);
+  if (!stamp) throw Error("{}: {}", name_, last_error());
+  return *stamp;
 }
 
 bool File::is_at(const Path& path) const {

@@ -66,7 +66,8 @@ File wait_for_lock(const Path& path, FileLock::Patience patience) {
     const bool is_silent = !is_granted && silence >= patience.while_it_is_silent;
     const bool is_running = has_shown_life || (!is_granted && !holder.is_elsewhere());
     if (is_silent && holder.is_elsewhere()) {
-      std::filesystem::remove(path);  // Its lock stays with the old file.
+      // Its lock stays with the old file. Another waiter may have made a new one already.
+      if (file.is_at(path)) std::filesystem::remove(path);
       last_seen.reset();
       silence = {};
     } else if (is_silent || (is_running && waited >= patience.while_it_runs)) {

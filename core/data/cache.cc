@@ -102,6 +102,8 @@ class Request {
     // Opened now, so that it is this file even if another job replaces it at once.
     File written = open_to_keep(draft.draft());
     fill(draft.file(), cache_.folder);
+    // A maker that took the lock over may be done, and have readers.
+    if (auto found = lock.is_still_mine() ? nullptr : find()) return found;
     // It is not synced: the checksums will find what a power cut does to it.
     draft.commit();
     return open_written(std::move(written));

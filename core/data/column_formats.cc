@@ -123,6 +123,8 @@ class Conllu final : public ColumnFormat {
       : ColumnFormat(
             {{"form", 1}, {"lemma", 2}, {"upos", 3}, {"xpos", 4}, {"feats", 5}, {"deprel", 7}}) {}
 
+  [[nodiscard]] bool allows_spaces_in_tags() const override { return true; }
+
  private:
   Tokens read_token(const LineReader& reader, std::string_view line,
                     int /*wanted_cell*/) const override {

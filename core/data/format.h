@@ -80,6 +80,9 @@ class Format {
   /// Whether it has two columns, and examples that agree in one are all right answers in the other.
   [[nodiscard]] virtual bool has_alternatives() const { return false; }
 
+  /// Whether a tag in what `write` gives may hold a space.
+  [[nodiscard]] virtual bool allows_spaces_in_tags() const { return false; }
+
   /// Reads labelled examples; by default, from one file after another. An InputError from
   /// `visit` gets the file and the line.
   virtual Warnings read_files(std::span<const Path> files, const Visitor& visit) const;

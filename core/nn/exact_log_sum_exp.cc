@@ -33,7 +33,7 @@ void ExactLogSumExp::add_to_bin(std::int64_t bin, Bin amount) {
   const std::int64_t count = std::ssize(bins_);
   if (bin > highest_) {
     const std::int64_t rise = std::min(bin - highest_, count);
-    std::shift_right(bins_.begin(), bins_.end(), rise);
+    std::ranges::rotate(bins_, bins_.end() - rise);
     std::fill_n(bins_.begin(), rise, 0);
     highest_ = bin;
   }

@@ -25,9 +25,7 @@ constexpr const char* kVersionKey = "troupe.checksums";
 constexpr const char* kBlockKey = "troupe.block_bytes";
 constexpr std::string_view kChecksumsVersion = "1";
 constexpr Index kDigits = 16;
-// The kernel maps this much around a row that is read in any case. Blocks grow in a file of over
-// 8 GiB, so that the header stays within 2 MiB or so.
-constexpr Index kSmallestBlock = 64 << 10;
+// Blocks grow in a file of over 8 GiB, so that the header stays within 2 MiB or so.
 constexpr Index kMostBlocks = 1 << 17;
 
 std::string checksums_key(const std::string& tensor) { return "troupe.xxh3." + tensor; }
@@ -63,7 +61,7 @@ SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors)
     data_bytes_ += tensor.rows() * tensor.row_bytes();
     places_[tensor.name] = {begin, data_bytes_};
   }
-  block_bytes_ = kSmallestBlock;
+  block_bytes_ = kSmallestCheckedBlock;
   while (block_bytes_ * kMostBlocks < data_bytes_) block_bytes_ *= 2;
   header_bytes_ =
       std::ssize(header(std::vector<std::uint64_t>(blocks_from({0, data_bytes_}).size())));
@@ -134,7 +132,7 @@ void SavedTensor::check_block(Index block) const {
 }
 
 SafetensorsReader::SafetensorsReader(const Path& path)
-    : name_(path.string()), file_(open_for_mapping(path)), block_bytes_(kSmallestBlock) {
+    : name_(path.string()), file_(open_for_mapping(path)) {
   const std::span<const std::byte> bytes = file_.bytes();
   const Index size = std::ssize(bytes);
   Index length = -1;
@@ -170,8 +168,8 @@ void SafetensorsReader::take_metadata(std::map<std::string, std::string> metadat
                      metadata_[kVersionKey], kChecksumsVersion);
   }
   block_bytes_ = parse<Index>(metadata_[kBlockKey]).value_or(0);
-  if (block_bytes_ < kSmallestBlock || block_bytes_ % kSmallestBlock != 0 ||
-      block_bytes_ > kSmallestBlock << 20) {
+  if (block_bytes_ < kSmallestCheckedBlock || block_bytes_ % kSmallestCheckedBlock != 0 ||
+      block_bytes_ > kSmallestCheckedBlock << 20) {
     throw InputError("{}: the header is damaged: {} is '{}'", name_, kBlockKey,
                      metadata_[kBlockKey]);
   }

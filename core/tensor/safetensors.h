@@ -24,6 +24,9 @@ struct TensorInfo {
   std::vector<Index> shape;  ///< [columns] or [rows, columns]
 };
 
+/// In bytes. The kernel maps this much around a row that is read in any case.
+inline constexpr Index kSmallestCheckedBlock = 64 << 10;
+
 /// Bytes of a file.
 struct ByteRange {
   [[nodiscard]] Index size() const { return end - begin; }
@@ -110,7 +113,7 @@ class SafetensorsReader {
   std::string name_;
   MappedFile file_;
   std::map<std::string, Entry> entries_;
-  Index block_bytes_;
+  Index block_bytes_ = kSmallestCheckedBlock;
   std::map<std::string, std::string> metadata_;  ///< Empty if it has no checksums.
 };
 

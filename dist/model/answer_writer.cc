@@ -105,9 +105,10 @@ std::string AnswerWriter::as_text(const data::Example& example, const Answer& an
   }
   // Among the cells of the input's own line, the choices must stay one cell.
   const bool is_one_cell = answers_each_token(network) || !example.token_lines.empty();
+  const Separators in_one_cell{':', "|", !model_.encoding.format->allows_spaces_in_tags()};
   std::vector<std::string> cells;
   for (const std::vector<Choice>& choices : answer) {
-    cells.push_back(join(choices, is_one_cell ? kOneWord : kTabs));
+    cells.push_back(join(choices, is_one_cell ? in_one_cell : kTabs));
   }
   return model_.encoding.format->write(
       example, model_.encoding.fields[network.output().field].column, cells);

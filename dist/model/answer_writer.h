@@ -32,7 +32,6 @@ class AnswerWriter {
   };
   static constexpr Separators kTabs{'\t', "\t", false};
   static constexpr Separators kWords{'\t', " ", true};
-  static constexpr Separators kOneWord{':', "|", true};
 
   [[nodiscard]] std::string as_text(const data::Example& example, const Answer& answer) const;
   [[nodiscard]] std::string join(std::span<const Choice> choices, Separators separators) const;

@@ -202,6 +202,7 @@ RunStatus Reporter::status(std::string_view state) const {
   const Gathering& gathering = target_.gathering;
   RunStatus now{std::string(state), last_.step,       job_.options().total_steps,
                 checkpoint_step_,   target_.restarts, gathering.port};
+  now.launch = target_.launch;
   for (int rank = 0; const auto& [host, pid] : gathering.processes) {
     now.ranks.push_back({std::string(gathering.plan.cluster.role(rank++)), host, pid});
   }

@@ -134,13 +134,19 @@ void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, C
   }
 }
 
-void record_start(const Job& job, const RunPaths& paths, bool must_be_the_same) {
+Path record_start(const Job& job, const RunPaths& paths, std::string_view launch, bool resumes) {
   const checkpoint::Identity identity = identity_at_start(job);
-  if (must_be_the_same && revalidate(paths.start())) {
-    check_same(identity, checkpoint::read_manifest_file(paths.start()).identity, paths.folder,
+  Path draft = paths.start_draft(launch);
+  for (const Path& earlier :
+       {draft, resumes && revalidate(paths.config()) ? paths.start() : Path()}) {
+    if (earlier.empty() || revalidate(earlier).value_or(FileStamp()).size == 0) continue;
+    check_same(identity, checkpoint::read_manifest_file(earlier).identity, paths.folder,
                "when the run began");
   }
-  replace_file(paths.start(), checkpoint::Manifest{.identity = identity}.to_text());
+  File file = File::create(draft);
+  file.write(checkpoint::Manifest{.identity = identity}.to_text());
+  file.sync();
+  return draft;
 }
 
 void check_restartable(const Job& job, const RunPaths& paths, int restarts) {

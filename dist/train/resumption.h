@@ -24,9 +24,10 @@ checkpoint::Identity identity_of(const Job& job);
 /// Throws InputError, with what differs, unless the job can go on from the checkpoint.
 void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, Console& console);
 
-/// Notes what a job with no checkpoint starts from. If it is an earlier start that is taken up,
-/// throws InputError unless that had the same data.
-void record_start(const Job& job, const RunPaths& paths, bool must_be_the_same);
+/// Notes what a job with no checkpoint starts from, in a draft of `paths.start()` that is this
+/// launch's own, and returns that. Throws InputError if an earlier attempt of the launch, or the
+/// run that is resumed, started from other data.
+Path record_start(const Job& job, const RunPaths& paths, std::string_view launch, bool resumes);
 
 /// For a folder with no checkpoint. Throws InputError unless all that it holds is an unfinished
 /// start of this job, which may be thrown away.

@@ -60,6 +60,16 @@ std::string metrics_up_to(Index step, const std::string& text) {
 
 }  // namespace
 
+// Named as other drafts are, so that it is removed with them.
+Path RunPaths::start_draft(std::string_view launch) const {
+  return fmt::format("{}.{:.12}.part", start().string(), launch);
+}
+
+bool RunPaths::is_taken_from(std::string_view launch) const {
+  const std::optional<RunStatus> last = RunStatus::read(status());
+  return last && last->launch != launch;
+}
+
 std::optional<Path> RunPaths::file_of_earlier_run() const {
   std::vector<Path> files = files_of_run(*this);
   if (const std::optional<RunStatus> last = RunStatus::read(status());
@@ -118,8 +128,9 @@ void RunFolder::rewind(const checkpoint::RunState& state) const {
 
 void RunFolder::remove_drafts() const {
   for (const Path& file : files_of_run(paths_)) remove_drafts_of(file);
-  for (const Path& file : {paths_.start(), paths_.mark(), paths_.folder / "events"})
+  for (const Path& file : {paths_.start(), paths_.mark(), paths_.folder / "events"}) {
     remove_drafts_of(file);
+  }
 }
 
 }  // namespace troupe

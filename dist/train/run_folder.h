@@ -24,9 +24,13 @@ struct RunPaths {
   }
   /// What the run began with, as a checkpoint's manifest, for a restart before there is one.
   [[nodiscard]] Path start() const { return folder / ".troupe-start"; }
+  /// The same, until the launch has made the folder its own.
+  [[nodiscard]] Path start_draft(std::string_view launch) const;
   /// A draft of this is there for a moment, while the ranks see whether they share the folder.
   [[nodiscard]] Path mark() const { return folder / ".troupe-mark"; }
 
+  /// Whether the status is that of another launch.
+  [[nodiscard]] bool is_taken_from(std::string_view launch) const;
   /// Nothing, if the folder holds no run.
   [[nodiscard]] std::optional<Path> file_of_earlier_run() const;
   /// Throws InputError if the folder holds an earlier run.

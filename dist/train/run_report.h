@@ -14,6 +14,7 @@ struct ReportTarget {
   const RunPaths& paths;
   const RunFolder& folder;
   const Gathering& gathering;
+  std::string_view launch;
   int restarts = 0;
   std::span<const std::string> reasons;  ///< For each parameter's placement.
   Rank rank;

@@ -15,6 +15,7 @@ std::optional<RunStatus> RunStatus::read(const Path& path) {
     for (const Json& rank : json.at("ranks")) {
       status.ranks.push_back({rank.at("role"), rank.at("host"), rank.at("pid")});
     }
+    status.launch = json.value("launch", "");
     status.error = json.value("error", "");
     return status;
   } catch (const Json::exception&) {
@@ -35,6 +36,7 @@ void RunStatus::write(const Path& path) const {
   for (int rank = 0; const auto& [role, host, pid] : ranks) {
     json["ranks"].push_back({{"rank", rank++}, {"role", role}, {"host", host}, {"pid", pid}});
   }
+  json["launch"] = launch;
   if (!error.empty()) json["error"] = readable(error);
   replace_file(path, json.dump() + "\n", Durability::kCached);
 }

@@ -31,7 +31,8 @@ struct RunStatus {
   int restarts = 0;
   int coordinator_port = 0;  ///< 0 if none watches the job.
   std::vector<RankEntry> ranks;
-  std::string error;  ///< Why it failed.
+  std::string launch;  ///< Tells this job, with its restarts, from any other in the folder.
+  std::string error;   ///< Why it failed.
 };
 
 }  // namespace troupe

@@ -50,9 +50,7 @@ class Training {
     check_shared(paths_, gathering_, ranks_);
     if (resumes()) find_start();
     ranks_.agree("the run's folder", [&] {
-      if (!folder_ || resumed_) return;
-      record_start(*job_, paths_,
-                   request_.restarts > 0 || (resumes() && revalidate(paths_.config())));
+      if (folder_ && !resumed_) start_draft_ = record_start(*job_, paths_, launch(), resumes());
     });
     const std::string links =
         ranks_.connect(rank_.device, job_->options().is_reproducible() ? comm::SumOrder::kTree
@@ -79,6 +77,10 @@ class Training {
 
  private:
   [[nodiscard]] bool resumes() const { return request_.earlier_run == EarlierRun::kResume; }
+
+  [[nodiscard]] std::string_view launch() const {
+    return request_.launch.empty() ? gathering_.attempt : request_.launch;
+  }
 
   void read_job() {
     const Cluster cluster = proposal_.plan.cluster;
@@ -112,6 +114,9 @@ class Training {
         (request_.restarts > 0 ? job_->timeout() : Seconds()) +
         (request_.restarts > 0 || resumes() ? RunFolder::kTimeToLetGo : Seconds());
     folder_.emplace(paths_, patience);
+    if (request_.has_trained && paths_.is_taken_from(launch())) {
+      throw Error("{}: another run has taken this folder over", paths_.folder.string());
+    }
     check_folder(job_->model().document.config);
   }
 
@@ -156,9 +161,11 @@ class Training {
       if (resumes()) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
       if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
     }
+    if (!resumed_) std::filesystem::rename(start_draft_, paths_.start());
     resumes() ? folder_->rewind(start_) : folder_->clear();
     actors_->add_reporter(
-        *job_, {paths_, *folder_, gathering_, request_.restarts, proposal_.reasons, rank_},
+        *job_,
+        {paths_, *folder_, gathering_, launch(), request_.restarts, proposal_.reasons, rank_},
         rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
     if (start_.saved_model && best_model_) best_model_->take_up();
@@ -217,6 +224,7 @@ class Training {
   std::unique_ptr<Job> job_;
   Gathering gathering_;
   std::optional<RunFolder> folder_;  ///< On rank 0.
+  Path start_draft_;
   std::optional<BestModel> best_model_;
   std::unique_ptr<checkpoint::Checkpoint> resumed_;
   checkpoint::RunState start_;

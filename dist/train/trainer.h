@@ -19,6 +19,9 @@ struct TrainRequest {
   int servers = 0;   ///< So many of the last ranks.
   int restarts = 0;  ///< By the launcher, so far.
   bool profiles = false;
+  /// A random name that all of a launcher's attempts share. Without one, the attempt's own serves.
+  std::string launch;
+  bool has_trained = false;  ///< In an earlier attempt, which made the folder this launch's own.
 };
 
 struct TrainResult {

@@ -171,6 +171,16 @@ class Supervision(TroupeTest):
             self.assertIn(f"after step {newest}", self.train("--resume", *end, ranks=3).stderr)
             (self.folder / "run").rename(self.folder / f"run{victim}")
 
+    def test_a_job_whose_folder_was_taken_over_ends_and_leaves_the_new_run_alone(self):
+        job, ranks = self.start_endless_job()
+        os.kill(ranks[0], signal.SIGSTOP)
+        (self.folder / "run").rename(self.folder / "moved")
+        self.train()
+        finished = self.status()
+        os.kill(ranks[0], signal.SIGCONT)
+        self.assertIn("it is not restarted", self.assert_ends(job, ranks, 1))
+        self.assertEqual(self.status(), finished)
+
     def test_a_folder_in_use_is_not_overwritten(self):
         job, ranks = self.start_endless_job()
         self.assertIn("another run is writing", self.train("--overwrite", status=2).stderr)

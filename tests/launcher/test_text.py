@@ -45,6 +45,21 @@ class Text(TroupeTest):
         self.assert_is_plain(result)
         self.assertRegex(result.stdout, r"\n\\u001b]0;title\\u0007 [XY]\n")
 
+    def test_a_space_in_a_tag_is_spelt_out_only_where_spaces_separate_the_cells(self):
+        line = "1\tx\t{}\tNUM\t_\t_\t0\troot\t_\t_\n\n"
+        self.write("t.conllu", line.format("10 000") * 5)
+        self.write_json_lines("t.jsonl", [{"words": ["x"], "tags": ["10 000"]}] * 5)
+        model = "model={w: {embedding: {field: %s, dim: 2}}, t: {softmax: {input: w, target: %s}}}"
+        self.train(*settings("data={train: t.conllu, format: conllu}", model % ("form", "lemma")))
+        said = self.run_troupe("predict", "run/model", stdin=line.format("_")).stdout
+        self.assertEqual(said, line.format("10 000"))
+
+        types = "column_types: {words: list, tags: {type: list, aligned_with: words}}"
+        table = f"data={{train: t.jsonl, format: table, {types}}}"
+        self.train("--overwrite", *settings(table, model % ("words", "tags")))
+        said = self.run_troupe("predict", "run/model", stdin='{"words": ["x", "x"]}\n').stdout
+        self.assertEqual(said, "10\\u0020000 10\\u0020000\n")
+
     def test_a_huge_bad_cell_makes_a_short_message_on_any_number_of_ranks(self):
         self.write("t.csv", "label,price\nyes,1\nno,\x1b[31m" + "x" * 20_000_000 + "\n")
         model = "model={p: {numbers: price}, label: {softmax: {input: p, target: label}}}"
