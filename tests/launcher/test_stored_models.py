@@ -43,3 +43,17 @@ class StoredModels(TroupeTest):
                 summary = json.loads(result.stdout)
                 for name, value in self.read_json("expected.json").items():
                     self.assertAlmostEqual(summary[name], value, places=9, msg=name)
+
+    def test_stored_checksums_are_still_checked(self):
+        shutil.copytree(FIXTURES / "v1-checksums", self.folder / "stored")
+        weights = self.folder / "stored/model/weights.safetensors"
+        weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+        said = self.run_troupe("eval", "stored/model", "stored/test.txt", status=2).stderr
+        self.assertIn("'words.weight' is damaged: a checksum is wrong, within its rows 4096", said)
+
+    def test_a_stored_start_still_tells_its_data_from_other_data(self):
+        shutil.copytree(FIXTURES.parent / "starts/v1", self.folder, dirs_exist_ok=True)
+        other = ["--set", "data.train=dev.txt"]
+        said = self.train("--resume", *other, config="config.yaml", status=2).stderr
+        self.assertIn("when the run began", said)
+        self.assertIn("starts afresh", self.train("--resume", config="config.yaml").stderr)
