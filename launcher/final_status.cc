@@ -31,7 +31,7 @@ void record_ending(const EndedJob& job) {
   const RunPaths paths{job.out};
   if (!is_own(job, paths, RunStatus::read(paths.status()))) return;
   // A rank beyond a cut link lets go within the timeout.
-  const RunFolder lock(paths, has_trained ? job.timeout + RunFolder::kTimeToLetGo : Seconds());
+  const RunFolder folder(paths, has_trained ? job.timeout + RunFolder::kTimeToLetGo : Seconds());
   const std::optional<RunStatus> before = RunStatus::read(paths.status());
   if (!is_own(job, paths, before)) return;
 
@@ -42,7 +42,7 @@ void record_ending(const EndedJob& job) {
   status.restarts = job.restarts;
   const std::vector<Index> checkpoints = paths.checkpoints().steps();
   status.checkpoint_step = checkpoints.empty() ? 0 : checkpoints.front();
-  status.write(paths.status());
+  folder.write_status(status);
   // Rank 0's own report knows the placement too.
   const bool is_reported = before && before->state == status.state &&
                            (kind == Ending::Kind::kStopped || job.ending.is_shared) &&

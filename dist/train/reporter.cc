@@ -35,7 +35,7 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
       first_step_(start.step),
       checkpoint_step_(start.step),
       last_{.step = start.step, .totals = start.totals} {
-  status("running").write(target.paths.status());
+  target.folder.write_status(status("running"));
   metrics_ = std::make_unique<File>(File::append(target.paths.metrics()));
   const auto keeps = [&](Index step, std::string_view tag) {
     return precedes_checkpoint(step, tag.starts_with(kDevTags), start.step);
@@ -43,7 +43,7 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
   events_ = std::make_unique<report::EventLog>(target.paths.folder, keeps);
   every(kRefreshPeriod, [this] {
     target_.folder.check_held();
-    try_to_log([&] { status("running").write(target_.paths.status()); });
+    try_to_log([&] { target_.folder.write_status(status("running")); });
     show_progress();
   });
 }
@@ -96,8 +96,7 @@ void Reporter::conclude(std::string_view state, std::string_view error) {
   last.error = error;
   const ReportDetails details{job_, target_, first_step_};
   try_to_log([&] {
-    target_.folder.check_held();
-    last.write(target_.paths.status());
+    target_.folder.write_status(last);
     write_run_report(target_.paths, last, &details);
   });
 }

@@ -12,7 +12,6 @@
 #include "dist/model/model.h"
 #include "dist/report/event_log.h"
 #include "dist/report/json.h"
-#include "dist/train/run_status.h"
 
 namespace troupe {
 namespace {
@@ -107,6 +106,15 @@ RunFolder::RunFolder(RunPaths paths, Seconds patience)
 void RunFolder::check_held() const {
   if (lock_.is_still_mine()) return;
   throw Error("{}: another run has taken this folder over", paths_.folder.string());
+}
+
+// The check comes after the draft is made. A run that takes over later removes the draft, so a
+// process that is suspended at any point here cannot replace that run's status when it wakes.
+void RunFolder::write_status(const RunStatus& status) const {
+  FileReplacement replacement(paths_.status());
+  replacement.file().write(status.to_text());
+  check_held();
+  replacement.commit();
 }
 
 void RunFolder::clear() const {

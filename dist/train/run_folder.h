@@ -7,6 +7,7 @@
 #include "core/base/file_lock.h"
 #include "core/base/seconds.h"
 #include "dist/checkpoint/store.h"
+#include "dist/train/run_status.h"
 
 namespace troupe {
 
@@ -58,6 +59,8 @@ class RunFolder {
 
   /// Throws if that has happened to this one, as while it was suspended.
   void check_held() const;
+  /// Throws if the folder is no longer held, and then changes nothing.
+  void write_status(const RunStatus& status) const;
 
   /// Removes an earlier run's files, and no others.
   void clear() const;

@@ -25,7 +25,7 @@ std::optional<RunStatus> RunStatus::read(const Path& path) {
   }
 }
 
-void RunStatus::write(const Path& path) const {
+std::string RunStatus::to_text() const {
   Json json{{"state", state},
             {"step", step},
             {"total_steps", total_steps},
@@ -38,7 +38,7 @@ void RunStatus::write(const Path& path) const {
   }
   json["launch"] = launch;
   if (!error.empty()) json["error"] = readable(error);
-  replace_file(path, json.dump() + "\n", Durability::kCached);
+  return json.dump() + "\n";
 }
 
 }  // namespace troupe

@@ -19,7 +19,7 @@ struct RunStatus {
 
   /// Nothing, if the file is missing or is not a run's.
   static std::optional<RunStatus> read(const Path& path);
-  void write(const Path& path) const;
+  [[nodiscard]] std::string to_text() const;
 
   /// A job that ended in its start-up has left nothing but this and its report.
   [[nodiscard]] bool has_started() const { return !ranks.empty(); }
