@@ -13,6 +13,7 @@ include(cmake/Cuda.cmake)
 add_subdirectory(core)
 add_subdirectory(kernels)
 add_subdirectory(dist)
+add_subdirectory(api)
 add_subdirectory(launcher)
 
 install(FILES README.md TYPE DOC)

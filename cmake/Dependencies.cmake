@@ -8,18 +8,24 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-# SentencePiece carries another version of Protocol Buffers under the same names, and the two crash
-# if either sees the other. So ours is linked statically, and programs export none of it.
-set(Protobuf_USE_STATIC_LIBS ON)
-find_package(Protobuf REQUIRED)
-target_link_options(troupe_options INTERFACE LINKER:--exclude-libs,ALL)
-
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(XxHash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(Yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+
+# SentencePiece carries another version of Protocol Buffers under the same names, and the two crash
+# if either sees the other. So ours is linked statically, and programs export none of it. Naming
+# SentencePiece as its dependency puts it first on every link line, so that its symbols are taken.
+set(Protobuf_USE_STATIC_LIBS ON)
+find_package(Protobuf REQUIRED)
+add_library(troupe::protobuf STATIC IMPORTED)
+set_target_properties(troupe::protobuf PROPERTIES
+  IMPORTED_LOCATION ${Protobuf_LIBRARY}
+  INTERFACE_INCLUDE_DIRECTORIES ${Protobuf_INCLUDE_DIR}
+  INTERFACE_LINK_LIBRARIES $<LINK_ONLY:PkgConfig::SentencePiece>)
+target_link_options(troupe_options INTERFACE LINKER:--exclude-libs,ALL)
 
 # Those with the libraries that a user's program links beside Troupe's own.
 set(TROUPE_DEVELOPMENT_PACKAGES "libfmt-dev libhwy-dev libopenmpi-dev libprotobuf-dev \

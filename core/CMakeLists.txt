@@ -60,49 +60,49 @@ troupe_library(engine
     optim/snapshot.cc
     optim/weights.cc
     nn/cells.cc
-    nn/choices.cc
-    nn/class_scores.cc
-    nn/decoder.cc
-    nn/exact_log_sum_exp.cc
     nn/layers.cc
-    nn/metrics.cc
     nn/recurrent.cc
     nn/scope.cc
-    nn/search.cc
     nn/state_cell.cc
+    metrics/exact_log_sum_exp.cc
+    metrics/metrics.cc
+    decode/choices.cc
+    decode/class_scores.cc
+    decode/decoder.cc
+    decode/search.cc
   PUBLIC troupe_kernels
   PRIVATE nlohmann_json::nlohmann_json)
 
 troupe_library(data
   SOURCES
-    data/array_file.cc
-    data/batch.cc
-    data/batch_order.cc
-    data/cache.cc
-    data/cached_dataset.cc
-    data/cells.cc
-    data/column_formats.cc
-    data/csv.cc
-    data/dataset.cc
-    data/decoder.cc
-    data/encoding.cc
-    data/field.cc
-    data/format.cc
-    data/json_lines.cc
-    data/line_formats.cc
-    data/line_reader.cc
-    data/line_sample.cc
-    data/paths.cc
-    data/recommendation_formats.cc
-    data/records.cc
-    data/sequence_formats.cc
-    data/shuffle.cc
-    data/subwords.cc
-    data/table_format.cc
-    data/text.cc
-    data/utf16.cc
-    data/vectors.cc
-    data/vocabulary.cc
+    data/io/array_file.cc
+    data/io/cache.cc
+    data/io/line_reader.cc
+    data/io/paths.cc
+    data/io/text.cc
+    data/io/text_decoder.cc
+    data/io/utf16.cc
+    data/formats/column_formats.cc
+    data/formats/csv.cc
+    data/formats/delimited_row.cc
+    data/formats/format.cc
+    data/formats/json_lines.cc
+    data/formats/line_formats.cc
+    data/formats/recommendation_formats.cc
+    data/formats/records.cc
+    data/formats/sequence_formats.cc
+    data/formats/table_format.cc
+    data/encode/cached_dataset.cc
+    data/encode/dataset.cc
+    data/encode/encoding.cc
+    data/encode/field.cc
+    data/encode/line_sample.cc
+    data/encode/subwords.cc
+    data/encode/vectors.cc
+    data/encode/vocabulary.cc
+    data/batch/batch.cc
+    data/batch/batch_order.cc
+    data/batch/shuffle.cc
   PUBLIC troupe_engine
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
 
@@ -128,7 +128,45 @@ troupe_library(config
     config/yaml_documents.cc
     config/yaml_reader.cc
     config/yaml_writer.cc
-  # Before troupe_data, or the linker would take some of it from SentencePiece.
-  PUBLIC protobuf::libprotobuf troupe_data
+  PUBLIC troupe::protobuf troupe_data
   PRIVATE PkgConfig::Yaml)
 target_include_directories(troupe_config SYSTEM PUBLIC ${TROUPE_GENERATED})
+
+troupe_protobuf(report/events.proto events_code)
+troupe_library(report
+  SOURCES
+    ${events_code}
+    report/chart.cc
+    report/console.cc
+    report/event_log.cc
+    report/figures.cc
+    report/page.cc
+  PUBLIC troupe_engine nlohmann_json::nlohmann_json
+  PRIVATE Boost::headers troupe::protobuf)
+target_include_directories(troupe_report SYSTEM PRIVATE ${TROUPE_GENERATED})
+
+troupe_library(model
+  SOURCES
+    model/answer_writer.cc
+    model/inference.cc
+    model/micro_batch.cc
+    model/model.cc
+    model/model_manifest.cc
+    model/predictor.cc
+    model/runner.cc
+  PUBLIC troupe_report troupe_config)
+
+troupe_protobuf(export/onnx.proto onnx_code)
+troupe_library(export
+  SOURCES
+    ${onnx_code}
+    export/onnx_graph.cc
+    export/onnx_inputs.cc
+    export/onnx_layers.cc
+    export/onnx_model.cc
+    export/onnx_recurrent.cc
+    export/onnx_stateful_layers.cc
+    export/onnx_translation.cc
+    export/saved_parameters.cc
+    export/vectors.cc
+  PRIVATE troupe_model)

@@ -32,7 +32,7 @@ troupe_library(control
     control/member.cc
     control/session.cc
     control/watch.cc
-  PUBLIC protobuf::libprotobuf troupe_comm Threads::Threads
+  PUBLIC troupe::protobuf troupe_comm Threads::Threads
   PRIVATE Boost::headers)
 target_include_directories(troupe_control SYSTEM PUBLIC ${TROUPE_GENERATED})
 
@@ -46,51 +46,25 @@ troupe_library(checkpoint
   SOURCES
     ${checkpoint_code}
     checkpoint/checkpoint.cc
+    checkpoint/checkpoint_writer.cc
     checkpoint/manifest.cc
     checkpoint/part.cc
     checkpoint/retention.cc
-    checkpoint/scribe.cc
     checkpoint/store.cc
-  PUBLIC protobuf::libprotobuf troupe_engine)
+  PUBLIC troupe::protobuf troupe_engine)
 target_include_directories(troupe_checkpoint SYSTEM PRIVATE ${TROUPE_GENERATED})
-
-troupe_protobuf(report/events.proto events_code)
-troupe_library(report
-  SOURCES
-    ${events_code}
-    report/chart.cc
-    report/console.cc
-    report/event_log.cc
-    report/figures.cc
-    report/page.cc
-  PUBLIC troupe_engine nlohmann_json::nlohmann_json
-  PRIVATE Boost::headers protobuf::libprotobuf)
-target_include_directories(troupe_report SYSTEM PRIVATE ${TROUPE_GENERATED})
-
-troupe_library(model
-  SOURCES
-    model/answer_writer.cc
-    model/carried_states.cc
-    model/inference.cc
-    model/model.cc
-    model/model_manifest.cc
-    model/piece.cc
-    model/predictor.cc
-    model/runner.cc
-  # All that use Protocol Buffers come before troupe_config, which brings SentencePiece's.
-  PUBLIC troupe_checkpoint troupe_report troupe_config)
 
 troupe_library(plan
   SOURCES
     plan/cost_model.cc
-    plan/donor.cc
     plan/forecast.cc
     plan/job.cc
     plan/plan.cc
     plan/plan_report.cc
     plan/planner.cc
     plan/term_layout.cc
-  PUBLIC troupe_model)
+    plan/warm_start.cc
+  PUBLIC troupe_checkpoint troupe_model)
 
 troupe_library(shard
   SOURCES
@@ -114,33 +88,17 @@ troupe_library(train
     train/compute.cc
     train/dev_errors.cc
     train/exchange.cc
-    train/gathering.cc
-    train/introduction.cc
+    train/job_summary.cc
     train/loader.cc
     train/memory_check.cc
     train/profile_report.cc
+    train/rendezvous.cc
     train/reporter.cc
     train/resumption.cc
     train/run_folder.cc
     train/run_report.cc
     train/run_status.cc
+    train/saved_states.cc
     train/trainer.cc
     train/writer.cc
   PUBLIC troupe_actor troupe_control troupe_shard)
-
-troupe_protobuf(export/onnx.proto onnx_code)
-troupe_library(export
-  SOURCES
-    ${onnx_code}
-    export/onnx_graph.cc
-    export/onnx_inputs.cc
-    export/onnx_layers.cc
-    export/onnx_model.cc
-    export/onnx_recurrent.cc
-    export/onnx_stateful_layers.cc
-    export/onnx_translation.cc
-    export/saved_parameters.cc
-    export/vectors.cc
-  PRIVATE troupe_model)
-
-add_subdirectory(api)

@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "core/config/idle_keys.h"
-#include "dist/export/export.h"
-#include "dist/model/predictor.h"
+#include "core/export/export.h"
+#include "core/model/predictor.h"
 #include "dist/plan/plan_report.h"
 #include "dist/train/run_folder.h"
 #include "dist/train/trainer.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "dist/model/model.h"
+#include "core/model/model.h"
 #include "kernels/check.h"
 #include "kernels/cuda/gpus.h"
 

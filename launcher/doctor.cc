@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "core/base/environment.h"
-#include "core/data/text.h"
+#include "core/data/io/text.h"
 #include "dist/comm/mpi_transport.h"
 #include "kernels/check.h"
 #include "kernels/cpu/cpu_device.h"

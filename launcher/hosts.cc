@@ -6,8 +6,8 @@
 
 #include "core/base/host.h"
 #include "core/base/parse.h"
-#include "core/data/line_reader.h"
-#include "core/data/text.h"
+#include "core/data/io/line_reader.h"
+#include "core/data/io/text.h"
 
 namespace troupe::launcher {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "core/base/environment.h"
 #include "core/base/host.h"
-#include "core/data/text.h"
+#include "core/data/io/text.h"
 #include "dist/comm/process_manager.h"
 #include "launcher/machine.h"
 #include "launcher/rank_arguments.h"

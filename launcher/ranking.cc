@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "dist/report/figures.h"
-#include "dist/report/json.h"
+#include "core/report/figures.h"
+#include "core/report/json.h"
 
 namespace troupe::launcher {
 namespace {

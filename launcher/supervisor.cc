@@ -209,8 +209,8 @@ class Supervisor {
 
   void record(const Ending& ending) const {
     try {
-      if (trains_)
-        record_ending({out_, ending, reached_, resumes_, restarts_, limits_.timeout, launch_});
+      if (!trains_) return;
+      record_ending({out_, ending, reached_, resumes_, restarts_, limits_.timeout, launch_});
     } catch (const std::exception& error) {
       tell(fmt::format("warning: status.json may not say how the job ended: {}", error.what()));
     }

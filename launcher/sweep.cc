@@ -9,7 +9,7 @@
 #include "core/base/checksum.h"
 #include "core/base/differences.h"
 #include "core/config/sources.h"
-#include "dist/report/console.h"
+#include "core/report/console.h"
 #include "launcher/attempt.h"
 #include "launcher/ranking.h"
 #include "launcher/supervisor.h"

@@ -2,6 +2,18 @@ find_package(GTest REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
+# .ci/run sets this, so that a machine which lacks something cannot pass on fewer tests.
+set(without_hosts SKIP_RETURN_CODE 77)
+if("$ENV{TROUPE_SKIP_NOTHING}")
+  set(without_hosts "")
+  if(NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TROUPE_HAS_CUDA OR NOT TROUPE_NCCL_INCLUDE_DIR)
+    message(FATAL_ERROR "TROUPE_SKIP_NOTHING is set, but the CUDA tests need nvcc, cuBLAS and nccl.h")
+  endif()
+endif()
+
+# The tests spend their time in the libraries, and compile sooner this way.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 troupe_library(test_support
   SOURCES support/device_under_test.cc support/temp_folder.cc support/workbench.cc
   PUBLIC troupe_engine GTest::gtest GTest::gmock)
@@ -25,12 +37,12 @@ add_executable(core_tests
   core/data/cache_test.cc
   core/data/reader_test.cc
   core/data/table_test.cc
+  core/decode/class_scores_test.cc
+  core/decode/decoder_test.cc
+  core/decode/search_test.cc
   core/exec/executor_test.cc
+  core/metrics/metrics_test.cc
   core/nn/cells_test.cc
-  core/nn/class_scores_test.cc
-  core/nn/decoder_test.cc
-  core/nn/metrics_test.cc
-  core/nn/search_test.cc
   core/nn/state_cell_test.cc
   core/ops/ops_test.cc
   core/optim/keyed_table_test.cc
@@ -78,10 +90,10 @@ add_executable(threaded_tests
 target_link_libraries(threaded_tests PRIVATE conformance fuzz_targets toy_job GTest::gtest_main)
 gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS threaded)
 
-add_library(api_programs OBJECT dist/api/programs.cc)
+add_library(api_programs OBJECT api/programs.cc)
 target_link_libraries(api_programs PUBLIC troupe_api)
 
-add_executable(api_tests dist/api/autobatch_test.cc dist/api/graph_test.cc dist/api/trainer_test.cc)
+add_executable(api_tests api/autobatch_test.cc api/graph_test.cc api/trainer_test.cc)
 target_link_libraries(api_tests PRIVATE api_programs toy_job GTest::gtest_main)
 gtest_discover_tests(api_tests DISCOVERY_MODE PRE_TEST)
 
@@ -156,7 +168,7 @@ add_test(NAME Launcher.multinode
           ${Python3_EXECUTABLE} -B -m unittest -v test_multinode
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
 set_tests_properties(Launcher.multinode PROPERTIES
-  LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
+  LABELS multinode ${without_hosts} ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Launcher.launching COMMAND Python3::Interpreter -B -m unittest -v test_launching
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -167,13 +179,13 @@ add_test(NAME Launcher.launching_hosts
           ${Python3_EXECUTABLE} -B -m unittest -v test_launching_hosts
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
 set_tests_properties(Launcher.launching_hosts PROPERTIES
-  LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
+  LABELS multinode ${without_hosts} ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Launcher.faults
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 3 ${Python3_EXECUTABLE} -B
-          ${PROJECT_SOURCE_DIR}/scripts/faults.py --rounds 4 --troupe $<TARGET_FILE:troupe>)
+          ${PROJECT_SOURCE_DIR}/scripts/checks/faults.py --rounds 4 --troupe $<TARGET_FILE:troupe>)
 set_tests_properties(Launcher.faults PROPERTIES
-  LABELS multinode SKIP_RETURN_CODE 77 ENVIRONMENT "${launcher_environment}")
+  LABELS multinode ${without_hosts} ENVIRONMENT "${launcher_environment}")
 
 foreach(script benchmark check_includes)
   add_test(NAME Scripts.${script}

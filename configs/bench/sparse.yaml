@@ -1,5 +1,5 @@
 # The `sparse` benchmark; see classify.yaml. Its data is the lines of the Penn Treebank, each after
-# the parity of its length as a label, which scripts/workloads.py writes.
+# the parity of its length as a label, which scripts/bench/workloads.py writes.
 data:
   train: runs/parity.txt
   format: labelled_text

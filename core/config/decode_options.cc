@@ -37,14 +37,14 @@ DecodeOptions make_decode_options(const Document& document) {
   return options;
 }
 
-data::BatchOptions scoring_batches(const Document& document, Index pieces) {
+data::BatchOptions scoring_batches(const Document& document, Index micro_batches) {
   const Train& train = document.config.train();
   if (train.has_window()) {
     return {.size = train.batch_size(),
             .window = train.window(),
             .shortest_stream = kShortestScoredStream};
   }
-  return {.size = Index{document.config.decode().batch_size()} * pieces};
+  return {.size = Index{document.config.decode().batch_size()} * micro_batches};
 }
 
 }  // namespace troupe::config

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "core/data/batch_order.h"
-#include "core/nn/search.h"
+#include "core/data/batch/batch_order.h"
+#include "core/decode/search.h"
 
 namespace troupe::config {
 
@@ -32,8 +32,8 @@ struct DecodeOptions {
 
 DecodeOptions make_decode_options(const Document& document);
 
-/// The global batches of an evaluation that cuts each into so many pieces. The streams of running
-/// text, and so its score, do not depend on that number.
-data::BatchOptions scoring_batches(const Document& document, Index pieces);
+/// The global batches of an evaluation that cuts each into so many micro-batches. The streams of
+/// running text, and so its score, do not depend on that number.
+data::BatchOptions scoring_batches(const Document& document, Index micro_batches);
 
 }  // namespace troupe::config

@@ -8,7 +8,7 @@
 #include "core/config/schema.h"
 #include "core/config/yaml_documents.h"
 #include "core/config/yaml_reader.h"
-#include "core/data/paths.h"
+#include "core/data/io/paths.h"
 
 namespace troupe::config {
 namespace {
@@ -25,7 +25,7 @@ class Lineage {
     // On its own first, to learn what it extends.
     Document alone{{}, Locations(file_name), {}};
     read_yaml(root, file_name, alone);
-    heirs_.push_back(file_name);
+    open_files_.push_back(file_name);
     for (const std::string& base : alone.config.extends()) {
       const Path written =
           base.starts_with("~/") ? Path(base) : Path(file_name).parent_path() / base;
@@ -35,7 +35,7 @@ class Lineage {
       if (find_file(bases_, path) != bases_.end()) continue;
       read(read_yaml_text(path), bases_.emplace_back(path.string()));
     }
-    heirs_.pop_back();
+    open_files_.pop_back();
     read_yaml(root, file_name, document_);
     document_.config.clear_extends();
   }
@@ -56,10 +56,10 @@ class Lineage {
       throw InputError("{} is a folder, not a config", base.string());
     }
     data::check_rereadable(base);
-    const auto first = find_file(heirs_, base);
-    if (first != heirs_.end()) {
+    const auto first = find_file(open_files_, base);
+    if (first != open_files_.end()) {
       throw InputError("a config cannot extend itself: {} extends {}",
-                       fmt::join(first, heirs_.cend(), " extends "), base.string());
+                       fmt::join(first, open_files_.cend(), " extends "), base.string());
     }
     if (++extended_ > kMostExtended) {
       throw InputError("more configs are extended than the limit of {}", kMostExtended);
@@ -67,8 +67,8 @@ class Lineage {
   }
 
   Document& document_;
-  Names bases_;  ///< Those that have been read.
-  Names heirs_;  ///< The files that are being read, the outermost first.
+  Names bases_;       ///< Those that have been read.
+  Names open_files_;  ///< The files that are being read, the outermost first.
   int extended_ = 0;
 };
 

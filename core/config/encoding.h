@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/config/document.h"
-#include "core/data/dataset.h"
+#include "core/data/encode/dataset.h"
 
 namespace troupe::config {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/config/document.h"
-#include "core/data/field.h"
+#include "core/data/encode/field.h"
 
 namespace troupe::config {
 

@@ -7,7 +7,7 @@
 namespace troupe::config {
 namespace {
 
-static_assert(ColumnType::NUMBER == static_cast<int>(data::CellType::kNumber));
+static_assert(ColumnType::NUMBER == static_cast<int>(data::ColumnType::kNumber));
 
 /// The columns that the model reads. A file may have others.
 std::vector<data::TableColumn> table_columns(const Document& document,
@@ -21,7 +21,7 @@ std::vector<data::TableColumn> table_columns(const Document& document,
     const bool is_number =
         use.content == data::Content::kNumbers || use.content == data::Content::kTruths;
     columns.push_back({.name = name,
-                       .type = is_number ? data::CellType::kNumber : data::CellType::kId,
+                       .type = is_number ? data::ColumnType::kNumber : data::ColumnType::kId,
                        .is_target = use.is_target});
     names.push_back(name);
   }
@@ -37,7 +37,7 @@ std::vector<data::TableColumn> table_columns(const Document& document,
   for (const ColumnType& given : types) {
     const std::string key = "data.column_types." + given.key();
     data::TableColumn& column = columns[place_of(given.key(), key)];
-    column.type = static_cast<data::CellType>(given.type());
+    column.type = static_cast<data::ColumnType>(given.type());
     if (!given.has_aligned_with()) continue;
     column.aligned_with = place_of(given.aligned_with(), key + ".aligned_with");
     const auto leader = std::ranges::find(types, given.aligned_with(), &ColumnType::key);

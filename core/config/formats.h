@@ -4,7 +4,7 @@
 #include <span>
 
 #include "core/config/field_uses.h"
-#include "core/data/format.h"
+#include "core/data/formats/format.h"
 
 namespace troupe::config {
 

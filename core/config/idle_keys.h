@@ -4,7 +4,7 @@
 // error, since a sweep or a `--set` may well vary that other key.
 
 #include "core/config/document.h"
-#include "core/data/line_reader.h"
+#include "core/data/io/line_reader.h"
 
 namespace troupe::config {
 

@@ -6,7 +6,7 @@
 
 #include "core/base/suggest.h"
 #include "core/config/layer_group.h"
-#include "core/data/dataset.h"
+#include "core/data/encode/dataset.h"
 #include "core/passes/differentiate.h"
 #include "core/passes/simplify.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/graph/graph.h"
-#include "core/nn/metrics.h"
+#include "core/metrics/metrics.h"
 #include "core/ops/ops.h"
 #include "core/optim/parameter.h"
 #include "core/passes/extract_step.h"
@@ -81,7 +81,7 @@ struct Network {
     return is_sparse(parameters.index_of(output().weight));
   }
   [[nodiscard]] Index ranked_classes() const {
-    return task == nn::Task::kRanking ? nn::Tally::kRankedItems : 0;
+    return task == nn::Task::kRanking ? nn::MetricState::kRankedItems : 0;
   }
 
   /// Whether the parameter is only ever looked up, so that it can be pulled and trained by rows.

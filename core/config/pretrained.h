@@ -6,8 +6,8 @@
 
 #include "core/base/differences.h"
 #include "core/config/document.h"
-#include "core/data/encoding.h"
-#include "core/data/vectors.h"
+#include "core/data/encode/encoding.h"
+#include "core/data/encode/vectors.h"
 #include "core/optim/parameter.h"
 
 namespace troupe::config {

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "core/config/document.h"
-#include "core/data/cache.h"
-#include "core/data/encoding.h"
+#include "core/data/encode/encoding.h"
+#include "core/data/io/cache.h"
 
 namespace troupe::config {
 

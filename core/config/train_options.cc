@@ -78,7 +78,7 @@ TrainOptions make_train_options(const Document& document, const Network& network
                                    .window = train.window(),
                                    .sort_by_length = train.sort_by_length()},
                        .accumulate = train.accumulate(),
-                       .fixed_pieces = train.reproducible() ? train.pieces() : 0,
+                       .fixed_micro_batches = train.reproducible() ? train.pieces() : 0,
                        .log_every_steps = train.log_every_steps(),
                        .optimizer = optimizer,
                        .clip_norm = train.clip_norm(),

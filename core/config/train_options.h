@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/data/batch_order.h"
+#include "core/data/batch/batch_order.h"
 #include "core/optim/optimizer.h"
 #include "core/optim/parameter.h"
 #include "core/optim/schedule.h"
@@ -27,7 +27,7 @@ struct TrainOptions {
   RandomKey seed;
   data::BatchOptions batches;
   Index accumulate = 1;
-  Index fixed_pieces = 0;  ///< Of each batch, in reproducible mode. Otherwise 0.
+  Index fixed_micro_batches = 0;  ///< Of each batch, in reproducible mode. Otherwise 0.
   Index steps_per_epoch = 1;
   Index total_steps = 0;
   Index eval_every_steps = 1;
@@ -45,7 +45,7 @@ struct TrainOptions {
   int staleness = 0;
   CheckpointOptions checkpoints;
 
-  [[nodiscard]] bool is_reproducible() const { return fixed_pieces > 0; }
+  [[nodiscard]] bool is_reproducible() const { return fixed_micro_batches > 0; }
 
   /// Whether the dev set is scored after this step, and the model perhaps saved.
   [[nodiscard]] bool reviews_after(Index step) const {

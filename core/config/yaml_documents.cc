@@ -7,7 +7,7 @@
 #include <sstream>
 #include <utility>
 
-#include "core/data/line_reader.h"
+#include "core/data/io/line_reader.h"
 
 namespace troupe::config {
 namespace {

@@ -10,7 +10,7 @@
 #include "core/base/suggest.h"
 #include "core/config/schema.h"
 #include "core/config/yaml_documents.h"
-#include "core/data/text.h"
+#include "core/data/io/text.h"
 
 namespace troupe::config {
 namespace {

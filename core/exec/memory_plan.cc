@@ -120,8 +120,8 @@ Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) 
   auto dying = by_death_.begin();
   for (int next = 0; next < std::ssize(buffers_); ++next) {
     for (; buffers_[*dying].last_block < buffers_[next].first_block; ++dying) {
-      const int heir = buffers_[*dying].overwritten_by;
-      if (heir != kAbsent && bytes[heir] > 0) continue;
+      const int successor = buffers_[*dying].overwritten_by;
+      if (successor != kAbsent && bytes[successor] > 0) continue;
       space.give_back(offsets[*dying], round_up(bytes[*dying], kMemoryAlignment));
     }
     const int overwritten = buffers_[next].overwrites;

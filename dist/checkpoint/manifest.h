@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/differences.h"
-#include "core/nn/metrics.h"
+#include "core/metrics/metrics.h"
 #include "core/optim/early_stopping.h"
 
 namespace troupe::checkpoint {

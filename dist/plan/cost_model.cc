@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/model/micro_batch.h"
 #include "core/optim/keyed_table.h"
-#include "dist/model/piece.h"
 
 namespace troupe {
 namespace {
@@ -98,17 +98,19 @@ std::vector<Usage> sample_usage(const Job& job, int workers) {
   const Index steps = std::clamp<Index>(options.total_steps, 1, kSampledSteps);
   for (Index step = 1; step <= steps; ++step) {
     const RandomKey noise = options.noise(step);
-    // One worker that takes a piece for each gets them all at the cost of one batch.
-    const std::vector<Piece> pieces =
-        make_pieces(network, order.pieces(step - 1, {0, 1, workers}, noise), noise);
+    // One worker that takes a micro-batch for each gets them all at the cost of one batch.
+    const std::vector<MicroBatch> micro_batches =
+        make_micro_batches(network, order.micro_batches(step - 1, {0, 1, workers}, noise), noise);
     for (int table = 0; table < network.parameters.size(); ++table) {
       if (!network.is_sparse(table)) continue;
-      const auto mean_rows = [&](std::vector<Piece> some) {
+      const auto mean_rows = [&](std::vector<MicroBatch> some) {
         return static_cast<double>(collect_rows(network, table, 1, true, some).size()) /
                static_cast<double>(steps);
       };
-      usage[table].by_all += mean_rows(pieces);
-      for (const Piece& piece : pieces) usage[table].by_worker += mean_rows({piece}) / workers;
+      usage[table].by_all += mean_rows(micro_batches);
+      for (const MicroBatch& micro_batch : micro_batches) {
+        usage[table].by_worker += mean_rows({micro_batch}) / workers;
+      }
     }
   }
   return usage;

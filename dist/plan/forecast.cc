@@ -8,10 +8,10 @@
 #include <unordered_map>
 
 #include "core/base/activity.h"
+#include "core/model/runner.h"
 #include "core/optim/keyed_table.h"
 #include "core/optim/snapshot.h"
-#include "dist/checkpoint/scribe.h"
-#include "dist/model/runner.h"
+#include "dist/checkpoint/checkpoint_writer.h"
 #include "dist/plan/term_layout.h"
 
 namespace troupe {
@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kMpiBytes = 16 << 20;
 constexpr double kCheckpointBytes =
-    checkpoint::Scribe::kOrdersAhead * Snapshot::kChunkBytes + BulkFile::kBlockBytes;
+    checkpoint::CheckpointWriter::kOrdersAhead * Snapshot::kChunkBytes + BulkFile::kBlockBytes;
 
 double resident_bytes() {
   double all_pages = 0;
@@ -65,24 +65,24 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCo
   return {static_cast<double>(admitted), static_cast<double>(admitted + waiting)};
 }
 
-/// Of the first piece of the first worker.
+/// Of the first micro-batch of the first worker.
 double activation_bytes(const Job& job, int workers, Device& host) {
   const config::Network& network = job.network();
   const config::TrainOptions& options = job.options();
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
-  const data::Deal deal{0, workers, TermLayout(options, workers).pieces_each(),
-                        options.fixed_pieces};
-  std::vector<Piece> pieces = make_pieces(network, order.pieces(0, deal));
+  const data::Deal deal{0, workers, TermLayout(options, workers).micro_batches_each(),
+                        options.fixed_micro_batches};
+  std::vector<MicroBatch> micro_batches = make_micro_batches(network, order.micro_batches(0, deal));
   const std::unique_ptr<Stream> stream = host.create_stream();
   Runner runner(job.model(), Runner::Purpose::kTrain, *stream);
   for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
     const ParameterSpec& spec = network.parameters.spec(parameter);
     const Index rows = network.is_sparse(parameter)
-                           ? collect_rows(network, parameter, 1, true, pieces).size()
+                           ? collect_rows(network, parameter, 1, true, micro_batches).size()
                            : spec.rows();
     runner.bind(parameter, {nullptr, spec.dtype, rows, spec.cols(), spec.cols()});
   }
-  return static_cast<double>(runner.measure(pieces.front()));
+  return static_cast<double>(runner.measure(micro_batches.front()));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "core/config/encoding.h"
 #include "core/config/sources.h"
-#include "core/data/cached_dataset.h"
+#include "core/data/encode/cached_dataset.h"
 
 namespace troupe {
 namespace {
@@ -32,8 +32,8 @@ Job::Job(config::Document document)
   data::GivenTokens given{.added = config::resolve_vectors(model_.document, model_.encoding)};
   if (const config::Train& train = model_.document.config.train(); train.has_init_from()) {
     locations.blame("train.init_from", [&] {
-      donor_ = std::make_unique<Donor>(train.init_from());
-      given.inherited = donor_->bequeath(model_.encoding);
+      warm_start_ = std::make_unique<WarmStart>(train.init_from());
+      given.inherited = warm_start_->lend_vocabularies(model_.encoding);
     });
   }
   const data::Cache cache = config::cache_of(model_.document.config);
@@ -41,7 +41,7 @@ Job::Job(config::Document document)
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
   model_.network = config::build_network(model_.document, model_.encoding);
   inventory_ = inventory_of(*model_.network);
-  if (donor_) locations.blame("train.init_from", [&] { donor_->match(model_); });
+  if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });
   pretrained_ = config::Pretrained(model_.document, model_.encoding, model_.network->parameters);
 
   dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache);
@@ -67,12 +67,12 @@ void Job::give_start(Weights& share, Stream& stream) const {
     first_values.append_row(row, values);
     pretrained_.fill(spec.name, row, std::span(values).last(spec.cols()));
   };
-  if (donor_ && donor_->give(share, append_row, stream)) return;
+  if (warm_start_ && warm_start_->initialize(share, append_row, stream)) return;
   if (pretrained_.has(spec.name)) share.initialize(append_row, stream);
 }
 
 void Job::give_start(KeyedTable& share, Stream& stream) const {
-  if (donor_) donor_->give(share, stream);
+  if (warm_start_) warm_start_->initialize(share, stream);
 }
 
 Facts Job::data_facts() const {

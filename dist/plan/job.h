@@ -6,10 +6,10 @@
 #include "core/base/seconds.h"
 #include "core/config/pretrained.h"
 #include "core/config/train_options.h"
+#include "core/model/model.h"
 #include "core/tensor/safetensors.h"
-#include "dist/model/model.h"
-#include "dist/plan/donor.h"
 #include "dist/plan/inventory.h"
+#include "dist/plan/warm_start.h"
 
 namespace troupe {
 
@@ -33,9 +33,10 @@ class Job {
   /// What tells these data sets from others, wherever their files lie.
   [[nodiscard]] Facts data_facts() const;
   /// Null without train.init_from.
-  [[nodiscard]] const Donor* donor() const { return donor_.get(); }
+  [[nodiscard]] const WarmStart* warm_start() const { return warm_start_.get(); }
   [[nodiscard]] const config::Pretrained& pretrained() const { return pretrained_; }
-  /// Overwrites a share's first values with what the donor has for it, or else pretrained vectors.
+  /// Overwrites a share's first values with what the warm start has for it, or else pretrained
+  /// vectors.
   void give_start(Weights& share, Stream& stream) const;
   void give_start(KeyedTable& share, Stream& stream) const;
   /// Null if the job trains.
@@ -50,7 +51,7 @@ class Job {
   data::Dataset dev_set_;
   Inventory inventory_;
   config::TrainOptions options_;
-  std::unique_ptr<Donor> donor_;
+  std::unique_ptr<WarmStart> warm_start_;
   config::Pretrained pretrained_;
   std::unique_ptr<SafetensorsReader> saved_weights_;
 };

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "core/graph/print.h"
+#include "core/report/figures.h"
+#include "core/report/json.h"
 #include "dist/plan/forecast.h"
-#include "dist/report/figures.h"
-#include "dist/report/json.h"
 
 namespace troupe {
 namespace {

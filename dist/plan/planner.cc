@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "dist/report/figures.h"
+#include "core/report/figures.h"
 
 namespace troupe {
 namespace {

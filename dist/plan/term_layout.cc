@@ -3,12 +3,12 @@
 namespace troupe {
 
 TermLayout::TermLayout(const config::TrainOptions& options, int workers)
-    : pieces_in_term(options.accumulate) {
+    : micro_batches_in_term(options.accumulate) {
   if (!options.is_reproducible()) return;
-  const Index pieces = ceil_div(options.fixed_pieces, Index{workers});
+  const Index micro_batches = ceil_div(options.fixed_micro_batches, Index{workers});
   // Every worker's run starts at a multiple of the largest power of 2 that divides its length.
-  pieces_in_term = workers == 1 ? pieces : pieces & -pieces;
-  terms_each = pieces / pieces_in_term;
+  micro_batches_in_term = workers == 1 ? micro_batches : micro_batches & -micro_batches;
+  terms_each = micro_batches / micro_batches_in_term;
 }
 
 }  // namespace troupe

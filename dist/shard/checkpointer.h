@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/optim/snapshot.h"
-#include "dist/checkpoint/scribe.h"
+#include "dist/checkpoint/checkpoint_writer.h"
 #include "dist/shard/shard.h"
 
 namespace troupe {
@@ -18,8 +18,8 @@ struct CheckpointTarget {
   std::string attempt;  ///< A name that all ranks share, and no other attempt has.
 };
 
-/// Turns this rank's Shard into orders for a Scribe, one checkpoint at a time, while training goes
-/// on. It touches no file.
+/// Turns this rank's Shard into orders for a CheckpointWriter, one checkpoint at a time, while
+/// training goes on. It touches no file.
 class Checkpointer {
  public:
   Checkpointer(const RouteContext& context, Shard& shard, CheckpointTarget target)

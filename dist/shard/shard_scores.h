@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/nn/class_scores.h"
+#include "core/decode/class_scores.h"
 #include "dist/shard/route.h"
 
 namespace troupe {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/model/micro_batch.h"
 #include "core/tensor/tensor.h"
-#include "dist/model/piece.h"
 
 namespace troupe {
 
@@ -20,14 +20,14 @@ struct Task {
 
   Kind kind{};
   Index step = 0;
-  std::vector<Piece> pieces;     ///< This worker's part of the global batch.
-  std::vector<WantedRows> rows;  ///< For each parameter that is a sparse table.
+  std::vector<MicroBatch> micro_batches;  ///< This worker's part of the global batch.
+  std::vector<WantedRows> rows;           ///< For each parameter that is a sparse table.
 };
 
 struct PulledTask {
   /// A parameter as the graph sees it: all of a dense one, or the wanted rows of a table.
   struct Binding {
-    /// Where the sum over some of the pieces goes, if the task trains it. See TermLayout.
+    /// Where the sum over some of the micro-batches goes, if the task trains it. See TermLayout.
     [[nodiscard]] View term(Index number) const {
       return {gradient.slice_cols(number * term_step, 0).data, gradient.dtype, gradient.rows,
               gradient.cols, gradient.stride};
@@ -41,7 +41,7 @@ struct PulledTask {
 
   Task task;
   std::vector<Binding> parameters;
-  View loss;  ///< [1, 1] float64, which the pieces' losses are added to.
+  View loss;  ///< [1, 1] float64, which the micro-batches' losses are added to.
   Event ready;
   bool forgets_states = false;  ///< A step was not finite, so the streams' states may not be.
 };

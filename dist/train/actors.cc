@@ -1,5 +1,7 @@
 #include "dist/train/actors.h"
 
+#include "dist/train/saved_states.h"
+
 namespace troupe {
 namespace {
 
@@ -30,7 +32,7 @@ Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& pla
                job, plan, rank, places),
       writer(system, kWriterStage) {
   loader.tasks.connect(exchange.tasks, kBatchesAhead);
-  exchange.orders.connect(writer.orders, checkpoint::Scribe::kOrdersAhead);
+  exchange.orders.connect(writer.orders, checkpoint::CheckpointWriter::kOrdersAhead);
   writer.receipts.connect(exchange.receipts, 1);
   if (!plan.cluster.is_worker(rank.ranks.rank())) return;
   const std::vector<std::vector<int>> buckets =

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "core/model/model.h"
 #include "dist/checkpoint/manifest.h"
-#include "dist/model/model.h"
 
 namespace troupe {
 

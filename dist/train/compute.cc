@@ -45,11 +45,11 @@ bool Compute::fire() {
 }
 
 void Compute::train(const PulledTask& pulled, Contribution& result) {
-  const std::vector<Piece>& pieces = pulled.task.pieces;
+  const std::vector<MicroBatch>& micro_batches = pulled.task.micro_batches;
   is_finished_.assign(pulled.parameters.size(), false);
   buckets_sent_ = 0;
-  const Index count = std::ssize(pieces);
-  const Index in_term = terms_.pieces_in_term;
+  const Index count = std::ssize(micro_batches);
+  const Index in_term = terms_.micro_batches_in_term;
   for (int parameter = 0; parameter < std::ssize(pulled.parameters); ++parameter) {
     const PulledTask::Binding& binding = pulled.parameters[parameter];
     for (Index term = ceil_div(count, in_term);
@@ -70,9 +70,10 @@ void Compute::train(const PulledTask& pulled, Contribution& result) {
       if (binding.gradient.rows == 0) continue;
       trainer_.suggest_gradient_place(parameter, binding.term(at / in_term));
     }
-    trainer_.run(pieces[at], {.training = true, .random = job_.options().noise(pulled.task.step)},
+    trainer_.run(micro_batches[at],
+                 {.training = true, .random = job_.options().noise(pulled.task.step)},
                  add_gradient);
-    trainer_.tally_losses(pieces[at], result.tally, pulled.loss);
+    trainer_.count_losses(micro_batches[at], result.metric_state, pulled.loss);
   }
   result.carried = trainer_.states();
 }
@@ -90,16 +91,17 @@ void Compute::finish_gradient(int parameter) {
 
 void Compute::score(const PulledTask& pulled, Contribution& result) {
   const config::Network& network = job_.network();
-  for (const Piece& piece : pulled.task.pieces) {
-    scorer_.run(piece);
-    scorer_.tally_losses(piece, result.tally);
+  for (const MicroBatch& micro_batch : pulled.task.micro_batches) {
+    scorer_.run(micro_batch);
+    scorer_.count_losses(micro_batch, result.metric_state);
     if (!network.queries) {
-      scorer_.tally_answers(piece, job_.dev_set(), result.tally);
-    } else if (const nn::ClassQueries queries = scorer_.queries(piece);
+      scorer_.count_answers(micro_batch, job_.dev_set(), result.metric_state);
+    } else if (const nn::ClassQueries queries = scorer_.queries(micro_batch);
                network.has_sparse_output()) {
       result.queries.append(queries);
     } else {
-      nn::tally_scores(queries, scorer_.score(queries, network.ranked_classes()), result.tally);
+      nn::count_scores(queries, scorer_.score(queries, network.ranked_classes()),
+                       result.metric_state);
     }
   }
 }

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/model/runner.h"
 #include "dist/actor/mailbox.h"
-#include "dist/model/runner.h"
 #include "dist/plan/job.h"
 #include "dist/shard/term_sum.h"
 #include "dist/train/messages.h"

@@ -10,8 +10,8 @@
 
 #include "core/base/seconds.h"
 #include "core/config/sources.h"
-#include "dist/model/inference.h"
-#include "dist/report/figures.h"
+#include "core/model/inference.h"
+#include "core/report/figures.h"
 
 namespace troupe {
 namespace {

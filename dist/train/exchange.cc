@@ -8,6 +8,7 @@
 #include "core/base/seconds.h"
 #include "dist/shard/model_writer.h"
 #include "dist/shard/shard_scores.h"
+#include "dist/train/saved_states.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
@@ -20,14 +21,14 @@ comm::Communicator peers_of(comm::Communicator& ranks, Cluster cluster) {
   return ranks.group(members);
 }
 
-nn::Tally sum_tallies(nn::Tally mine, comm::Communicator& ranks) {
+nn::MetricState merge_over_ranks(nn::MetricState mine, comm::Communicator& ranks) {
   constexpr std::string_view kWhat = "the scores of an evaluation";
   ExactSum::Digits loss = mine.loss().digits();
   ranks.allreduce({mine.sums(), loss}, kWhat);
   mine.loss() = ExactSum(loss);
-  std::vector<nn::Tally::BinaryScore>& scores = mine.binary_scores();
+  std::vector<nn::MetricState::BinaryScore>& scores = mine.binary_scores();
   const std::vector<Index> counts = ranks.allgather<Index>(std::array{std::ssize(scores)}, kWhat);
-  scores = ranks.allgather<nn::Tally::BinaryScore>(scores, counts, kWhat);
+  scores = ranks.allgather<nn::MetricState::BinaryScore>(scores, counts, kWhat);
   return mine;
 }
 
@@ -143,8 +144,9 @@ void Exchange::finish(const Contribution& mine) {
 }
 
 void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
-  using enum nn::Tally::Sum;
-  std::array counts{mine.tally[kLossTerms], mine.tally[kExamples], mine.tally[kTokens]};
+  using enum nn::MetricState::Sum;
+  std::array counts{mine.metric_state[kLossTerms], mine.metric_state[kExamples],
+                    mine.metric_state[kTokens]};
   std::vector<double> votes = my_votes();
   const GradientSummary gradient =
       shard_.sum_gradients(task.lane, totals_.view().slice_rows(task.lane, 1), counts, votes);
@@ -176,12 +178,12 @@ void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
 }
 
 void Exchange::finish_scoring(const Contribution& mine) {
-  dev_tally_ += mine.tally;
+  dev_state_ += mine.metric_state;
   const config::Network& network = job_.network();
   if (network.queries && network.has_sparse_output()) {
-    nn::tally_scores(mine.queries,
+    nn::count_scores(mine.queries,
                      score_across_shards(context_, network, shard_.lend(), mine.queries),
-                     dev_tally_);
+                     dev_state_);
   }
   // An evaluation may take longer than a scheduler waits after its SIGTERM.
   if (job_.saved_weights() != nullptr) return;
@@ -196,8 +198,8 @@ void Exchange::review(Index step) {
                                state_.early_stopping);
   Verdict verdict{.step = step, .save = step == options_.total_steps};
   if (job_.dev_set().size() > 0) {
-    last_metrics_ = nn::compute_metrics(job_.network().task,
-                                        sum_tallies(std::exchange(dev_tally_, {}), context_.ranks));
+    last_metrics_ = nn::compute_metrics(
+        job_.network().task, merge_over_ranks(std::exchange(dev_state_, {}), context_.ranks));
     if (job_.saved_weights() != nullptr) return end_run();
     verdict.dev = last_metrics_;
     verdict.save = early_stopping.observe(nn::metric_named(last_metrics_, options_.metric),

@@ -110,7 +110,7 @@ class Exchange final : public actor::Actor {
 
   checkpoint::RunState state_;
   CarriedStates carried_;  ///< After the last finished step.
-  nn::Tally dev_tally_;
+  nn::MetricState dev_state_;
   nn::Metrics last_metrics_;
   std::optional<Clock::time_point> step_began_;  ///< Unset during a review, which is not timed.
 

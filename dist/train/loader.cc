@@ -6,11 +6,12 @@
 namespace troupe {
 namespace {
 
-/// In reproducible mode no piece depends on the workers, since a product may round by its shape.
+/// In reproducible mode no micro-batch depends on the workers, since a product may round by its
+/// shape.
 data::BatchOptions dev_batches(const Job& job, const Plan& plan) {
   const config::TrainOptions& options = job.options();
   return config::scoring_batches(job.model().document, options.is_reproducible()
-                                                           ? options.fixed_pieces
+                                                           ? options.fixed_micro_batches
                                                            : plan.cluster.workers);
 }
 
@@ -56,18 +57,18 @@ Task Loader::pack(Task::Kind kind, data::BatchOrder& order, Index batch) const {
   if (!plan_.cluster.is_worker(rank_)) return task;
 
   const data::Deal deal{rank_, plan_.cluster.workers,
-                        TermLayout(job_.options(), plan_.cluster.workers).pieces_each(),
-                        job_.options().fixed_pieces};
+                        TermLayout(job_.options(), plan_.cluster.workers).micro_batches_each(),
+                        job_.options().fixed_micro_batches};
   const RandomKey noise = job_.options().noise(step_);
-  task.pieces = make_pieces(
-      network, order.pieces(batch, deal, task.trains() ? std::optional(noise) : std::nullopt),
-      noise);
+  task.micro_batches = make_micro_batches(
+      network,
+      order.micro_batches(batch, deal, task.trains() ? std::optional(noise) : std::nullopt), noise);
   for (int table = 0; table < network.parameters.size(); ++table) {
     if (!network.is_sparse(table)) continue;
     const int parts = plan_.parts(table);
     task.rows[table] = network.is_searched[table] && !task.trains()
                            ? all_rows(network.parameters.spec(table).rows(), parts)
-                           : collect_rows(network, table, parts, task.trains(), task.pieces);
+                           : collect_rows(network, table, parts, task.trains(), task.micro_batches);
   }
   return task;
 }

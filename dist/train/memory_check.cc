@@ -6,8 +6,8 @@
 #include <array>
 
 #include "core/base/cgroup.h"
+#include "core/report/figures.h"
 #include "dist/plan/forecast.h"
-#include "dist/report/figures.h"
 
 namespace troupe {
 namespace {
@@ -38,13 +38,13 @@ Needs needs_of(const Job& job, const Plan& plan, KeyCount keys, Rank rank) {
           all.memory(false)};
 }
 
-void check_host(const Needs& needs, const Gathering& gathering, int own_rank) {
-  const std::string& host = gathering.processes[own_rank].host;
+void check_host(const Needs& needs, const Rendezvous& rendezvous, int own_rank) {
+  const std::string& host = rendezvous.processes[own_rank].host;
   double needed = 0;
   int count = 0;
-  for (int rank = 0; rank < std::ssize(gathering.processes); ++rank) {
-    if (gathering.processes[rank].host != host) continue;
-    needed += gathering.plan.cluster.is_worker(rank) ? needs.front() : needs.back();
+  for (int rank = 0; rank < std::ssize(rendezvous.processes); ++rank) {
+    if (rendezvous.processes[rank].host != host) continue;
+    needed += rendezvous.plan.cluster.is_worker(rank) ? needs.front() : needs.back();
     ++count;
   }
   const Index physical = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
@@ -62,15 +62,15 @@ void check_host(const Needs& needs, const Gathering& gathering, int own_rank) {
 
 }  // namespace
 
-void check_memory(const Job& job, const Gathering& gathering, Rank rank) {
+void check_memory(const Job& job, const Rendezvous& rendezvous, Rank rank) {
   if (!job.model().document.config.cluster().check_memory()) return;
   const auto check = [&](KeyCount keys) {
     Needs needs{};
     rank.ranks.agree(kMemoryCheck, [&] {
-      if (rank.ranks.rank() == 0) needs = needs_of(job, gathering.plan, keys, rank);
+      if (rank.ranks.rank() == 0) needs = needs_of(job, rendezvous.plan, keys, rank);
     });
     rank.ranks.allreduce(needs, kMemoryCheck);
-    rank.ranks.agree(kMemoryCheck, [&] { check_host(needs, gathering, rank.ranks.rank()); });
+    rank.ranks.agree(kMemoryCheck, [&] { check_host(needs, rendezvous, rank.ranks.rank()); });
   };
   // Counting a table's keys reads all the data, which a job that fits in any case is spared.
   try {

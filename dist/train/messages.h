@@ -13,10 +13,10 @@
 #include <variant>
 #include <vector>
 
-#include "core/nn/class_scores.h"
+#include "core/decode/class_scores.h"
+#include "core/model/carried_states.h"
 #include "core/optim/optimizer.h"
 #include "dist/checkpoint/manifest.h"
-#include "dist/model/carried_states.h"
 #include "dist/shard/task.h"
 
 namespace troupe {
@@ -26,8 +26,8 @@ namespace troupe {
 struct Contribution {
   Event ready;
   bool is_last = false;
-  nn::Tally tally;           ///< In training, without the loss.
-  nn::ClassQueries queries;  ///< Yet to be scored against the output's table.
+  nn::MetricState metric_state;  ///< In training, without the loss.
+  nn::ClassQueries queries;      ///< Yet to be scored against the output's table.
   CarriedStates carried;
 };
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "core/base/seconds.h"
-#include "dist/report/json.h"
+#include "core/report/json.h"
 
 namespace troupe {
 namespace {

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "core/base/activity.h"
+#include "core/report/console.h"
 #include "dist/comm/communicator.h"
-#include "dist/report/console.h"
 
 namespace troupe {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "core/base/seconds.h"
-#include "dist/report/figures.h"
-#include "dist/report/json.h"
+#include "core/report/figures.h"
+#include "core/report/json.h"
 
 namespace troupe {
 namespace {
@@ -198,12 +198,12 @@ void Reporter::show_progress() {
 }
 
 RunStatus Reporter::status(std::string_view state) const {
-  const Gathering& gathering = target_.gathering;
+  const Rendezvous& rendezvous = target_.rendezvous;
   RunStatus now{std::string(state), last_.step,       job_.options().total_steps,
-                checkpoint_step_,   target_.restarts, gathering.port};
+                checkpoint_step_,   target_.restarts, rendezvous.port};
   now.launch = target_.launch;
-  for (int rank = 0; const auto& [host, pid] : gathering.processes) {
-    now.ranks.push_back({std::string(gathering.plan.cluster.role(rank++)), host, pid});
+  for (int rank = 0; const auto& [host, pid] : rendezvous.processes) {
+    now.ranks.push_back({std::string(rendezvous.plan.cluster.role(rank++)), host, pid});
   }
   return now;
 }

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/report/event_log.h"
 #include "dist/actor/mailbox.h"
-#include "dist/checkpoint/scribe.h"
-#include "dist/report/event_log.h"
+#include "dist/checkpoint/checkpoint_writer.h"
 #include "dist/train/messages.h"
 #include "dist/train/run_report.h"
 

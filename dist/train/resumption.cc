@@ -65,9 +65,9 @@ void check_same(const checkpoint::Identity& now, const checkpoint::Identity& bef
 checkpoint::Identity identity_at_start(const Job& job) {
   checkpoint::Identity identity = identity_of(job);
   identity.merge(job.pretrained().facts());
-  if (job.donor() != nullptr) {
+  if (job.warm_start() != nullptr) {
     identity["the hash of train.init_from"] =
-        fmt::format("{:016x}", checksum_of(job.donor()->file()));
+        fmt::format("{:016x}", checksum_of(job.warm_start()->file()));
   }
   return identity;
 }
@@ -128,7 +128,7 @@ void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, C
   }
   const config::Train before =
       config::parse_document(manifest.identity.at(kConfig), "").config.train();
-  if (before.reproducible() && before.pieces() != job.options().fixed_pieces) {
+  if (before.reproducible() && before.pieces() != job.options().fixed_micro_batches) {
     console.print(
         "warning: train.reproducible or train.pieces has changed, and so will the last bits");
   }

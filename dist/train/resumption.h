@@ -3,11 +3,11 @@
 #include <functional>
 #include <memory>
 
+#include "core/report/console.h"
 #include "dist/checkpoint/checkpoint.h"
 #include "dist/checkpoint/store.h"
 #include "dist/comm/communicator.h"
 #include "dist/plan/job.h"
-#include "dist/report/console.h"
 #include "dist/train/run_folder.h"
 
 namespace troupe {

@@ -8,10 +8,10 @@
 
 #include "core/base/activity.h"
 #include "core/base/seconds.h"
+#include "core/model/model.h"
+#include "core/report/event_log.h"
+#include "core/report/json.h"
 #include "dist/checkpoint/checkpoint.h"
-#include "dist/model/model.h"
-#include "dist/report/event_log.h"
-#include "dist/report/json.h"
 
 namespace troupe {
 namespace {

@@ -7,9 +7,9 @@
 #include <map>
 
 #include "core/base/seconds.h"
-#include "dist/report/figures.h"
-#include "dist/report/json.h"
-#include "dist/report/page.h"
+#include "core/report/figures.h"
+#include "core/report/json.h"
+#include "core/report/page.h"
 #include "dist/train/dev_errors.h"
 
 namespace troupe {
@@ -176,7 +176,7 @@ class RunReport {
       parameters.push_back(
           {spec.name,
            spec.admission ? fmt::format("[keys, {}]", spec.cols()) : fmt::format("{}", spec.shape),
-           std::string(name_of(target.gathering.plan.placements[index])), target.reasons[index]});
+           std::string(name_of(target.rendezvous.plan.placements[index])), target.reasons[index]});
     }
     page_.table(parameters);
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "dist/train/gathering.h"
+#include "dist/train/rendezvous.h"
 #include "dist/train/run_status.h"
 
 namespace troupe {
@@ -13,7 +13,7 @@ namespace troupe {
 struct ReportTarget {
   const RunPaths& paths;
   const RunFolder& folder;
-  const Gathering& gathering;
+  const Rendezvous& rendezvous;
   std::string_view launch;
   int restarts = 0;
   std::span<const std::string> reasons;  ///< For each parameter's placement.

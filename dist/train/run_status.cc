@@ -1,7 +1,7 @@
 #include "dist/train/run_status.h"
 
 #include "core/base/error.h"
-#include "dist/report/json.h"
+#include "core/report/json.h"
 
 namespace troupe {
 

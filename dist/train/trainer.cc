@@ -8,14 +8,14 @@
 #include <optional>
 
 #include "core/base/seconds.h"
+#include "core/report/json.h"
 #include "dist/control/member.h"
 #include "dist/plan/planner.h"
-#include "dist/report/json.h"
 #include "dist/train/actors.h"
-#include "dist/train/gathering.h"
-#include "dist/train/introduction.h"
+#include "dist/train/job_summary.h"
 #include "dist/train/memory_check.h"
 #include "dist/train/profile_report.h"
+#include "dist/train/rendezvous.h"
 #include "dist/train/resumption.h"
 
 namespace troupe {
@@ -44,10 +44,10 @@ class Training {
 
   TrainResult run() {
     ranks_.agree("the reading of the config and the data", [&] { read_job(); });
-    gathering_ = gather(*job_, proposal_.plan, rank_);
-    check_memory(*job_, gathering_, rank_);
+    rendezvous_ = meet(*job_, proposal_.plan, rank_);
+    check_memory(*job_, rendezvous_, rank_);
     ranks_.agree("the run's folder", [&] { take_folder(); });
-    check_shared(paths_, gathering_, ranks_);
+    check_shared(paths_, rendezvous_, ranks_);
     if (resumes()) find_start();
     ranks_.agree("the run's folder", [&] {
       if (folder_ && !resumed_) start_draft_ = record_start(*job_, paths_, launch(), resumes());
@@ -79,7 +79,7 @@ class Training {
   [[nodiscard]] bool resumes() const { return request_.earlier_run == EarlierRun::kResume; }
 
   [[nodiscard]] std::string_view launch() const {
-    return request_.launch.empty() ? gathering_.attempt : request_.launch;
+    return request_.launch.empty() ? rendezvous_.attempt : request_.launch;
   }
 
   void read_job() {
@@ -99,9 +99,9 @@ class Training {
   void check_folder(const config::Config& config) const {
     if (request_.earlier_run == EarlierRun::kRefuse) paths_.check_unused();
     std::error_code not_there;
-    const Path donor = config.train().init_from().model();
-    if (std::filesystem::equivalent(donor, paths_.model(), not_there) ||
-        std::filesystem::equivalent(donor, weights_file(paths_.model()), not_there)) {
+    const Path source = config.train().init_from().model();
+    if (std::filesystem::equivalent(source, paths_.model(), not_there) ||
+        std::filesystem::equivalent(source, weights_file(paths_.model()), not_there)) {
       throw InputError(
           "train.init_from names the model that this run would replace; choose another --out");
     }
@@ -144,28 +144,28 @@ class Training {
 
   void set_up_actors() {
     const RunPlaces places{&best_model_.emplace(job_->model(), paths_.model()),
-                           {paths_.checkpoints(), identity_of(*job_), gathering_.attempt},
+                           {paths_.checkpoints(), identity_of(*job_), rendezvous_.attempt},
                            resumed_.get(),
                            start_};
-    actors_ = std::make_unique<Actors>(*job_, gathering_.plan, rank_, places);
+    actors_ = std::make_unique<Actors>(*job_, rendezvous_.plan, rank_, places);
   }
 
   // The first change to what the folder shows.
   void begin_reports(std::string_view links) {
     if (!folder_) return;
-    introduce(*job_, proposal_, links, rank_);
+    print_job_summary(*job_, proposal_, links, rank_);
     if (resumed_) {
       rank_.console.print(
           fmt::format("resuming after step {}, from {}", start_.step, resumed_->folder().string()));
     } else {
       if (resumes()) rank_.console.print("there is no checkpoint yet, so the run starts afresh");
-      if (job_->donor() != nullptr) rank_.console.print(job_->donor()->description());
+      if (job_->warm_start() != nullptr) rank_.console.print(job_->warm_start()->description());
     }
     if (!resumed_) std::filesystem::rename(start_draft_, paths_.start());
     resumes() ? folder_->rewind(start_) : folder_->clear();
     actors_->add_reporter(
         *job_,
-        {paths_, *folder_, gathering_, launch(), request_.restarts, proposal_.reasons, rank_},
+        {paths_, *folder_, rendezvous_, launch(), request_.restarts, proposal_.reasons, rank_},
         rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
     if (start_.saved_model && best_model_) best_model_->take_up();
@@ -222,7 +222,7 @@ class Training {
   RunPaths paths_;
   Proposal proposal_;
   std::unique_ptr<Job> job_;
-  Gathering gathering_;
+  Rendezvous rendezvous_;
   std::optional<RunFolder> folder_;  ///< On rank 0.
   Path start_draft_;
   std::optional<BestModel> best_model_;
@@ -252,13 +252,13 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     warn_of_scored_data(*job, name, rank.console);
     proposal = propose_plan(*job, proposal.cluster, rank.device).plan;
   });
-  const Gathering gathering = gather(*job, proposal, rank);
-  check_memory(*job, gathering, rank);
+  const Rendezvous rendezvous = meet(*job, proposal, rank);
+  check_memory(*job, rendezvous, rank);
   ranks.connect(rank.device);
 
   std::unique_ptr<Actors> actors;
   ranks.agree("the reading of the weights",
-              [&] { actors = std::make_unique<Actors>(*job, gathering.plan, rank, RunPlaces()); });
+              [&] { actors = std::make_unique<Actors>(*job, rendezvous.plan, rank, RunPlaces()); });
   if (ranks.rank() == 0 && !rank.device_note.empty()) rank.console.print(rank.device_note);
   actors->system.run();
   return to_json(actors->exchange.last_metrics()).dump();

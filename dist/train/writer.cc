@@ -6,7 +6,7 @@ namespace troupe {
 
 bool Writer::fire() {
   if (!orders.has_message() || !receipts.has_credit() || !outcomes.has_credit()) return false;
-  const checkpoint::Answer answer = scribe_.carry_out(orders.front());
+  const checkpoint::Answer answer = writer_.carry_out(orders.front());
   orders.release();
   if (const auto* receipt = std::get_if<checkpoint::Receipt>(&answer)) receipts.send(*receipt);
   if (const auto* outcome = std::get_if<checkpoint::Outcome>(&answer)) {

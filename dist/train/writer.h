@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dist/actor/mailbox.h"
-#include "dist/checkpoint/scribe.h"
+#include "dist/checkpoint/checkpoint_writer.h"
 #include "dist/train/messages.h"
 
 namespace troupe {
@@ -21,7 +21,7 @@ class Writer final : public actor::Actor {
  private:
   bool fire() override;
 
-  checkpoint::Scribe scribe_;
+  checkpoint::CheckpointWriter writer_;
   checkpoint::Outcome last_outcome_;
 };
 

@@ -10,11 +10,11 @@ namespace troupe::cuda {
 namespace {
 
 constexpr Index kChunkBytes = 256 << 10;
-// A larger copy goes in pieces, so that it does not pin its whole size.
-constexpr Index kPieceBytes = 16 << 20;
+// A larger copy goes in several transfers, so that it does not pin its whole size.
+constexpr Index kTransferBytes = 16 << 20;
 
 /// Part of a copy between a view and host memory without gaps. All but `height` are in bytes.
-struct Piece {
+struct Transfer {
   Index device_offset;
   Index host_offset;
   Index width;
@@ -24,31 +24,33 @@ struct Piece {
   [[nodiscard]] Index bytes() const { return width * height; }
 };
 
-std::vector<Piece> pieces_of(ConstView view) {
+std::vector<Transfer> transfers_of(ConstView view) {
   if (view.bytes() == 0) return {};
   const bool has_gaps = view.rows > 1 && view.stride != view.cols;
   const Index rows = has_gaps ? view.rows : 1;
   const Index width = view.bytes() / rows;
   const Index pitch = view.stride * size_of(view.dtype);
   // CUDA takes no pitch below the width, as that of a repeated row is.
-  const Index height = pitch < width ? 1 : std::max<Index>(kPieceBytes / width, 1);
-  std::vector<Piece> pieces;
+  const Index height = pitch < width ? 1 : std::max<Index>(kTransferBytes / width, 1);
+  std::vector<Transfer> transfers;
   for (Index row = 0; row < rows; row += height) {
-    for (Index first = 0; first < width; first += kPieceBytes) {
-      pieces.push_back({row * pitch + first, row * width + first,
-                        std::min(kPieceBytes, width - first), std::min(height, rows - row), pitch});
+    for (Index first = 0; first < width; first += kTransferBytes) {
+      transfers.push_back({row * pitch + first, row * width + first,
+                           std::min(kTransferBytes, width - first), std::min(height, rows - row),
+                           pitch});
     }
   }
-  return pieces;
+  return transfers;
 }
 
-void copy(void* to, const void* from, const Piece& piece, cudaMemcpyKind kind,
+void copy(void* to, const void* from, const Transfer& transfer, cudaMemcpyKind kind,
           cudaStream_t stream) {
   const bool is_upload = kind == cudaMemcpyHostToDevice;
-  check(piece.height == 1 ? cudaMemcpyAsync(to, from, piece.width, kind, stream)
-                          : cudaMemcpy2DAsync(to, is_upload ? piece.device_pitch : piece.width,
-                                              from, is_upload ? piece.width : piece.device_pitch,
-                                              piece.width, piece.height, kind, stream),
+  check(transfer.height == 1
+            ? cudaMemcpyAsync(to, from, transfer.width, kind, stream)
+            : cudaMemcpy2DAsync(to, is_upload ? transfer.device_pitch : transfer.width, from,
+                                is_upload ? transfer.width : transfer.device_pitch, transfer.width,
+                                transfer.height, kind, stream),
         "queueing a copy");
 }
 
@@ -75,19 +77,20 @@ CudaStream::~CudaStream() {
 }
 
 void CudaStream::upload(const void* host, View destination) {
-  for (const Piece& piece : pieces_of(destination)) {
-    std::byte* held = pinned(piece.bytes());
-    std::memcpy(held, static_cast<const std::byte*>(host) + piece.host_offset, piece.bytes());
-    copy(destination.data + piece.device_offset, held, piece, cudaMemcpyHostToDevice, handle());
+  for (const Transfer& transfer : transfers_of(destination)) {
+    std::byte* held = pinned(transfer.bytes());
+    std::memcpy(held, static_cast<const std::byte*>(host) + transfer.host_offset, transfer.bytes());
+    copy(destination.data + transfer.device_offset, held, transfer, cudaMemcpyHostToDevice,
+         handle());
   }
 }
 
 void CudaStream::download(ConstView source, void* host) {
-  for (const Piece& piece : pieces_of(source)) {
-    std::byte* held = pinned(piece.bytes());
-    copy(held, source.data + piece.device_offset, piece, cudaMemcpyDeviceToHost, handle());
+  for (const Transfer& transfer : transfers_of(source)) {
+    std::byte* held = pinned(transfer.bytes());
+    copy(held, source.data + transfer.device_offset, transfer, cudaMemcpyDeviceToHost, handle());
     synchronize();
-    std::memcpy(static_cast<std::byte*>(host) + piece.host_offset, held, piece.bytes());
+    std::memcpy(static_cast<std::byte*>(host) + transfer.host_offset, held, transfer.bytes());
     pinned_.used = 0;  // No copy is in flight.
   }
 }
@@ -114,11 +117,11 @@ const std::byte* CudaStream::stage_bytes(std::span<const std::byte> host) {
   }
   staged_.back().last_stage = stages_;
   std::byte* data = staged_.back().take(bytes);
-  for (Index first = 0; first < bytes; first += kPieceBytes) {
-    const Piece piece{.width = std::min(kPieceBytes, bytes - first), .height = 1};
-    std::byte* held = pinned(piece.width);
-    std::memcpy(held, &host[first], piece.width);
-    copy(data + first, held, piece, cudaMemcpyHostToDevice, handle());
+  for (Index first = 0; first < bytes; first += kTransferBytes) {
+    const Transfer transfer{.width = std::min(kTransferBytes, bytes - first), .height = 1};
+    std::byte* held = pinned(transfer.width);
+    std::memcpy(held, &host[first], transfer.width);
+    copy(data + first, held, transfer, cudaMemcpyHostToDevice, handle());
   }
   return data;
 }

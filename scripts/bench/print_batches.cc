@@ -6,8 +6,8 @@
 
 #include <iostream>
 
+#include "core/report/json.h"
 #include "dist/plan/job.h"
-#include "dist/report/json.h"
 
 namespace troupe {
 namespace {
@@ -24,7 +24,7 @@ void print_batches(const Job& job) {
   const config::TrainOptions& options = job.options();
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
   for (Index step = 1; step <= options.total_steps; ++step) {
-    const data::Batch batch = order.pieces(step - 1, {}).front();
+    const data::Batch batch = order.micro_batches(step - 1, {}).front();
     Json line;
     for (int index = 0; const data::Field& field : job.model().encoding.fields) {
       line[field.name] = to_json(batch.fields[index++]);

@@ -1,4 +1,4 @@
-"""PyTorch's side of the benchmarks, which scripts/peer.py starts. It imports and compiles once.
+"""PyTorch's side of the benchmarks, which peer.py starts. It imports and compiles once.
 
 Each line of input is a task's name and arguments in JSON, and gets a line of JSON in answer.
 """

@@ -1,4 +1,4 @@
-#include "tests/dist/api/programs.h"
+#include "tests/api/programs.h"
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
 

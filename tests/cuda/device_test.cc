@@ -96,7 +96,7 @@ TEST_F(GpuDevice, StagedIdsOutlastLaterStagesAndUploadsLeaveTheHostFree) {
   EXPECT_THAT(read_values(*stream, rows.view()), ElementsAre(12, 10));
 }
 
-TEST_F(GpuDevice, CopiesLargerThanAPieceArriveWholeWithOrWithoutGaps) {
+TEST_F(GpuDevice, CopiesLargerThanATransferArriveWholeWithOrWithoutGaps) {
   constexpr Index kRows = 2200;
   Tensor tensor(*gpu, DType::kInt64, kRows, 1001);
   for (const View view : {tensor.view(), tensor.view().slice_cols(1, 999)}) {

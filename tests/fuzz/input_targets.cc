@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "core/config/encoding.h"
-#include "core/data/batch.h"
-#include "core/data/vectors.h"
+#include "core/data/batch/batch.h"
+#include "core/data/encode/vectors.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/temp_folder.h"
 

@@ -1,4 +1,5 @@
-// libFuzzer's entry points. scripts/fuzz gives the target's name as that of the corpus's folder.
+// libFuzzer's entry points. scripts/checks/fuzz gives the target's name as that of the corpus's
+// folder.
 
 #include <fmt/core.h>
 

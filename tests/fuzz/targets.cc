@@ -3,12 +3,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "core/model/model.h"
 #include "core/optim/saved_keyed_table.h"
 #include "dist/checkpoint/checkpoint.h"
 #include "dist/control/channel.h"
 #include "dist/control/session.h"
-#include "dist/model/carried_states.h"
-#include "dist/model/model.h"
+#include "dist/train/saved_states.h"
 #include "kernels/cpu/cpu_device.h"
 #include "tests/support/temp_folder.h"
 

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from xml.etree import ElementTree
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts/bench"))
 
 from peer import Peer, Setup
 from runs import Ratio, loss_gap, report, take_turns

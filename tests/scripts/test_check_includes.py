@@ -2,7 +2,7 @@ import sys
 import unittest
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts/checks"))
 
 from check_includes import faults_in
 
@@ -18,7 +18,7 @@ class CheckIncludes(unittest.TestCase):
 
     def test_public_headers_and_examples_include_only_what_is_installed(self):
         text = "#include <vector>\n#include <troupe/graph.h>\n#include <fmt/core.h>\n"
-        for name in ("dist/api/troupe/x.h", "examples/x.cc"):
+        for name in ("api/troupe/x.h", "examples/x.cc"):
             self.assertEqual(
                 list(faults_in(name, text)), [f"{name}:3: fmt/core.h is not installed"]
             )

@@ -1,9 +1,9 @@
 #include <numeric>
 #include <set>
 
-#include "core/data/batch_order.h"
-#include "core/data/line_sample.h"
-#include "core/data/shuffle.h"
+#include "core/data/batch/batch_order.h"
+#include "core/data/batch/shuffle.h"
+#include "core/data/encode/line_sample.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -90,7 +90,7 @@ TEST(BatchOrder, AnEpochHasEachExampleOnceAndAStepIsAFunctionOfTheSeed) {
     const auto step = [&](int seed, Index number) {
       data::BatchOrder order(corpus.dataset, {.size = 10, .sort_by_length = sorted},
                              RandomKey(seed));
-      const data::Batch batch = order.pieces(number - 1, {}).front();
+      const data::Batch batch = order.micro_batches(number - 1, {}).front();
       const std::span<const Index> examples = batch.examples->example_numbers();
       return Ids(examples.begin(), examples.end());
     };
@@ -135,8 +135,8 @@ TEST(BatchOrder, AnEpochOfSeveralStretchesIsOneShuffleOfAllExamples) {
   shuffle(expected, RandomKey(7).with("batch order").with(1));
   Ids found;
   for (Index batch = 0; batch < order.batch_count(); ++batch) {
-    const data::Batch piece = order.pieces(order.batch_count() + batch, {}).at(0);
-    std::ranges::copy(piece.examples->example_numbers(), std::back_inserter(found));
+    const data::Batch micro_batch = order.micro_batches(order.batch_count() + batch, {}).at(0);
+    std::ranges::copy(micro_batch.examples->example_numbers(), std::back_inserter(found));
   }
   EXPECT_TRUE(found == expected);
 }
@@ -150,7 +150,7 @@ TEST(BatchOrder, ATokenBudgetIsKeptUnlessOneExampleIsOverIt) {
     std::vector<std::set<Ids>> batches(3);
     for (Index number = 0; number < 3 * order.batch_count(); ++number) {
       const Index epoch = number / order.batch_count();
-      const data::Batch batch = order.pieces(number, {}).at(0);
+      const data::Batch batch = order.micro_batches(number, {}).at(0);
       batches[epoch].emplace(batch.examples->example_numbers().begin(),
                              batch.examples->example_numbers().end());
       EXPECT_TRUE(batch.fields[0].ids.size() <= 9 || batch.example_count == 1);
@@ -216,7 +216,7 @@ TEST(HeldOut, TheAlternativesOfAWordStayTogether) {
   EXPECT_THAT(lines, ::testing::Each(::testing::Pair(::testing::_, 2)));
 }
 
-TEST(Pieces, AreBalancedByTokensAndMayBeEmpty) {
+TEST(MicroBatches, AreBalancedByTokensAndMayBeEmpty) {
   const Corpus corpus(lines_of_many_lengths(10), {});
   EXPECT_THAT(data::cut_by_tokens(corpus.dataset, Ids{0, 1, 2, 5}, 2),
               ElementsAre(Ids{5}, Ids{2, 1, 0}));

@@ -6,8 +6,8 @@
 
 #include "core/config/encoding.h"
 #include "core/config/sources.h"
-#include "core/data/batch_order.h"
-#include "core/data/cached_dataset.h"
+#include "core/data/batch/batch_order.h"
+#include "core/data/encode/cached_dataset.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -74,7 +74,8 @@ class Cached : public ::testing::Test {
     if (yaml == kPairs) add(dev.references(dev.size() - 1).front());
     for (const data::BatchOptions options : {data::BatchOptions{.size = 50}, {.tokens = 300}}) {
       data::BatchOrder order(train, options, RandomKey(1));
-      for (const data::Batch& batch : order.pieces(1, {.pieces_each = 2}, RandomKey(2))) {
+      for (const data::Batch& batch :
+           order.micro_batches(1, {.micro_batches_each = 2}, RandomKey(2))) {
         for (const data::FieldBatch& field : batch.fields) {
           add(field.ids);
           add(field.numbers);

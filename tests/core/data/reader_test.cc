@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 #include <zlib.h>
 
-#include "core/data/format.h"
-#include "core/data/vectors.h"
+#include "core/data/encode/vectors.h"
+#include "core/data/formats/format.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 

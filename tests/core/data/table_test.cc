@@ -1,13 +1,13 @@
 #include <fmt/ranges.h>
 
-#include "core/data/field.h"
+#include "core/data/encode/field.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
 namespace troupe::test {
 namespace {
 
-using data::CellType;
+using data::ColumnType;
 
 /// Each example on a line, with its columns' tokens.
 std::string read_as(const data::Format& format, const std::string& text) {
@@ -24,10 +24,10 @@ std::string read_as(const data::Format& format, const std::string& text) {
 }
 
 std::string read_table(const std::string& text) {
-  return read_as(
-      *data::table_format(
-          {{"title", CellType::kText}, {"ids", CellType::kList}, {"price", CellType::kNumber}}),
-      text);
+  return read_as(*data::table_format({{"title", ColumnType::kText},
+                                      {"ids", ColumnType::kList},
+                                      {"price", ColumnType::kNumber}}),
+                 text);
 }
 
 TEST(Table, ReadsTheSameHoweverItWasSaved) {
@@ -60,7 +60,7 @@ TEST(Table, NamesTheLineAndTheCause) {
               HasSubstr("file:2: a quote opens here"));
   EXPECT_THAT(error("title,ids,price,ids\n"), HasSubstr("two columns named 'ids'"));
 
-  const auto aligned = data::table_format({{"a", CellType::kList}, {"b", CellType::kList, 0}});
+  const auto aligned = data::table_format({{"a", ColumnType::kList}, {"b", ColumnType::kList, 0}});
   EXPECT_THAT(error_of([&] { read_as(*aligned, "a,b\n1 2,3\n"); }),
               HasSubstr("file:2: 'b' has 1 entries, but 'a' has 2"));
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "dist/model/runner.h"
+#include "core/model/runner.h"
 #include "dist/plan/job.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
@@ -62,7 +62,7 @@ TEST_P(EveryPlacement, GivesTheWeightsAndScoresOfOneWorker) {
 INSTANTIATE_TEST_SUITE_P(Workers, EveryPlacement, ::testing::Range(1, 5),
                          ::testing::PrintToStringParamName());
 
-TEST(Sharded, FourPiecesOfEightEqualOneBatchUnderAdagrad) {
+TEST(Sharded, FourMicroBatchesOfEightEqualOneBatchUnderAdagrad) {
   ToyJob job(kBag, bag_lines(64, 5, 30));
   const Outputs whole = job.train(1);
   EXPECT_LT(job.train(1, {"cluster.tables=sharded", "train.accumulate=4"}).distance_to(whole),
@@ -164,7 +164,8 @@ TEST(Buckets, TheFirstAreReadyWhileTheBackwardPassStillRuns) {
   }
   std::vector<int> ready;
   runner.run(
-      make_pieces(network, {data::make_batch(job.train_set(), std::array<Index, 1>{0})}).front(),
+      make_micro_batches(network, {data::make_batch(job.train_set(), std::array<Index, 1>{0})})
+          .front(),
       {.training = true},
       [&](int parameter, ConstView /*gradient*/) { ready.push_back(parameter); });
 

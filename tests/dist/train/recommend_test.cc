@@ -3,7 +3,7 @@
 #include <cmath>
 #include <sstream>
 
-#include "core/data/text.h"
+#include "core/data/io/text.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
 

@@ -109,7 +109,7 @@ TEST_P(Reproducible, ARunMayChangeItsRanksAtEveryRestart) {
 INSTANTIATE_TEST_SUITE_P(Models, Reproducible, ::testing::ValuesIn(toys()),
                          ::testing::PrintToStringParamName());
 
-TEST(ReproducibleMode, TakesAnyNumberOfPiecesAndLetsSpareWorkersIdle) {
+TEST(ReproducibleMode, TakesAnyNumberOfMicroBatchesAndLetsSpareWorkersIdle) {
   ToyJob job(kClassifier, lines_of(histories(41)));
   for (const int pieces : {1, 6, 7}) {
     const Settings settings{"train.max_steps=3", "train.reproducible=true",

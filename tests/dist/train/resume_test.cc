@@ -221,28 +221,28 @@ model:
 train: {dtype: float64, max_steps: 20, optimizer: {adam: {rate: 0.1}}}
 )";
   ToyJob job(kBag, "up good fine\ndown bad\ndown bad poor\n");
-  const Outputs donor = job.train(1);
-  const Settings heir{
-      "train.init_from=" + (donor.folder / "model").string(), "train.max_steps=0",
+  const Outputs source = job.train(1);
+  const Settings warm_start{
+      "train.init_from=" + (source.folder / "model").string(), "train.max_steps=0",
       "data.train=" + job.folder().write("new.txt", "flat so so\nflat so good\n").string()};
-  const Outputs grown = job.train(2, heir + Settings{"cluster.tables=sharded"});
+  const Outputs grown = job.train(2, warm_start + Settings{"cluster.tables=sharded"});
   Numbers rows = grown.weights.at("words.weight");
   rows.erase(rows.begin() + 5L * 3, rows.begin() + 6L * 3);  // "so" comes before the hashed rows.
-  EXPECT_EQ(rows, donor.weights.at("words.weight"));
-  const Numbers& bias = donor.weights.at("label.bias");
+  EXPECT_EQ(rows, source.weights.at("words.weight"));
+  const Numbers& bias = source.weights.at("label.bias");
   EXPECT_THAT(grown.weights.at("label.bias"), ElementsAre(bias[0], bias[1], 0));
   EXPECT_EQ(job.predict(grown, "good fine\nbad\n"), "up\ndown\n");
 
   const Outputs relabelled = job.train(
-      1,
-      heir + Settings{"train.init_from.except=label",
+      1, warm_start +
+             Settings{"train.init_from.except=label",
                       "data.train=" + job.folder().write("two.txt", "a good\nb bad\n").string()});
   EXPECT_THAT(relabelled.messages, HasSubstr("label start afresh"));
   EXPECT_THAT(relabelled.weights.at("label.bias"), ElementsAre(0, 0));
-  EXPECT_EQ(relabelled.weights.at("words.weight"), donor.weights.at("words.weight"));
+  EXPECT_EQ(relabelled.weights.at("words.weight"), source.weights.at("words.weight"));
 
   EXPECT_THAT(
-      error_of<Error>([&] { job.train(1, heir + Settings{"model.words.embedding.dim=4"}); }),
+      error_of<Error>([&] { job.train(1, warm_start + Settings{"model.words.embedding.dim=4"}); }),
       HasSubstr("`except: [words]` starts it afresh"));
 }
 

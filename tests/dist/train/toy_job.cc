@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <sstream>
 
+#include "core/model/predictor.h"
 #include "core/optim/saved_keyed_table.h"
 #include "dist/comm/thread_transport.h"
-#include "dist/model/predictor.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace troupe::test {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/report/json.h"
 #include "dist/plan/plan.h"
-#include "dist/report/json.h"
 #include "dist/train/trainer.h"
 #include "tests/dist/train/toy_models.h"
 #include "tests/support/temp_folder.h"

@@ -34,9 +34,9 @@ TEST(Workers, EveryOptimizerAgreesAcrossWorkersAndAccumulation) {
   ToyJob job(kToyTagger, toy_sentences(41, 1));
   for (const std::string optimizer : {"sgd", "momentum", "adagrad", "{adagrad: {by_row: true}}"}) {
     const Outputs whole = job.train(1, {"train.max_steps=8", "train.optimizer=" + optimizer});
-    const Outputs pieces =
+    const Outputs accumulated =
         job.train(2, {"train.max_steps=8", "train.optimizer=" + optimizer, "train.accumulate=3"});
-    EXPECT_LT(pieces.distance_to(whole), 1e-9) << optimizer;
+    EXPECT_LT(accumulated.distance_to(whole), 1e-9) << optimizer;
   }
 }
 

@@ -1,0 +1,245 @@
+#include <troupe/ops.h>
+
+#include <bit>
+
+#include "api/recording.h"
+#include "core/ops/ops.h"
+
+namespace troupe::api {
+namespace {
+
+using detail::Access;
+using detail::blame;
+using detail::Recording;
+using Attributes = std::span<const Index>;
+using Inputs = std::span<const Value>;
+using enum Recipe::Role;
+
+Index to_attribute(double number) { return std::bit_cast<Index>(number); }
+double to_number(Index attribute) { return std::bit_cast<double>(attribute); }
+
+enum class Cost : bool { kDear, kCheap };
+
+/// For a builder with one output.
+RecipePtr make_recipe(std::string name, std::vector<Recipe::Role> roles, Cost cost,
+                      Value (*build)(Inputs, Attributes), Recipe::Data data = {}) {
+  return std::make_shared<const Recipe>(
+      Recipe{std::move(name), std::move(roles),
+             [build](Inputs in, Attributes with) { return std::vector{build(in, with)}; }, data,
+             cost == Cost::kCheap});
+}
+
+template <class... More>
+Expr record(const RecipePtr& recipe, Attributes attributes, std::span<const Index> ids,
+            const Operand& first, const More&... more) {
+  return blame(Access::where(first), [&] {
+    const std::shared_ptr<Recording>& graph = Recording::of({&first, &more...});
+    const std::array refs{graph->ref(first), graph->ref(more)...};
+    return Access::expr(graph, graph->trace().add(recipe, {refs, attributes, ids}));
+  });
+}
+
+Expr record_with(Index attribute, const RecipePtr& recipe, const Operand& x) {
+  return record(recipe, {&attribute, 1}, {}, x);
+}
+
+/// Calls `body` with the graph of x and its place there.
+template <class Body>
+auto with_ref(const Operand& x, const Body& body) {
+  return blame(Access::where(x), [&] {
+    const std::shared_ptr<Recording>& graph = Recording::of({&x});
+    return body(graph, graph->ref(x));
+  });
+}
+
+/// An intermediate result, at the line of the operand that it comes from.
+Operand at_line_of(const Operand& operand, const Expr& expr) {
+  return {expr, Access::where(operand)};
+}
+
+const RecipePtr& linear_recipe() {
+  static const RecipePtr recipe =
+      make_recipe("linear", {kRows, kShared, kAddend}, Cost::kDear, [](Inputs in, Attributes) {
+        return ops::linear(in[0], in[1], in.size() == 3 ? in[2] : Value());
+      });
+  return recipe;
+}
+
+void split_into(const Operand& x, std::span<const Index> widths, std::span<Expr> parts) {
+  static const auto recipe = std::make_shared<const Recipe>(
+      Recipe{.name = "split",
+             .roles = {kRows},
+             .build = [](Inputs in, Attributes sizes) { return ops::split(in[0], sizes); },
+             .is_cheap = true});
+  const Expr first = record(recipe, widths, {}, x);
+  for (Trace::Ref ref = Access::ref(first); Expr & part : parts) {
+    part = Access::expr(Access::graph(first), ref);
+    ++ref.output;
+  }
+}
+
+}  // namespace
+
+Expr operator+(const Operand& a, const Operand& b) {
+  static const RecipePtr recipe = make_recipe(
+      "add", {kAddend}, Cost::kCheap, [](Inputs in, Attributes) { return ops::add(in[0], in[1]); });
+  return record(recipe, {}, {}, a, b);
+}
+
+Expr operator-(const Operand& a, const Operand& b) {
+  static const RecipePtr recipe =
+      make_recipe("subtract", {kAddend}, Cost::kCheap,
+                  [](Inputs in, Attributes) { return ops::add(in[0], ops::scale(in[1], -1)); });
+  return record(recipe, {}, {}, a, b);
+}
+
+Expr operator*(const Operand& a, const Operand& b) {
+  static const RecipePtr recipe =
+      make_recipe("multiply", {kAddend}, Cost::kCheap,
+                  [](Inputs in, Attributes) { return ops::multiply(in[0], in[1]); });
+  return record(recipe, {}, {}, a, b);
+}
+
+Expr operator+(const Operand& x, double term) {
+  static const RecipePtr recipe =
+      make_recipe("add", {kRows}, Cost::kCheap, [](Inputs in, Attributes with) {
+        return ops::add(in[0], ops::constant_row(in[0], to_number(with[0])));
+      });
+  return record_with(to_attribute(term), recipe, x);
+}
+
+Expr operator*(const Operand& x, double factor) {
+  static const RecipePtr recipe =
+      make_recipe("scale", {kRows}, Cost::kCheap,
+                  [](Inputs in, Attributes with) { return ops::scale(in[0], to_number(with[0])); });
+  return record_with(to_attribute(factor), recipe, x);
+}
+
+Expr operator-(double term, const Operand& x) { return at_line_of(x, -x) + term; }
+
+Expr activate(const Operand& x, Activation activation) {
+  static const RecipePtr recipe =
+      make_recipe("activate", {kRows}, Cost::kCheap, [](Inputs in, Attributes with) {
+        return ops::activate(in[0], static_cast<troupe::Activation>(with[0]));
+      });
+  return record_with(static_cast<Index>(activation), recipe, x);
+}
+
+Expr dropout(const Operand& x, double rate) {
+  static const RecipePtr recipe = make_recipe(
+      "dropout", {kRows}, Cost::kCheap,
+      [](Inputs in, Attributes with) { return ops::dropout(in[0], to_number(with[0]), in[1]); },
+      Recipe::Data::kIds);
+  const Index attribute = to_attribute(rate);
+  const std::vector<Index> keys =
+      with_ref(x, [](const auto& graph, Trace::Ref ref) { return graph->draw_row_keys(ref.rows); });
+  return record(recipe, {&attribute, 1}, keys, x);
+}
+
+Expr linear(const Operand& x, const Operand& weights) {
+  return record(linear_recipe(), {}, {}, x, weights);
+}
+
+Expr linear(const Operand& x, const Operand& weights, const Operand& addend) {
+  return record(linear_recipe(), {}, {}, x, weights, addend);
+}
+
+Expr matmul(const Operand& x, const Operand& weights) {
+  static const RecipePtr recipe =
+      make_recipe("matmul", {kRows, kShared}, Cost::kDear,
+                  [](Inputs in, Attributes) { return ops::matmul(in[0], in[1]); });
+  return record(recipe, {}, {}, x, weights);
+}
+
+Expr dot(const Operand& a, const Operand& b) {
+  static const RecipePtr recipe =
+      make_recipe("dot", {kAddend}, Cost::kDear, [](Inputs in, Attributes) {
+        return ops::linear(ops::multiply(in[0], in[1]), ops::constant_row(in[0], 1));
+      });
+  return record(recipe, {}, {}, a, b);
+}
+
+Expr normalize(const Operand& x, double epsilon) {
+  static const RecipePtr recipe = make_recipe(
+      "normalize", {kRows}, Cost::kCheap,
+      [](Inputs in, Attributes with) { return ops::normalize(in[0], to_number(with[0])); });
+  return record_with(to_attribute(epsilon), recipe, x);
+}
+
+Expr softmax_cross_entropy(const Operand& scores, const Ids& targets) {
+  static const RecipePtr recipe = make_recipe(
+      "softmax_cross_entropy", {kRows}, Cost::kDear,
+      [](Inputs in, Attributes) { return ops::softmax_cross_entropy(in[0], in[1]); },
+      Recipe::Data::kIds);
+  with_ref(scores, [&](const auto& graph, Trace::Ref ref) {
+    const Index classes = graph->trace().width(ref);
+    for (const Index target : Access::ids(targets)) {
+      if (target >= 0 && target < classes) continue;
+      throw InputError("the target {} is out of range for {} classes", target, classes);
+    }
+  });
+  return record(recipe, {}, Access::ids(targets), scores);
+}
+
+Expr concat(const std::vector<Expr>& parts, Where where) {
+  static const RecipePtr recipe = make_recipe(
+      "concat", {kRows}, Cost::kDear, [](Inputs in, Attributes) { return ops::concat(in); });
+  return detail::record_list(recipe, parts, where);
+}
+
+std::vector<Expr> split(const Operand& x, const std::vector<Index>& widths) {
+  std::vector<Expr> parts(widths.size());
+  split_into(x, widths, parts);
+  return parts;
+}
+
+void detail::split_evenly(const Operand& x, std::span<Index> widths, std::span<Expr> parts) {
+  const Index width = with_ref(x, [&](const auto& graph, Trace::Ref ref) {
+    const Index whole = graph->trace().width(ref);
+    if (whole % std::ssize(parts) == 0) return whole / std::ssize(parts);
+    throw InputError("split: a width of {} cannot be cut into {} equal parts", whole, parts.size());
+  });
+  std::ranges::fill(widths, width);
+  split_into(x, widths, parts);
+}
+
+Expr stack(const std::vector<Expr>& parts, Where where) {
+  static const RecipePtr recipe =
+      make_recipe("stack", {kStacked}, Cost::kDear, [](Inputs in, Attributes) { return in[0]; });
+  return detail::record_list(recipe, parts, where);
+}
+
+Expr rows(const Operand& x, Index first, Index count) {
+  return with_ref(x, [&](const auto& graph, Trace::Ref ref) {
+    if (first < 0 || count < 0 || count > ref.rows - first) {
+      throw InputError("{} rows from row {} on are out of range for {} rows", count, first,
+                       ref.rows);
+    }
+    return Access::expr(graph, ref.slice(first, count));
+  });
+}
+
+Expr pool(const Operand& sequence, Pooling kind) {
+  static const RecipePtr recipe = make_recipe(
+      "pool", {kSequence}, Cost::kDear,
+      [](Inputs in, Attributes with) { return ops::pool(in[0], static_cast<PoolKind>(with[0])); });
+  return record_with(static_cast<Index>(kind), recipe, sequence);
+}
+
+Expr sum(const std::vector<Expr>& parts, Where where) {
+  return pool({stack(parts, where), where}, Pooling::kSum);
+}
+
+Expr attend(const Operand& queries, const Operand& keys, const Operand& values) {
+  static const RecipePtr recipe =
+      make_recipe("attend", {kRows, kSequence}, Cost::kDear,
+                  [](Inputs in, Attributes) { return ops::attend(in[0], in[1], in[2]); });
+  return record(recipe, {}, {}, queries, keys, values);
+}
+
+// The public enums are cast to the library's own.
+static_assert(static_cast<int>(Activation::kHardSigmoid) ==
+              static_cast<int>(troupe::Activation::kHardSigmoid));
+static_assert(static_cast<int>(Pooling::kLast) == static_cast<int>(PoolKind::kLast));
+
+}  // namespace troupe::api

@@ -1,0 +1,33 @@
+#include <troupe/predictor.h>
+
+#include "core/model/predictor.h"
+
+#include <sstream>
+
+#include "api/access.h"
+#include "api/worker_state.h"
+
+namespace troupe::api {
+
+struct detail::PredictorState {
+  PredictorState(const Path& folder, std::span<const std::string> settings, const Worker& on)
+      : worker(on), predictor(folder, settings, Access::state(on)->device()) {}
+
+  Worker worker;  ///< It keeps the device.
+  troupe::Predictor predictor;
+};
+
+Predictor::Predictor(const std::filesystem::path& folder, const std::vector<std::string>& settings,
+                     const Worker& worker)
+    : state_(std::make_unique<detail::PredictorState>(folder, settings, worker)) {}
+
+Predictor::~Predictor() = default;
+
+std::string Predictor::predict(std::string_view examples) {
+  data::LineReader input(File::in_memory("the examples", examples));
+  std::ostringstream answers;
+  state_->predictor.predict(input, answers);
+  return answers.str();
+}
+
+}  // namespace troupe::api

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/raw_key.h"
+#include "core/data/encode/subwords.h"
+#include "core/data/encode/vocabulary.h"
+#include "core/data/formats/format.h"
+
+namespace troupe::data {
+
+/// The ids of one field for many examples.
+struct Ragged {
+  explicit Ragged(std::size_t depth) : offsets(depth, {0}) {}
+
+  /// For each level, outermost first: where each item of the level above starts, and the end.
+  std::vector<std::vector<Index>> offsets;
+  std::vector<Index> ids;
+  // A field of keys or of numbers has one for each id, and its ids are zeros.
+  std::vector<RawKey> keys;
+  std::vector<double> numbers;
+};
+
+/// What a field's tokens stand for.
+enum class Content : std::uint8_t {
+  kTokens,   ///< Entries of a vocabulary, or hashes.
+  kKeys,     ///< Raw keys.
+  kNumbers,  ///< Real numbers.
+  kTruths,   ///< The classes 0 and 1.
+  kIndices,  ///< Whole numbers below `size`, each its own id and at most once in an example.
+};
+
+enum class Units : std::uint8_t { kWords, kCharacters, kSubwords };
+
+/// How the tokens of a column become ids. core/config/config.proto explains the options.
+struct Field {
+  std::string name;
+  int column = 0;
+  std::string column_level;
+  std::string vocabulary;  ///< Fields that name the same one share it.
+  bool is_target = false;  ///< Its vocabulary is the classes.
+  /// A target that is produced token by token. It has an unknown token, and ends with the end
+  /// token.
+  bool is_generated = false;
+  bool is_endless = false;  ///< It is generated, but never ends, as a history does not.
+  Content content = Content::kTokens;
+  Index size = 0;
+
+  bool lowercase = false;
+  bool split_punctuation = false;
+  Units units = Units::kWords;
+  Index subword_count = 0;  ///< To learn.
+  std::shared_ptr<const Subwords> subwords;
+  bool characters = false;
+  Index min_count = 1;
+  Index max_size = std::numeric_limits<Index>::max();
+
+  bool hash_words = false;
+  int ngrams = 1;
+  int shortest_piece = 0;  ///< Of character n-grams; 0 for none.
+  int longest_piece = 0;
+  Index buckets = 0;
+
+  double dropout = 0;
+  double rare_dropout = 0;
+
+  std::optional<double> missing;
+  bool log = false;
+
+  [[nodiscard]] bool has_vocabulary() const { return content == Content::kTokens && !hash_words; }
+
+  /// The names of the ragged levels, outermost first. Fields whose names agree are aligned.
+  [[nodiscard]] std::vector<std::string> levels() const;
+
+  /// Hashed ids come after those of the vocabulary.
+  [[nodiscard]] Index id_count(const Vocabulary& known) const;
+
+  /// The column's words, lower-cased and split as asked, before they are cut into units.
+  [[nodiscard]] Tokens words(const Example& example) const;
+  /// The words that a generated field's ids spell.
+  [[nodiscard]] Tokens decode(std::span<const Index> ids, const Vocabulary& known) const;
+
+  void count_tokens(const Example& example, Vocabulary& counts) const;
+
+  /// A target's labels that `known` lacks are added to `unseen`, and get ids after those of
+  /// `known`.
+  void encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
+              Ragged& out) const;
+};
+
+}  // namespace troupe::data

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/data/io/line_reader.h"
+#include "core/data/io/text.h"
+
+namespace troupe::data {
+
+struct Column {
+  std::string name;
+  /// What the column's tokens are to an example, such as "tokens" or "labels". Columns with equal
+  /// levels are aligned. Empty if there is exactly one token.
+  std::string level;
+  bool is_absent = false;  ///< It is optional, and the files lack it.
+};
+
+enum class ColumnType : std::uint8_t { kId, kList, kText, kNumber };
+
+/// A column of a table or of JSON Lines.
+struct TableColumn {
+  std::string name;
+  ColumnType type{};
+  std::optional<int> aligned_with;  ///< A column that has equally many entries in every row.
+  bool is_target = false;           ///< No prediction reads it, whichever column is wanted.
+  bool is_prompt = false;           ///< It is read also when it is wanted.
+  std::string name_in_files;        ///< If that is another.
+
+  [[nodiscard]] const std::string& heading() const {
+    return name_in_files.empty() ? name : name_in_files;
+  }
+  [[nodiscard]] bool is_sequence() const {
+    return type == ColumnType::kList || type == ColumnType::kText;
+  }
+};
+
+/// Stands in a column that is to be predicted. Any kind of field can read it.
+inline constexpr const char* kPlaceholder = "0";
+
+/// One example as it stands in a file.
+struct Example {
+  std::vector<Tokens> columns;
+  bool is_blank = false;  ///< Only empty lines or comments: nothing to train on or to score.
+
+  /// Set for a line that no model is shown, such as a header: what `predict` answers it with.
+  std::optional<std::string> reply;
+
+  // For writing a tagger's answer.
+  std::vector<std::string> lines;
+  std::vector<std::size_t> token_lines;  ///< For each token, its place in `lines`.
+};
+
+/// A way of laying out examples in a text file.
+class Format {
+ public:
+  using Visitor = std::function<void(const Example&)>;
+
+  /// Gives one example after another, and nothing at the end of the file. Throws InputError for a
+  /// malformed line.
+  using Cursor = std::function<std::optional<Example>()>;
+
+  /// `named` are its columns as a table or JSON Lines would hold them, if it can be read from
+  /// those.
+  explicit Format(std::vector<TableColumn> named = {}) : named_(std::move(named)) {}
+  virtual ~Format() = default;
+
+  /// Throws InputError if there is no such column to find by name.
+  void rename_in_files(const std::string& column, std::string name);
+
+  /// No file is then taken for a table or for JSON Lines.
+  void forget_named_columns() { named_.clear(); }
+
+  [[nodiscard]] virtual std::vector<Column> columns() const = 0;
+
+  /// Whether it has two columns, and examples that agree in one are all right answers in the other.
+  [[nodiscard]] virtual bool has_alternatives() const { return false; }
+
+  /// Whether a tag in what `write` gives may hold a space.
+  [[nodiscard]] virtual bool allows_spaces_in_tags() const { return false; }
+
+  /// Reads labelled examples; by default, from one file after another. An InputError from
+  /// `visit` gets the file and the line.
+  virtual Warnings read_files(std::span<const Path> files, const Visitor& visit) const;
+
+  /// `wanted` is a column that is to be predicted, and that the file therefore need not have.
+  [[nodiscard]] virtual Cursor open(LineReader& reader, std::optional<int> wanted) const = 0;
+
+  /// The lines that `predict` answers an example with. The answer is one label, or one for each
+  /// token.
+  [[nodiscard]] virtual std::string write(const Example& example, int wanted,
+                                          std::span<const std::string> answer) const;
+
+ protected:
+  [[nodiscard]] std::span<const TableColumn> named_columns() const { return named_; }
+
+ private:
+  std::vector<TableColumn> named_;
+};
+
+/// A format with a plain layout of its own, which needs no header. A file that is JSON Lines, or
+/// that does have a header, is read as such.
+class PlainFormat : public Format {
+ public:
+  using Format::Format;
+
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final;
+
+ protected:
+  /// Nothing if the file has the plain layout. It only peeks.
+  [[nodiscard]] virtual std::optional<Cursor> open_named(LineReader& reader,
+                                                         std::optional<int> wanted) const;
+  [[nodiscard]] virtual Cursor open_plain(LineReader& reader, std::optional<int> wanted) const = 0;
+};
+
+/// A label, a space, the text.
+std::unique_ptr<Format> labelled_text_format();
+
+/// Words, of which those that start with __label__ are labels.
+std::unique_ptr<Format> fasttext_format();
+
+/// A token on each line, in `count` columns, and an empty line after each sentence. In `names`,
+/// "..." stands for any number of unused columns, and a name that ends in "?" is for a column that
+/// reads as "_" if there are too few.
+std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count);
+
+/// The number of columns on the first token line of a file for `conll_format`.
+int count_conll_columns(const Path& path);
+
+/// Universal Dependencies' ten columns, without multiword tokens and empty nodes.
+std::unique_ptr<Format> conllu_format();
+
+/// Lines of text.
+std::unique_ptr<Format> running_text_format();
+
+/// Files whose lines correspond, the sources and then as many targets; or one file with a tab
+/// between the two.
+std::unique_ptr<Format> aligned_format();
+
+/// A word, a tab or spaces, its phonemes. A word may have several lines.
+std::unique_ptr<Format> lexicon_format();
+
+/// A user, then their items in order.
+std::unique_ptr<Format> histories_format();
+
+/// A label, then FEATURE:VALUE pairs.
+std::unique_ptr<Format> libsvm_format();
+
+/// CSV or TSV with a header, or JSON Lines, that has at least these columns, in any order and case.
+std::unique_ptr<Format> table_format(std::vector<TableColumn> columns);
+
+}  // namespace troupe::data

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/base/dtype.h"
+
+namespace troupe::data {
+
+/// The token that stands for all that a vocabulary of inputs lacks, and its id there.
+inline constexpr std::string_view kUnknownToken = "<unk>";
+inline constexpr Index kUnknownId = 0;
+/// In the vocabulary of a generated field, the token that ends a sequence and stands before its
+/// first.
+inline constexpr std::string_view kEndToken = "</s>";
+inline constexpr Index kEndId = 1;
+
+}  // namespace troupe::data

@@ -1,0 +1,35 @@
+// The format whose columns are whichever the model reads.
+
+#include "core/data/formats/records.h"
+
+namespace troupe::data {
+namespace {
+
+class Table final : public Format {
+ public:
+  using Format::Format;
+
+  [[nodiscard]] std::vector<Column> columns() const override {
+    std::vector<Column> columns;
+    for (const TableColumn& column : named_columns()) {
+      const TableColumn& leader =
+          column.aligned_with ? named_columns()[*column.aligned_with] : column;
+      columns.push_back({column.name, column.is_sequence() ? "entries of " + leader.name : ""});
+    }
+    return columns;
+  }
+
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const override {
+    const Records records{named_columns(), wanted};
+    return is_json_lines(records, reader) ? open_json_lines(records, reader)
+                                          : open_table(records, reader);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Format> table_format(std::vector<TableColumn> columns) {
+  return std::make_unique<Table>(std::move(columns));
+}
+
+}  // namespace troupe::data

@@ -1,0 +1,74 @@
+#include "core/data/io/paths.h"
+
+#include <glob.h>
+
+#include "core/base/environment.h"
+#include "core/base/error.h"
+#include "core/data/io/text.h"
+
+namespace troupe::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// `folder / name`, or else the entry of the folder that reads as `name`.
+Path entry_meant(const Path& folder, const Path& name) {
+  std::error_code ignored;  // Opening the file will report it.
+  if (fs::exists(folder / name, ignored)) return folder / name;
+  for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, ignored)) {
+    std::string spelt = entry.path().filename();
+    make_canonical(spelt);
+    if (spelt == name) return folder / entry.path().filename();
+  }
+  return folder / name;
+}
+
+}  // namespace
+
+Path path_meant(const std::string& text) {
+  const Path written =
+      text.starts_with("~/") ? environment("HOME").value_or("~") + text.substr(1) : text;
+  Path meant;
+  for (const Path& name : written) meant = entry_meant(meant, name);
+  return meant;
+}
+
+void check_rereadable(const Path& path) {
+  std::error_code ignored;  // Opening the file will report it.
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw InputError("{}: this is a folder; name its files, as in {}", path.string(),
+                     (path / "*.txt").string());
+  }
+  if (std::filesystem::is_other(path, ignored)) {
+    throw InputError("{}: this is read more than once, so it must be a file and not a pipe",
+                     path.string());
+  }
+  File::open(path);
+}
+
+std::vector<Path> expand_globs(const std::vector<std::string>& patterns) {
+  std::vector<Path> paths;
+  for (const std::string& text : patterns) {
+    const std::string pattern = path_meant(text);
+    std::error_code ignored;  // Opening the file will report it.
+    if (pattern.find_first_of("*?[") == std::string::npos ||
+        std::filesystem::exists(pattern, ignored)) {
+      paths.emplace_back(pattern);
+      continue;
+    }
+    glob_t found{};
+    const int status =
+        ::glob(pattern.c_str(), 0, nullptr, &found);  // NOLINT(concurrency-mt-unsafe)
+    if (status == 0) paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    ::globfree(&found);
+    if (status != 0) throw InputError("{}: no file matches", pattern);
+  }
+  return paths;
+}
+
+std::string extension_of(const Path& file) {
+  const std::string last = lowercase(file.extension().string());
+  return last == ".gz" ? lowercase(file.stem().extension().string()) : last;
+}
+
+}  // namespace troupe::data

@@ -1,0 +1,240 @@
+#include "core/decode/class_scores.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/base/activity.h"
+#include "core/decode/choices.h"
+#include "core/ops/ops.h"
+#include "core/tensor/tensor.h"
+#include "kernels/kernels.h"
+
+namespace troupe::nn {
+namespace {
+
+using Class = ClassScores::Class;
+
+constexpr double kLowest = -std::numeric_limits<double>::infinity();
+constexpr Index kScoresInBlock = 1 << 20;
+constexpr Index kSmallestBlock = 256;
+
+double log_add_exp(double a, double b) {
+  if (std::isnan(a + b)) return a + b;  // minmax may drop a NaN.
+  const auto [low, high] = std::minmax(a, b);
+  return high + (low == kLowest ? 0 : std::log1p(std::exp(low - high)));
+}
+
+/// Keeps the best of both in `best`. Both are in order.
+void merge_best(std::span<Class> best, std::span<const Class> more) {
+  std::vector<Class> all(best.size() + more.size());
+  std::ranges::merge(best, more, all.begin(), [](const Class& a, const Class& b) {
+    return a.score > b.score || (a.score == b.score && a.id < b.id);
+  });
+  std::copy_n(all.begin(), best.size(), best.begin());
+}
+
+/// The classes that a rank has, a block at a time.
+class Blocks {
+ public:
+  // A block is never narrower than the best are many, or merging them would cost more than it.
+  Blocks(const ClassQueries& queries, Index best_count, RowRange range)
+      : range_(range),
+        width_(std::min(std::max({kScoresInBlock / queries.size(), kSmallestBlock, best_count}),
+                        range.count)),
+        excluded_(count()) {
+    for (Index query = 0, at = 0; query < queries.size(); ++query) {
+      for (; at < queries.excluded_ends[query]; ++at) {
+        const Index place = range.place_of(queries.excluded[at]);
+        if (place >= range.count) continue;
+        excluded_[place / width_].push_back(query * classes(place / width_).count + place % width_);
+      }
+    }
+  }
+
+  [[nodiscard]] Index count() const { return ceil_div(range_.count, width_); }
+  [[nodiscard]] Index width() const { return width_; }
+  [[nodiscard]] RowRange classes(Index block) const {
+    return {range_.row(block * width_), range_.step,
+            std::min(width_, range_.count - block * width_)};
+  }
+
+  /// `logits` has no gaps, and its columns are the classes of that block.
+  void rule_out(Index block, View logits, Stream& stream) const {
+    const std::vector<Index>& cells = excluded_[block];
+    Tensor penalties(stream.device(), logits.dtype, std::ssize(cells), 1);
+    stream.launch(kernels::fill(penalties.view(), ops::kRuledOut));
+    stream.launch(kernels::ScatterAddRows{
+        .source = penalties.view(),
+        .rows = stream.stage<Index>(cells),
+        .out = {logits.data, logits.dtype, logits.rows * logits.cols, 1, 1}});
+  }
+
+ private:
+  RowRange range_;
+  Index width_;
+  std::vector<std::vector<Index>> excluded_;  ///< By block, the cells of its logits.
+};
+
+Tensor scaled_features(const ClassQueries& queries, const Classes& classes, Stream& stream) {
+  Tensor features(stream.device(), classes.weights.dtype, queries.size(), classes.weights.cols);
+  write_values(stream, queries.features, features.view());
+  stream.launch(kernels::scale(features.view(), classes.scale, features.view()));
+  return features;
+}
+
+/// features . weights, in an order that follows from their width alone. The CPU's products in
+/// float32 have such an order, and those in float64 do not.
+void multiply_in_fixed_order(ConstView features, ConstView weights, View logits, Stream& host) {
+  if (logits.dtype == DType::kFloat32) {
+    return host.launch(
+        kernels::MatMul{.a = features, .b = weights, .transpose_b = true, .out = logits});
+  }
+  for (Index query = 0; query < logits.rows; ++query) {
+    const auto* own = features.row<double>(query);
+    for (Index col = 0; col < logits.cols; ++col) {
+      logits.row<double>(query)[col] =
+          std::inner_product(own, own + features.cols, weights.row<double>(col), 0.0);
+    }
+  }
+}
+
+void take_best(ConstView logits, RowRange block, ClassScores& scores, Stream& stream) {
+  const Index count = std::min(scores.best_count, block.count);
+  const TopColumns top = top_columns(logits, count, stream);
+  std::vector<Class> found;
+  for (Index query = 0; query < logits.rows; ++query) {
+    found.clear();
+    for (Index at = query * count; at < (query + 1) * count; ++at) {
+      if (top.values[at] > ops::kRuledOut / 2) {
+        found.push_back({top.values[at], block.row(top.columns[at])});
+      }
+    }
+    merge_best(std::span(scores.best).subspan(query * scores.best_count, scores.best_count), found);
+  }
+}
+
+}  // namespace
+
+void ClassQueries::append(const ClassQueries& more) {
+  for (const Index end : more.excluded_ends) excluded_ends.push_back(std::ssize(excluded) + end);
+  features.insert(features.end(), more.features.begin(), more.features.end());
+  targets.insert(targets.end(), more.targets.begin(), more.targets.end());
+  excluded.insert(excluded.end(), more.excluded.begin(), more.excluded.end());
+}
+
+ClassScores::ClassScores(Index queries, Index count, bool is_exact)
+    : best_count(count),
+      losses(queries, {kLowest}),
+      best(queries * count, {kLowest}),
+      normalizers(is_exact ? queries : 0) {}
+
+void ClassScores::merge(const ClassScores& other) {
+  for (Index query = 0; query < std::ssize(losses); ++query) {
+    double& log_sum_exp = losses[query].log_sum_exp;
+    if (normalizers.empty()) {
+      log_sum_exp = log_add_exp(log_sum_exp, other.losses[query].log_sum_exp);
+    } else {
+      normalizers[query].merge(other.normalizers[query]);
+      log_sum_exp = normalizers[query].value();
+    }
+    losses[query].target_score += other.losses[query].target_score;
+    merge_best(std::span(best).subspan(query * best_count, best_count), other.best_of(query));
+  }
+}
+
+ClassScores score_classes(const ClassQueries& queries, Index best_count, const Classes& classes,
+                          Stream& stream) {
+  const auto& [weights, bias, range, scale] = classes;
+  const Index rows = queries.size();
+  ClassScores scores(rows, best_count);
+  if (rows == 0 || range.count == 0) return scores;
+
+  const Tensor features = scaled_features(queries, classes, stream);
+  std::vector<Index> places;
+  for (const Index target : queries.targets) places.push_back(range.place_of(target));
+
+  const Blocks blocks(queries, best_count, range);
+  Tensor room(stream.device(), weights.dtype, rows, blocks.width());
+  Tensor sums(stream.device(), weights.dtype, rows, 2);
+  for (Index number = 0; number < blocks.count(); ++number) {
+    const Index first = number * blocks.width();
+    const RowRange block = blocks.classes(number);
+    const View logits{room.view().data, weights.dtype, rows, block.count, block.count};
+    stream.launch(kernels::MatMul{
+        .a = features.view(),
+        .b = weights.slice_rows(first, block.count),
+        .transpose_b = true,
+        .addend = bias.data == nullptr ? bias : bias.slice_cols(first, block.count).broadcast(rows),
+        .out = logits});
+    stream.launch(kernels::SoftmaxLoss{
+        .logits = logits,
+        .first_class = first,
+        .targets = {.classes = stream.stage<Index>(places), .class_count = range.count},
+        .loss = sums.view().slice_cols(0, 1),
+        .log_sum_exp = sums.view().slice_cols(1, 1)});
+    if (best_count == 0) continue;
+    blocks.rule_out(number, logits, stream);
+    take_best(logits, block, scores, stream);
+  }
+
+  const std::vector<double> pairs = read_values(stream, sums.view());
+  for (Index query = 0; query < rows; ++query) {
+    const double log_sum_exp = pairs[2 * query + 1];
+    scores.losses[query] = {log_sum_exp,
+                            places[query] < range.count ? log_sum_exp - pairs[2 * query] : 0};
+  }
+  return scores;
+}
+
+ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
+                                  const Classes& classes, Stream& stream, Stream& host) {
+  const ConstView weights = classes.weights;
+  const Index rows = queries.size();
+  ClassScores scores(rows, best_count, /*is_exact=*/true);
+  if (rows == 0 || classes.range.count == 0) return scores;
+
+  const Tensor features = scaled_features(queries, classes, host);
+  const Blocks blocks(queries, best_count, classes.range);
+  Tensor copy(host.device(), weights.dtype, 0, weights.cols);
+  Tensor room(host.device(), weights.dtype, rows, blocks.width());
+  for (Index number = 0; number < blocks.count(); ++number) {
+    const RowRange block = blocks.classes(number);
+    ConstView some = weights.slice_rows(number * blocks.width(), block.count);
+    if (!stream.device().is_host()) {
+      copy.resize(block.count);
+      stream.download(std::exchange(some, copy.view()), copy.view().data);
+    }
+    const View logits{room.view().data, weights.dtype, rows, block.count, block.count};
+    multiply_in_fixed_order(features.view(), some, logits, host);
+    with_real_type(weights.dtype, [&]<class T>() {
+      for (Index query = 0; query < rows; ++query) {
+        const std::span<const T> row(logits.row<T>(query), block.count);
+        for (const T logit : row) scores.normalizers[query].add(logit);
+        const Index target = block.place_of(queries.targets[query]);
+        if (target < block.count) scores.losses[query].target_score = row[target];
+        note_progress();
+      }
+    });
+    if (best_count == 0) continue;
+    blocks.rule_out(number, logits, host);
+    take_best(logits, block, scores, host);
+  }
+  for (Index query = 0; query < rows; ++query) {
+    scores.losses[query].log_sum_exp = scores.normalizers[query].value();
+  }
+  return scores;
+}
+
+void count_scores(const ClassQueries& queries, const ClassScores& scores, MetricState& state) {
+  for (Index query = 0; query < queries.size(); ++query) {
+    state.loss().add(scores.losses[query].log_sum_exp - scores.losses[query].target_score);
+    state[MetricState::kLossTerms] += 1;
+    const std::span<const Class> best = scores.best_of(query);
+    const auto found = std::ranges::find(best, queries.targets[query], &Class::id);
+    if (found != best.end()) state.count_hit(found - best.begin());
+  }
+}
+
+}  // namespace troupe::nn

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/model/inference.h"
+
+namespace troupe {
+
+struct AnswerStyle {
+  bool has_scores = false;  ///< As `decode.scores` asks too. JSON always has them.
+  bool is_json = false;
+  bool has_inputs = false;  ///< In JSON, the ids as an exported model takes them.
+};
+
+/// The lines that `predict` prints. docs/running.md describes them.
+class AnswerWriter {
+ public:
+  AnswerWriter(const Model& model, AnswerStyle style);
+
+  [[nodiscard]] std::string write(std::span<const data::Example> examples, const data::Batch& batch,
+                                  std::span<const Answer> answers) const;
+
+  /// For a line that is no example, such as a header.
+  [[nodiscard]] std::string reply(const std::string& text) const;
+
+ private:
+  struct Separators {
+    char before_score;
+    std::string_view between;  ///< Two choices.
+    bool spaces_separate;      ///< Anything in the line, so that a choice may not hold one.
+  };
+  static constexpr Separators kTabs{'\t', "\t", false};
+  static constexpr Separators kWords{'\t', " ", true};
+
+  [[nodiscard]] std::string as_text(const data::Example& example, const Answer& answer) const;
+  [[nodiscard]] std::string join(std::span<const Choice> choices, Separators separators) const;
+
+  const Model& model_;
+  AnswerStyle style_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,90 @@
+#include "core/model/model.h"
+
+#include "core/config/encoding.h"
+#include "core/config/sources.h"
+
+namespace troupe {
+namespace {
+
+Path config_file(const Path& folder) { return folder / "config.yaml"; }
+
+constexpr std::string_view kSubwordsPrefix = "subwords-";
+
+/// A vocabulary's name may be anything, so the file is named by the number of a field that uses it.
+Path subwords_file(const Path& folder, int field) {
+  return folder / fmt::format("{}{}.model", kSubwordsPrefix, field);
+}
+
+void write_unless_there(const Path& path, std::string_view content) {
+  if (revalidate(path) && read_file(path) == content) return;
+  remove_drafts_of(path);
+  replace_file(path, content);
+}
+
+void load_subwords(const Path& folder, data::Encoding& encoding) {
+  for (int index = 0; index < std::ssize(encoding.fields); ++index) {
+    const data::Field& field = encoding.fields[index];
+    if (field.units != data::Units::kSubwords || field.subwords) continue;
+    const Path path = subwords_file(folder, index);
+    std::string bytes = read_file(path);
+    try {
+      encoding.set_subwords(field.vocabulary, std::move(bytes));
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", path.string(), error.what());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Path> model_files(const Path& folder) {
+  std::vector<Path> files{manifest_file(folder), config_file(folder), weights_file(folder)};
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, no_folder)) {
+    const Path& file = entry.path();
+    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model") {
+      files.push_back(file);
+    }
+  }
+  return files;
+}
+
+void save_model(const Model& model, const Path& folder) {
+  // A model may be handed to others, who have no use for the paths of its data.
+  config::Config config = model.document.config;
+  config::forget_sources(config);
+  write_unless_there(config_file(folder), config::to_yaml(config));
+  for (int index = 0; const data::Field& field : model.encoding.fields) {
+    if (field.subwords) write_unless_there(subwords_file(folder, index), field.subwords->model());
+    ++index;
+  }
+
+  write_unless_there(
+      manifest_file(folder),
+      ModelManifest{.has_config = true, .vocabularies = model.encoding.vocabularies}.to_text());
+}
+
+Model load_model(const Path& folder, std::span<const std::string> settings) {
+  ModelManifest manifest = read_manifest(folder);
+  if (!manifest.has_config) {
+    throw InputError(
+        "{}: a C++ program trained this model, and has its graph; load it there with "
+        "troupe::Model",
+        folder.string());
+  }
+  Model model{.document = config::load_document(config_file(folder), settings)};
+  model.encoding = config::make_encoding(model.document);
+  for (const data::Field& field : model.encoding.fields) {
+    if (manifest.vocabularies.contains(field.vocabulary)) continue;
+    throw InputError(
+        "{}: the file is damaged, or does not fit the config: it has no vocabulary '{}'",
+        manifest_file(folder).string(), field.vocabulary);
+  }
+  model.encoding.vocabularies = std::move(manifest.vocabularies);
+  load_subwords(folder, model.encoding);
+  model.decode = config::make_decode_options(model.document);
+  model.network = config::build_network(model.document, model.encoding);
+  return model;
+}
+
+}  // namespace troupe

@@ -1,0 +1,85 @@
+#include "core/model/model_manifest.h"
+
+#include <nlohmann/json.hpp>
+
+namespace troupe {
+namespace {
+
+constexpr std::string_view kConfigFormat = "troupe-model";
+constexpr std::string_view kProgramFormat = "troupe-parameters";
+
+void check_is_model(const Path& folder) {
+  if (revalidate(manifest_file(folder))) return;
+  if (std::filesystem::exists(manifest_file(folder / "model"))) {
+    throw InputError("{}: this is a run's folder; its model is {}", folder.string(),
+                     (folder / "model").string());
+  }
+  throw InputError("{}: {}", folder.string(),
+                   std::filesystem::exists(folder) ? "this is not a model: it has no model.json"
+                                                   : "there is no such folder");
+}
+
+void check_version(const nlohmann::json& manifest, const Path& path) {
+  if (manifest.at("format") != kConfigFormat && manifest.at("format") != kProgramFormat) {
+    throw InputError("{}: this is not a Troupe model", path.string());
+  }
+  const int version = manifest.at("version");
+  if (version < 1 || version > kModelFormatVersion) {
+    throw InputError("{}: the model has format version {}, and this Troupe reads up to {}",
+                     path.string(), version, kModelFormatVersion);
+  }
+}
+
+data::Vocabulary read_vocabulary(const nlohmann::json& tokens, const Path& path) {
+  data::Vocabulary vocabulary;
+  for (const std::string& token : tokens.get<std::vector<std::string>>()) {
+    if (vocabulary.find(token)) {
+      throw InputError("{}: the token '{}' is listed twice", path.string(), token);
+    }
+    vocabulary.add(token);
+  }
+  return vocabulary;
+}
+
+}  // namespace
+
+Path manifest_file(const Path& folder) { return folder / "model.json"; }
+
+Path weights_file(const Path& folder) { return folder / "weights.safetensors"; }
+
+std::string ModelManifest::to_text() const {
+  nlohmann::ordered_json manifest{{"format", has_config ? kConfigFormat : kProgramFormat},
+                                  {"version", kModelFormatVersion},
+                                  {"vocabularies", nlohmann::json::object()}};
+  for (const auto& [name, vocabulary] : vocabularies) {
+    manifest["vocabularies"][name] = vocabulary.tokens();
+  }
+  return manifest.dump(0) + "\n";
+}
+
+void check_storable(std::string_view text, std::string_view what) {
+  try {
+    nlohmann::json(text).dump();
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{} must be UTF-8: {}", what, error.what());
+  }
+}
+
+ModelManifest read_manifest(const Path& folder) {
+  check_is_model(folder);
+  const Path path = manifest_file(folder);
+  try {
+    const nlohmann::json json = nlohmann::json::parse(read_file(path));
+    check_version(json, path);
+    ModelManifest manifest{.has_config = json.at("format") == kConfigFormat};
+    if (!json.contains("vocabularies")) return manifest;
+    for (const auto& entry : json.at("vocabularies").items()) {
+      manifest.vocabularies[entry.key()] = read_vocabulary(entry.value(), path);
+    }
+    return manifest;
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{}: the file is damaged: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace troupe

@@ -1,0 +1,165 @@
+#include "dist/plan/warm_start.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "core/base/suggest.h"
+
+namespace troupe {
+namespace {
+
+constexpr Index kRowsBetweenReleases = 1 << 14;
+
+std::string layer_of(const std::string& parameter) {
+  return parameter.substr(0, parameter.rfind('.'));
+}
+
+/// The field whose ids number the parameter's rows, or a bias's columns.
+std::optional<int> field_of(const config::Network& network, int parameter) {
+  for (const config::Network::Input& input : network.inputs) {
+    if (input.table == parameter) return input.field;
+  }
+  for (const config::Network::Head& head : network.heads) {
+    for (const Value leaf : {head.weight, head.bias}) {
+      if (leaf && network.parameters.index_of(leaf) == parameter) return head.field;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<ParameterSpec> parameters_of(const Model& model, const SafetensorsReader& weights) {
+  std::vector<ParameterSpec> specs;
+  if (!model.network) {
+    for (const std::string& name : weights.names()) specs.push_back({name, weights.shape_of(name)});
+  }
+  for (int index = 0; model.network && index < model.network->parameters.size(); ++index) {
+    specs.push_back(model.network->parameters.spec(index));
+  }
+  return specs;
+}
+
+}  // namespace
+
+WarmStart::WarmStart(const config::InitFrom& options)
+    : folder_(options.model()),
+      model_(is_regular_file(folder_) ? Model{{{}, config::Locations("")}} : load_model(folder_)),
+      weights_(file()) {
+  std::vector<std::string> layers;
+  for (const ParameterSpec& spec : parameters_of(model_, weights_)) {
+    layers.push_back(layer_of(spec.name));
+    if (std::ranges::count(options.except(), layers.back()) == 0) offered_[spec.name] = spec;
+  }
+  for (const std::string& layer : options.except()) {
+    if (std::ranges::count(layers, layer) > 0) continue;
+    throw InputError("{} has no layer '{}' with parameters; {}", folder_.string(), layer,
+                     suggest(layer, layers));
+  }
+}
+
+std::optional<int> WarmStart::old_field_of(const std::string& parameter) const {
+  if (!model_.network) return std::nullopt;
+  return field_of(*model_.network, model_.network->parameters.index_of(parameter));
+}
+
+std::map<std::string, data::Vocabulary> WarmStart::lend_vocabularies(
+    data::Encoding& encoding) const {
+  std::map<std::string, data::Vocabulary> vocabularies;
+  for (const auto& [name, spec] : offered_) {
+    const std::optional<int> index = old_field_of(name);
+    if (!index) continue;
+    const data::Field& field = model_.encoding.fields[*index];
+    vocabularies[field.vocabulary] = model_.encoding.vocabulary(*index);
+    if (field.subwords) encoding.set_subwords(field.vocabulary, field.subwords->model());
+  }
+  return vocabularies;
+}
+
+void WarmStart::match(const Model& target) {
+  std::set<std::string> fresh;
+  std::set<std::string> unnamed_rows;
+  const ParameterRegistry& parameters = target.network->parameters;
+  for (int index = 0; index < parameters.size(); ++index) {
+    const ParameterSpec& spec = parameters.spec(index);
+    const auto offer = offered_.find(spec.name);
+    if (offer == offered_.end()) {
+      fresh.insert(layer_of(spec.name));
+      continue;
+    }
+    check_fits(spec, taken_[spec.name] = growth_of(target, index));
+    if (model_.network) continue;
+    offer->second.dtype = spec.dtype;
+    static_cast<void>(weights_.tensor({spec.name, spec.dtype, spec.shape}));  // Checks the dtype.
+    if (field_of(*target.network, index)) unnamed_rows.insert(layer_of(spec.name));
+  }
+  if (taken_.empty()) {
+    throw InputError("no parameter of {} has a name that this model has", folder_.string());
+  }
+  description_ = fmt::format("{} of the {} parameters start from {}", taken_.size(),
+                             parameters.size(), folder_.string());
+  if (!fresh.empty()) description_ += fmt::format("; {} start afresh", fmt::join(fresh, ", "));
+  if (unnamed_rows.empty()) return;
+  description_ += fmt::format(
+      "\nwarning: the file names no tokens, so the rows of {} are taken to be in this run's order",
+      fmt::join(unnamed_rows, ", "));
+}
+
+void WarmStart::check_fits(const ParameterSpec& spec, Growth growth) const {
+  const ParameterSpec& old = offered_.at(spec.name);
+  std::vector<Index> shape = old.shape;
+  if (!shape.empty()) shape.front() += growth.count;
+  if (shape == spec.shape && old.admission.has_value() == spec.admission.has_value()) return;
+  throw InputError("'{}' is {} in {} and {} here; `except: [{}]` starts it afresh", spec.name,
+                   old.shape, folder_.string(), spec.shape, layer_of(spec.name));
+}
+
+WarmStart::Growth WarmStart::growth_of(const Model& target, int parameter) const {
+  const std::string& name = target.network->parameters.spec(parameter).name;
+  const std::optional<int> old_field = old_field_of(name);
+  const std::optional<int> new_field = field_of(*target.network, parameter);
+  if (!old_field || !new_field) return {};
+  const std::vector<std::string>& before = model_.encoding.vocabulary(*old_field).tokens();
+  const std::vector<std::string>& now = target.encoding.vocabulary(*new_field).tokens();
+  if (std::ranges::mismatch(before, now).in1 != before.end()) {
+    throw InputError(
+        "'{}' has rows for other tokens in {}; give the field '{}' the vocabulary '{}'", name,
+        folder_.string(), target.encoding.fields[*new_field].name,
+        model_.encoding.fields[*old_field].vocabulary);
+  }
+  return {std::ssize(before), std::ssize(now) - std::ssize(before)};
+}
+
+bool WarmStart::initialize(Weights& share,
+                           const std::function<void(Index, std::vector<double>&)>& append_fresh_row,
+                           Stream& stream) const {
+  const ParameterSpec& spec = share.spec();
+  if (!taken_.contains(spec.name)) return false;
+  const ParameterSpec& old = offered_.at(spec.name);
+  SavedTensor saved = weights_.tensor({old.name, old.dtype, old.shape});
+  const bool is_bias = spec.shape.size() == 1;
+  const Growth rows = is_bias ? Growth() : taken_.at(spec.name);
+  const Growth cols = is_bias ? taken_.at(spec.name) : Growth();
+  Index rows_read = 0;
+  const auto append_row = [&](Index row, std::vector<double>& values) {
+    append_fresh_row(row, values);
+    if (rows.old_place(row) < 0) return;
+    const ConstView stored = saved.read(rows.old_place(row), 1);
+    with_real_type(old.dtype, [&]<class T>() {
+      for (Index col = 0; double& value : std::span(values).last(spec.cols())) {
+        const Index place = cols.old_place(col++);
+        if (place >= 0) value = stored.row<T>(0)[place];
+      }
+    });
+    if (++rows_read % kRowsBetweenReleases == 0) weights_.release_pages();
+  };
+  share.initialize(append_row, stream);
+  return true;
+}
+
+void WarmStart::initialize(KeyedTable& share, Stream& stream) const {
+  if (taken_.contains(share.spec().name)) share.load(weights_, stream);
+}
+
+}  // namespace troupe
