@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,7 +28,10 @@ class KernelTable {
     kernels_[index] = [kernel](Stream& stream, const void* args) {
       kernel(static_cast<BackEndStream&>(stream), *static_cast<const Args*>(args));
     };
+    names_.insert(Args::kName);
   }
+
+  [[nodiscard]] const std::set<std::string_view>& names() const { return names_; }
 
   /// Returns false if there is no such kernel.
   template <class Args>
@@ -52,6 +56,7 @@ class KernelTable {
   static std::size_t slot_named(std::string_view name);
 
   std::vector<std::function<void(Stream&, const void*)>> kernels_;
+  std::set<std::string_view> names_;
 };
 
 /// Device memory, aligned to `kMemoryAlignment`.

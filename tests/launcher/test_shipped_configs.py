@@ -34,12 +34,11 @@ def fasttext(count, seed):
 
 
 class ShippedConfigs(TroupeTest):
-    def check_learns(self, name, make_data, metric):
+    def check_learns(self, name, make_data, metric, *changes):
         self.write("train.txt", make_data(160, 1))
         self.write("dev.txt", make_data(20, 2))
-        self.train(
-            *settings("data.train=train.txt", "data.dev=dev.txt"), config=ROOT / "configs" / name
-        )
+        words = settings("data.train=train.txt", "data.dev=dev.txt", *changes)
+        self.train(*words, config=ROOT / "configs" / name)
         scores = json.loads(self.run_troupe("eval", "run/model", "dev.txt").stdout)
         self.assertEqual(scores[metric], 1)
 
@@ -50,8 +49,8 @@ class ShippedConfigs(TroupeTest):
         self.check_learns("classify_lstm.yaml", reviews, "accuracy")
 
     def test_bench_classify(self):
-        self.train(*settings("data.train=train.txt"), config=ROOT / "configs/bench/classify.yaml")
-        self.assertLess(self.read_json("run/summary.json")["loss"], 0.69)
+        # Its two epochs are only six steps of so little data.
+        self.check_learns("bench/classify.yaml", reviews, "accuracy", "train.epochs=10")
 
     def test_classify_bag(self):
         self.check_learns("classify_bag.yaml", fasttext, "p_at_1")

@@ -13,7 +13,7 @@ TEST(LanguageModel, IsTheSameAtAnyNumberOfWorkersWithAFullOrASampledSoftmax) {
   for (const std::string softmax :
        {"model.next.softmax.bias=true", "model.next.softmax.samples=16"}) {
     const Outputs one = job.train(1, {dev, softmax});
-    EXPECT_LT(one.summary["dev"]["perplexity"], 7);
+    EXPECT_LT(one.summary["dev"]["perplexity"], 7);  // The words' frequencies alone give 7.7.
     for (const Outputs& many : {job.train(2, {dev, softmax, "train.accumulate=2"}),
                                 job.train(5, {dev, softmax, "cluster.tables=sharded"})}) {
       EXPECT_LT(many.distance_to(one), 1e-9) << softmax;
