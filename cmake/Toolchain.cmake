@@ -8,6 +8,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The build type of the sanitizer presets: quick to compile, with bounds checks in the containers.
 set(CMAKE_CXX_FLAGS_CHECKED "-Og -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
 
+# Most of a file's time goes to its headers and their templates, so files are compiled in batches.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
+
 # Unoptimised, Troupe is too slow to train with, so only a build type can ask for that.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
@@ -28,9 +34,9 @@ target_include_directories(troupe_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(troupe_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
 if(CMAKE_UNITY_BUILD)
-  # These would report the private names of the other files in a batch.
+  # The whole of -Wshadow would report the private names of the other files in a batch.
   target_compile_options(troupe_options INTERFACE
-    -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+    -Wno-shadow "$<$<CXX_COMPILER_ID:GNU>:-Wshadow=local;-Wno-subobject-linkage>")
 endif()
 if(TROUPE_SANITIZE)
   target_compile_options(troupe_options INTERFACE

@@ -1,26 +1,29 @@
+# Highway includes each of these once for each instruction set, so none can be in a batch.
+set(vectorized
+  cpu/attention.cc
+  cpu/dropout.cc
+  cpu/matmul.cc
+  cpu/pointwise.cc
+  cpu/pool.cc
+  cpu/rows.cc
+  cpu/softmax.cc
+  cpu/update.cc)
+set_source_files_properties(${vectorized} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 troupe_library(kernels
   SOURCES
+    ${vectorized}
     check.cc
     check_rig.cc
     device.cc
-    cpu/attention.cc
     cpu/cpu_device.cc
     cpu/cpu_stream.cc
-    cpu/dropout.cc
-    cpu/matmul.cc
     cpu/matmul_float64.cc
     cpu/normalize.cc
-    cpu/pointwise.cc
-    cpu/pool.cc
-    cpu/rows.cc
-    cpu/softmax.cc
     cpu/thread_pool.cc
-    cpu/update.cc
     cuda/gpus.cc
   PUBLIC troupe_base Threads::Threads
   PRIVATE Eigen3::Eigen PkgConfig::Highway ${CMAKE_DL_LIBS})
-# Highway includes a file once for each instruction set, so no two can share a batch.
-set_target_properties(troupe_kernels PROPERTIES UNITY_BUILD OFF)
 # Eigen and Highway depend on inlining, which the sanitizer builds otherwise go without.
 target_compile_options(troupe_kernels PRIVATE $<$<CONFIG:Checked>:-O1>)
 

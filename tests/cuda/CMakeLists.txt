@@ -23,7 +23,7 @@ target_link_libraries(troupe_cuda_emulated PRIVATE troupe_cuda_host troupe_emula
 target_link_options(troupe_cuda_emulated PRIVATE LINKER:--no-undefined)
 set_target_properties(troupe_cuda_emulated PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_compile_options(troupe_cuda_emulated PRIVATE -O1)  # It compiles sooner.
+target_compile_options(troupe_cuda_emulated PRIVATE -O1)  # In the sanitizer builds too.
 if(NOT TROUPE_SANITIZE)
   # A GPU faults on a misaligned access.
   target_compile_options(troupe_cuda_emulated PRIVATE

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import unittest
@@ -104,7 +105,7 @@ class Install(TroupeTest):
         self.assert_trained(self.run_program("built/mine"))
         commands = self.run_program("ninja", "-C", "built", "-t", "commands", "mine").splitlines()
         [own] = [line for line in commands if line.endswith("examples/custom_op.cc")]
-        [fetched] = [line for line in commands if line.endswith("exec/executor.cc")]
+        [fetched] = [line for line in commands if re.search(r"troupe_engine.*unity_0\S*cxx$", line)]
         self.assertNotIn("-Wshadow", own)
         self.assertIn("-O3", fetched)
 
