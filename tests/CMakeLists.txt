@@ -167,8 +167,6 @@ add_test(NAME Launcher.multinode
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 4
           ${Python3_EXECUTABLE} -B -m unittest -v test_multinode
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
-set_tests_properties(Launcher.multinode PROPERTIES
-  LABELS multinode ${without_hosts} ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Launcher.launching COMMAND Python3::Interpreter -B -m unittest -v test_launching
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -178,13 +176,12 @@ add_test(NAME Launcher.launching_hosts
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 2
           ${Python3_EXECUTABLE} -B -m unittest -v test_launching_hosts
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
-set_tests_properties(Launcher.launching_hosts PROPERTIES
-  LABELS multinode ${without_hosts} ENVIRONMENT "${launcher_environment}")
 
 add_test(NAME Launcher.faults
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/cluster 3 ${Python3_EXECUTABLE} -B
           ${PROJECT_SOURCE_DIR}/scripts/checks/faults.py --rounds 4 --troupe $<TARGET_FILE:troupe>)
-set_tests_properties(Launcher.faults PROPERTIES
+
+set_tests_properties(Launcher.multinode Launcher.launching_hosts Launcher.faults PROPERTIES
   LABELS multinode ${without_hosts} ENVIRONMENT "${launcher_environment}")
 
 foreach(script benchmark check_includes)

@@ -1,6 +1,6 @@
 """Tries all that several hosts write or watch against a real NFS server, in an emulated machine.
 
-It needs Debian 12 on x86-64, and takes about ten minutes for each version of NFS.
+It needs Debian 12 on x86-64, and takes about three minutes for each version of NFS.
 """
 
 import argparse
