@@ -78,6 +78,8 @@ def time_workload(
                 setup: peer.train(workload, setup, steps, warm_up, arguments.device, arguments.tf32)
                 for setup in setups
             }
+        for setup, run in runs.items():
+            print(f"PyTorch, {setup}: {run['tokens_per_s']:,.0f}")
         best = max(setups, key=lambda setup: runs[setup]["tokens_per_s"])
         theirs = runs[best]["tokens_per_s"]
         rows.append(
