@@ -87,6 +87,7 @@ troupe_library(train
     train/best_model.cc
     train/compute.cc
     train/dev_errors.cc
+    train/dev_scores.cc
     train/exchange.cc
     train/job_summary.cc
     train/loader.cc

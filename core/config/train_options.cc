@@ -109,7 +109,7 @@ TrainOptions make_train_options(const Document& document, const Network& network
                       .final_factor = schedule.final_factor()};
   check_decays(options, network, document.locations);
 
-  const nn::Metrics metrics = nn::compute_metrics(network.task, {});
+  const Metrics metrics = nn::compute_metrics(network.task, {});
   options.metric =
       train.early_stopping().has_metric() ? train.early_stopping().metric() : metrics[2].first;
   document.locations.blame("train.early_stopping.metric",

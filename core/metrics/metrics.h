@@ -11,6 +11,13 @@
 #include "core/base/dtype.h"
 #include "core/base/exact_sum.h"
 
+namespace troupe {
+
+/// Names and values. The first two are `examples` and `loss`, and the third is the task's main one.
+using Metrics = std::vector<std::pair<std::string, double>>;
+
+}  // namespace troupe
+
 namespace troupe::nn {
 
 inline constexpr int kBleuOrders = 4;
@@ -27,7 +34,6 @@ class MetricState {
 
   enum Sum : std::uint8_t {
     kExamples,
-    kTokens,
     kLossTerms,
     kPredictions,
     kRightPredictions,
@@ -92,9 +98,6 @@ enum class Task : std::uint8_t {
 
 /// Whether the labels are O and tags such as B-NP and I-NP (or E, S, L and U).
 bool are_chunk_tags(std::span<const std::string> labels);
-
-/// Names and values. The first two are `examples` and `loss`, and the third is the task's main one.
-using Metrics = std::vector<std::pair<std::string, double>>;
 
 Metrics compute_metrics(Task task, const MetricState& state);
 

@@ -19,6 +19,18 @@ std::span<const Index> targets_of(const Network::Head& head, const MicroBatch& m
   return std::span(targets.ids).subspan(offsets[row], offsets[row + 1] - offsets[row]);
 }
 
+/// A row whose labels the model does not know has no loss.
+double count_terms(const Network::Head& head, const MicroBatch& micro_batch, Index rows) {
+  const auto is_known = [classes = head.logits.type().width](Index target) {
+    return target < classes;
+  };
+  double terms = 0;
+  for (Index row = 0; row < rows; ++row) {
+    if (std::ranges::any_of(targets_of(head, micro_batch, row), is_known)) terms += 1;
+  }
+  return terms;
+}
+
 void count_chunks(std::span<const Index> predicted, const data::FieldBatch& truth, int field,
                   const data::Dataset& dataset, nn::MetricState& metric_state) {
   const std::span<const Index> offsets = truth.layout->offsets();
@@ -233,27 +245,23 @@ std::vector<std::vector<Runner::Output>> Runner::generate(const MicroBatch& micr
   return all;
 }
 
-void Runner::count_losses(const MicroBatch& micro_batch, nn::MetricState& metric_state,
-                          View loss) const {
-  using enum nn::MetricState::Sum;
-  metric_state[kExamples] += static_cast<double>(micro_batch.batch.example_count);
-  metric_state[kTokens] += static_cast<double>(micro_batch.batch.fields.front().ids.size());
+void Runner::add_losses(const MicroBatch& micro_batch, BatchCounts& counts, View loss) const {
+  counts.examples += static_cast<double>(micro_batch.batch.example_count);
+  counts.tokens += static_cast<double>(micro_batch.batch.fields.front().ids.size());
   for (const Network::Head& head : heads()) {
     const ConstView losses = executor_.result(loss_of(head));
-    if (purpose_ == Purpose::kTrain) {
-      stream_.launch(kernels::AddUp{.x = losses, .total = loss});
-    } else {
-      for (const double one : read_values(stream_, losses)) metric_state.loss().add(one);
-    }
-    // A row whose labels the model does not know has no loss.
-    const auto is_known = [classes = head.logits.type().width](Index target) {
-      return target < classes;
-    };
-    for (Index row = 0; row < losses.rows; ++row) {
-      if (std::ranges::any_of(targets_of(head, micro_batch, row), is_known)) {
-        metric_state[kLossTerms] += 1;
-      }
-    }
+    stream_.launch(kernels::AddUp{.x = losses, .total = loss});
+    counts.loss_terms += count_terms(head, micro_batch, losses.rows);
+  }
+}
+
+void Runner::count_losses(const MicroBatch& micro_batch, nn::MetricState& metric_state) const {
+  using enum nn::MetricState::Sum;
+  metric_state[kExamples] += static_cast<double>(micro_batch.batch.example_count);
+  for (const Network::Head& head : heads()) {
+    const ConstView losses = executor_.result(loss_of(head));
+    for (const double one : read_values(stream_, losses)) metric_state.loss().add(one);
+    metric_state[kLossTerms] += count_terms(head, micro_batch, losses.rows);
   }
 }
 

@@ -16,6 +16,13 @@
 
 namespace troupe {
 
+/// How much a training step has seen. All are whole numbers, so their sums are exact.
+struct BatchCounts {
+  double loss_terms = 0;  ///< What the sum of the losses, and its gradient, are divided by.
+  double examples = 0;
+  double tokens = 0;
+};
+
 /// Runs a model on one micro-batch after another, and reads the results back to the host. It keeps
 /// the recurrent states of running text from one window to the next.
 class Runner {
@@ -72,11 +79,11 @@ class Runner {
   std::vector<std::vector<Output>> generate(const MicroBatch& micro_batch,
                                             const data::Dataset& dataset, Index first_number = 0);
 
-  /// Counts the examples, their tokens and their losses. Training adds those to `loss`, which is
-  /// [1, 1] float64 on the device, so that the host need not wait. Scoring adds them to the metric
-  /// state, unless it is by queries.
-  void count_losses(const MicroBatch& micro_batch, nn::MetricState& metric_state,
-                    View loss = {}) const;
+  /// In training: adds the losses to `loss`, which is [1, 1] float64 on the device, so that the
+  /// host need not wait.
+  void add_losses(const MicroBatch& micro_batch, BatchCounts& counts, View loss) const;
+  /// Counts the examples and, unless scoring is by queries, their losses.
+  void count_losses(const MicroBatch& micro_batch, nn::MetricState& metric_state) const;
   /// Adds how the model's answers compare with the right ones.
   void count_answers(const MicroBatch& micro_batch, const data::Dataset& dataset,
                      nn::MetricState& metric_state);

@@ -37,7 +37,7 @@ struct Fingerprint {
 /// The weights in the run's model folder.
 struct SavedModel {
   Index step = 0;
-  nn::Metrics dev;  ///< Empty without a dev set.
+  Metrics dev;  ///< Empty without a dev set.
   Fingerprint weights;
 };
 

@@ -37,7 +37,11 @@ bool Compute::fire() {
   }
 
   Contribution result{.is_last = true};
-  pulled.task.trains() ? train(pulled, result) : score(pulled, result);
+  if (pulled.task.trains()) {
+    train(pulled, result);
+  } else {
+    result.scores = score_micro_batches(job_, scorer_, pulled.task.micro_batches);
+  }
   result.ready = stream_->record();
   contributions.send(std::move(result));
   tasks.release();
@@ -73,7 +77,7 @@ void Compute::train(const PulledTask& pulled, Contribution& result) {
     trainer_.run(micro_batches[at],
                  {.training = true, .random = job_.options().noise(pulled.task.step)},
                  add_gradient);
-    trainer_.count_losses(micro_batches[at], result.metric_state, pulled.loss);
+    trainer_.add_losses(micro_batches[at], result.counts, pulled.loss);
   }
   result.carried = trainer_.states();
 }
@@ -86,23 +90,6 @@ void Compute::finish_gradient(int parameter) {
        buckets_sent_ < buckets_.size() && std::ranges::all_of(buckets_[buckets_sent_], is_finished);
        ++buckets_sent_) {
     contributions.send({.ready = stream_->record()});
-  }
-}
-
-void Compute::score(const PulledTask& pulled, Contribution& result) {
-  const config::Network& network = job_.network();
-  for (const MicroBatch& micro_batch : pulled.task.micro_batches) {
-    scorer_.run(micro_batch);
-    scorer_.count_losses(micro_batch, result.metric_state);
-    if (!network.queries) {
-      scorer_.count_answers(micro_batch, job_.dev_set(), result.metric_state);
-    } else if (const nn::ClassQueries queries = scorer_.queries(micro_batch);
-               network.has_sparse_output()) {
-      result.queries.append(queries);
-    } else {
-      nn::count_scores(queries, scorer_.score(queries, network.ranked_classes()),
-                       result.metric_state);
-    }
   }
 }
 

@@ -25,7 +25,6 @@ class Compute final : public actor::Actor {
  private:
   bool fire() override;
   void train(const PulledTask& pulled, Contribution& result);
-  void score(const PulledTask& pulled, Contribution& result);
   void finish_gradient(int parameter);
 
   const Job& job_;

@@ -7,7 +7,6 @@
 #include "core/base/activity.h"
 #include "core/base/seconds.h"
 #include "dist/shard/model_writer.h"
-#include "dist/shard/shard_scores.h"
 #include "dist/train/saved_states.h"
 #include "kernels/kernels.h"
 
@@ -19,17 +18,6 @@ comm::Communicator peers_of(comm::Communicator& ranks, Cluster cluster) {
   std::vector<int> members(is_worker ? cluster.workers : cluster.servers);
   std::iota(members.begin(), members.end(), is_worker ? 0 : cluster.workers);
   return ranks.group(members);
-}
-
-nn::MetricState merge_over_ranks(nn::MetricState mine, comm::Communicator& ranks) {
-  constexpr std::string_view kWhat = "the scores of an evaluation";
-  ExactSum::Digits loss = mine.loss().digits();
-  ranks.allreduce({mine.sums(), loss}, kWhat);
-  mine.loss() = ExactSum(loss);
-  std::vector<nn::MetricState::BinaryScore>& scores = mine.binary_scores();
-  const std::vector<Index> counts = ranks.allgather<Index>(std::array{std::ssize(scores)}, kWhat);
-  scores = ranks.allgather<nn::MetricState::BinaryScore>(scores, counts, kWhat);
-  return mine;
 }
 
 void fill_shares(Shard& shard, const Job& job, const checkpoint::Checkpoint* resumed) {
@@ -144,9 +132,7 @@ void Exchange::finish(const Contribution& mine) {
 }
 
 void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
-  using enum nn::MetricState::Sum;
-  std::array counts{mine.metric_state[kLossTerms], mine.metric_state[kExamples],
-                    mine.metric_state[kTokens]};
+  std::array counts{mine.counts.loss_terms, mine.counts.examples, mine.counts.tokens};
   std::vector<double> votes = my_votes();
   const GradientSummary gradient =
       shard_.sum_gradients(task.lane, totals_.view().slice_rows(task.lane, 1), counts, votes);
@@ -178,13 +164,7 @@ void Exchange::finish_step(const OpenTask& task, const Contribution& mine) {
 }
 
 void Exchange::finish_scoring(const Contribution& mine) {
-  dev_state_ += mine.metric_state;
-  const config::Network& network = job_.network();
-  if (network.queries && network.has_sparse_output()) {
-    nn::count_scores(mine.queries,
-                     score_across_shards(context_, network, shard_.lend(), mine.queries),
-                     dev_state_);
-  }
+  dev_scores_.add(mine.scores, context_, shard_);
   // An evaluation may take longer than a scheduler waits after its SIGTERM.
   if (job_.saved_weights() != nullptr) return;
   std::vector<double> votes = my_votes();
@@ -194,16 +174,14 @@ void Exchange::finish_scoring(const Contribution& mine) {
 
 void Exchange::review(Index step) {
   const Activity activity("the saving of the model", work_on(stream_->device()));
-  EarlyStopping early_stopping(nn::higher_is_better(options_.metric), options_.patience,
+  EarlyStopping early_stopping(dev_scores_.higher_is_better(), options_.patience,
                                state_.early_stopping);
   Verdict verdict{.step = step, .save = step == options_.total_steps};
   if (job_.dev_set().size() > 0) {
-    last_metrics_ = nn::compute_metrics(
-        job_.network().task, merge_over_ranks(std::exchange(dev_state_, {}), context_.ranks));
+    dev_scores_.finish(context_.ranks);
     if (job_.saved_weights() != nullptr) return end_run();
-    verdict.dev = last_metrics_;
-    verdict.save = early_stopping.observe(nn::metric_named(last_metrics_, options_.metric),
-                                          nn::metric_named(last_metrics_, "loss"));
+    verdict.dev = dev_scores_.metrics();
+    verdict.save = early_stopping.observe(dev_scores_.watched(), dev_scores_.loss());
   }
   const bool is_last = step == options_.total_steps || early_stopping.should_stop();
   // Before the verdict changes the state: a longer run would not have had this review.
@@ -215,7 +193,7 @@ void Exchange::review(Index step) {
   if (is_last) end_run();
 }
 
-void Exchange::save_model(nn::Metrics dev) {
+void Exchange::save_model(Metrics dev) {
   constexpr std::string_view kWhat = "the saving of the model";
   const bool is_first = context_.rank() == 0;
   const Path weights = weights_file(best_model_->folder());

@@ -53,7 +53,7 @@ class Exchange final : public actor::Actor {
   [[nodiscard]] bool has_diverged() const;
   [[nodiscard]] bool was_stopped() const { return was_stopped_; }
   [[nodiscard]] const checkpoint::RunState& state() const { return state_; }
-  [[nodiscard]] const nn::Metrics& last_metrics() const { return last_metrics_; }
+  [[nodiscard]] const DevScores& dev_scores() const { return dev_scores_; }
   /// Without the ranks' greetings, whose length depends on host names and process ids.
   [[nodiscard]] Index bytes_sent() const {
     return context_.ranks.bytes_sent() + peers_.bytes_sent() - bytes_of_greetings_;
@@ -81,7 +81,7 @@ class Exchange final : public actor::Actor {
   void finish_step(const OpenTask& task, const Contribution& mine);
   void finish_scoring(const Contribution& mine);
   void review(Index step);
-  void save_model(nn::Metrics dev);
+  void save_model(Metrics dev);
   void end_run();
 
   bool tend_checkpoint();
@@ -110,8 +110,7 @@ class Exchange final : public actor::Actor {
 
   checkpoint::RunState state_;
   CarriedStates carried_;  ///< After the last finished step.
-  nn::MetricState dev_state_;
-  nn::Metrics last_metrics_;
+  DevScores dev_scores_{job_};
   std::optional<Clock::time_point> step_began_;  ///< Unset during a review, which is not timed.
 
   /// Training waits from a checkpoint's request until the one before is committed.

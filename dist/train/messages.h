@@ -13,11 +13,11 @@
 #include <variant>
 #include <vector>
 
-#include "core/decode/class_scores.h"
 #include "core/model/carried_states.h"
 #include "core/optim/optimizer.h"
 #include "dist/checkpoint/manifest.h"
 #include "dist/shard/task.h"
+#include "dist/train/dev_scores.h"
 
 namespace troupe {
 
@@ -26,8 +26,8 @@ namespace troupe {
 struct Contribution {
   Event ready;
   bool is_last = false;
-  nn::MetricState metric_state;  ///< In training, without the loss.
-  nn::ClassQueries queries;      ///< Yet to be scored against the output's table.
+  BatchCounts counts;  ///< Of a step.
+  BatchScores scores;  ///< Of a batch of the dev set.
   CarriedStates carried;
 };
 
@@ -40,7 +40,7 @@ struct StepReport {
 
 struct Verdict {
   Index step = 0;
-  nn::Metrics dev;  ///< Empty without a dev set.
+  Metrics dev;  ///< Empty without a dev set.
   bool save = false;
 };
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+
+#include "core/model/runner.h"
+#include "dist/plan/job.h"
+#include "dist/shard/shard.h"
+
+namespace troupe {
+
+/// What a worker finds in its part of a batch of the dev set.
+struct BatchScores {
+  nn::MetricState state;
+  nn::ClassQueries queries;  ///< Yet to be scored against the output's table.
+};
+
+BatchScores score_micro_batches(const Job& job, Runner& scorer,
+                                std::span<const MicroBatch> micro_batches);
+
+/// One rank's part in evaluating the dev set. `add` and `finish` are collective.
+class DevScores {
+ public:
+  explicit DevScores(const Job& job) : job_(job) {}
+
+  /// A server adds empty scores.
+  void add(const BatchScores& mine, const RouteContext& context, Shard& shard);
+  /// Merges what all ranks have added since the last call.
+  void finish(comm::Communicator& ranks);
+
+  // Of the last evaluation that was finished.
+
+  [[nodiscard]] const Metrics& metrics() const { return metrics_; }
+  /// The metric that early stopping watches, and the loss, which breaks its ties.
+  [[nodiscard]] double watched() const;
+  [[nodiscard]] double loss() const;
+
+  [[nodiscard]] bool higher_is_better() const;
+
+ private:
+  const Job& job_;
+  nn::MetricState state_;
+  Metrics metrics_;
+};
+
+}  // namespace troupe
