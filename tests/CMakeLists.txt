@@ -44,6 +44,7 @@ add_executable(core_tests
   core/metrics/metrics_test.cc
   core/nn/cells_test.cc
   core/nn/state_cell_test.cc
+  core/ops/op_kind_test.cc
   core/ops/ops_test.cc
   core/optim/keyed_table_test.cc
   core/optim/optim_test.cc

@@ -103,13 +103,14 @@ class Graph {
 
   /// Such as "float32 [examples, tokens, 128]".
   [[nodiscard]] std::string describe(Type type) const;
+  /// Such as "examples, tokens".
+  [[nodiscard]] std::string describe(LayoutId id) const;
 
  private:
   LayoutId add_layout(LayoutInfo info);
   ValueId own(Value value) const;
   std::vector<Value> append(std::shared_ptr<const Op> op, std::span<const ValueId> inputs,
                             std::span<const Type> types);
-  [[nodiscard]] std::string describe(LayoutId id) const;
 
   std::vector<Node> nodes_;
   std::vector<ValueId> inputs_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -56,12 +57,27 @@ struct Window {
 /// The way that a state is carried through time.
 enum class Direction : std::int8_t { kBackward = -1, kForward = 1 };
 
-/// An operation with its attributes. It is immutable and holds no tensors.
+constexpr std::string_view name_of(Direction direction) {
+  return direction == Direction::kForward ? "forward" : "backward";
+}
+
+/// An operation with its attributes. It is immutable and holds no tensors. The library's ops derive
+/// from OpKind.
 class Op {
  public:
   virtual ~Op() = default;
 
   [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// Whether both are of one kind and have equal attributes. An op that states none, such as a
+  /// user's, equals only itself.
+  [[nodiscard]] virtual bool equals(const Op& other) const { return this == &other; }
+  friend bool operator==(const Op& a, const Op& b) { return a.equals(b); }
+
+  /// Such as "rate=0.5", for each attribute.
+  [[nodiscard]] virtual std::vector<std::string> describe_attributes(const Graph& /*graph*/) const {
+    return {};
+  }
 
   /// The types of the outputs. Throws InputError if the inputs do not fit.
   [[nodiscard]] virtual std::vector<Type> infer(const Graph& graph,
@@ -105,12 +121,5 @@ class Op {
     return nullptr;
   }
 };
-
-/// Adds a node with a new op and returns its first output.
-template <class OpType, class... Attributes>
-Value apply(std::initializer_list<Value> inputs, Attributes&&... attributes) {
-  auto op = std::make_shared<OpType>(std::forward<Attributes>(attributes)...);
-  return inputs.begin()->graph().add(std::move(op), inputs).front();
-}
 
 }  // namespace troupe

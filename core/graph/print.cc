@@ -16,9 +16,13 @@ struct Caption {
       values += fmt::format("{}%{}", comma, id);
       types += fmt::format("{}{}", comma, graph.describe(graph.type(id)));
     }
+    if (!node.op) return;
+    const std::vector<std::string> all = node.op->describe_attributes(graph);
+    if (!all.empty()) attributes = fmt::format(" {{{}}}", fmt::join(all, ", "));
   }
 
   std::string title;
+  std::string attributes;
   std::string values;
   std::string types;
 };
@@ -39,12 +43,12 @@ std::string to_text(const Graph& graph, std::span<const Value> outputs) {
   std::string text;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (!needed[id]) continue;
-    const auto [title, values, types] = Caption(graph, graph.node(id));
+    const auto [title, attributes, values, types] = Caption(graph, graph.node(id));
     const std::string call =
         graph.node(id).op ? fmt::format("{}({}{})", title, graph.inputs(id).empty() ? "" : "%",
                                         fmt::join(graph.inputs(id), ", %"))
                           : in_quotes(title);
-    text += fmt::format("{} = {} : {}\n", values, call, types);
+    text += fmt::format("{} = {}{} : {}\n", values, call, attributes, types);
   }
   return text;
 }
@@ -55,9 +59,9 @@ std::string to_graphviz(const Graph& graph, std::span<const Value> outputs) {
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (!needed[id]) continue;
     const Graph::Node& node = graph.node(id);
-    const auto [title, values, types] = Caption(graph, node);
+    const auto [title, attributes, values, types] = Caption(graph, node);
     text += fmt::format("  n{} [label={}{}];\n", id,
-                        in_quotes(fmt::format("{} = {}\n{}", values, title, types)),
+                        in_quotes(fmt::format("{} = {}{}\n{}", values, title, attributes, types)),
                         node.op ? "" : ", style=rounded");
     for (int index = 0; const ValueId input : graph.inputs(id)) {
       const NodeId source = graph.producer(input);

@@ -9,7 +9,7 @@ namespace troupe {
 
 // Both show the nodes that `outputs` need, and know a value by its id.
 
-/// A line for each node, such as "%3 = linear(%2, %0, %1) : float32 [64, 128]".
+/// A line for each node, such as "%3 = pool(%2) {kind=mean} : float32 [examples, 128]".
 std::string to_text(const Graph& graph, std::span<const Value> outputs);
 
 /// For Graphviz's `dot`. An edge by which a state is carried to the next step is dashed.

@@ -1,6 +1,7 @@
+#include "core/ops/attention.h"
+
 #include <algorithm>
 
-#include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
 
@@ -29,92 +30,68 @@ kernels::AttentionInputs stage_inputs(const OpCall& call, std::span<const Operan
           .longest = longest};
 }
 
-// The two halves of the gradient are ops of their own, because inside a step only that by the
-// queries lies on the loop. The inputs of each are the output's gradient, the output, and then the
-// inputs of the attention.
-
-/// Outputs: the gradient by the queries and, for each query, its term of that by the scorer.
-class QueryGradient final : public Op {
- public:
-  [[nodiscard]] std::string_view name() const override { return "attention_query_gradient"; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
-                                        std::span<const Type> in) const override {
-    return std::vector(in.size() == 6 ? 2 : 1, in[2]);
-  }
-
-  void run(const OpCall& call) const override {
-    call.stream.launch(kernels::AttentionQueryGradient{
-        .in = stage_inputs(call, call.in.subspan(2)),
-        .d_out = call.in[0].view,
-        .out = call.in[1].view,
-        .d_queries = call.out[0].view,
-        .d_scorer = call.out.size() == 2 ? call.out[1].view : View()});
-  }
-};
-
-/// Outputs: the gradients by the keys and by the values.
-class MemoryGradient final : public Op {
- public:
-  [[nodiscard]] std::string_view name() const override { return "attention_memory_gradient"; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
-                                        std::span<const Type> in) const override {
-    return {in[3], in[4]};
-  }
-
-  void run(const OpCall& call) const override {
-    call.stream.launch(
-        kernels::AttentionMemoryGradient{.in = stage_inputs(call, call.in.subspan(2)),
-                                         .d_out = call.in[0].view,
-                                         .out = call.in[1].view,
-                                         .d_keys = call.out[0].view,
-                                         .d_values = call.out[1].view});
-  }
-};
-
-class Attention final : public Op {
- public:
-  [[nodiscard]] std::string_view name() const override { return "attention"; }
-  [[nodiscard]] bool reads_other_rows(int input) const override { return input > 0; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
-                                        std::span<const Type> in) const override {
-    check_real(graph, in);
-    const LayoutId owners = check_sequences(graph, in[1]);
-    check_same_rows(graph, in[1], in[2]);
-    if (in[0].layout != owners && graph.layout(in[0].layout).parent != owners) {
-      throw InputError("each query of {} needs one sequence of {}", graph.describe(in[0]),
-                       graph.describe(in[1]));
-    }
-    if (in[0].width != in[1].width) {
-      throw InputError("the queries {} and the keys {} differ in width", graph.describe(in[0]),
-                       graph.describe(in[1]));
-    }
-    if (in.size() == 4 && (!is_single_row(graph, in[3]) || in[3].width != in[0].width)) {
-      throw InputError("the scorer should be one row of {}, got {}", in[0].width,
-                       graph.describe(in[3]));
-    }
-    return {in[0].with_width(in[2].width)};
-  }
-
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    std::vector<Value> inputs{call.d_out[0], call.out[0]};
-    inputs.insert(inputs.end(), call.in.begin(), call.in.end());
-    Graph& graph = call.out[0].graph();
-    const std::vector<Value> by_query = graph.add(std::make_shared<QueryGradient>(), inputs);
-    const std::vector<Value> by_memory = graph.add(std::make_shared<MemoryGradient>(), inputs);
-    std::vector<Value> gradients{by_query[0], by_memory[0], by_memory[1]};
-    if (call.in.size() == 4) gradients.push_back(sum_rows(by_query[1]));
-    return gradients;
-  }
-
-  void run(const OpCall& call) const override {
-    call.stream.launch(kernels::Attention{stage_inputs(call, call.in), call.out[0].view});
-  }
-};
-
 }  // namespace
+
+std::vector<Type> AttentionQueryGradient::infer(const Graph& /*graph*/,
+                                                std::span<const Type> in) const {
+  return std::vector(in.size() == 6 ? 2 : 1, in[2]);
+}
+
+void AttentionQueryGradient::run(const OpCall& call) const {
+  call.stream.launch(kernels::AttentionQueryGradient{
+      .in = stage_inputs(call, call.in.subspan(2)),
+      .d_out = call.in[0].view,
+      .out = call.in[1].view,
+      .d_queries = call.out[0].view,
+      .d_scorer = call.out.size() == 2 ? call.out[1].view : View()});
+}
+
+std::vector<Type> AttentionMemoryGradient::infer(const Graph& /*graph*/,
+                                                 std::span<const Type> in) const {
+  return {in[3], in[4]};
+}
+
+void AttentionMemoryGradient::run(const OpCall& call) const {
+  call.stream.launch(kernels::AttentionMemoryGradient{.in = stage_inputs(call, call.in.subspan(2)),
+                                                      .d_out = call.in[0].view,
+                                                      .out = call.in[1].view,
+                                                      .d_keys = call.out[0].view,
+                                                      .d_values = call.out[1].view});
+}
+
+std::vector<Type> Attention::infer(const Graph& graph, std::span<const Type> in) const {
+  check_real(graph, in);
+  const LayoutId owners = check_sequences(graph, in[1]);
+  check_same_rows(graph, in[1], in[2]);
+  if (in[0].layout != owners && graph.layout(in[0].layout).parent != owners) {
+    throw InputError("each query of {} needs one sequence of {}", graph.describe(in[0]),
+                     graph.describe(in[1]));
+  }
+  if (in[0].width != in[1].width) {
+    throw InputError("the queries {} and the keys {} differ in width", graph.describe(in[0]),
+                     graph.describe(in[1]));
+  }
+  if (in.size() == 4 && (!is_single_row(graph, in[3]) || in[3].width != in[0].width)) {
+    throw InputError("the scorer should be one row of {}, got {}", in[0].width,
+                     graph.describe(in[3]));
+  }
+  return {in[0].with_width(in[2].width)};
+}
+
+std::vector<Value> Attention::differentiate(const GradientCall& call) const {
+  std::vector<Value> inputs{call.d_out[0], call.out[0]};
+  inputs.insert(inputs.end(), call.in.begin(), call.in.end());
+  Graph& graph = call.out[0].graph();
+  const std::vector<Value> by_query = graph.add(make_op<AttentionQueryGradient>(), inputs);
+  const std::vector<Value> by_memory = graph.add(make_op<AttentionMemoryGradient>(), inputs);
+  std::vector<Value> gradients{by_query[0], by_memory[0], by_memory[1]};
+  if (call.in.size() == 4) gradients.push_back(sum_rows(by_query[1]));
+  return gradients;
+}
+
+void Attention::run(const OpCall& call) const {
+  call.stream.launch(kernels::Attention{stage_inputs(call, call.in), call.out[0].view});
+}
 
 Value attend(Value queries, Value keys, Value values, Value scorer) {
   return scorer ? apply<Attention>({queries, keys, values, scorer})

@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/concat.h"
 #include "core/ops/lookup.h"
@@ -14,10 +13,6 @@
 
 namespace troupe::ops {
 namespace {
-
-/// A state that starts from zeros has no product in the first time step, and needs no gradient
-/// there.
-enum class FirstStep : std::uint8_t { kIncluded, kSkipped };
 
 /// How many rows of input 0 are skipped.
 Index skipped_rows(FirstStep first_step, const OpCall& call) {
@@ -31,103 +26,6 @@ BasicView<Byte> rows_from(Index first, BasicView<Byte> view) {
 }
 
 Value cheapest_product(Value x, Value weights, Value addend, bool transposed);
-
-/// transpose(a) * b: a sum over all rows, so it never lies inside a loop.
-class WeightGradient final : public Op {
- public:
-  WeightGradient(Type weights, FirstStep first_step) : weights_(weights), first_step_(first_step) {}
-
-  [[nodiscard]] std::string_view name() const override { return "weight_gradient"; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
-                                        std::span<const Type> /*in*/) const override {
-    return {weights_};
-  }
-
-  void run(const OpCall& call) const override {
-    const Index first = skipped_rows(first_step_, call);
-    call.stream.launch(kernels::MatMul{.a = rows_from(first, call.in[0].view),
-                                       .transpose_a = true,
-                                       .b = rows_from(first, call.in[1].view),
-                                       .out = call.out[0].view});
-  }
-
- private:
-  Type weights_;
-  FirstStep first_step_;
-};
-
-/// Inputs: x, weights, and perhaps an addend.
-class MatMul final : public Op {
- public:
-  MatMul(bool transposed, FirstStep first_step)
-      : transposed_(transposed), first_step_(first_step) {}
-
-  [[nodiscard]] std::string_view name() const override { return transposed_ ? "linear" : "matmul"; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
-                                        std::span<const Type> in) const override {
-    check_real(graph, in);
-    const Index weight_rows = check_known_rows(graph, in[1]);
-    const Index depth = transposed_ ? in[1].width : weight_rows;
-    if (in[0].width != depth) {
-      throw InputError("the weights {} take inputs {} wide, got {}", graph.describe(in[1]), depth,
-                       graph.describe(in[0]));
-    }
-    const Type out = in[0].with_width(transposed_ ? weight_rows : in[1].width);
-    if (in.size() == 3) {
-      if (!is_single_row(graph, in[2])) check_same_rows(graph, out, in[2]);
-      if (in[2].width != out.width) {
-        throw InputError("cannot add {} to {}", graph.describe(in[2]), graph.describe(out));
-      }
-    }
-    return {out};
-  }
-
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    const Value x = call.in[0];
-    const Value weights = call.in[1];
-    const Value d_y = call.d_out[0];
-    std::vector<Value> gradients{
-        apply<MatMul>({d_y, weights}, !transposed_, first_step_),
-        transposed_ ? apply<WeightGradient>({d_y, x}, weights.type(), first_step_)
-                    : apply<WeightGradient>({x, d_y}, weights.type(), first_step_)};
-    if (call.in.size() == 3) {
-      gradients.push_back(call.in[2].type().layout == x.type().layout ? d_y : sum_rows(d_y));
-    }
-    return gradients;
-  }
-
-  [[nodiscard]] Value simplify(std::span<const Value> in) const override {
-    return cheapest_product(in[0], in[1], in.size() == 3 ? in[2] : Value(), transposed_);
-  }
-
-  void run(const OpCall& call) const override {
-    const View out = call.out[0].view;
-    const ConstView weights = call.in[1].view;
-    if (weights.rows != (transposed_ ? out.cols : call.in[0].view.cols)) {
-      throw Error("{} needs the whole of a table, but has {} of its rows", name(), weights.rows);
-    }
-    const bool adds = call.in.size() == 3;
-    const ConstView addend = adds ? call.in[2].view.broadcast(out.rows) : ConstView();
-    const Index first = skipped_rows(first_step_, call);
-    if (first > 0) {
-      const View skipped = out.slice_rows(0, first);
-      call.stream.launch(adds ? kernels::copy(addend.slice_rows(0, first), skipped)
-                              : kernels::fill(skipped, 0));
-    }
-    call.stream.launch(kernels::MatMul{.a = rows_from(first, call.in[0].view),
-                                       .b = weights,
-                                       .transpose_b = transposed_,
-                                       .addend = adds ? rows_from(first, addend) : addend,
-                                       .out = rows_from(first, out),
-                                       .b_version = call.in[1].version});
-  }
-
- private:
-  bool transposed_;
-  FirstStep first_step_;
-};
 
 Value product(Value x, Value weights, Value addend, bool transposed,
               FirstStep first_step = FirstStep::kIncluded) {
@@ -207,6 +105,82 @@ std::optional<Index> few_rows_of(Value term) {
 }
 
 }  // namespace
+
+std::vector<Type> WeightGradient::infer(const Graph& /*graph*/,
+                                        std::span<const Type> /*in*/) const {
+  return {type};
+}
+
+void WeightGradient::run(const OpCall& call) const {
+  const Index first = skipped_rows(first_step, call);
+  call.stream.launch(kernels::MatMul{.a = rows_from(first, call.in[0].view),
+                                     .transpose_a = true,
+                                     .b = rows_from(first, call.in[1].view),
+                                     .out = call.out[0].view});
+}
+
+std::vector<std::string> MatMul::describe_attributes(const Graph& graph) const {
+  if (first_step == FirstStep::kIncluded) return {};
+  return {OpKind::describe_attributes(graph).back()};
+}
+
+std::vector<Type> MatMul::infer(const Graph& graph, std::span<const Type> in) const {
+  check_real(graph, in);
+  const Index weight_rows = check_known_rows(graph, in[1]);
+  const Index depth = transposed ? in[1].width : weight_rows;
+  if (in[0].width != depth) {
+    throw InputError("the weights {} take inputs {} wide, got {}", graph.describe(in[1]), depth,
+                     graph.describe(in[0]));
+  }
+  const Type out = in[0].with_width(transposed ? weight_rows : in[1].width);
+  if (in.size() == 3) {
+    if (!is_single_row(graph, in[2])) check_same_rows(graph, out, in[2]);
+    if (in[2].width != out.width) {
+      throw InputError("cannot add {} to {}", graph.describe(in[2]), graph.describe(out));
+    }
+  }
+  return {out};
+}
+
+std::vector<Value> MatMul::differentiate(const GradientCall& call) const {
+  const Value x = call.in[0];
+  const Value weights = call.in[1];
+  const Value d_y = call.d_out[0];
+  std::vector<Value> gradients{apply<MatMul>({d_y, weights}, !transposed, first_step),
+                               transposed
+                                   ? apply<WeightGradient>({d_y, x}, weights.type(), first_step)
+                                   : apply<WeightGradient>({x, d_y}, weights.type(), first_step)};
+  if (call.in.size() == 3) {
+    gradients.push_back(call.in[2].type().layout == x.type().layout ? d_y : sum_rows(d_y));
+  }
+  return gradients;
+}
+
+Value MatMul::simplify(std::span<const Value> in) const {
+  return cheapest_product(in[0], in[1], in.size() == 3 ? in[2] : Value(), transposed);
+}
+
+void MatMul::run(const OpCall& call) const {
+  const View out = call.out[0].view;
+  const ConstView weights = call.in[1].view;
+  if (weights.rows != (transposed ? out.cols : call.in[0].view.cols)) {
+    throw Error("{} needs the whole of a table, but has {} of its rows", name(), weights.rows);
+  }
+  const bool adds = call.in.size() == 3;
+  const ConstView addend = adds ? call.in[2].view.broadcast(out.rows) : ConstView();
+  const Index first = skipped_rows(first_step, call);
+  if (first > 0) {
+    const View skipped = out.slice_rows(0, first);
+    call.stream.launch(adds ? kernels::copy(addend.slice_rows(0, first), skipped)
+                            : kernels::fill(skipped, 0));
+  }
+  call.stream.launch(kernels::MatMul{.a = rows_from(first, call.in[0].view),
+                                     .b = weights,
+                                     .transpose_b = transposed,
+                                     .addend = adds ? rows_from(first, addend) : addend,
+                                     .out = rows_from(first, out),
+                                     .b_version = call.in[1].version});
+}
 
 void fuse_weight_gradients(std::vector<Value>& terms) {
   const auto is_small = [](Value term) { return few_rows_of(term).has_value(); };

@@ -4,97 +4,12 @@
 #include <numeric>
 #include <utility>
 
-#include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/tensor/ids.h"
 #include "kernels/kernels.h"
 
 namespace troupe::ops {
 namespace {
-
-/// Rows of one input, and where they are added to the output.
-struct Move {
-  Index input = 0;
-  Index from = 0;
-  Index to = 0;
-  Index count = 0;
-};
-
-/// Its gradient by each input is the same op, with the moves turned round.
-class Merge final : public Op {
- public:
-  enum class Form : std::uint8_t {
-    kWindow,   ///< One move, which fills the output.
-    kMerge,    ///< Any moves.
-    kScatter,  ///< A gradient, which has one input.
-  };
-
-  Merge(Form form, std::vector<Move> moves, LayoutId layout)
-      : form_(form), moves_(std::move(moves)), layout_(layout) {}
-
-  [[nodiscard]] Form form() const { return form_; }
-  [[nodiscard]] std::span<const Move> moves() const { return moves_; }
-
-  [[nodiscard]] std::string_view name() const override {
-    if (form_ == Form::kWindow) return "rows";
-    return form_ == Form::kMerge ? "merge" : "scatter";
-  }
-
-  [[nodiscard]] bool reads_other_rows(int /*input*/) const override { return true; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
-                                        std::span<const Type> in) const override {
-    check_real(graph, in);
-    for (const Type& type : in) {
-      if (type.width == in[0].width) continue;
-      throw InputError("{} and {} differ in width", graph.describe(in[0]), graph.describe(type));
-    }
-    return {in[0].with_layout(layout_).with_kind(Kind::kDense)};
-  }
-
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    std::vector<std::vector<Move>> back(call.in.size());
-    for (const Move& move : moves_) back[move.input].push_back({0, move.to, move.from, move.count});
-    std::vector<Value> gradients;
-    for (std::vector<Move>& moves : back) {
-      const LayoutId layout = call.in[gradients.size()].type().layout;
-      const LayoutInfo& info = call.out[0].graph().layout(layout);
-      const bool fills = moves.size() == 1 && info.has_known_rows() && moves[0].count == info.rows;
-      gradients.push_back(apply<Merge>({call.d_out[0]}, fills ? Form::kWindow : Form::kScatter,
-                                       std::move(moves), layout));
-    }
-    return gradients;
-  }
-
-  [[nodiscard]] std::optional<Window> window(int /*output*/) const override {
-    if (form_ != Form::kWindow) return std::nullopt;
-    return Window{.first_row = moves_.front().from};
-  }
-
-  void run(const OpCall& call) const override {
-    const View out = call.out[0].view;
-    // A counting sort by row. The counts lie two places on, so that placing leaves the offsets.
-    std::vector<Index> offsets(out.rows + 2);
-    for (const Move& move : moves_) {
-      for (Index row = move.to; row < move.to + move.count; ++row) ++offsets[row + 2];
-    }
-    std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-    std::vector<const std::byte*> addresses(offsets.back());
-    for (const Move& move : moves_) {
-      const ConstView source = call.in[move.input].view;
-      for (Index row = 0; row < move.count; ++row) {
-        addresses[offsets[move.to + row + 1]++] = source.slice_rows(move.from + row, 1).data;
-      }
-    }
-    call.stream.launch(kernels::MergeRows{call.stream.stage<const std::byte*>(addresses),
-                                          call.stream.stage<Index>(offsets), out});
-  }
-
- private:
-  Form form_;
-  std::vector<Move> moves_;
-  LayoutId layout_;
-};
 
 /// Each move names its source by id, and each distinct source becomes one input.
 Value merge(Graph& graph, std::vector<Move> moves, LayoutId layout) {
@@ -105,16 +20,66 @@ Value merge(Graph& graph, std::vector<Move> moves, LayoutId layout) {
   }
   std::vector<Value> inputs;
   for (const Index id : sources.ids()) inputs.emplace_back(graph, id);
-  return graph.add(std::make_shared<Merge>(Merge::Form::kMerge, std::move(moves), layout), inputs)
-      .front();
+  return graph.add(make_op<Merge>(Merge::Form::kMerge, std::move(moves), layout), inputs).front();
 }
 
 const Merge* scatter_of(Value term) {
   const auto* op = term.graph().op_of<Merge>(term);
-  return op != nullptr && op->form() == Merge::Form::kScatter ? op : nullptr;
+  return op != nullptr && op->form == Merge::Form::kScatter ? op : nullptr;
 }
 
 }  // namespace
+
+std::vector<Type> Merge::infer(const Graph& graph, std::span<const Type> in) const {
+  check_real(graph, in);
+  for (const Type& type : in) {
+    if (type.width == in[0].width) continue;
+    throw InputError("{} and {} differ in width", graph.describe(in[0]), graph.describe(type));
+  }
+  return {in[0].with_layout(rows).with_kind(Kind::kDense)};
+}
+
+std::vector<Value> Merge::differentiate(const GradientCall& call) const {
+  std::vector<std::vector<Move>> back(call.in.size());
+  for (const Move& move : moves) back[move.input].push_back({0, move.to, move.from, move.count});
+  std::vector<Value> gradients;
+  for (std::vector<Move>& turned : back) {
+    const LayoutId layout = call.in[gradients.size()].type().layout;
+    const LayoutInfo& info = call.out[0].graph().layout(layout);
+    const bool fills = turned.size() == 1 && info.has_known_rows() && turned[0].count == info.rows;
+    gradients.push_back(apply<Merge>({call.d_out[0]}, fills ? Form::kWindow : Form::kScatter,
+                                     std::move(turned), layout));
+  }
+  return gradients;
+}
+
+std::optional<Window> Merge::window(int /*output*/) const {
+  if (form != Form::kWindow) return std::nullopt;
+  return Window{.first_row = moves.front().from};
+}
+
+void Merge::run(const OpCall& call) const {
+  const View out = call.out[0].view;
+  // A counting sort by row. The counts lie two places on, so that placing leaves the offsets.
+  std::vector<Index> offsets(out.rows + 2);
+  for (const Move& move : moves) {
+    for (Index row = move.to; row < move.to + move.count; ++row) ++offsets[row + 2];
+  }
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  std::vector<const std::byte*> addresses(offsets.back());
+  for (const Move& move : moves) {
+    const ConstView source = call.in[move.input].view;
+    for (Index row = 0; row < move.count; ++row) {
+      addresses[offsets[move.to + row + 1]++] = source.slice_rows(move.from + row, 1).data;
+    }
+  }
+  call.stream.launch(kernels::MergeRows{call.stream.stage<const std::byte*>(addresses),
+                                        call.stream.stage<Index>(offsets), out});
+}
+
+std::string to_string(const Move& move) {
+  return fmt::format("{} from {}:{} to {}", move.count, move.input, move.from, move.to);
+}
 
 Value merge_rows(std::span<const RowRun> runs, LayoutId layout) {
   const auto [source, first, count] = runs.front();
@@ -142,7 +107,7 @@ void fuse_scatters(std::vector<Value>& terms) {
   for (const Value term : terms) {
     if (const Merge* scatter = scatter_of(term)) {
       const ValueId source = graph.inputs(graph.producer(term.id())).front();
-      for (const Move& move : scatter->moves()) {
+      for (const Move& move : scatter->moves) {
         moves.push_back({source, move.from, move.to, move.count});
       }
     } else if (graph.layout(layout).has_known_rows()) {

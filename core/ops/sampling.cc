@@ -1,6 +1,7 @@
+#include "core/ops/sampling.h"
+
 #include <cmath>
 
-#include "core/graph/op.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
 
@@ -12,52 +13,37 @@ double chance_of(Index id, Index classes, SamplingLaw law) {
   return std::log1p(1 / static_cast<double>(id + 1)) / std::log1p(static_cast<double>(classes));
 }
 
-/// Inputs: the targets and the samples. The ids are on the host, so it is worked out there.
-class SamplingCorrection final : public Op {
- public:
-  SamplingCorrection(Index classes, DType dtype, SamplingLaw law)
-      : classes_(classes), dtype_(dtype), law_(law) {}
-
-  [[nodiscard]] std::string_view name() const override { return "sampling_correction"; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
-                                        std::span<const Type> in) const override {
-    check_ids(graph, in[0]);
-    check_ids(graph, in[1]);
-    return {{.dtype = dtype_, .layout = in[0].layout, .width = check_known_rows(graph, in[1])}};
-  }
-
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& /*call*/) const override {
-    return {};
-  }
-
-  void run(const OpCall& call) const override {
-    const std::span<const Index> samples = call.in[1].ids;
-    std::vector<double> corrections;
-    for (const Index sample : samples) {
-      corrections.push_back(
-          -std::log(static_cast<double>(samples.size()) * chance_of(sample, classes_, law_)));
-    }
-    const View out = call.out[0].view;
-    with_real_type(dtype_, [&]<class T>() {
-      std::vector<T> all(out.rows * out.cols);
-      for (T* row = all.data(); const Index target : call.in[0].ids) {
-        for (std::size_t at = 0; at < samples.size(); ++at) {
-          row[at] = static_cast<T>(samples[at] == target ? kRuledOut : corrections[at]);
-        }
-        row += out.cols;
-      }
-      call.stream.upload(all.data(), out);
-    });
-  }
-
- private:
-  Index classes_;
-  DType dtype_;
-  SamplingLaw law_;
-};
-
 }  // namespace
+
+std::vector<Type> SamplingCorrection::infer(const Graph& graph, std::span<const Type> in) const {
+  check_ids(graph, in[0]);
+  check_ids(graph, in[1]);
+  return {{.dtype = dtype, .layout = in[0].layout, .width = check_known_rows(graph, in[1])}};
+}
+
+std::vector<Value> SamplingCorrection::differentiate(const GradientCall& /*call*/) const {
+  return {};
+}
+
+void SamplingCorrection::run(const OpCall& call) const {
+  const std::span<const Index> samples = call.in[1].ids;
+  std::vector<double> corrections;
+  for (const Index sample : samples) {
+    corrections.push_back(
+        -std::log(static_cast<double>(samples.size()) * chance_of(sample, classes, law)));
+  }
+  const View out = call.out[0].view;
+  with_real_type(dtype, [&]<class T>() {
+    std::vector<T> all(out.rows * out.cols);
+    for (T* row = all.data(); const Index target : call.in[0].ids) {
+      for (std::size_t at = 0; at < samples.size(); ++at) {
+        row[at] = static_cast<T>(samples[at] == target ? kRuledOut : corrections[at]);
+      }
+      row += out.cols;
+    }
+    call.stream.upload(all.data(), out);
+  });
+}
 
 std::vector<Index> draw_classes(Index count, Index classes, RandomKey key, SamplingLaw law) {
   std::vector<Index> samples;

@@ -14,39 +14,6 @@ void gather(const OpCall& call, ConstView source, std::span<const Index> rows) {
       .source = source, .rows = call.stream.stage(rows), .out = call.out[0].view});
 }
 
-/// Moves rows from sequence order to time order, or back. Each way is the other's gradient.
-class Repack final : public Op {
- public:
-  explicit Repack(LayoutId to) : to_(to) {}
-
-  [[nodiscard]] std::string_view name() const override { return "repack"; }
-  [[nodiscard]] bool only_reorders() const override { return true; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
-                                        std::span<const Type> in) const override {
-    check_real(graph, in);
-    if (graph.layout(to_).unpacked != in[0].layout && graph.layout(in[0].layout).unpacked != to_) {
-      throw InputError("the rows of {} are not those of {}", graph.describe(in[0]),
-                       graph.describe(in[0].with_layout(to_)));
-    }
-    return {in[0].with_layout(to_)};
-  }
-
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    return {apply<Repack>({call.d_out[0]}, call.in[0].type().layout)};
-  }
-
-  void run(const OpCall& call) const override {
-    const Layout& from = *call.in[0].layout;
-    gather(
-        call, call.in[0].view,
-        from.is_packed() ? from.packing().packed_rows : call.out[0].layout->packing().source_rows);
-  }
-
- private:
-  LayoutId to_;
-};
-
 Value unpack(Value x) { return apply<Repack>({x}, x.graph().layout(x.type().layout).unpacked); }
 
 /// The row of each sequence that the scan visits first, or last.
@@ -55,74 +22,71 @@ Value end_of_scan(Value x, bool last) {
   return pool(unpack(x), last == reversed ? PoolKind::kFirst : PoolKind::kLast);
 }
 
-/// Inputs: a row for each sequence, and the packed sequences. Zeroes the rows of those that are not
-/// empty.
-class WhereEmpty final : public Op {
- public:
-  [[nodiscard]] std::string_view name() const override { return "where_empty"; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& /*graph*/,
-                                        std::span<const Type> in) const override {
-    return {in[0]};
-  }
-
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    return {apply<WhereEmpty>({call.d_out[0], call.in[1]})};
-  }
-
-  void run(const OpCall& call) const override {
-    const Layout& packed = *call.in[1].layout;
-    std::vector<Index> rows(call.out[0].view.rows);
-    std::iota(rows.begin(), rows.end(), 0);
-    for (const Index started : packed.owners().first(packed.packing().rows_at(0))) {
-      rows[started] = -1;
-    }
-    gather(call, call.in[0].view, rows);
-  }
-};
-
-/// Inputs: a value at the neighbouring time step, and perhaps the initial rows. A sequence that has
-/// no row in that step gets its initial row, or zeros.
-class Carry final : public Op {
- public:
-  explicit Carry(Direction direction) : direction_(direction) {}
-
-  [[nodiscard]] std::string_view name() const override { return "carry"; }
-  [[nodiscard]] std::optional<Direction> carries() const override { return direction_; }
-
-  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
-                                        std::span<const Type> in) const override {
-    check_real(graph, in);
-    if (in.size() == 2 && in[1].layout != graph.layout(in[0].layout).parent) {
-      throw InputError("a state of {} needs a row for each sequence to start from, got {}",
-                       graph.describe(in[0]), graph.describe(in[1]));
-    }
-    return {in[0]};
-  }
-
-  // The gradient by input 0 flows through the carry that `open_carry_gradient` adds.
-  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override {
-    if (direction_ == Direction::kBackward) return Op::differentiate(call);
-    if (call.in.size() == 1) return {};
-    return {Value(), end_of_scan(call.d_out[0], /*last=*/false)};
-  }
-
-  void run(const OpCall& call) const override {
-    const View out = call.out[0].view;
-    if (call.in.size() == 2 && call.first_row == 0) {
-      return gather(call, call.in[1].view, call.out[0].layout->owners().first(out.rows));
-    }
-    const Index carried = std::min(call.in[0].view.rows, out.rows);
-    call.stream.launch(
-        kernels::copy(call.in[0].view.slice_rows(0, carried), out.slice_rows(0, carried)));
-    call.stream.launch(kernels::fill(out.slice_rows(carried, out.rows - carried), 0));
-  }
-
- private:
-  Direction direction_;
-};
-
 }  // namespace
+
+std::vector<Type> Repack::infer(const Graph& graph, std::span<const Type> in) const {
+  check_real(graph, in);
+  if (graph.layout(to).unpacked != in[0].layout && graph.layout(in[0].layout).unpacked != to) {
+    throw InputError("the rows of {} are not those of {}", graph.describe(in[0]),
+                     graph.describe(in[0].with_layout(to)));
+  }
+  return {in[0].with_layout(to)};
+}
+
+std::vector<Value> Repack::differentiate(const GradientCall& call) const {
+  return {apply<Repack>({call.d_out[0]}, call.in[0].type().layout)};
+}
+
+void Repack::run(const OpCall& call) const {
+  const Layout& from = *call.in[0].layout;
+  gather(call, call.in[0].view,
+         from.is_packed() ? from.packing().packed_rows : call.out[0].layout->packing().source_rows);
+}
+
+std::vector<Type> WhereEmpty::infer(const Graph& /*graph*/, std::span<const Type> in) const {
+  return {in[0]};
+}
+
+std::vector<Value> WhereEmpty::differentiate(const GradientCall& call) const {
+  return {apply<WhereEmpty>({call.d_out[0], call.in[1]})};
+}
+
+void WhereEmpty::run(const OpCall& call) const {
+  const Layout& packed = *call.in[1].layout;
+  std::vector<Index> rows(call.out[0].view.rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  for (const Index started : packed.owners().first(packed.packing().rows_at(0))) {
+    rows[started] = -1;
+  }
+  gather(call, call.in[0].view, rows);
+}
+
+std::vector<Type> Carry::infer(const Graph& graph, std::span<const Type> in) const {
+  check_real(graph, in);
+  if (in.size() == 2 && in[1].layout != graph.layout(in[0].layout).parent) {
+    throw InputError("a state of {} needs a row for each sequence to start from, got {}",
+                     graph.describe(in[0]), graph.describe(in[1]));
+  }
+  return {in[0]};
+}
+
+// The gradient by input 0 flows through the carry that `open_carry_gradient` adds.
+std::vector<Value> Carry::differentiate(const GradientCall& call) const {
+  if (direction == Direction::kBackward) return Op::differentiate(call);
+  if (call.in.size() == 1) return {};
+  return {Value(), end_of_scan(call.d_out[0], /*last=*/false)};
+}
+
+void Carry::run(const OpCall& call) const {
+  const View out = call.out[0].view;
+  if (call.in.size() == 2 && call.first_row == 0) {
+    return gather(call, call.in[1].view, call.out[0].layout->owners().first(out.rows));
+  }
+  const Index carried = std::min(call.in[0].view.rows, out.rows);
+  call.stream.launch(
+      kernels::copy(call.in[0].view.slice_rows(0, carried), out.slice_rows(0, carried)));
+  call.stream.launch(kernels::fill(out.slice_rows(carried, out.rows - carried), 0));
+}
 
 Scan::Scan(Graph& graph, LayoutId sequences, bool reversed)
     : graph_(graph), packed_(graph.packed_layout(sequences, reversed)) {}
@@ -130,13 +94,13 @@ Scan::Scan(Graph& graph, LayoutId sequences, bool reversed)
 Value Scan::step_input(Value sequences) const { return pack(sequences, packed_); }
 
 Value Scan::state(Index width, DType dtype) const {
-  return graph_.open(std::make_shared<Carry>(Direction::kForward),
+  return graph_.open(make_op<Carry>(Direction::kForward),
                      {.dtype = dtype, .layout = packed_, .width = width}, {});
 }
 
 Value Scan::state(Value initial) const {
-  return graph_.open(std::make_shared<Carry>(Direction::kForward),
-                     initial.type().with_layout(packed_), std::span(&initial, 1));
+  return graph_.open(make_op<Carry>(Direction::kForward), initial.type().with_layout(packed_),
+                     std::span(&initial, 1));
 }
 
 void Scan::set(Value state, Value next) const { graph_.close(state, next); }
@@ -170,7 +134,7 @@ bool starts_from_zeros(Value x) {
 }
 
 Value open_carry_gradient(Value state) {
-  return state.graph().open(std::make_shared<Carry>(Direction::kBackward), state.type(), {});
+  return state.graph().open(make_op<Carry>(Direction::kBackward), state.type(), {});
 }
 
 }  // namespace troupe::ops

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/graph/graph.h"
-#include "core/graph/op.h"
+#include "core/graph/op_kind.h"
 
 namespace troupe::ops {
 
@@ -38,6 +37,43 @@ class Scan {
  private:
   Graph& graph_;
   LayoutId packed_;
+};
+
+/// Moves rows from sequence order to time order, or back. Each way is the other's gradient.
+struct Repack final : OpKind<Repack> {
+  LayoutId to = LayoutId::kNone;  ///< The layout of the output.
+  static constexpr std::tuple kAttributes{Attribute("to", &Repack::to)};
+
+  [[nodiscard]] std::string_view name() const override { return "repack"; }
+  [[nodiscard]] bool only_reorders() const override { return true; }
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override;
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override;
+  void run(const OpCall& call) const override;
+};
+
+/// Inputs: a row for each sequence, and the packed sequences. Zeroes the rows of those that are not
+/// empty.
+struct WhereEmpty final : OpKind<WhereEmpty> {
+  [[nodiscard]] std::string_view name() const override { return "where_empty"; }
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override;
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override;
+  void run(const OpCall& call) const override;
+};
+
+/// Inputs: a value at the neighbouring time step, and perhaps the initial rows. A sequence that has
+/// no row in that step gets its initial row, or zeros.
+struct Carry final : OpKind<Carry> {
+  Direction direction = Direction::kForward;
+  static constexpr std::tuple kAttributes{Attribute("direction", &Carry::direction)};
+
+  [[nodiscard]] std::string_view name() const override { return "carry"; }
+  [[nodiscard]] std::optional<Direction> carries() const override { return direction; }
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override;
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override;
+  void run(const OpCall& call) const override;
 };
 
 /// The sequences that x has in time order, if it is a step input, and otherwise x.

@@ -1,6 +1,7 @@
 #include <array>
 #include <numeric>
 
+#include "core/graph/op_kind.h"
 #include "core/nn/recurrent.h"
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"

@@ -4,10 +4,12 @@
 #include <array>
 #include <functional>
 #include <numeric>
+#include <set>
 
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
 #include "core/nn/state_cell.h"
+#include "core/ops/lookup.h"
 #include "core/ops/merge.h"
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"
@@ -128,6 +130,23 @@ Value sampled_softmax(Inputs& in) {
                                     in.ids(in.tokens, std::vector<Index>(in.token_count))});
 }
 
+Value distinct_rows(Inputs& in) {
+  const auto distinct = ops::distinct_rows_of(ops::lookup(in.table(5, 3), in.token_ids()));
+  if (!distinct) throw Error("a lookup has no distinct rows");
+  return ops::lookup(distinct->rows, distinct->places);
+}
+
+/// It takes no gradient itself, so it is multiplied by something that does.
+Value sparse_input(Inputs& in) {
+  constexpr Index kWidth = 17;
+  std::vector<Index> columns(in.token_count);
+  for (Index at = 0; at < in.token_count; ++at) columns[at] = at % kWidth;
+  const Value values =
+      ops::constant(in.graph, {.dtype = in.dtype, .layout = in.tokens, .width = 1}, 2);
+  return ops::multiply(ops::sparse_input(in.ids(in.tokens, columns), values, kWidth, 0.5),
+                       in.per_example(kWidth));
+}
+
 std::vector<Case> cases() {
   // clang-format off
   std::vector<Case> all{
@@ -143,6 +162,8 @@ std::vector<Case> cases() {
     {"split", [](Inputs& in) { return ops::split(in.x(6), std::array<Index, 3>{1, 3, 2})[1]; }},
     {"split_rows", [](Inputs& in) { return ops::split_rows(in.matrix(5, 2), std::array<Index, 2>{2, 3})[1]; }},
     {"lookup", [](Inputs& in) { return ops::lookup(in.table(5, 3), in.token_ids()); }},
+    {"distinct_rows", distinct_rows},
+    {"sparse_input", sparse_input},
     {"tied_table", tied_table},
     {"sum_rows", [](Inputs& in) { return ops::sum_rows(in.x()); }},
     {"nested_pool", [](Inputs& in) { return ops::pool(ops::pool(in.nested(2), kMax), kMean); }},
@@ -203,7 +224,7 @@ struct Problem {
     const Value output = row.build(in);
     leaves = in.leaves();
     loss = ops::multiply(output, in.input(output.type().layout, output.type().width));
-    std::vector<Value> wanted = differentiate(std::array{loss}, leaves);
+    wanted = differentiate(std::array{loss}, leaves);
     wanted.push_back(output);
     results = in.run(wanted, kOptions);
   }
@@ -220,7 +241,8 @@ struct Problem {
   Inputs in;
   std::vector<Value> leaves;
   Value loss;
-  std::vector<Numbers> results;  ///< The gradient by each leaf, and then the output.
+  std::vector<Value> wanted;  ///< The gradient by each leaf, and then the output.
+  std::vector<Numbers> results;
 };
 
 class Gradient : public ::testing::TestWithParam<int> {};
@@ -253,6 +275,24 @@ TEST_P(Gradient, MatchesOneCpuThreadWhenEmptyOddOrLargerThanABlock) {
       EXPECT_LT(distance(found.results[at], expected.results[at]), 1e-10)
           << "result " << at << " of " << lengths.size() << " sequences";
     }
+  }
+}
+
+TEST(GradientTable, HasARowForEveryKindOfOp) {
+  std::set<std::type_index> checked;
+  for (const Case& row : cases()) {
+    const Problem problem(row, DType::kFloat64, make_cpu_device());
+    const Graph& graph = problem.in.graph;
+    const std::vector<bool> ran = graph.ancestors(problem.wanted);
+    for (NodeId id = 0; id < graph.node_count(); ++id) {
+      if (const Op* op = graph.node(id).op.get(); ran[id] && op != nullptr) {
+        checked.emplace(typeid(*op));
+      }
+    }
+  }
+  ASSERT_FALSE(op_kinds().empty());
+  for (const std::type_index kind : op_kinds()) {
+    EXPECT_TRUE(checked.contains(kind)) << "no row runs the op " << kind.name();
   }
 }
 
