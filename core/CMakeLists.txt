@@ -30,7 +30,7 @@ troupe_library(engine
     ops/checks.cc
     ops/concat.cc
     ops/dropout.cc
-    ops/formula_op.cc
+    ops/elementwise.cc
     ops/gates.cc
     ops/lookup.cc
     ops/matmul.cc

@@ -2,8 +2,8 @@
 set(vectorized
   cpu/attention.cc
   cpu/dropout.cc
+  cpu/elementwise.cc
   cpu/matmul.cc
-  cpu/pointwise.cc
   cpu/pool.cc
   cpu/rows.cc
   cpu/softmax.cc
@@ -22,6 +22,10 @@ troupe_library(kernels
     cpu/normalize.cc
     cpu/thread_pool.cc
     cuda/gpus.cc
+    expr/expression.cc
+    expr/functions.cc
+    expr/gradient.cc
+    expr/parser.cc
   PUBLIC troupe_base Threads::Threads
   PRIVATE Eigen3::Eigen PkgConfig::Highway ${CMAKE_DL_LIBS})
 # Eigen and Highway depend on inlining, which the sanitizer builds otherwise go without.

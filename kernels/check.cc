@@ -7,6 +7,7 @@
 
 #include "kernels/check_rig.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/expr/functions.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
@@ -15,21 +16,35 @@ namespace {
 using namespace kernels;
 using enum PoolKind;
 
-void run_pointwise(CheckRig& rig) {
-  Pointwise args;
-  for (ConstView& input : args.inputs) input = rig.matrix();
-  if (rig.rows % 2 == 0) args.inputs[1] = rig.matrix(1, rig.cols).broadcast(rig.rows);
-  constexpr std::array kOutputs{1, 1, 1, 1, 1, 1, 7, 5, 5, 7, 3, 3, 2, 3};
-  static_assert(kOutputs.size() == kFormulaCount);
-  for (int formula = 0; formula < std::ssize(kOutputs); ++formula) {
-    args.formula = static_cast<Formula>(formula);
-    args.options = {.scalar = 0.7,
-                    .activation = static_cast<Activation>((formula + rig.rows) % 6),
-                    .gate = rig.rows % 3 == 0 ? Activation::kHardSigmoid : Activation::kSigmoid,
-                    .candidate_second = rig.cols % 2 == 0};
-    for (int output = 0; output < kOutputs[formula]; ++output) args.outputs[output] = rig.matrix();
-    rig.launch(args);
+/// Every named function, and its gradient, on positive numbers where it needs them.
+expr::Function all_functions() {
+  expr::Trace trace;
+  const expr::Exprs in = trace.inputs(3);
+  expr::Exprs out{in[0], trace.constant(0.7)};
+  for (const expr::NamedFunction& function : expr::named_functions()) {
+    const bool needs_positive = function.name == "log" || function.name == "sqrt";
+    out.push_back(function.body({needs_positive ? in[0] + 2 : in[0] * 4, in[1] / (in[2] + 2)}));
   }
+  const expr::Exprs gradients = trace.gradient(out, expr::Exprs(out.size(), in[2]), in);
+  out.insert(out.end(), gradients.begin(), gradients.end());
+  return trace.function(in, out);
+}
+
+void run_elementwise(CheckRig& rig) {
+  static const expr::Function kFunction = all_functions();
+  std::array<ConstView, 3> inputs{rig.matrix(), rig.matrix(), rig.matrix()};
+  if (rig.rows % 2 == 0) inputs[1] = rig.matrix(1, rig.cols).broadcast(rig.rows);
+  if (rig.rows % 3 == 0) inputs[2] = rig.matrix(rig.rows, 1);
+  std::vector<View> outputs(kFunction.outputs.size());
+  std::ranges::generate(outputs, [&] { return rig.matrix(); });
+  rig.launch(Elementwise{&kFunction, inputs, outputs});
+}
+
+void run_scale_add(CheckRig& rig) {
+  const View sum = rig.matrix();
+  rig.launch(fill(rig.matrix(), 0.7));
+  rig.launch(scale(rig.matrix(1, rig.cols).broadcast(rig.rows), 0.7, rig.matrix()));
+  rig.launch(add(rig.matrix(), sum, sum));
 }
 
 void run_matmul(CheckRig& rig) {
@@ -322,7 +337,8 @@ std::vector<KernelCheck> check_kernels(Device& device) {
                                                   {9, 1028, 0},
                                                   {2, 1031, 2}}};
   const std::initializer_list<std::pair<std::string_view, Case>> cases{
-      {Pointwise::kName, run_pointwise},
+      {Elementwise::kName, run_elementwise},
+      {ScaleAdd::kName, run_scale_add},
       {MatMul::kName, run_matmul},
       {GatherRows::kName, run_gather_rows},
       {ScatterAddRows::kName, run_scatter_add_rows},

@@ -15,6 +15,8 @@
 
 namespace troupe {
 
+class CompiledLoop;
+struct LoopBody;
 class Stream;
 
 /// A back end's kernels. A kernel is known by the struct of its arguments (see kernels.h), so a new
@@ -92,6 +94,8 @@ class Device {
     throw Error("memory cannot grow on the device '{}'", description());
   }
   virtual std::unique_ptr<Stream> create_stream() = 0;
+  /// One kernel for all the time steps of a loop, or null if it has to run step by step.
+  virtual std::shared_ptr<CompiledLoop> compile(const LoopBody& /*body*/) { return nullptr; }
 };
 
 /// A queue of work that a device does in order. One thread at a time uses a stream.
@@ -120,6 +124,23 @@ class Stream {
     return reinterpret_cast<const T*>(stage_bytes(std::as_bytes(host)));
   }
 
+  /// While one lives, a GPU may hold small launches back, and join those that do not touch each
+  /// other's memory. The results are those of the order given.
+  class Batch {
+   public:
+    /// What is staged meanwhile costs no copy of its own if it lies in `arrays`, which go to the
+    /// device together and must stay as they are.
+    explicit Batch(Stream& stream, std::span<const std::span<const std::byte>> arrays = {})
+        : stream_(stream) {
+      stream.begin_batch(arrays);
+    }
+    Batch(Batch&&) = delete;
+    ~Batch() { stream_.end_batch(); }
+
+   private:
+    Stream& stream_;
+  };
+
   /// Copies from host memory whose rows have no gaps. The host memory is free again on return.
   virtual void upload(const void* host, View destination) = 0;
   /// Copies to host memory whose rows have no gaps, and waits for the copy.
@@ -134,6 +155,9 @@ class Stream {
 
  private:
   virtual const std::byte* stage_bytes(std::span<const std::byte> host) = 0;
+  virtual void begin_batch(std::span<const std::span<const std::byte>> /*arrays*/) {}
+  /// A launch that fails here is reported by the stream's next use.
+  virtual void end_batch() noexcept {}
 
   Device& device_;
 };

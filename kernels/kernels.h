@@ -3,42 +3,47 @@
 // The arguments of every kernel. Views and pointers are in device memory. Any size may be zero. A
 // kernel's result is the same to the bit whatever the number of threads.
 
-#include <array>
 #include <cstdint>
-#include <initializer_list>
+#include <span>
 #include <string_view>
 
 #include "core/base/random.h"
-#include "kernels/formula.h"
 #include "kernels/update_rule.h"
 #include "kernels/view.h"
 
 namespace troupe {
 
+namespace expr {
+struct Function;
+}
+
 enum class PoolKind : std::uint8_t { kSum, kMean, kMax, kFirst, kLast };
 
 namespace kernels {
 
-/// Applies a formula to each element. All views have one shape; an output may be an input.
-struct Pointwise {
-  static constexpr std::string_view kName = "pointwise";
-  static constexpr int kMaxOperands = 8;
-  Formula formula{};
-  FormulaOptions options;
-  std::array<ConstView, kMaxOperands> inputs;
-  std::array<View, kMaxOperands> outputs;
+/// Applies a function to each element. The outputs have one shape. An input has it too, or is one
+/// column, which stands for all. A function's only output may be one of its inputs.
+struct Elementwise {
+  static constexpr std::string_view kName = "elementwise";
+  const expr::Function* function = nullptr;
+  std::span<const ConstView> inputs;  ///< On the host, as are the outputs' views.
+  std::span<const View> outputs;
 };
 
-inline Pointwise fill(View out, double value) {
-  return {Formula::kConstant, {.scalar = value}, {}, {out}};
-}
-inline Pointwise scale(ConstView x, double factor, View out) {
-  return {Formula::kScale, {.scalar = factor}, {x}, {out}};
-}
-inline Pointwise copy(ConstView x, View out) { return scale(x, 1, out); }
-inline Pointwise add(ConstView a, ConstView b, View out) {
-  return {Formula::kAdd, {}, {a, b}, {out}};
-}
+/// out = factor * x + addend, which is all that moving and summing whole matrices takes. Without x
+/// it is the factor. `out` may be either operand.
+struct ScaleAdd {
+  static constexpr std::string_view kName = "scale_add";
+  ConstView x;
+  double factor = 1;
+  ConstView addend;  ///< It may be without data.
+  View out;
+};
+
+inline ScaleAdd fill(View out, double value) { return {.factor = value, .out = out}; }
+inline ScaleAdd scale(ConstView x, double factor, View out) { return {x, factor, {}, out}; }
+inline ScaleAdd copy(ConstView x, View out) { return scale(x, 1, out); }
+inline ScaleAdd add(ConstView a, ConstView b, View out) { return {a, 1, b, out}; }
 
 /// out = a * b + addend. On the CPU, a row of `out` does not depend on how many other rows there
 /// are. cuBLAS chooses its order of summation by the shapes.

@@ -49,7 +49,7 @@ class JointProduct {
   Value bias_;
 };
 
-Cell lstm(const CellSite& site, FormulaOptions gates) {
+Cell lstm(const CellSite& site, ops::GateOptions gates) {
   const CudnnWeights weights(site, 4);
   const Value bias = ops::add(weights.input_bias, weights.state_bias);
   return [=](Value x, std::span<const Value> states) {
@@ -60,9 +60,9 @@ Cell lstm(const CellSite& site, FormulaOptions gates) {
   };
 }
 
-Cell basic_lstm(const CellSite& site, FormulaOptions gates, double forget_bias) {
+Cell basic_lstm(const CellSite& site, ops::GateOptions gates, double forget_bias) {
   const JointProduct product(site, "", 4);
-  gates.scalar = forget_bias;
+  gates.forget_bias = forget_bias;
   gates.candidate_second = true;
   return [=](Value x, std::span<const Value> states) {
     const auto [h, c] = ops::lstm_gates(product(x, states[0]), states[1], gates);
@@ -70,7 +70,7 @@ Cell basic_lstm(const CellSite& site, FormulaOptions gates, double forget_bias) 
   };
 }
 
-Cell gru(const CellSite& site, FormulaOptions gates) {
+Cell gru(const CellSite& site, ops::GateOptions gates) {
   const CudnnWeights weights(site, 3);
   return [=](Value x, std::span<const Value> states) {
     const Value from_input = ops::linear(x, weights.input, weights.input_bias);
@@ -79,7 +79,7 @@ Cell gru(const CellSite& site, FormulaOptions gates) {
   };
 }
 
-Cell basic_gru(const CellSite& site, FormulaOptions gates) {
+Cell basic_gru(const CellSite& site, ops::GateOptions gates) {
   const JointProduct gate_product(site, "gate_", 2);
   const JointProduct candidate_product(site, "candidate_", 1);
   return [=](Value x, std::span<const Value> states) {
@@ -93,7 +93,7 @@ Cell basic_gru(const CellSite& site, FormulaOptions gates) {
 Cell make_cell(Scope& scope, const CellOptions& options, Index input_size,
                const std::string& suffix) {
   const CellSite site{scope, suffix, input_size, options.hidden};
-  const FormulaOptions gates{.activation = options.cell_activation,
+  const ops::GateOptions gates{.cell = options.cell_activation,
                              .gate = options.gate_activation};
   switch (options.kind) {
     case CellKind::kBasicLstm:

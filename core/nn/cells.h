@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/nn/scope.h"
-#include "kernels/formula.h"
+#include "kernels/expr/activation.h"
 
 namespace troupe::nn {
 

@@ -3,16 +3,20 @@
 // The operations of a graph. Each adds nodes to the graph of its operands, and throws InputError if
 // their types do not fit.
 
+#include <functional>
+#include <map>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/graph/graph.h"
+#include "kernels/expr/activation.h"
 #include "kernels/kernels.h"
 
 namespace troupe::ops {
 
-// Arithmetic. In `add` and `multiply`, a value of one fixed row stands for every row.
+// Arithmetic. A value of one fixed row stands for every row.
 
 Value constant(Graph& graph, Type type, double value);
 /// One row, as wide as `like`.
@@ -21,6 +25,10 @@ Value add(Value a, Value b);
 Value multiply(Value a, Value b);
 Value scale(Value x, double factor);
 Value activate(Value x, Activation activation);
+/// Such as `(1 - f) * h + f * gelu(x)`; see kernels/expr/parser.h. Here a value of one column
+/// stands for every column too.
+Value formula(std::string_view text, const std::function<Value(const std::string& name)>& named);
+Value formula(std::string_view text, const std::map<std::string, Value>& values);
 
 // Products. The addend is optional, and is one row or a row for each row of x.
 
@@ -103,24 +111,33 @@ Value sparse_input(Value ids, Value values, Index width, double fill);
 /// Throws the errors of one such sequence.
 void check_sparse_ids(std::span<const Index> ids, Index width);
 
-// The fused gates of the built-in cells. `options` gives the activations.
+// The gates of the built-in cells.
+
+struct GateOptions {
+  Activation cell = Activation::kTanh;  ///< Of the candidate, and of an LSTM's output.
+  Activation gate = Activation::kSigmoid;
+  double forget_bias = 0;
+  bool candidate_second = false;  ///< An LSTM's gates lie as i, g, f, o rather than i, f, g, o.
+
+  bool operator==(const GateOptions&) const = default;
+};
 
 struct LstmState {
   Value h;
   Value c;
 };
 /// `gates` is [rows, 4H], before the activations.
-LstmState lstm_gates(Value gates, Value c, const FormulaOptions& options);
+LstmState lstm_gates(Value gates, Value c, const GateOptions& options);
 /// The cuDNN form. Both products are [rows, 3H]. Returns the new h.
-Value gru_gates(Value input_product, Value state_product, Value h, const FormulaOptions& options);
+Value gru_gates(Value input_product, Value state_product, Value h, const GateOptions& options);
 
-struct GruReset {
+struct ResetState {
   Value reset_h;
   Value update;
 };
 /// The first half of the basic form. `gates` is [rows, 2H].
-GruReset gru_reset(Value gates, Value h, const FormulaOptions& options);
+ResetState gru_reset(Value gates, Value h, const GateOptions& options);
 /// The second half. Returns the new h.
-Value gru_blend(Value candidate, Value update, Value h, const FormulaOptions& options);
+Value gru_blend(Value candidate, Value update, Value h, const GateOptions& options);
 
 }  // namespace troupe::ops

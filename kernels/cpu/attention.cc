@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-#include "kernels/math/activations.inl.h"
+#include "kernels/math/primitives.inl.h"
 
 /// to += factor * term(column, count)
 template <class T, class Term>
@@ -79,8 +79,7 @@ class Query {
   [[nodiscard]] const T* value(Index key) const { return in_.values.row<T>(first_ + key); }
 
   [[nodiscard]] HWY_INLINE Pack<T> hidden(Index key, Index col, Index count) const {
-    return activate(Activation::kTanh,
-                    Pack<T>::load(query_ + col, count) + Pack<T>::load(key_row(key) + col, count));
+    return hyperbolic_tangent(Pack<T>::load(query_ + col, count) + Pack<T>::load(key_row(key) + col, count));
   }
 
   [[nodiscard]] HWY_INLINE Pack<T> scorer(Index col, Index count) const {
@@ -108,7 +107,8 @@ class Query {
   void add_through_score(Index key, T d_score, const T* other, T* d_own) const {
     if (!is_additive()) return add_scaled_row(d_score, other, width(), d_own);
     add_scaled(d_score, width(), d_own, [&](Index col, Index count) HWY_ATTR {
-      return scorer(col, count) * slope(Activation::kTanh, hidden(key, col, count));
+      const Pack<T> y = hidden(key, col, count);
+      return scorer(col, count) * (Pack<T>(1) - y * y);
     });
   }
 

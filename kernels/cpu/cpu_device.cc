@@ -42,7 +42,7 @@ class CpuDevice final : public Device {
     add_dropout_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_normalize_kernels(kernels_);
-    add_pointwise_kernels(kernels_);
+    add_elementwise_kernels(kernels_);
     add_pool_kernels(kernels_);
     add_row_kernels(kernels_);
     add_softmax_kernels(kernels_);

@@ -8,9 +8,9 @@ namespace troupe::cpu {
 
 void add_attention_kernels(KernelTable& table);
 void add_dropout_kernels(KernelTable& table);
+void add_elementwise_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_normalize_kernels(KernelTable& table);
-void add_pointwise_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_row_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);

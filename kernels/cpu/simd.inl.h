@@ -20,6 +20,7 @@
 
 #include "kernels/cpu/cpu_stream.h"
 #include "kernels/cpu/registration.h"
+#include "kernels/expr/primitive.h"
 #include "kernels/kernels.h"
 
 #define TROUPE_MATH HWY_INLINE
@@ -132,6 +133,34 @@ HWY_INLINE Pack<float> exp(Pack<float> x) {
   const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats::Tag>(), shifted.raw);
   power = power * Floats(hn::BitCast(Floats::Tag(), hn::ShiftLeft<23>(bits)));
   return Floats(hn::IfThenZeroElse(x < -limit, power.raw));
+}
+
+template <class T>
+HWY_INLINE Pack<T> log(Pack<T> x) {
+  // Highway's is for positive, finite numbers.
+  const Pack<T> zero;
+  const Pack<T> infinity(std::numeric_limits<double>::infinity());
+  const Pack<T> finite(hn::Log(typename Pack<T>::Tag(), x.raw));
+  return select(zero < x, select(x < infinity, finite, x), sqrt(x) - infinity);
+}
+
+HWY_INLINE Pack<double> erf(Pack<double> x) {
+  std::array<double, Pack<double>::kLanes> lanes;
+  x.store(lanes.data());
+  for (double& lane : lanes) lane = std::erf(lane);
+  return Pack<double>::load(lanes.data());
+}
+
+/// Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7 of the result.
+HWY_INLINE Pack<float> erf(Pack<float> x) {
+  using Floats = Pack<float>;
+  const Floats t = Floats(1) / (Floats(1) + Floats(0.3275911) * Floats(hn::Abs(x.raw)));
+  Floats sum;
+  for (const double coefficient :
+       {1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592}) {
+    sum = (sum + Floats(coefficient)) * t;
+  }
+  return Floats(hn::CopySign((Floats(1) - sum * exp(-(x * x))).raw, x.raw));
 }
 
 /// Calls body(column, count) for each pack of a row; count is what remains of the row from there.

@@ -13,7 +13,7 @@ if(TROUPE_NCCL_INCLUDE_DIR)
   target_compile_definitions(troupe_cuda_host PRIVATE TROUPE_HAS_NCCL)
 endif()
 
-set(kernel_sources attention.cu pointwise.cu pool.cu rows.cu rowwise.cu sort.cu update.cu)
+set(kernel_sources attention.cu elementwise.cu pool.cu rows.cu rowwise.cu sort.cu update.cu)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(TROUPE_CUDA_KERNELS ${kernel_sources} CACHE INTERNAL "")
 

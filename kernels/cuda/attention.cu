@@ -9,7 +9,7 @@
 namespace troupe::cuda {
 namespace {
 
-#include "kernels/math/activations.inl.h"
+#include "kernels/math/primitives.inl.h"
 
 constexpr int kQueryThreads = 128;
 
@@ -24,14 +24,13 @@ struct Work {
 
   template <class P>
   [[nodiscard]] TROUPE_MATH P hidden(Index query, Index key, Index col) const {
-    return activate(Activation::kTanh,
-                    load<P>(in.queries, query, col) + load<P>(in.keys, key, col));
+    return hyperbolic_tangent(load<P>(in.queries, query, col) + load<P>(in.keys, key, col));
   }
 
   /// The slope of an additive score by the query, which is also that by the key.
   template <class P>
   [[nodiscard]] TROUPE_MATH P additive_slope(P hidden, Index col) const {
-    return load<P>(in.scorer, 0, col) * slope(Activation::kTanh, hidden);
+    return load<P>(in.scorer, 0, col) * (P(1) - hidden * hidden);
   }
 };
 

@@ -23,7 +23,7 @@ class CudaDevice final : public Device {
     }
     add_attention_kernels(kernels_);
     add_matmul_kernels(kernels_);
-    add_pointwise_kernels(kernels_);
+    add_elementwise_kernels(kernels_);
     add_pool_kernels(kernels_);
     add_row_kernels(kernels_);
     add_rowwise_kernels(kernels_);

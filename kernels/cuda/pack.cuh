@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <limits>
 
+#include "kernels/expr/primitive.h"
 #include "kernels/kernels.h"
 
 #define TROUPE_MATH __device__ __forceinline__
@@ -74,10 +75,25 @@ TROUPE_MATH P sqrt(P x) {
   return P::of([&](int at) { return std::sqrt(x[at]); });
 }
 
+template <class P>
+TROUPE_MATH P log(P x) {
+  return P::of([&](int at) { return std::log(x[at]); });
+}
+
+template <class P>
+TROUPE_MATH P erf(P x) {
+  return P::of([&](int at) { return std::erf(x[at]); });
+}
+
 /// NaN if either is.
 template <class T>
 TROUPE_MATH T larger(T a, T b) {
   return a < b || std::isnan(b) ? b : a;
+}
+
+template <class P>
+TROUPE_MATH P max(P a, P b) {
+  return P::of([&](int at) { return larger(a[at], b[at]); });
 }
 
 template <class T>

@@ -1,4 +1,4 @@
-// The optimizers' rules; see activations.inl.h for how this file is included.
+// The optimizers' rules; see primitives.inl.h for how this file is included.
 
 /// Advances the moments that the rule has, and returns the new weight. For row Adagrad, `second` is
 /// the row's moment and has been advanced already.

@@ -1,0 +1,79 @@
+// A function that is added here runs on every device, has a gradient, and exports to ONNX. Each
+// carries NaN through, so that a diverged step is noticed.
+
+#include "kernels/expr/functions.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/base/error.h"
+#include "core/base/suggest.h"
+
+namespace troupe::expr {
+namespace {
+
+Expr identity(Expr x) { return x; }
+Expr abs(Expr x) { return max(x, -x); }
+Expr min(Expr a, Expr b) { return -max(-a, -b); }
+Expr larger(Expr a, Expr b) { return max(a, b); }
+
+// Its slope at 0 is 0, as in PyTorch, where that of max(x, 0) is a half.
+Expr relu(Expr x) {
+  return x.trace->with_slope(max(0, x), x, [](Expr /*x*/, Expr y) { return less(0, y); });
+}
+
+Expr elu(Expr x) {
+  return x.trace->with_slope(select(less(x, 0), exp(x) - 1, x), x,
+                             [](Expr /*x*/, Expr y) { return select(less(y, 0), y + 1, 1); });
+}
+
+Expr hard_sigmoid(Expr x) {
+  return x.trace->with_slope(select(less(x, -3), 0, select(less(3, x), 1, x * (1.0 / 6) + 0.5)), x,
+                             [](Expr /*x*/, Expr y) { return less(0, y * (1 - y)) * (1.0 / 6); });
+}
+
+template <Expr (*kBody)(Expr)>
+constexpr NamedFunction of_one(std::string_view name) {
+  return {name, 1, [](const Exprs& x) { return kBody(x[0]); }};
+}
+
+template <Expr (*kBody)(Expr, Expr)>
+constexpr NamedFunction of_two(std::string_view name) {
+  return {name, 2, [](const Exprs& x) { return kBody(x[0], x[1]); }};
+}
+
+constexpr std::array kFunctions{
+    of_one<abs>("abs"),
+    of_one<elu>("elu"),
+    of_one<erf>("erf"),
+    of_one<exp>("exp"),
+    of_one<hard_sigmoid>("hard_sigmoid"),
+    of_one<identity>("identity"),
+    of_one<log>("log"),
+    of_two<larger>("max"),
+    of_two<min>("min"),
+    of_one<relu>("relu"),
+    of_one<sigmoid>("sigmoid"),
+    of_one<sqrt>("sqrt"),
+    of_one<tanh>("tanh"),
+};
+
+}  // namespace
+
+std::span<const NamedFunction> named_functions() { return kFunctions; }
+
+Expr call(std::string_view name, const Exprs& arguments) {
+  const auto* found = std::ranges::find(kFunctions, name, &NamedFunction::name);
+  if (found == kFunctions.end()) {
+    std::vector<std::string> known;
+    for (const NamedFunction& function : kFunctions) known.emplace_back(function.name);
+    throw InputError("there is no function '{}'; {}", name, suggest(name, known));
+  }
+  if (std::ssize(arguments) != found->arity) {
+    throw InputError("{} takes {} argument{}, but has {}", name, found->arity,
+                     found->arity == 1 ? "" : "s", arguments.size());
+  }
+  return found->body(arguments);
+}
+
+}  // namespace troupe::expr
