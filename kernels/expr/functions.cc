@@ -32,6 +32,17 @@ Expr hard_sigmoid(Expr x) {
                              [](Expr /*x*/, Expr y) { return less(0, y * (1 - y)) * (1.0 / 6); });
 }
 
+/// The exact form, and not the one with tanh.
+Expr gelu(Expr x) { return x * 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+
+Expr silu(Expr x) { return x * sigmoid(x); }
+
+// Written so that no exponential overflows.
+Expr softplus(Expr x) {
+  return x.trace->with_slope(max(0, x) + log(1 + exp(-abs(x))), x,
+                             [](Expr at, Expr /*y*/) { return sigmoid(at); });
+}
+
 template <Expr (*kBody)(Expr)>
 constexpr NamedFunction of_one(std::string_view name) {
   return {name, 1, [](const Exprs& x) { return kBody(x[0]); }};
@@ -47,6 +58,7 @@ constexpr std::array kFunctions{
     of_one<elu>("elu"),
     of_one<erf>("erf"),
     of_one<exp>("exp"),
+    of_one<gelu>("gelu"),
     of_one<hard_sigmoid>("hard_sigmoid"),
     of_one<identity>("identity"),
     of_one<log>("log"),
@@ -54,6 +66,8 @@ constexpr std::array kFunctions{
     of_two<min>("min"),
     of_one<relu>("relu"),
     of_one<sigmoid>("sigmoid"),
+    of_one<silu>("silu"),
+    of_one<softplus>("softplus"),
     of_one<sqrt>("sqrt"),
     of_one<tanh>("tanh"),
 };
