@@ -130,6 +130,10 @@ void run_normalize_gradient(CheckRig& rig) {
   rig.launch(NormalizeGradient{rig.matrix(), rig.matrix(), rig.matrix(rig.rows, 1), rig.matrix()});
 }
 
+void run_softmax(CheckRig& rig) {
+  rig.launch(Softmax{rig.matrix(rig.dtype, rig.rows, rig.cols, 100), rig.matrix()});
+}
+
 /// For two blocks of classes. Some targets lie outside both.
 std::array<Targets, 2> targets_for(CheckRig& rig) {
   const Index classes = 2 * rig.cols;
@@ -350,6 +354,7 @@ std::vector<KernelCheck> check_kernels(Device& device) {
       {Dropout::kName, run_dropout},
       {Normalize::kName, run_normalize},
       {NormalizeGradient::kName, run_normalize_gradient},
+      {Softmax::kName, run_softmax},
       {SoftmaxLoss::kName, run_softmax_loss},
       {SoftmaxLossGradient::kName, run_softmax_loss_gradient},
       {TopK::kName, run_top_k},

@@ -158,6 +158,13 @@ struct NormalizeGradient {
   View d_x;
 };
 
+/// Each row's exponentials, divided by their sum.
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+  ConstView x;
+  View out;
+};
+
 /// The right classes of each row. Those from `class_count` on are passed over.
 struct Targets {
   const Index* classes = nullptr;

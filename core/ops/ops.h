@@ -73,6 +73,9 @@ Value dropout(Value x, double rate, Value row_keys);
 /// Gives each row mean 0 and variance 1.
 Value normalize(Value x, double epsilon);
 
+/// Each row's exponentials, divided by their sum.
+Value softmax(Value x);
+
 /// The loss of each row. `targets` has a class for each row, or a sequence of classes, whose losses
 /// are averaged. Classes that the logits have no column for are passed over. In training, a share
 /// `smoothing` of the target is spread evenly over all classes.

@@ -137,6 +137,23 @@ std::string to_string(const ClassBlocks& blocks) {
                      blocks.smoothing);
 }
 
+std::vector<Type> Softmax::infer(const Graph& graph, std::span<const Type> in) const {
+  check_real(graph, in);
+  return {in[0]};
+}
+
+std::vector<Value> Softmax::differentiate(const GradientCall& call) const {
+  const Value y = call.out[0];
+  const Value mean = linear(multiply(call.d_out[0], y), constant_row(y, 1));
+  return {formula("y * (d - mean)", {{"y", y}, {"d", call.d_out[0]}, {"mean", mean}})};
+}
+
+void Softmax::run(const OpCall& call) const {
+  call.stream.launch(kernels::Softmax{call.in[0].view, call.out[0].view});
+}
+
+Value softmax(Value x) { return apply<Softmax>({x}); }
+
 Value softmax_cross_entropy(Value logits, Value targets, double smoothing) {
   return apply<SoftmaxLoss>({logits, targets}, smoothing);
 }

@@ -4,7 +4,15 @@
 
 namespace troupe::ops {
 
-// In all four ops, input 0 has a row for each loss and input 1 is the targets.
+struct Softmax final : OpKind<Softmax> {
+  [[nodiscard]] std::string_view name() const override { return "softmax"; }
+  [[nodiscard]] std::vector<Type> infer(const Graph& graph,
+                                        std::span<const Type> in) const override;
+  [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override;
+  void run(const OpCall& call) const override;
+};
+
+// In the four ops of the loss, input 0 has a row for each loss and input 1 is the targets.
 
 /// How a loss goes through more classes than it keeps logits for.
 struct ClassBlocks {

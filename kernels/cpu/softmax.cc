@@ -60,6 +60,19 @@ T log_sum_exp(T before, const T* logits, const T* next_row, Index cols) {
   return shift + std::log(total + std::exp(before - shift));
 }
 
+void softmax(CpuStream& stream, const kernels::Softmax& args) {
+  const Index cols = args.x.cols;
+  for_rows(stream, args.x.dtype, args.x.rows, 4 * cols, [&]<class T>(Index row) HWY_ATTR {
+    const T* x = args.x.row<T>(row);
+    T* out = args.out.row<T>(row);
+    const Pack<T> shift(*std::max_element(x, x + cols));
+    for_packs_quickly<T>(cols, [&](Index col, Index count) HWY_ATTR {
+      exp(Pack<T>::load(x + col, count) - shift).store(out + col, count);
+    });
+    scale_row(out, cols, 1 / sum_of(out, cols), out);
+  });
+}
+
 void softmax_loss(CpuStream& stream, const kernels::SoftmaxLoss& args) {
   const Index cols = args.logits.cols;
   for_rows(stream, args.logits.dtype, args.logits.rows, 4 * cols, [&]<class T>(Index row) HWY_ATTR {
@@ -129,6 +142,7 @@ void top_k(CpuStream& stream, const kernels::TopK& args) {
 }
 
 void add_kernels(KernelTable& table) {
+  table.add(softmax);
   table.add(softmax_loss);
   table.add(softmax_loss_gradient);
   table.add(top_k);

@@ -1,4 +1,4 @@
-// The kernels that reduce along a row: normalization, the softmax loss and the top k.
+// The kernels that reduce along a row: normalization, the softmax, its loss and the top k.
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/registration.h"
@@ -53,6 +53,28 @@ __global__ void normalize_gradient_kernel(kernels::NormalizeGradient args) {
 void normalize_gradient(CudaStream& stream, const kernels::NormalizeGradient& args) {
   with_pack({args.out, args.d_out, args.d_x}, [&]<class P>(P /*pack*/) {
     launch(stream, normalize_gradient_kernel<P>, team_grid(args.out.rows, args.out.cols), args);
+  });
+}
+
+template <class P>
+__global__ void softmax_kernel(kernels::Softmax args) {
+  using T = P::Element;
+  const Index row = own_row();
+  const Index cols = args.x.cols;
+  if (row >= args.x.rows) return;
+  T largest = lowest<T>();
+  for_team_packs<P>(cols, [&](Index col) {
+    for (const T value : load<P>(args.x, row, col).lanes) largest = larger(largest, value);
+  });
+  const P shift(team_max(largest));
+  const auto power = [&](Index col) { return exp(load<P>(args.x, row, col) - shift); };
+  const P factor(1 / row_sum<P>(cols, power));
+  for_team_packs<P>(cols, [&](Index col) { store(args.out, row, col, power(col) * factor); });
+}
+
+void softmax(CudaStream& stream, const kernels::Softmax& args) {
+  with_pack({args.x, args.out}, [&]<class P>(P /*pack*/) {
+    launch(stream, softmax_kernel<P>, team_grid(args.x.rows, args.x.cols), args);
   });
 }
 
@@ -237,6 +259,7 @@ void top_k(CudaStream& stream, const kernels::TopK& args) {
 void add_rowwise_kernels(KernelTable& table) {
   table.add(normalize);
   table.add(normalize_gradient);
+  table.add(softmax);
   table.add(softmax_loss);
   table.add(softmax_loss_gradient);
   table.add(top_k);

@@ -170,6 +170,7 @@ std::vector<Case> cases() {
     {"joined_pools", [](Inputs& in) { return nn::pool(in.layer, in.x(), std::array{kMean, kMax, kLast}, 0.8, 0.5); }},
     {"dropout", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site"); }},
     {"layer_norm", [](Inputs& in) { return nn::layer_norm(in.layer, in.x(5)); }},
+    {"row_softmax", [](Inputs& in) { return ops::softmax(in.x(5)); }},
     {"softmax", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(4), in.token_ids()); }},
     {"softmax_unknown_class", [](Inputs& in) { return ops::softmax_cross_entropy(in.x(3), in.token_ids()); }},
     {"softmax_many_labels", [](Inputs& in) { return ops::softmax_cross_entropy(in.per_example(4), in.token_ids()); }},
