@@ -29,6 +29,7 @@ target_link_libraries(op_table PUBLIC troupe_test_support)
 add_executable(core_tests
   kernels/check_test.cc
   kernels/cpu_test.cc
+  kernels/expression_test.cc
   core/base/cgroup_test.cc
   core/base/file_test.cc
   core/base/message_test.cc

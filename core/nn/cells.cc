@@ -93,8 +93,7 @@ Cell basic_gru(const CellSite& site, ops::GateOptions gates) {
 Cell make_cell(Scope& scope, const CellOptions& options, Index input_size,
                const std::string& suffix) {
   const CellSite site{scope, suffix, input_size, options.hidden};
-  const ops::GateOptions gates{.cell = options.cell_activation,
-                             .gate = options.gate_activation};
+  const ops::GateOptions gates{.cell = options.cell_activation, .gate = options.gate_activation};
   switch (options.kind) {
     case CellKind::kBasicLstm:
       return basic_lstm(site, gates, options.forget_bias);

@@ -36,7 +36,8 @@ Exprs worth_saving(expr::Trace& trace, const Elementwise::Blocks& in, const Expr
   }
   const std::vector<bool> is_computed = trace.needed(flattened(in), outputs);
   for (int place = 0; place < std::ssize(is_computed); ++place) {
-    if (is_computed[place] && is_costly(trace.primitive_at(place))) found.push_back({&trace, place});
+    if (is_computed[place] && is_costly(trace.primitive_at(place)))
+      found.push_back({&trace, place});
   }
   std::erase_if(found, [&](Expr one) { return std::ranges::count(outputs, one) > 0; });
   return found;

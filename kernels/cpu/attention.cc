@@ -79,7 +79,8 @@ class Query {
   [[nodiscard]] const T* value(Index key) const { return in_.values.row<T>(first_ + key); }
 
   [[nodiscard]] HWY_INLINE Pack<T> hidden(Index key, Index col, Index count) const {
-    return hyperbolic_tangent(Pack<T>::load(query_ + col, count) + Pack<T>::load(key_row(key) + col, count));
+    return hyperbolic_tangent(Pack<T>::load(query_ + col, count) +
+                              Pack<T>::load(key_row(key) + col, count));
   }
 
   [[nodiscard]] HWY_INLINE Pack<T> scorer(Index col, Index count) const {

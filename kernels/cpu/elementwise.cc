@@ -43,9 +43,8 @@ HWY_FLATTEN void run_instruction(const Place<T>* places, const int* operands, Pl
   const Place<T> b = places[operands[std::min(1, kLast)]];
   const Place<T> c = places[operands[kLast]];
   for (Index row = 0; row < rows; ++row) {
-    const auto load = [row](Place<T> from, Index col) HWY_ATTR {
-      return Pack<T>::load(from.data + row * from.stride + col);
-    };
+    const auto load = [row](Place<T> from, Index col)
+                          HWY_ATTR { return Pack<T>::load(from.data + row * from.stride + col); };
 #pragma GCC unroll 2
     for (Index col = 0; col < cols; col += Pack<T>::kLanes) {
       evaluate(kPrimitive, load(a, col), load(b, col), load(c, col))
@@ -152,7 +151,8 @@ class Interpreter {
     const std::size_t operands = inputs + args_.outputs.size();
     const std::size_t to_last = function_.instructions.size() - 1 - instruction;
     if (operands <= 4 || to_last >= operands) return;
-    const ConstView view = to_last < inputs ? args_.inputs[to_last] : args_.outputs[to_last - inputs];
+    const ConstView view =
+        to_last < inputs ? args_.inputs[to_last] : args_.outputs[to_last - inputs];
     for (Index row = 0; view.cols > 1 && row < tile.rows; ++row) {
       const T* values = view.row<T>(tile.first_row + tile.rows + row) + tile.first_col;
       for (Index col = 0; col < tile.cols; col += kCacheLine / sizeof(T)) {

@@ -15,7 +15,9 @@ std::span<const int> operands_of(const Instruction& instruction) {
   return std::span(instruction.operands).first(arity(instruction.primitive));
 }
 
-Expr recorded(Trace& trace, Term term) { return term.expr ? term.expr : trace.constant(term.number); }
+Expr recorded(Trace& trace, Term term) {
+  return term.expr ? term.expr : trace.constant(term.number);
+}
 
 /// A result may take the register of an operand that is not read again.
 void allocate_registers(Function& function) {
@@ -90,8 +92,8 @@ Exprs Trace::inputs(int count) {
 
 Expr Trace::constant(double value) {
   const auto bits = [](double number) { return std::bit_cast<std::uint64_t>(number); };
-  const auto number = static_cast<int>(std::ranges::find(constants_, bits(value), bits) -
-                                       constants_.begin());
+  const auto number =
+      static_cast<int>(std::ranges::find(constants_, bits(value), bits) - constants_.begin());
   if (number == std::ssize(constants_)) constants_.push_back(value);
   return record({Primitive::kConstant, {number}});
 }

@@ -54,22 +54,14 @@ constexpr NamedFunction of_two(std::string_view name) {
 }
 
 constexpr std::array kFunctions{
-    of_one<abs>("abs"),
-    of_one<elu>("elu"),
-    of_one<erf>("erf"),
-    of_one<exp>("exp"),
-    of_one<gelu>("gelu"),
-    of_one<hard_sigmoid>("hard_sigmoid"),
-    of_one<identity>("identity"),
-    of_one<log>("log"),
-    of_two<larger>("max"),
-    of_two<min>("min"),
-    of_one<relu>("relu"),
-    of_one<sigmoid>("sigmoid"),
-    of_one<silu>("silu"),
-    of_one<softplus>("softplus"),
-    of_one<sqrt>("sqrt"),
-    of_one<tanh>("tanh"),
+    of_one<abs>("abs"),           of_one<elu>("elu"),
+    of_one<erf>("erf"),           of_one<exp>("exp"),
+    of_one<gelu>("gelu"),         of_one<hard_sigmoid>("hard_sigmoid"),
+    of_one<identity>("identity"), of_one<log>("log"),
+    of_two<larger>("max"),        of_two<min>("min"),
+    of_one<relu>("relu"),         of_one<sigmoid>("sigmoid"),
+    of_one<silu>("silu"),         of_one<softplus>("softplus"),
+    of_one<sqrt>("sqrt"),         of_one<tanh>("tanh"),
 };
 
 }  // namespace

@@ -103,7 +103,8 @@ class Parser {
 
   double number() {
     double value = 0;
-    const auto [end, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), value);
+    const auto [end, error] =
+        std::from_chars(text_.data() + at_, text_.data() + text_.size(), value);
     if (error != std::errc()) expected("a number");
     at_ = end - text_.data();
     return value;

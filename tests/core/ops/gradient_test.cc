@@ -15,6 +15,7 @@
 #include "core/ops/scan.h"
 #include "core/passes/differentiate.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/expr/functions.h"
 #include "tests/support/device_under_test.h"
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
@@ -156,6 +157,8 @@ std::vector<Case> cases() {
     {"multiply_row", [](Inputs& in) { return ops::multiply(in.x(), in.matrix(1, 3)); }},
     {"square", [](Inputs& in) { const Value x = in.x(); return ops::multiply(x, x); }},
     {"scale", [](Inputs& in) { return ops::scale(in.x(), -1.5); }},
+    {"formula", [](Inputs& in) { return ops::formula("(1 - f) * h + f * gelu(x) / (2 + h)", {{"f", in.x()}, {"h", in.x()}, {"x", in.x()}}); }},
+    {"formula_broadcast", [](Inputs& in) { return ops::formula("exp(a) * x - b + c * x", {{"a", in.x(1)}, {"x", in.x(9)}, {"b", in.matrix(1, 9)}, {"c", in.matrix(1, 1)}}); }},
     {"matmul", [](Inputs& in) { return ops::matmul(in.x(), in.matrix(3, 5), in.x(5)); }},
     {"linear", [](Inputs& in) { return nn::linear(in.layer, in.x(), 5); }},
     {"concat", [](Inputs& in) { return ops::concat(std::array{in.x(2), in.x(9)}); }},
@@ -193,6 +196,13 @@ std::vector<Case> cases() {
   };
   for (const Activation kind : {kSigmoid, kTanh, kRelu, kElu, kHardSigmoid}) {
     add("activate", kind, [=](Inputs& in) { return ops::activate(ops::scale(in.x(), 4), kind); });
+  }
+  for (const expr::NamedFunction& function : expr::named_functions()) {
+    const std::string text =
+        fmt::format("{}(x + 1.1{})", function.name, function.arity == 2 ? ", y + 1" : "");
+    add(function.name, function.arity, [text](Inputs& in) {
+      return ops::formula(text, [&](const std::string& /*name*/) { return in.x(); });
+    });
   }
   for (const PoolKind kind : {kSum, kMean, kMax, kFirst, kLast}) {
     add("pool", kind, [=](Inputs& in) { return ops::pool(in.x(), kind); });

@@ -33,8 +33,11 @@ void find_pointers(T& value, std::vector<void*>& found) {
     for (auto& element : value) within(element);
   } else if constexpr (std::is_aggregate_v<T>) {
     constexpr int kFields = count_fields<T>();
-    static_assert(kFields >= 3 && kFields <= 9, "add a case for this number of fields");
-    if constexpr (kFields == 3) {
+    static_assert(kFields >= 2 && kFields <= 9, "add a case for this number of fields");
+    if constexpr (kFields == 2) {
+      auto& [a, b] = value;
+      within(a, b);
+    } else if constexpr (kFields == 3) {
       auto& [a, b, c] = value;
       within(a, b, c);
     } else if constexpr (kFields == 4) {
