@@ -34,7 +34,8 @@ endif()
 # before SentencePiece (see cmake/Dependencies.cmake).
 include(CMakePackageConfigHelpers)
 set(own_libraries
-  api train shard plan model report mpi actor checkpoint control comm config data engine kernels base)
+  api train shard plan report mpi actor checkpoint control comm config schema model heads data
+  engine kernels base)
 list(TRANSFORM own_libraries PREPEND troupe_)
 set(other_libraries
   ${Protobuf_LIBRARY} ${SentencePiece_LINK_LIBRARIES} ${Utf8proc_LINK_LIBRARIES}

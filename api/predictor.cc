@@ -6,12 +6,15 @@
 
 #include "api/access.h"
 #include "api/worker_state.h"
+#include "core/config/configured_model.h"
 
 namespace troupe::api {
 
 struct detail::PredictorState {
   PredictorState(const Path& folder, std::span<const std::string> settings, const Worker& on)
-      : worker(on), predictor(folder, settings, Access::state(on)->device()) {}
+      : worker(on),
+        predictor(load_model(folder, settings), weights_file(folder), Access::state(on)->device()) {
+  }
 
   Worker worker;  ///< It keeps the device.
   troupe::Predictor predictor;

@@ -64,8 +64,12 @@ troupe_library(engine
     nn/recurrent.cc
     nn/scope.cc
     nn/state_cell.cc
+    metrics/chunks.cc
     metrics/exact_log_sum_exp.cc
+    metrics/metric_state.cc
     metrics/metrics.cc
+    metrics/ranks.cc
+    metrics/sequences.cc
     decode/choices.cc
     decode/class_scores.cc
     decode/decoder.cc
@@ -106,21 +110,41 @@ troupe_library(data
   PUBLIC troupe_engine
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
 
+# A new head is a new file, which needs no line here.
+file(GLOB heads CONFIGURE_DEPENDS heads/*.cc)
+troupe_library(heads
+  SOURCES ${heads}
+  PUBLIC troupe_data)
+
+troupe_library(model
+  SOURCES
+    model/answer_writer.cc
+    model/builder.cc
+    model/inference.cc
+    model/layer_group.cc
+    model/layers.cc
+    model/micro_batch.cc
+    model/model_manifest.cc
+    model/network.cc
+    model/predictor.cc
+    model/runner.cc
+  PUBLIC troupe_heads nlohmann_json::nlohmann_json)
+
 troupe_protobuf(config/config.proto schema_code)
+troupe_library(schema
+  SOURCES ${schema_code}
+  PUBLIC troupe::protobuf)
+target_include_directories(troupe_schema SYSTEM PUBLIC ${TROUPE_GENERATED})
 
 troupe_library(config
   SOURCES
-    ${schema_code}
-    config/cell_layer.cc
+    config/configured_model.cc
     config/decode_options.cc
     config/document.cc
     config/encoding.cc
-    config/field_uses.cc
     config/formats.cc
     config/idle_keys.cc
-    config/layer_group.cc
-    config/layers.cc
-    config/network.cc
+    config/model_spec.cc
     config/pretrained.cc
     config/schema.cc
     config/sources.cc
@@ -128,9 +152,8 @@ troupe_library(config
     config/yaml_documents.cc
     config/yaml_reader.cc
     config/yaml_writer.cc
-  PUBLIC troupe::protobuf troupe_data
+  PUBLIC troupe_schema troupe_model
   PRIVATE PkgConfig::Yaml)
-target_include_directories(troupe_config SYSTEM PUBLIC ${TROUPE_GENERATED})
 
 troupe_protobuf(report/events.proto events_code)
 troupe_library(report
@@ -145,17 +168,6 @@ troupe_library(report
   PRIVATE Boost::headers troupe::protobuf)
 target_include_directories(troupe_report SYSTEM PRIVATE ${TROUPE_GENERATED})
 
-troupe_library(model
-  SOURCES
-    model/answer_writer.cc
-    model/inference.cc
-    model/micro_batch.cc
-    model/model.cc
-    model/model_manifest.cc
-    model/predictor.cc
-    model/runner.cc
-  PUBLIC troupe_report troupe_config)
-
 troupe_protobuf(export/onnx.proto onnx_code)
 troupe_library(export
   SOURCES
@@ -169,4 +181,4 @@ troupe_library(export
     export/onnx_translation.cc
     export/saved_parameters.cc
     export/vectors.cc
-  PRIVATE troupe_model)
+  PRIVATE troupe_config troupe_report)

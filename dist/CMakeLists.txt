@@ -64,7 +64,7 @@ troupe_library(plan
     plan/planner.cc
     plan/term_layout.cc
     plan/warm_start.cc
-  PUBLIC troupe_checkpoint troupe_model)
+  PUBLIC troupe_checkpoint troupe_config troupe_report)
 
 troupe_library(shard
   SOURCES

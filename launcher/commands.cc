@@ -3,6 +3,7 @@
 #include <exception>
 #include <iostream>
 
+#include "core/config/configured_model.h"
 #include "core/config/idle_keys.h"
 #include "core/export/export.h"
 #include "core/model/predictor.h"
@@ -28,10 +29,12 @@ void warn(const data::Warnings& warnings) {
 }
 
 void predict(const Arguments& arguments, Device& device) {
+  ConfiguredModel model = load_model(arguments.subject, arguments.settings);
+  const data::Warnings idle = config::idle_keys_in_decoding(model.document);
   Predictor predictor(
-      arguments.subject, arguments.settings, device,
+      std::move(model), weights_file(arguments.subject), device,
       {arguments.top_k, {arguments.prints_scores, arguments.as_json, arguments.prints_inputs}});
-  warn(config::idle_keys_in_decoding(predictor.model().document));
+  warn(idle);
   const std::vector<Path> files =
       arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
   for (const Path& file : files) {

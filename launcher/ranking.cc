@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/heads/head_kinds.h"
 #include "core/report/figures.h"
 #include "core/report/json.h"
 
@@ -16,7 +17,10 @@ struct Standing {
     return trial->has_failed ? "failed" : "unfinished";
   }
   [[nodiscard]] Json dev(const std::string& name) const {
-    return summary.value(Json::json_pointer("/dev") / name, Json());
+    const MetricName parts(name);
+    const Json::json_pointer all("/dev");
+    return summary.value((parts.head.empty() ? all : all / "heads" / parts.head) / parts.metric,
+                         Json());
   }
 
   const Trial* trial;
@@ -38,11 +42,17 @@ std::vector<std::string> metrics_of(std::span<const Standing> standings) {
     const Json dev = summary.value("dev", Json());
     if (dev.empty()) continue;
     std::vector<std::string> names;
-    for (const auto& entry : dev.items()) {
-      if (entry.key() != "examples" && entry.key() != "loss") names.push_back(entry.key());
+    for (const auto& [name, value] : distinct_metrics(metrics_in(dev))) names.push_back(name);
+    std::ranges::stable_partition(
+        names, [](const std::string& name) { return MetricName(name).metric != "loss"; });
+    // The default is the last head's main one, which may be listed under the head's name.
+    std::string first = trial->metric.empty() ? metrics_in(dev).at(2).first : trial->metric;
+    if (std::erase(names, first) == 0 && dev.contains("heads")) {
+      const std::string last_head = std::prev(dev["heads"].end()).key();
+      const MetricName parts(first);
+      std::erase(names, parts.head.empty() ? last_head + "." + first : parts.metric);
     }
-    names.emplace_back("loss");
-    std::ranges::stable_partition(names, [&](const auto& name) { return name == trial->metric; });
+    names.insert(names.begin(), std::move(first));
     return names;
   }
   return {};
@@ -51,7 +61,7 @@ std::vector<std::string> metrics_of(std::span<const Standing> standings) {
 /// Lower is better, and a value that is missing is the worst.
 double cost_of(const Json& value, std::string_view metric) {
   if (!value.is_number()) return std::numeric_limits<double>::infinity();
-  return nn::higher_is_better(metric) ? -value.get<double>() : value.get<double>();
+  return higher_is_better(metric) ? -value.get<double>() : value.get<double>();
 }
 
 std::string as_table(std::span<const std::string> keys, std::span<const std::string> metrics,

@@ -127,8 +127,9 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-foreach(suite cache checkpoints cluster commands errors export generation input predict profile
-              public_data report saving shipped_configs stored_models supervision sweep text vectors)
+foreach(suite cache checkpoints cluster commands errors export generation heads input predict
+              profile public_data report saving shipped_configs stored_models supervision sweep text
+              vectors)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)

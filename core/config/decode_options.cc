@@ -22,6 +22,7 @@ DecodeOptions make_decode_options(const Document& document) {
                         .max_length = {decode.max_length(), decode.max_length_ratio()},
                         .seed = RandomKey(decode.seed()).with("decoding"),
                         .prints_scores = decode.scores(),
+                        .prints_all_heads = decode.all_heads(),
                         .items = decode.items(),
                         .excludes_seen = decode.exclude_seen()};
   if (decode.method() == Decode::SAMPLE) {

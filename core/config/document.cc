@@ -74,15 +74,6 @@ class Lineage {
 
 }  // namespace
 
-std::string Locations::message(const std::string& key, std::string_view text) const {
-  std::string known = key;
-  while (!places_.contains(known)) {
-    const std::size_t dot = known.rfind('.');
-    known.resize(dot == std::string::npos ? 0 : dot);
-  }
-  return fmt::format("{}: {}{}{}", places_.at(known), key, key.empty() ? "" : ": ", text);
-}
-
 Document parse_document(const std::string& yaml, const std::string& file_name,
                         std::span<const std::string> settings) {
   Document document{{}, Locations(file_name), {}};

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "core/config/field_uses.h"
+#include "core/config/model_spec.h"
 #include "core/data/formats/format.h"
 
 namespace troupe::config {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/config/document.h"
+
 namespace troupe::config {
 namespace {
 

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "core/base/differences.h"
-#include "core/config/document.h"
 #include "core/data/encode/encoding.h"
 #include "core/data/encode/vectors.h"
 #include "core/optim/parameter.h"
 
 namespace troupe::config {
+
+struct Document;
 
 /// Checks the embeddings that have `vectors`, and makes their paths absolute. Returns the words
 /// that they add to vocabularies.

@@ -11,25 +11,6 @@ namespace {
 
 constexpr int kDefaultBatchSize = 32;
 
-/// `index` counts in a repeated field, and is ignored in any other.
-std::optional<double> number_at(const Message& message, const FieldDescriptor* field, int index) {
-  const auto& values = *message.GetReflection();
-  const bool repeated = field->is_repeated();
-  switch (field->cpp_type()) {
-    case FieldDescriptor::CPPTYPE_INT32:
-      return repeated ? values.GetRepeatedInt32(message, field, index)
-                      : values.GetInt32(message, field);
-    case FieldDescriptor::CPPTYPE_INT64:
-      return repeated ? values.GetRepeatedInt64(message, field, index)
-                      : values.GetInt64(message, field);
-    case FieldDescriptor::CPPTYPE_DOUBLE:
-      return repeated ? values.GetRepeatedDouble(message, field, index)
-                      : values.GetDouble(message, field);
-    default:
-      return std::nullopt;
-  }
-}
-
 void check_limits(double number, const FieldDescriptor& field, const std::string& key,
                   const Locations& locations) {
   const auto check = [&](const auto& option, std::string_view words, const auto& holds) {
@@ -90,8 +71,7 @@ void complete_message(Message& message, const std::string& outer, const Location
   const auto& values = *message.GetReflection();
   for (const FieldDescriptor* field : visible_fields(message)) {
     const std::string key = join_keys(outer, std::string(field->name()));
-    const int count = field->is_repeated() ? values.FieldSize(message, field)
-                                           : static_cast<int>(values.HasField(message, field));
+    const int count = count_of(message, field);
     if (count == 0 && field->options().GetExtension(needed)) {
       locations.fail(outer, "'{}' is missing", field->name());
     }
@@ -130,6 +110,33 @@ std::vector<const FieldDescriptor*> visible_fields(const Message& message) {
     if (field->name() != "key") fields.push_back(field);
   }
   return fields;
+}
+
+int count_of(const Message& message, const FieldDescriptor* field) {
+  const auto& values = *message.GetReflection();
+  return field->is_repeated() ? values.FieldSize(message, field)
+                              : static_cast<int>(values.HasField(message, field));
+}
+
+std::optional<double> number_at(const Message& message, const FieldDescriptor* field, int index) {
+  const auto& values = *message.GetReflection();
+  const bool repeated = field->is_repeated();
+  switch (field->cpp_type()) {
+    case FieldDescriptor::CPPTYPE_INT32:
+      return repeated ? values.GetRepeatedInt32(message, field, index)
+                      : values.GetInt32(message, field);
+    case FieldDescriptor::CPPTYPE_INT64:
+      return repeated ? values.GetRepeatedInt64(message, field, index)
+                      : values.GetInt64(message, field);
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      return repeated ? values.GetRepeatedDouble(message, field, index)
+                      : values.GetDouble(message, field);
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return repeated ? values.GetRepeatedBool(message, field, index)
+                      : values.GetBool(message, field);
+    default:
+      return std::nullopt;
+  }
 }
 
 std::string spelling_of(const google::protobuf::EnumValueDescriptor& value) {

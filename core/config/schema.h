@@ -4,6 +4,7 @@
 
 #include <google/protobuf/message.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,11 @@ std::string key_of(const Message& entry);
 
 /// The fields that a user can write, which leaves out an entry's `key`.
 std::vector<const FieldDescriptor*> visible_fields(const Message& message);
+
+/// How many values the field has. One that is not repeated has 0 or 1.
+int count_of(const Message& message, const FieldDescriptor* field);
+/// Nothing unless the field holds numbers or truth values. `index` counts in a repeated field.
+std::optional<double> number_at(const Message& message, const FieldDescriptor* field, int index);
 
 std::string spelling_of(const google::protobuf::EnumValueDescriptor& value);
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/config/document.h"
-#include "core/config/network.h"
+#include "core/model/network.h"
 
 namespace troupe::config {
 namespace {
@@ -109,11 +109,11 @@ TrainOptions make_train_options(const Document& document, const Network& network
                       .final_factor = schedule.final_factor()};
   check_decays(options, network, document.locations);
 
-  const Metrics metrics = nn::compute_metrics(network.task, {});
+  const Metrics metrics = network.metrics(std::vector<MetricState>(network.heads.size()));
   options.metric =
       train.early_stopping().has_metric() ? train.early_stopping().metric() : metrics[2].first;
   document.locations.blame("train.early_stopping.metric",
-                           [&] { nn::metric_named(metrics, options.metric); });
+                           [&] { metric_named(metrics, options.metric); });
   return options;
 }
 

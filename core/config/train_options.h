@@ -7,10 +7,13 @@
 #include "core/optim/parameter.h"
 #include "core/optim/schedule.h"
 
+namespace troupe {
+struct Network;
+}
+
 namespace troupe::config {
 
 struct Document;
-struct Network;
 
 /// From a value of the schema's enum.
 troupe::Placement placement_of(int placement);

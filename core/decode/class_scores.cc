@@ -130,6 +130,12 @@ ClassScores::ClassScores(Index queries, Index count, bool is_exact)
       best(queries * count, {kLowest}),
       normalizers(is_exact ? queries : 0) {}
 
+std::vector<double> ClassScores::cross_entropies() const {
+  std::vector<double> all;
+  for (const auto& [log_sum_exp, target_score] : losses) all.push_back(log_sum_exp - target_score);
+  return all;
+}
+
 void ClassScores::merge(const ClassScores& other) {
   for (Index query = 0; query < std::ssize(losses); ++query) {
     double& log_sum_exp = losses[query].log_sum_exp;
@@ -225,16 +231,6 @@ ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
     scores.losses[query].log_sum_exp = scores.normalizers[query].value();
   }
   return scores;
-}
-
-void count_scores(const ClassQueries& queries, const ClassScores& scores, MetricState& state) {
-  for (Index query = 0; query < queries.size(); ++query) {
-    state.loss().add(scores.losses[query].log_sum_exp - scores.losses[query].target_score);
-    state[MetricState::kLossTerms] += 1;
-    const std::span<const Class> best = scores.best_of(query);
-    const auto found = std::ranges::find(best, queries.targets[query], &Class::id);
-    if (found != best.end()) state.count_hit(found - best.begin());
-  }
 }
 
 }  // namespace troupe::nn

@@ -3,10 +3,10 @@
 // Scoring against every row of a table that may be too large for one rank. Each owner scores its
 // rows a block at a time, and the results merge.
 
+#include <span>
 #include <vector>
 
 #include "core/metrics/exact_log_sum_exp.h"
-#include "core/metrics/metrics.h"
 #include "core/tensor/row_range.h"
 #include "kernels/device.h"
 
@@ -40,6 +40,9 @@ struct ClassScores {
   /// Takes in the scores of other classes.
   void merge(const ClassScores& other);
 
+  /// For each query, once all classes are in.
+  [[nodiscard]] std::vector<double> cross_entropies() const;
+
   /// The highest first, and of equals the lower id.
   [[nodiscard]] std::span<const Class> best_of(Index query) const {
     return std::span(best).subspan(query * best_count, best_count);
@@ -67,8 +70,5 @@ ClassScores score_classes(const ClassQueries& queries, Index best_count, const C
 /// ranks. A GPU's products round by their shapes, so the rows are copied from `stream` to `host`.
 ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
                                   const Classes& classes, Stream& stream, Stream& host);
-
-/// Adds each query's loss and, if there are best classes, its target's rank among them.
-void count_scores(const ClassQueries& queries, const ClassScores& scores, MetricState& state);
 
 }  // namespace troupe::nn

@@ -3,7 +3,6 @@
 #include <limits>
 #include <numeric>
 
-#include "core/config/layer_group.h"
 #include "core/export/onnx_recurrent.h"
 
 namespace troupe::onnx {
@@ -19,8 +18,8 @@ class LayerTranslator {
       : site_(site), group_(group), translation_(group.translation()), g_(group.graph()) {}
 
   Rows embedding(const config::Embedding& options) {
-    const nn::Task task = translation_.model().network->task;
-    if (options.previous() && task != nn::Task::kText && task != nn::Task::kRanking) {
+    const Head& output = translation_.model().network->output();
+    if (options.previous() && output.step && !output.is_scored_by_loss) {
       throw InputError(
           "it feeds a decoder its own output, and the search that does so is not part of a graph");
     }
@@ -129,11 +128,11 @@ class LayerTranslator {
   }
 
   Rows softmax(const config::Softmax& options) {
-    const bool has_bias = config::has_bias(options);
+    const bool has_bias = options.has_bias() ? options.bias() : !options.has_samples();
     const Rows x = input(options);
-    const Model& model = translation_.model();
-    if (model.network->task != nn::Task::kRanking ||
-        &config::output_layer(model.document.config) != &site_.layer) {
+    const ConfiguredModel& model = translation_.model();
+    const Head& output = model.network->output();
+    if (output.form != Head::Form::kItems || output.name != site_.layer.key()) {
       return product(x, "weight", has_bias);
     }
     const Name last = pool_one(unfold(g_, x), *x.level, config::Pool::LAST);

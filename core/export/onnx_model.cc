@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/config/layer_group.h"
 #include "core/export/export.h"
 #include "core/export/onnx_translation.h"
 
@@ -17,12 +16,12 @@ constexpr int kMlOpset = 2;
 // Of the names, shapes and properties that docs/export.md describes.
 constexpr int kInterfaceVersion = 1;
 
-onnx::GraphProto translate(const Model& model, const Path& folder, bool has_states) {
+onnx::GraphProto translate(const ConfiguredModel& model, const Path& folder, bool has_states) {
   onnx::Translation translation(model, folder, has_states);
   onnx::OnnxGraph& graph = translation.graph();
   const config::Config& config = model.document.config;
   const onnx::Rows logits =
-      onnx::Layers(translation, graph, config.model()).read(config::output_layer(config).key());
+      onnx::Layers(translation, graph, config.model()).read(model.network->output().name);
   std::vector<onnx::Dimension> shape{"batch", logits.width};
   if (logits.level != nullptr) shape.emplace(shape.begin() + 1, logits.level->dimension);
   graph.add_output("logits", logits.level == nullptr ? logits.name : unfold(graph, logits), shape);
@@ -33,7 +32,7 @@ onnx::GraphProto translate(const Model& model, const Path& folder, bool has_stat
   return proto;
 }
 
-void add_properties(const Model& model, onnx::ModelProto& proto) {
+void add_properties(const ConfiguredModel& model, onnx::ModelProto& proto) {
   const auto add = [&](const std::string& key, const std::string& value) {
     onnx::ModelProto::Property& property = *proto.add_metadata_props();
     property.set_key(key);
@@ -46,10 +45,7 @@ void add_properties(const Model& model, onnx::ModelProto& proto) {
     }
     ++index;
   }
-  const config::Network& network = *model.network;
-  const nlohmann::json labels = network.task == nn::Task::kBinary
-                                    ? std::vector<std::string>{"0", "1"}
-                                    : model.encoding.vocabulary(network.output().field).tokens();
+  const nlohmann::json labels = model.network->output().labels(model.encoding);
   add("labels", labels.dump());
   add("vocabularies", vocabularies.dump());
   add("config", config::to_yaml(model.document.config));
@@ -69,7 +65,7 @@ std::string describe(const onnx::ValueInfoProto& value) {
 }  // namespace
 
 std::string export_onnx(const Path& model_folder, const Path& out, bool has_states) {
-  const Model model = load_model(model_folder);
+  const ConfiguredModel model = load_model(model_folder);
   if (has_states && !model.encoding.fields[model.network->output().field].is_generated) {
     throw InputError("--states is for a language model or a recommender, and {} is neither",
                      model_folder.string());

@@ -22,7 +22,7 @@ std::array<Dimension, 2> state_shape(Index width) { return {"batch", width}; }
 
 }  // namespace
 
-Translation::Translation(const Model& model, const Path& folder, bool has_states)
+Translation::Translation(const ConfiguredModel& model, const Path& folder, bool has_states)
     : model_(model), saved_(model, folder), has_states_(has_states) {}
 
 ConstView Translation::read(const ParameterSpec& spec) {

@@ -13,9 +13,9 @@ namespace troupe::onnx {
 class Translation {
  public:
   /// With `has_states`, recurrent states over the generated field are inputs and outputs.
-  Translation(const Model& model, const Path& folder, bool has_states);
+  Translation(const ConfiguredModel& model, const Path& folder, bool has_states);
 
-  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] const ConfiguredModel& model() const { return model_; }
   [[nodiscard]] const SavedParameters& saved() const { return saved_; }
   OnnxGraph& graph() { return graph_; }
   Inputs& inputs() { return inputs_; }
@@ -32,7 +32,7 @@ class Translation {
   void end(const LayerSite& site, const std::string& state, const Rows& last);
 
  private:
-  const Model& model_;
+  const ConfiguredModel& model_;
   SavedParameters saved_;
   bool has_states_;
   OnnxGraph graph_;

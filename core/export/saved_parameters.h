@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/model.h"
+#include "core/config/configured_model.h"
 #include "core/optim/saved_keyed_table.h"
 
 namespace troupe {
@@ -23,7 +23,7 @@ struct LayerSite {
 /// A model's saved tensors, as its layers know them.
 class SavedParameters {
  public:
-  SavedParameters(const Model& model, const Path& folder)
+  SavedParameters(const ConfiguredModel& model, const Path& folder)
       : parameters_(model.network->parameters), file_(weights_file(folder)) {}
 
   /// The parameter with this role, under the name that nn::Scope gave it.

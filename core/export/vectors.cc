@@ -23,7 +23,7 @@ std::optional<int> field_of(const config::Layer& layer, const data::Encoding& en
   return field.has_vocabulary() || field.content == data::Content::kKeys ? index : std::nullopt;
 }
 
-const config::Layer& choose_layer(const Model& model, const std::string& wanted) {
+const config::Layer& choose_layer(const ConfiguredModel& model, const std::string& wanted) {
   std::vector<std::string> tables;
   for (const config::Layer& layer : model.document.config.model()) {
     if (!field_of(layer, model.encoding)) continue;
@@ -50,7 +50,7 @@ std::string without_blanks(std::string_view token) {
 }  // namespace
 
 std::string export_vectors(const Path& model_folder, const Path& out, const std::string& layer) {
-  const Model model = load_model(model_folder);
+  const ConfiguredModel model = load_model(model_folder);
   const LayerSite site{choose_layer(model, layer)};
   const SavedParameters saved(model, model_folder);
   const ParameterSpec& spec = saved.find(site, "weight");

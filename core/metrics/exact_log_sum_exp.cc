@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace troupe::nn {
+namespace troupe {
 namespace {
 
 constexpr int kBitsInBin = 16;
@@ -50,4 +50,4 @@ double ExactLogSumExp::value() const {
   return std::log(sum) + static_cast<double>(highest_) * kBitsInBin * std::numbers::ln2;
 }
 
-}  // namespace troupe::nn
+}  // namespace troupe

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-namespace troupe::nn {
+namespace troupe {
 
 /// log(exp(a) + exp(b) + ...) with bits that depend on neither the order nor the grouping of the
 /// terms. Each is rounded alone, to 2^-46 of itself, and added as a whole number to the bin of its
@@ -28,4 +28,4 @@ class ExactLogSumExp {
   std::int64_t faults_ = 0;
 };
 
-}  // namespace troupe::nn
+}  // namespace troupe

@@ -2,9 +2,12 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
+#include <ranges>
+
+#include "core/base/json.h"
 #include "core/base/parse.h"
 #include "core/base/raw_key.h"
-#include "core/report/json.h"
 
 namespace troupe {
 namespace {
@@ -12,12 +15,8 @@ namespace {
 /// More digits than float32 has would only be noise.
 double rounded(double score) { return parse<double>(fmt::format("{:.7g}", score)).value_or(score); }
 
-const char* name_of_choices(const config::Network& network) {
-  if (network.step) return "outputs";
-  return network.queries ? "items" : "labels";
-}
-
-Json answer_of(const data::Example& example, const Answer& answer, const Model& model) {
+Json answer_of(const data::Example& example, const Head& head, const Answer& answer,
+               const data::Encoding& encoding) {
   Json texts = Json::array();
   Json scores = Json::array();
   for (const std::vector<Choice>& choices : answer) {
@@ -28,11 +27,18 @@ Json answer_of(const data::Example& example, const Answer& answer, const Model& 
       scores.back().push_back(rounded(score));
     }
   }
-  const config::Network& network = *model.network;
-  if (network.step || !answers_each_token(network)) {
-    return {{name_of_choices(network), texts.front()}, {"scores", scores.front()}};
+  Json object;
+  if (head.answers_each_token()) {
+    object["tokens"] = tagged_words(example, encoding, head);
+  } else {
+    texts = Json(texts.front());
+    scores = Json(scores.front());
   }
-  return {{"tokens", tagged_words(example, model)}, {"labels", texts}, {"scores", scores}};
+  constexpr std::array kNames{"labels", "values", "items", "outputs"};  // By Head::Form.
+  const bool is_numbers = head.form == Head::Form::kNumbers;
+  object[kNames.at(static_cast<int>(head.form))] = is_numbers ? scores : texts;
+  if (!is_numbers) object["scores"] = scores;
+  return object;
 }
 
 /// For each example, a value or lists of them, as deep as the field is ragged.
@@ -74,15 +80,20 @@ AnswerWriter::AnswerWriter(const Model& model, AnswerStyle style) : model_(model
 }
 
 std::string AnswerWriter::write(std::span<const data::Example> examples, const data::Batch& batch,
-                                std::span<const Answer> answers) const {
+                                std::span<const HeadAnswers> answers) const {
   std::string text;
   if (!style_.is_json) {
-    for (std::size_t at = 0; at < examples.size(); ++at) text += as_text(examples[at], answers[at]);
+    for (std::size_t at = 0; at < examples.size(); ++at) text += as_text(examples[at], answers, at);
     return printable(text);  // A tagger's answer repeats its input.
   }
   std::vector<Json> objects;
   for (std::size_t at = 0; at < examples.size(); ++at) {
-    objects.push_back(answer_of(examples[at], answers[at], model_));
+    Json heads;
+    for (const auto& [head, by_example] : answers) {
+      heads[head->name] = answer_of(examples[at], *head, by_example[at], model_.encoding);
+    }
+    objects.push_back(heads.back());
+    if (answers.size() > 1) objects.back()["heads"] = std::move(heads);
   }
   if (style_.has_inputs) add_inputs(model_.encoding, batch, objects);
   for (std::size_t at = 0; at < examples.size(); ++at) {
@@ -95,33 +106,62 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const d
 }
 
 std::string AnswerWriter::reply(const std::string& text) const {
-  return style_.is_json ? "" : printable(text) + "\n";
+  if (style_.is_json) return "";
+  const auto heads = model_.network->answering_heads();
+  if (text.empty() || !model_.decode.prints_all_heads || heads.size() == 1)
+    return printable(text) + "\n";
+  std::vector<std::string> names;
+  for (const auto& head : heads) names.push_back(as_cell(head->name));
+  return printable(fmt::format("{}\n", fmt::join(names, "\t")));
 }
 
-std::string AnswerWriter::as_text(const data::Example& example, const Answer& answer) const {
-  const config::Network& network = *model_.network;
-  if (network.step || network.queries) {
-    return join(answer.front(), network.step || style_.has_scores ? kTabs : kWords) + "\n";
+std::string AnswerWriter::as_text(const data::Example& example,
+                                  std::span<const HeadAnswers> answers, std::size_t at) const {
+  if (!model_.decode.prints_all_heads) answers = answers.last(1);
+  const auto text_of = [&](const data::Example& to, const HeadAnswers& one) {
+    std::string text = as_text(to, *one.head, one.by_example[at], answers.size() > 1);
+    text.pop_back();
+    return text;
+  };
+  if (!example.lines.empty()) {
+    // Each head fills in its column. The input may lack the output's, so that comes first.
+    data::Example filled = example;
+    for (const HeadAnswers& one : answers | std::views::reverse) {
+      filled.lines = data::split_at(text_of(filled, one), '\n');
+    }
+    return fmt::format("{}\n", fmt::join(filled.lines, "\n"));
   }
-  // Among the cells of the input's own line, the choices must stay one cell.
-  const bool is_one_cell = answers_each_token(network) || !example.token_lines.empty();
-  const Separators in_one_cell{':', "|", !model_.encoding.format->allows_spaces_in_tags()};
+  std::vector<std::string> cells;
+  for (const HeadAnswers& one : answers) cells.push_back(text_of(example, one));
+  return fmt::format("{}\n", fmt::join(cells, "\t"));
+}
+
+std::string AnswerWriter::as_text(const data::Example& example, const Head& head,
+                                  const Answer& answer, bool is_one_cell) const {
+  if (head.step || head.queries) {
+    return join(head, answer.front(), head.step || style_.has_scores ? kTabs : kWords) + "\n";
+  }
+  const data::Format& format = *model_.encoding.format;
+  // Among words, or beside the answers of other heads, the choices must stay one cell.
+  const bool is_among_words = head.answers_each_token() || !example.token_lines.empty();
+  const Separators in_one_cell{':', "|", is_among_words && !format.allows_spaces_in_tags()};
   std::vector<std::string> cells;
   for (const std::vector<Choice>& choices : answer) {
-    cells.push_back(join(choices, is_one_cell ? in_one_cell : kTabs));
+    cells.push_back(join(head, choices, is_one_cell || is_among_words ? in_one_cell : kTabs));
   }
-  return model_.encoding.format->write(
-      example, model_.encoding.fields[network.output().field].column, cells);
+  return format.write(example, model_.encoding.fields[head.field].column, cells);
 }
 
-std::string AnswerWriter::join(std::span<const Choice> choices, Separators separators) const {
+std::string AnswerWriter::join(const Head& head, std::span<const Choice> choices,
+                               Separators separators) const {
+  const bool has_scores = style_.has_scores && head.form != Head::Form::kNumbers;
   std::vector<std::string> parts;
   for (const auto& [text, score] : choices) {
     std::string& part = parts.emplace_back();
     for (const char byte : as_cell(text)) {
       part += byte == ' ' && separators.spaces_separate ? "\\u0020" : std::string_view(&byte, 1);
     }
-    if (style_.has_scores) part += fmt::format("{}{:.6f}", separators.before_score, score);
+    if (has_scores) part += fmt::format("{}{:.6f}", separators.before_score, score);
   }
   return fmt::format("{}", fmt::join(parts, separators.between));
 }

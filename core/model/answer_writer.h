@@ -16,10 +16,16 @@ struct AnswerStyle {
 /// The lines that `predict` prints. docs/running.md describes them.
 class AnswerWriter {
  public:
+  struct HeadAnswers {
+    const Head* head = nullptr;
+    std::vector<Answer> by_example;
+  };
+
   AnswerWriter(const Model& model, AnswerStyle style);
 
+  /// The output's answers come last.
   [[nodiscard]] std::string write(std::span<const data::Example> examples, const data::Batch& batch,
-                                  std::span<const Answer> answers) const;
+                                  std::span<const HeadAnswers> answers) const;
 
   /// For a line that is no example, such as a header.
   [[nodiscard]] std::string reply(const std::string& text) const;
@@ -33,8 +39,12 @@ class AnswerWriter {
   static constexpr Separators kTabs{'\t', "\t", false};
   static constexpr Separators kWords{'\t', " ", true};
 
-  [[nodiscard]] std::string as_text(const data::Example& example, const Answer& answer) const;
-  [[nodiscard]] std::string join(std::span<const Choice> choices, Separators separators) const;
+  [[nodiscard]] std::string as_text(const data::Example& example,
+                                    std::span<const HeadAnswers> answers, std::size_t at) const;
+  [[nodiscard]] std::string as_text(const data::Example& example, const Head& head,
+                                    const Answer& answer, bool is_one_cell) const;
+  [[nodiscard]] std::string join(const Head& head, std::span<const Choice> choices,
+                                 Separators separators) const;
 
   const Model& model_;
   AnswerStyle style_;

@@ -14,16 +14,6 @@
 
 namespace troupe {
 
-/// A label with its probability, an item with its log-probability, or a sequence with its score. A
-/// logistic model's label has the chance of a 1.
-struct Choice {
-  std::string text;
-  double score = 0;
-};
-
-/// The best choices, in order: for an example as a whole, or for each of its tokens.
-using Answer = std::vector<std::vector<Choice>>;
-
 /// A model's saved weights at work in one process. They are mapped, so it starts at once, and of a
 /// table it reads and checks only the rows that it needs.
 class Inference {
@@ -36,16 +26,10 @@ class Inference {
 
   [[nodiscard]] const UnknownKeys& unknown_keys() const { return unknown_keys_; }
 
-  // The rest are about the last run.
-
-  [[nodiscard]] const data::Batch& batch() const { return micro_batch_.batch; }
-
-  /// For each example, with at most `count` labels or items. The number of sequences is the
-  /// config's, and samples depend on `first_number` plus the example's own number.
-  std::vector<Answer> answers(Index count, Index first_number = 0);
-
-  /// In scoring: for each example, the loss of each of its targets that counts.
-  [[nodiscard]] std::vector<std::vector<double>> losses() const;
+  /// Of the last run, for a head to answer from. See HeadRun for `first_number`.
+  [[nodiscard]] HeadRun results(Index first_number = 0) const {
+    return runner_.results(micro_batch_, *dataset_, first_number);
+  }
 
  private:
   /// A table whose rows are fetched for each batch.
@@ -58,15 +42,8 @@ class Inference {
   void bind(int parameter);
   [[nodiscard]] bool needs_all_rows(int table) const;
   void fetch_rows();
-  std::vector<Answer> sequences(Index first_number);
-  [[nodiscard]] Answer items(Index count) const;
-  [[nodiscard]] Answer labels(Index count) const;
-  [[nodiscard]] Answer truths() const;
-  /// Deals the rows of the output to their examples.
-  template <class Row>
-  [[nodiscard]] std::vector<std::vector<Row>> by_example(std::vector<Row> rows) const;
 
-  const config::Network& network_;
+  const Network& network_;
   SafetensorsReader saved_;
   std::unique_ptr<Stream> stream_;
   Runner runner_;
@@ -77,10 +54,8 @@ class Inference {
   MicroBatch micro_batch_;
 };
 
-/// Whether the output has a row for each token of an example, rather than one.
-bool answers_each_token(const config::Network& network);
-
 /// The tokens that a tagger's rows belong to: the first column that is aligned with the tags.
-const data::Tokens& tagged_words(const data::Example& example, const Model& model);
+const data::Tokens& tagged_words(const data::Example& example, const data::Encoding& encoding,
+                                 const Head& head);
 
 }  // namespace troupe

@@ -4,33 +4,29 @@
 #include <numeric>
 #include <utility>
 
-#include "core/ops/ops.h"
 #include "core/optim/keyed_table.h"
 #include "core/tensor/ids.h"
 
 namespace troupe {
 namespace {
 
-using config::Network;
-
-std::vector<Index> ids_for(const Network& network, const Network::Input& input,
-                           const data::Batch& batch, RandomKey noise) {
+Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
   const data::FieldBatch& field = batch.fields[input.field];
   switch (input.reading) {
     case Network::Reading::kPrevious:
-      return field.previous;
-    case Network::Reading::kZeros:
-      return std::vector<Index>(field.ids.size());
-    case Network::Reading::kSamples:
-      return ops::draw_classes(network.graph.layout(input.leaf.type().layout).rows,
-                               network.output().logits.type().width, noise.with("sampled classes"),
-                               network.output().sampling.value_or(ops::SamplingLaw::kZipf));
+      return {.ids = field.previous};
     case Network::Reading::kNumbers:
-      return {};
+      return {.numbers = field.numbers};
+    case Network::Reading::kDerived:
+      return input.derive(batch, noise);
     case Network::Reading::kIds:
       break;
   }
-  return field.ids;
+  return {.ids = field.ids};
+}
+
+double total_of(const std::vector<double>& terms) {
+  return std::accumulate(terms.begin(), terms.end(), 0.0);
 }
 
 /// `locate` gives an id's part, and what the id is called there.
@@ -42,9 +38,9 @@ WantedRows collect(std::span<const std::size_t> inputs, const Network& network, 
     for (MicroBatch& micro_batch : micro_batches) {
       if constexpr (std::is_same_v<Id, RawKey>) {
         distinct.add(micro_batch.batch.fields[network.inputs[input].field].keys,
-                     micro_batch.ids[input]);
+                     micro_batch.feeds[input].ids);
       } else {
-        distinct.add(micro_batch.ids[input], micro_batch.ids[input]);
+        distinct.add(micro_batch.feeds[input].ids, micro_batch.feeds[input].ids);
       }
     }
   }
@@ -63,7 +59,7 @@ WantedRows collect(std::span<const std::size_t> inputs, const Network& network, 
   }
   for (const std::size_t input : inputs) {
     for (MicroBatch& micro_batch : micro_batches) {
-      for (Index& number : micro_batch.ids[input]) number = moved_to[number];
+      for (Index& number : micro_batch.feeds[input].ids) number = moved_to[number];
     }
   }
   return {std::move(grouped), std::move(starts)};
@@ -78,11 +74,31 @@ std::vector<MicroBatch> make_micro_batches(const Network& network, std::vector<d
     MicroBatch micro_batch{.batch = std::move(batch),
                            .slot = static_cast<int>(micro_batches.size())};
     for (const Network::Input& input : network.inputs) {
-      micro_batch.ids.push_back(ids_for(network, input, micro_batch.batch, noise));
+      micro_batch.feeds.push_back(feed_for(input, micro_batch.batch, noise));
     }
     micro_batches.push_back(std::move(micro_batch));
   }
   return micro_batches;
+}
+
+void normalize_losses(const Network& network, const data::Batch& whole,
+                      std::span<MicroBatch> micro_batches) {
+  double terms = 0;
+  bool pools_heads = true;
+  std::vector<double> totals;  // Of the weights of each head's rows.
+  for (std::size_t at = 0; const auto& head : network.heads) {
+    terms += total_of(head->counted_rows(whole));
+    pools_heads = pools_heads && !head->loss_weight;
+    totals.push_back(total_of(network.inputs[network.loss_scales[at++]].derive(whole, {}).numbers));
+  }
+  for (std::size_t at = 0; at < totals.size(); ++at) {
+    const double total = pools_heads ? total_of(totals) : totals[at];
+    const double factor =
+        total == 0 ? 0 : network.heads[at]->loss_weight.value_or(1) * terms / total;
+    for (MicroBatch& micro_batch : micro_batches) {
+      for (double& scale : micro_batch.feeds[network.loss_scales[at]].numbers) scale *= factor;
+    }
+  }
 }
 
 WantedRows collect_rows(const Network& network, int table, int parts, bool is_training,

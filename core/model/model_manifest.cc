@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::string_view kConfigFormat = "troupe-model";
 constexpr std::string_view kProgramFormat = "troupe-parameters";
+constexpr std::string_view kSubwordsPrefix = "subwords-";
 
 void check_is_model(const Path& folder) {
   if (revalidate(manifest_file(folder))) return;
@@ -46,6 +47,25 @@ data::Vocabulary read_vocabulary(const nlohmann::json& tokens, const Path& path)
 Path manifest_file(const Path& folder) { return folder / "model.json"; }
 
 Path weights_file(const Path& folder) { return folder / "weights.safetensors"; }
+
+Path config_file(const Path& folder) { return folder / "config.yaml"; }
+
+// A vocabulary's name may be anything, so the file is named by the number of a field that uses it.
+Path subwords_file(const Path& folder, int field) {
+  return folder / fmt::format("{}{}.model", kSubwordsPrefix, field);
+}
+
+std::vector<Path> model_files(const Path& folder) {
+  std::vector<Path> files{manifest_file(folder), config_file(folder), weights_file(folder)};
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, no_folder)) {
+    const Path& file = entry.path();
+    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model") {
+      files.push_back(file);
+    }
+  }
+  return files;
+}
 
 std::string ModelManifest::to_text() const {
   nlohmann::ordered_json manifest{{"format", has_config ? kConfigFormat : kProgramFormat},

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/base/file.h"
 #include "core/data/encode/vocabulary.h"
@@ -15,6 +16,10 @@ inline constexpr int kModelFormatVersion = 1;
 /// The file that marks a folder as a model.
 Path manifest_file(const Path& folder);
 Path weights_file(const Path& folder);
+Path config_file(const Path& folder);
+Path subwords_file(const Path& folder, int field);
+/// All of those that a model has, the manifest first.
+std::vector<Path> model_files(const Path& folder);
 
 struct ModelManifest {
   [[nodiscard]] std::string to_text() const;

@@ -3,32 +3,15 @@
 #include <numeric>
 
 namespace troupe {
-namespace {
 
-/// Returns the number of labels or items, and sets that of sequences.
-Index apply_top_k(std::optional<int> top_k, Model& model) {
-  const nn::Task task = model.network->task;
-  if (!top_k) return task == nn::Task::kRanking ? model.decode.items : 1;
-  if (task == nn::Task::kBinary && *top_k > 1) {
-    throw InputError("--top-k {}: a logistic model has one score, which --scores prints", *top_k);
-  }
-  nn::SearchOptions& search = model.decode.search;
-  if (model.network->step && !search.sampling && *top_k > search.beam) {
-    throw InputError("--top-k {0}: a beam of {1} gives no more than {1}; add --set decode.beam={0}",
-                     *top_k, search.beam);
-  }
-  search.n_best = *top_k;
-  return *top_k;
-}
-
-}  // namespace
-
-Predictor::Predictor(const Path& folder, std::span<const std::string> settings, Device& device,
+Predictor::Predictor(Model model, const Path& weights, Device& device,
                      const PredictOptions& options)
-    : model_(load_model(folder, settings)),
-      choices_(apply_top_k(options.top_k, model_)),
+    : model_(std::move(model)),
+      top_k_(options.top_k),
       writer_(model_, options.style),
-      inference_(model_, weights_file(folder), Runner::Purpose::kPredict, device) {}
+      inference_(model_, weights, Runner::Purpose::kPredict, device) {
+  if (top_k_) model_.network->output().allow_top_k(*top_k_, model_.decode);
+}
 
 void Predictor::predict(data::LineReader& input, std::ostream& output) {
   const data::Format::Cursor next = model_.encoding.format->open(
@@ -64,7 +47,12 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   std::iota(all.begin(), all.end(), 0);
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
-  return writer_.write(examples, inference_.batch(), inference_.answers(choices_, first_number));
+  const HeadRun run = inference_.results(first_number);
+  std::vector<AnswerWriter::HeadAnswers> answers;
+  for (const auto& head : model_.network->answering_heads()) {
+    answers.push_back({head.get(), head->predict(run, top_k_)});
+  }
+  return writer_.write(examples, run.batch, answers);
 }
 
 }  // namespace troupe

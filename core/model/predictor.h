@@ -18,22 +18,19 @@ struct PredictOptions {
 /// Turns lines of input into lines of answers with a saved model.
 class Predictor {
  public:
-  /// `settings` change the stored config, as KEY=VALUE.
-  Predictor(const Path& folder, std::span<const std::string> settings, Device& device,
-            const PredictOptions& options = {});
+  Predictor(Model model, const Path& weights, Device& device, const PredictOptions& options = {});
 
   /// Answers unlabelled examples in the model's format. It works in batches, but never holds an
   /// answer back while it waits for more input, so it serves a pipe or a terminal line by line.
   void predict(data::LineReader& input, std::ostream& output);
 
-  [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const UnknownKeys& unknown_keys() const { return inference_.unknown_keys(); }
 
  private:
   std::string answer(std::span<const data::Example> examples, const data::Dataset& dataset);
 
   Model model_;
-  Index choices_;
+  std::optional<Index> top_k_;
   AnswerWriter writer_;
   Inference inference_;
   Index answered_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/config/document.h"
 #include "core/model/micro_batch.h"
 #include "core/optim/keyed_table.h"
 
@@ -91,7 +92,7 @@ Cost sparse_cost(Shape shape, Placement placement, Sizes sizes, Usage usage, Ext
 }  // namespace
 
 std::vector<Usage> sample_usage(const Job& job, int workers) {
-  const config::Network& network = job.network();
+  const Network& network = job.network();
   const config::TrainOptions& options = job.options();
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
   std::vector<Usage> usage(network.parameters.size());

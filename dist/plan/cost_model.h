@@ -9,6 +9,10 @@
 
 namespace troupe {
 
+namespace config {
+class Cluster;
+}
+
 /// How many distinct rows of a table a step looks up, on average.
 struct Usage {
   double by_worker = 0;

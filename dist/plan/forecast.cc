@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "core/base/activity.h"
+#include "core/config/document.h"
 #include "core/model/runner.h"
 #include "core/optim/keyed_table.h"
 #include "core/optim/snapshot.h"
@@ -34,7 +35,7 @@ std::pair<Index, Index> count_keys(const Job& job, int table, Index fewest_uses,
   constexpr Index kMostCounted = 1 << 20;
   std::map<int, std::span<const RawKey>> fields;
   Index uses = 0;
-  for (const config::Network::Input& input : job.network().inputs) {
+  for (const Network::Input& input : job.network().inputs) {
     if (input.table != table || fields.contains(input.field)) continue;
     uses += std::ssize(fields[input.field] = job.train_set().field(input.field).keys);
   }
@@ -67,7 +68,7 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCo
 
 /// Of the first micro-batch of the first worker.
 double activation_bytes(const Job& job, int workers, Device& host) {
-  const config::Network& network = job.network();
+  const Network& network = job.network();
   const config::TrainOptions& options = job.options();
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
   const data::Deal deal{0, workers, TermLayout(options, workers).micro_batches_each(),
@@ -111,7 +112,7 @@ Forecast forecast(const Job& job, const Plan& plan, Device& host, KeyCount keys)
   const int rounds = result.cost.rounds + sparse.rounds + dense.rounds * std::max(buckets, 1);
   (result.cost += dense) += sparse;
   result.cost.rounds = rounds;
-  result.exchange_seconds = seconds_of(result.cost, cluster, job.model().document.config.cluster());
+  result.exchange_seconds = seconds_of(result.cost, cluster, job.document().config.cluster());
   return result;
 }
 

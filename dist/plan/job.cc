@@ -2,14 +2,17 @@
 
 #include <utility>
 
+#include "core/config/configured_model.h"
+#include "core/config/decode_options.h"
 #include "core/config/encoding.h"
+#include "core/config/model_spec.h"
 #include "core/config/sources.h"
 #include "core/data/encode/cached_dataset.h"
 
 namespace troupe {
 namespace {
 
-Inventory inventory_of(const config::Network& network) {
+Inventory inventory_of(const Network& network) {
   Inventory inventory;
   for (int index = 0; index < network.parameters.size(); ++index) {
     inventory.push_back(
@@ -21,44 +24,48 @@ Inventory inventory_of(const config::Network& network) {
 }  // namespace
 
 Job::Job(config::Document document)
-    : model_{.document = std::move(document)},
+    : document_(std::make_unique<config::Document>(std::move(document))),
       train_set_(model_.encoding),
       dev_set_(model_.encoding) {
-  const config::Locations& locations = model_.document.locations;
-  const config::Sources sources = config::resolve_sources(model_.document);
-  model_.encoding = config::make_encoding(model_.document);
-  model_.decode = config::make_decode_options(model_.document);
-  config::load_subword_models(model_.document, model_.encoding);
-  data::GivenTokens given{.added = config::resolve_vectors(model_.document, model_.encoding)};
-  if (const config::Train& train = model_.document.config.train(); train.has_init_from()) {
+  const Locations& locations = document_->locations;
+  const config::Sources sources = config::resolve_sources(*document_);
+  model_.encoding = config::make_encoding(*document_);
+  model_.decode = config::make_decode_options(*document_);
+  config::load_subword_models(*document_, model_.encoding);
+  data::GivenTokens given{.added = config::resolve_vectors(*document_, model_.encoding)};
+  if (const config::Train& train = document_->config.train(); train.has_init_from()) {
     locations.blame("train.init_from", [&] {
       warm_start_ = std::make_unique<WarmStart>(train.init_from());
       given.inherited = warm_start_->lend_vocabularies(model_.encoding);
     });
   }
-  const data::Cache cache = config::cache_of(model_.document.config);
+  const data::Cache cache = config::cache_of(document_->config);
   train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache);
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
-  model_.network = config::build_network(model_.document, model_.encoding);
+  model_.network = config::build_network(*document_, model_.encoding);
   inventory_ = inventory_of(*model_.network);
   if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });
-  pretrained_ = config::Pretrained(model_.document, model_.encoding, model_.network->parameters);
+  pretrained_ = config::Pretrained(*document_, model_.encoding, model_.network->parameters);
 
   dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache);
   if (sources.dev && dev_set_.size() == 0) {
     locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
   }
-  options_ = config::make_train_options(model_.document, *model_.network, train_set_);
+  options_ = config::make_train_options(*document_, *model_.network, train_set_);
 }
 
-Job::Job(Model model, const Path& weights, const data::Source& scored)
-    : model_(std::move(model)),
+Job::Job(ConfiguredModel model, const Path& weights, const data::Source& scored)
+    : document_(std::make_unique<config::Document>(std::move(model.document))),
+      model_(static_cast<Model&&>(model)),
       train_set_(model_.encoding),
-      dev_set_(
-          data::load_scored_set(scored, model_.encoding, config::cache_of(model_.document.config))),
+      dev_set_(data::load_scored_set(scored, model_.encoding, config::cache_of(document_->config))),
       inventory_(inventory_of(*model_.network)),
-      options_{.accumulate = model_.document.config.train().accumulate()},
+      options_{.accumulate = document_->config.train().accumulate()},
       saved_weights_(std::make_unique<SafetensorsReader>(weights)) {}
+
+Job::~Job() = default;
+
+Seconds Job::timeout() const { return Seconds(document_->config.cluster().timeout_s()); }
 
 void Job::give_start(Weights& share, Stream& stream) const {
   const ParameterSpec& spec = share.spec();

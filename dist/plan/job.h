@@ -7,11 +7,14 @@
 #include "core/config/pretrained.h"
 #include "core/config/train_options.h"
 #include "core/model/model.h"
+#include "core/model/model_manifest.h"
 #include "core/tensor/safetensors.h"
 #include "dist/plan/inventory.h"
 #include "dist/plan/warm_start.h"
 
 namespace troupe {
+
+struct ConfiguredModel;
 
 /// What a training run or an evaluation works on. It is the same on every rank and never changes,
 /// so all actors may read it.
@@ -20,11 +23,13 @@ class Job {
   /// Reads the data and builds the model. Everything that can be wrong with either is found here.
   explicit Job(config::Document document);
   /// A job of no steps, whose dev set is the one to score.
-  Job(Model model, const Path& weights, const data::Source& scored);
+  Job(ConfiguredModel model, const Path& weights, const data::Source& scored);
   Job(Job&&) = delete;  // The data sets point to the model's encoding.
+  ~Job();
 
+  [[nodiscard]] const config::Document& document() const { return *document_; }
   [[nodiscard]] const Model& model() const { return model_; }
-  [[nodiscard]] const config::Network& network() const { return *model_.network; }
+  [[nodiscard]] const Network& network() const { return *model_.network; }
   [[nodiscard]] const Inventory& inventory() const { return inventory_; }
   [[nodiscard]] const config::TrainOptions& options() const { return options_; }
   [[nodiscard]] const data::Dataset& train_set() const { return train_set_; }
@@ -41,11 +46,11 @@ class Job {
   void give_start(KeyedTable& share, Stream& stream) const;
   /// Null if the job trains.
   [[nodiscard]] const SafetensorsReader* saved_weights() const { return saved_weights_.get(); }
-  [[nodiscard]] Seconds timeout() const {
-    return Seconds(model_.document.config.cluster().timeout_s());
-  }
+  [[nodiscard]] Seconds timeout() const;
 
  private:
+  std::unique_ptr<config::Document>
+      document_;  ///< Apart, so that no user of this needs the schema.
   Model model_;
   data::Dataset train_set_;
   data::Dataset dev_set_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/config/document.h"
 #include "core/graph/print.h"
 #include "core/report/figures.h"
 #include "core/report/json.h"
@@ -19,15 +20,15 @@ class PlanReport {
  public:
   PlanReport(const Job& job, Cluster cluster, Device& host)
       : network_(job.network()),
-        links_(job.model().document.config.cluster()),
+        links_(job.document().config.cluster()),
         cluster_(cluster),
         proposal_(propose_plan(job, cluster, host)),
         forecast_(forecast(job, proposal_.plan, host)) {}
 
   [[nodiscard]] std::string text() const {
     std::vector<Row> layers{{"Layer", "Type"}};
-    for (const auto& [name, type] : network_.layer_types) {
-      layers.push_back({name, network_.graph.describe(type)});
+    for (const auto& [name, value, is_main] : network_.layer_outputs) {
+      if (is_main) layers.push_back({name, network_.graph.describe(value.type())});
     }
 
     std::vector<Row> parameters{{"Parameter", "Shape", "Gradient", "Placement", "Why"}};
@@ -61,8 +62,9 @@ class PlanReport {
 
   [[nodiscard]] std::string json() const {
     Json all{{"workers", cluster_.workers}, {"servers", cluster_.servers}};
-    for (const auto& [name, type] : network_.layer_types) {
-      all["layers"].push_back({{"name", name}, {"type", network_.graph.describe(type)}});
+    for (const auto& [name, value, is_main] : network_.layer_outputs) {
+      if (!is_main) continue;
+      all["layers"].push_back({{"name", name}, {"type", network_.graph.describe(value.type())}});
     }
     for (int parameter = 0; parameter < network_.parameters.size(); ++parameter) {
       all["parameters"].push_back({{"name", network_.parameters.spec(parameter).name},
@@ -98,16 +100,16 @@ class PlanReport {
     return network_.is_sparse(parameter) ? "sparse" : "dense";
   }
 
-  const config::Network& network_;
+  const Network& network_;
   const config::Cluster& links_;
   Cluster cluster_;
   Proposal proposal_;
   Forecast forecast_;
 };
 
-std::string draw(const config::Network& network, bool for_graphviz) {
+std::string draw(const Network& network, bool for_graphviz) {
   std::vector<Value> losses;
-  for (const config::Network::Head& head : network.heads) losses.push_back(head.loss);
+  for (const auto& head : network.heads) losses.push_back(head->loss);
   return (for_graphviz ? to_graphviz : to_text)(network.graph, losses);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/config/document.h"
 #include "core/report/figures.h"
 
 namespace troupe {
@@ -26,7 +27,7 @@ class Planner {
       : job_(job),
         network_(job.network()),
         cluster_(cluster),
-        options_(job.model().document.config.cluster()) {}
+        options_(job.document().config.cluster()) {}
 
   Choice choose(int parameter) {
     const ParameterSpec& spec = network_.parameters.spec(parameter);
@@ -37,7 +38,7 @@ class Planner {
     if (job_.saved_weights() != nullptr) return choose_for_scoring(parameter, asked);
 
     if (const std::string why = why_impossible(parameter, asked); !why.empty()) {
-      job_.model().document.locations.fail(
+      job_.document().locations.fail(
           spec.placement ? "model" : key, "{} is `{}`, but {}",
           spec.placement ? fmt::format("the placement of '{}'", spec.name) : "it", name_of(asked),
           why);
@@ -148,7 +149,7 @@ class Planner {
   }
 
   const Job& job_;
-  const config::Network& network_;
+  const Network& network_;
   Cluster cluster_;
   const config::Cluster& options_;
   std::vector<Usage> usage_;  ///< Sampled when it is first needed.
@@ -158,8 +159,8 @@ class Planner {
 
 Proposal propose_plan(const Job& job, Cluster cluster, const Device& device) {
   if (job.options().staleness > 0 && cluster.servers == 0) {
-    job.model().document.locations.fail("cluster.staleness",
-                                        "needs the parameters on servers; add --servers");
+    job.document().locations.fail("cluster.staleness",
+                                  "needs the parameters on servers; add --servers");
   }
   Planner planner(job, cluster);
   Proposal proposal{{cluster}};

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/base/suggest.h"
+#include "core/config/configured_model.h"
 
 namespace troupe {
 namespace {
@@ -18,13 +19,13 @@ std::string layer_of(const std::string& parameter) {
 }
 
 /// The field whose ids number the parameter's rows, or a bias's columns.
-std::optional<int> field_of(const config::Network& network, int parameter) {
-  for (const config::Network::Input& input : network.inputs) {
+std::optional<int> field_of(const Network& network, int parameter) {
+  for (const Network::Input& input : network.inputs) {
     if (input.table == parameter) return input.field;
   }
-  for (const config::Network::Head& head : network.heads) {
-    for (const Value leaf : {head.weight, head.bias}) {
-      if (leaf && network.parameters.index_of(leaf) == parameter) return head.field;
+  for (const auto& head : network.heads) {
+    for (const Value leaf : {head->weight, head->bias}) {
+      if (leaf && network.parameters.index_of(leaf) == parameter) return head->field;
     }
   }
   return std::nullopt;
@@ -45,7 +46,7 @@ std::vector<ParameterSpec> parameters_of(const Model& model, const SafetensorsRe
 
 WarmStart::WarmStart(const config::InitFrom& options)
     : folder_(options.model()),
-      model_(is_regular_file(folder_) ? Model{{{}, config::Locations("")}} : load_model(folder_)),
+      model_(is_regular_file(folder_) ? Model() : Model(load_model(folder_))),
       weights_(file()) {
   std::vector<std::string> layers;
   for (const ParameterSpec& spec : parameters_of(model_, weights_)) {

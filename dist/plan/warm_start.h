@@ -6,9 +6,14 @@
 #include <vector>
 
 #include "core/model/model.h"
+#include "core/model/model_manifest.h"
 #include "core/optim/keyed_table.h"
 
 namespace troupe {
+
+namespace config {
+class InitFrom;
+}
 
 /// The model that `train.init_from` names. A new run takes its parameters by name, and keeps the
 /// vocabularies that number their rows. A bare safetensors file has only the parameters.

@@ -48,10 +48,10 @@ std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners o
 
 }  // namespace
 
-nn::ClassScores score_across_shards(const RouteContext& context, const config::Network& network,
+nn::ClassScores score_across_shards(const RouteContext& context, const Network& network,
                                     std::span<const Loan> loans, const nn::ClassQueries& mine) {
   const int table = network.parameters.index_of(network.output().weight);
-  const Index best_count = network.ranked_classes();
+  const Index best_count = network.output().ranked_classes;
   const bool is_exact = context.options.is_reproducible();
   const auto score_own_rows = [&](const nn::ClassQueries& queries) {
     const Weights& rows = *std::get<Weights*>(loans[table].share);
@@ -67,7 +67,7 @@ nn::ClassScores score_across_shards(const RouteContext& context, const config::N
   const Owners owners = context.plan.owners(table);
   std::vector<nn::ClassScores> answers;
   for (const nn::ClassQueries& queries :
-       send_queries(context, owners, network.queries.type().width, mine)) {
+       send_queries(context, owners, network.output().queries.type().width, mine)) {
     answers.push_back(score_own_rows(queries));
   }
   std::vector<nn::ClassScores> parts(owners.count, merged);

@@ -1,12 +1,13 @@
 #include "dist/train/best_model.h"
 
+#include "core/config/configured_model.h"
 #include "dist/checkpoint/checkpoint.h"
 
 namespace troupe {
 
 void BestModel::take_up() {
   stamp_ = weights_.emplace(File::open(weights_file(folder_))).stamp();
-  save_model(model_, folder_);
+  save_model(job_.model(), job_.document(), folder_);
 }
 
 void BestModel::check_loads(const checkpoint::SavedModel& saved) {
@@ -15,7 +16,7 @@ void BestModel::check_loads(const checkpoint::SavedModel& saved) {
     if (revalidate(weights) != stamp_ && !checkpoint::is_whole(weights, saved.weights)) {
       put_back(saved);
     }
-    save_model(model_, folder_);
+    save_model(job_.model(), job_.document(), folder_);
     load_model(folder_);
   } catch (const std::exception& error) {
     throw Error("the model of step {} is no longer in {}: {}", saved.step, folder_.string(),

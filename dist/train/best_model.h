@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/model/model.h"
 #include "dist/checkpoint/manifest.h"
+#include "dist/plan/job.h"
 
 namespace troupe {
 
@@ -11,7 +11,7 @@ namespace troupe {
 /// if the folder is moved or removed while the run goes on.
 class BestModel {
  public:
-  BestModel(const Model& model, Path folder) : model_(model), folder_(std::move(folder)) {}
+  BestModel(const Job& job, Path folder) : job_(job), folder_(std::move(folder)) {}
 
   [[nodiscard]] const Path& folder() const { return folder_; }
 
@@ -24,7 +24,7 @@ class BestModel {
  private:
   void put_back(const checkpoint::SavedModel& saved);
 
-  const Model& model_;
+  const Job& job_;
   Path folder_;
   std::optional<File> weights_;
   FileStamp stamp_;  ///< When they were last known to be whole.

@@ -44,10 +44,7 @@ struct Finding : DevErrors::Case {
 class Judge {
  public:
   explicit Judge(const Job& job)
-      : model_(job.model()),
-        network_(job.network()),
-        dev_(job.dev_set()),
-        target_(network_.output().field) {}
+      : head_(job.network().output()), dev_(job.dev_set()), target_(head_.field) {}
 
   /// Nothing, if the answer is right.
   [[nodiscard]] std::optional<Finding> judge(Index example, const Answer& answer,
@@ -56,17 +53,16 @@ class Judge {
     Finding found{{example, std::accumulate(losses.begin(), losses.end(), 0.0)}};
     if (is_tagger()) return judge_tags(found, answer);
     found.loss /= static_cast<double>(losses.size());
-    if (network_.task == nn::Task::kText) {
-      found.expected = labels_of(example).at(std::ranges::max_element(losses) - losses.begin());
+    if (head_.is_scored_by_loss) {
+      found.expected =
+          head_.right_answers(dev_, example).at(std::ranges::max_element(losses) - losses.begin());
       return found;
     }
-    const std::vector<std::string> right = right_answers(example);
+    const std::vector<std::string> right = head_.right_answers(dev_, example);
+    if (head_.is_right(answer.front(), right)) return std::nullopt;
     std::vector<std::string> given;
     for (const Choice& choice : answer.front()) given.push_back(choice.text);
-    if (network_.task != nn::Task::kRanking) given.resize(1);
-    if (std::ranges::find_first_of(given, right) != given.end()) {
-      return std::nullopt;
-    }
+    if (head_.step) given.resize(1);
     given.resize(std::min(given.size(), kShownItems));
     found.expected = line_of(right, ", ");
     found.predicted = line_of(given, ", ");
@@ -94,30 +90,11 @@ class Judge {
   }
 
  private:
-  [[nodiscard]] bool is_tagger() const { return !network_.step && answers_each_token(network_); }
-  [[nodiscard]] bool reads_its_target() const {
-    return network_.task == nn::Task::kText || network_.task == nn::Task::kRanking;
-  }
-
-  [[nodiscard]] std::vector<std::string> labels_of(Index example) const {
-    std::vector<std::string> labels;
-    for (const Index id : dev_.field(target_).ids_of(example)) {
-      labels.push_back(network_.task == nn::Task::kBinary ? std::to_string(id)
-                                                          : dev_.label(target_, id));
-    }
-    return labels;
-  }
-
-  [[nodiscard]] std::vector<std::string> right_answers(Index example) const {
-    if (network_.task == nn::Task::kRanking) return {labels_of(example).back()};
-    if (!network_.step) return labels_of(example);
-    std::vector<std::string> lines;
-    for (const data::Tokens& words : dev_.references(example)) lines.push_back(line_of(words));
-    return lines;
-  }
+  [[nodiscard]] bool is_tagger() const { return head_.answers_each_token(); }
+  [[nodiscard]] bool reads_its_target() const { return head_.is_scored_by_loss || head_.queries; }
 
   [[nodiscard]] std::optional<Finding> judge_tags(Finding found, const Answer& answer) const {
-    const std::vector<std::string> right = labels_of(found.example);
+    const std::vector<std::string> right = head_.right_answers(dev_, found.example);
     for (std::size_t token = 0; token < right.size(); ++token) {
       const std::string& given = answer[token].front().text;
       if (given != right[token]) found.mistags.push_back({token, right[token], given});
@@ -127,7 +104,7 @@ class Judge {
 
   /// Writes each wrong tag after its word.
   void add_words(const data::Example& example, Finding& found) const {
-    const data::Tokens& words = tagged_words(example, model_);
+    const data::Tokens& words = tagged_words(example, dev_.encoding(), head_);
     std::vector<std::string> expected;
     std::vector<std::string> predicted;
     for (const auto& [token, right, given] : found.mistags) {
@@ -139,23 +116,22 @@ class Judge {
     found.predicted = line_of(predicted);
   }
 
-  const Model& model_;
-  const config::Network& network_;
+  const Head& head_;
   const data::Dataset& dev_;
   int target_;
 };
 
 /// Of a word's pronunciations, the first stands for all.
 bool counts(const Job& job, Index example) {
-  return job.network().task != nn::Task::kTranscription ||
-         !job.dev_set().references(example).empty();
+  const Head& output = job.network().output();
+  return !output.step || output.is_scored_by_loss || !job.dev_set().references(example).empty();
 }
 
 /// From `next` on, which it advances.
 std::vector<Index> take_batch(const Job& job, Index& next) {
-  const config::Network& network = job.network();
+  const Head& output = job.network().output();
   const data::Dataset& dev = job.dev_set();
-  const Index classes = answers_each_token(network) ? network.output().logits.type().width : 1;
+  const Index classes = output.step || output.answers_each_token() ? output.logits.type().width : 1;
   const Index most = std::clamp(kMostScores / classes, kFewestTokens, kMostTokens);
   std::vector<Index> examples;
   for (Index tokens = 0; next < dev.size() && examples.size() < kBatchSize; ++next) {
@@ -180,7 +156,7 @@ void add_texts(const Job& job, const Judge& judge, std::span<Finding> cases) {
   constexpr std::string_view kChanged = "the dev data has changed since the run began";
   std::map<Index, Finding*> lacking;
   for (Finding& found : cases) lacking[found.example] = &found;
-  config::Document document = job.model().document;
+  config::Document document = job.document();
   const data::Source source = config::resolve_sources(document).dev.value_or(data::Source());
   try {
     Index number = 0;
@@ -202,8 +178,8 @@ void add_texts(const Job& job, const Judge& judge, std::span<Finding> cases) {
 
 DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Seconds time) {
   const auto deadline = std::chrono::steady_clock::now() + time;
-  const config::Network& network = job.network();
-  if ((network.step || network.queries) && file_size(weights) > kLargestSearchedModel) {
+  const Head& output = job.network().output();
+  if ((output.step || output.queries) && file_size(weights) > kLargestSearchedModel) {
     throw Error("one process would have to read a model of over {}",
                 format_bytes(kLargestSearchedModel));
   }
@@ -218,11 +194,11 @@ DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Sec
     const std::vector<Index> examples = take_batch(job, next);
     if (examples.empty()) break;
     inference.run(job.dev_set(), examples);
-    const std::vector<std::vector<double>> losses = inference.losses();
-    const std::vector<Answer> answers =
-        network.task == nn::Task::kText
-            ? std::vector<Answer>(examples.size())
-            : inference.answers(std::max<Index>(network.ranked_classes(), 1));
+    const HeadRun run = inference.results();
+    const std::vector<std::vector<double>> losses = output.losses(run);
+    const std::vector<Answer> answers = output.is_scored_by_loss
+                                            ? std::vector<Answer>(examples.size())
+                                            : output.predict(run, std::nullopt);
     for (std::size_t at = 0; at < examples.size(); ++at) {
       std::optional<Finding> found = judge.judge(examples[at], answers[at], losses[at]);
       if (!found) continue;

@@ -10,8 +10,8 @@ namespace troupe {
 
 /// What a worker finds in its part of a batch of the dev set.
 struct BatchScores {
-  nn::MetricState state;
-  nn::ClassQueries queries;  ///< Yet to be scored against the output's table.
+  std::vector<MetricState> states;  ///< By head. A server has none.
+  nn::ClassQueries queries;         ///< Yet to be scored against the output's table.
 };
 
 BatchScores score_micro_batches(const Job& job, Runner& scorer,
@@ -20,7 +20,7 @@ BatchScores score_micro_batches(const Job& job, Runner& scorer,
 /// One rank's part in evaluating the dev set. `add` and `finish` are collective.
 class DevScores {
  public:
-  explicit DevScores(const Job& job) : job_(job) {}
+  explicit DevScores(const Job& job) : job_(job), states_(job.network().heads.size()) {}
 
   /// A server adds empty scores.
   void add(const BatchScores& mine, const RouteContext& context, Shard& shard);
@@ -30,7 +30,7 @@ class DevScores {
   // Of the last evaluation that was finished.
 
   [[nodiscard]] const Metrics& metrics() const { return metrics_; }
-  /// The metric that early stopping watches, and the loss, which breaks its ties.
+  /// The metric that early stopping watches, and its head's loss, which breaks its ties.
   [[nodiscard]] double watched() const;
   [[nodiscard]] double loss() const;
 
@@ -38,7 +38,7 @@ class DevScores {
 
  private:
   const Job& job_;
-  nn::MetricState state_;
+  std::vector<MetricState> states_;  ///< By head.
   Metrics metrics_;
 };
 

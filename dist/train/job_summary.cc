@@ -3,42 +3,16 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "core/config/idle_keys.h"
-#include "core/model/inference.h"
 #include "core/report/figures.h"
 
 namespace troupe {
 namespace {
 
-void warn_of_repeated_items(const Job& job, std::string_view name, Console& console) {
-  if (job.network().task != nn::Task::kRanking || !job.model().decode.excludes_seen) return;
-  Index repeats = 0;
-  for (Index example = 0; example < job.dev_set().size(); ++example) {
-    const std::span<const Index> items =
-        job.dev_set().field(job.network().output().field).ids_of(example);
-    if (items.back() != data::kUnknownId && std::ranges::count(items, items.back()) > 1) ++repeats;
-  }
-  if (repeats == 0) return;
-  console.print(
-      fmt::format("warning: {} of the {} last items of {} are in their histories already, and "
-                  "count as misses under decode.exclude_seen",
-                  repeats, job.dev_set().size(), name));
-}
-
-void warn_of_unseen_labels(const Job& job, std::string_view name, Console& console) {
-  constexpr std::size_t kMostShown = 3;
-  const std::vector<std::string>& labels =
-      job.dev_set().unseen_labels(job.network().output().field).tokens();
-  if (labels.empty()) return;
-  std::vector<std::string> shown(std::min(labels.size(), kMostShown));
-  std::ranges::transform(std::span(labels).first(shown.size()), shown.begin(), excerpt);
-  console.print(
-      fmt::format("warning: {} has {} label{} that the model lacks and never predicts: {}{}", name,
-                  labels.size(), labels.size() == 1 ? "" : "s", fmt::join(shown, ", "),
-                  labels.size() > kMostShown ? ", ..." : ""));
+void warn_of_all(const data::Warnings& warnings, Console& console) {
+  for (const std::string& warning : warnings) console.print("warning: " + warning);
 }
 
 /// Each once, since a held-out dev set is read from the files of training.
@@ -56,33 +30,16 @@ void warn_of_files(const Job& job, Console& console) {
   console.print(fmt::format("warning: and {} more about the files", seen.size() - kMostShown));
 }
 
-/// As when the columns are in another order, or cut at another delimiter.
-void warn_of_lone_labels(const Job& job, Console& console) {
-  constexpr Index kFewestLabels = 20;
-  if (job.network().task != nn::Task::kLabel) return;
-  const data::Vocabulary& labels = job.model().encoding.vocabulary(job.network().output().field);
-  if (labels.size() < kFewestLabels || 4 * labels.size() < job.train_set().size()) return;
-  Index lone = 0;
-  for (Index id = 0; id < labels.size(); ++id) lone += labels.count(id) == 1 ? 1 : 0;
-  if (2 * lone <= labels.size()) return;
-  console.print(format_message(
-      "warning: {} of the {} labels occur only once, such as '{}'; is the data in the "
-      "right format?",
-      lone, labels.size(), labels.tokens().back()));
-}
-
-/// Such as "Pos", "pos" and "pos.", which become three classes.
-void warn_of_like_labels(const Job& job, Console& console) {
-  if (job.network().task != nn::Task::kLabel || answers_each_token(job.network())) return;
-  std::map<std::string, std::string> by_gist;
-  for (const std::string& label :
-       job.model().encoding.vocabulary(job.network().output().field).tokens()) {
-    const std::string gist = data::lowercase(label.substr(0, label.find_last_not_of('.') + 1));
-    const auto [other, is_new] = by_gist.try_emplace(gist, label);
-    if (is_new) continue;
-    return console.print(
-        format_message("warning: the labels '{}' and '{}' are two classes", other->second, label));
+/// Such as "5 classes" or "21 classes in intent, 120 classes in slots".
+std::string describe_heads(const Network& network) {
+  std::vector<std::string> parts;
+  for (const auto& head : network.heads) {
+    parts.push_back(head->form == Head::Form::kNumbers
+                        ? "a number"
+                        : fmt::format("{} classes", head->logits.type().width));
+    if (network.heads.size() > 1) parts.back() += " in " + head->name;
   }
+  return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 }  // namespace
@@ -98,13 +55,13 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
   const auto count = [](int number, std::string_view noun) {
     return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
   };
-  rank.console.print(fmt::format(
-      "{} training examples, {} dev; {} classes; {} weights; {} steps on {}{}, {}",
-      job.train_set().size(), dev_size == 0 ? "no" : std::to_string(dev_size),
-      job.network().output().logits.type().width, format_count(static_cast<double>(weights)),
-      job.options().total_steps, count(cluster.workers, "worker"),
-      cluster.servers > 0 ? " and " + count(cluster.servers, "server") : "",
-      rank.device.description()));
+  rank.console.print(
+      fmt::format("{} training examples, {} dev; {}; {} weights; {} steps on {}{}, {}",
+                  job.train_set().size(), dev_size == 0 ? "no" : std::to_string(dev_size),
+                  describe_heads(job.network()), format_count(static_cast<double>(weights)),
+                  job.options().total_steps, count(cluster.workers, "worker"),
+                  cluster.servers > 0 ? " and " + count(cluster.servers, "server") : "",
+                  rank.device.description()));
   if (cluster.ranks() > 1 && !rank.device.is_host()) {
     rank.console.print(fmt::format("tensors travel through {}", links));
   }
@@ -120,18 +77,18 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
         "plan`");
   }
   for (const std::string& line : job.pretrained().coverage()) rank.console.print(line);
-  for (const std::string& warning : config::idle_keys_in_training(job.model().document)) {
-    rank.console.print("warning: " + warning);
+  warn_of_all(config::idle_keys_in_training(job.document()), rank.console);
+  for (const auto& head : job.network().heads) {
+    warn_of_all(head->check_training_set(job.train_set()), rank.console);
   }
-  warn_of_lone_labels(job, rank.console);
-  warn_of_like_labels(job, rank.console);
   warn_of_scored_data(job, "the dev set", rank.console);
 }
 
 void warn_of_scored_data(const Job& job, std::string_view name, Console& console) {
   warn_of_files(job, console);
-  warn_of_unseen_labels(job, name, console);
-  warn_of_repeated_items(job, name, console);
+  for (const auto& head : job.network().heads) {
+    warn_of_all(head->check_scored_set(job.dev_set(), name, job.model().decode), console);
+  }
 }
 
 }  // namespace troupe

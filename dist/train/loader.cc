@@ -1,6 +1,7 @@
 #include "dist/train/loader.h"
 
 #include "core/base/activity.h"
+#include "core/config/decode_options.h"
 #include "dist/plan/term_layout.h"
 
 namespace troupe {
@@ -10,9 +11,9 @@ namespace {
 /// shape.
 data::BatchOptions dev_batches(const Job& job, const Plan& plan) {
   const config::TrainOptions& options = job.options();
-  return config::scoring_batches(job.model().document, options.is_reproducible()
-                                                           ? options.fixed_micro_batches
-                                                           : plan.cluster.workers);
+  return config::scoring_batches(job.document(), options.is_reproducible()
+                                                     ? options.fixed_micro_batches
+                                                     : plan.cluster.workers);
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ Task Loader::next_of_review(Index& dev_batch) {
 }
 
 Task Loader::pack(Task::Kind kind, data::BatchOrder& order, Index batch) const {
-  const config::Network& network = job_.network();
+  const Network& network = job_.network();
   Task task{kind, step_, {}, std::vector<WantedRows>(network.parameters.size())};
   if (!plan_.cluster.is_worker(rank_)) return task;
 
@@ -63,6 +64,9 @@ Task Loader::pack(Task::Kind kind, data::BatchOrder& order, Index batch) const {
   task.micro_batches = make_micro_batches(
       network,
       order.micro_batches(batch, deal, task.trains() ? std::optional(noise) : std::nullopt), noise);
+  if (task.trains() && !network.loss_scales.empty() && !task.micro_batches.empty()) {
+    normalize_losses(network, order.micro_batches(batch, data::Deal()).front(), task.micro_batches);
+  }
   for (int table = 0; table < network.parameters.size(); ++table) {
     if (!network.is_sparse(table)) continue;
     const int parts = plan_.parts(table);

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/cgroup.h"
+#include "core/config/document.h"
 #include "core/report/figures.h"
 #include "dist/plan/forecast.h"
 
@@ -63,7 +64,7 @@ void check_host(const Needs& needs, const Rendezvous& rendezvous, int own_rank) 
 }  // namespace
 
 void check_memory(const Job& job, const Rendezvous& rendezvous, Rank rank) {
-  if (!job.model().document.config.cluster().check_memory()) return;
+  if (!job.document().config.cluster().check_memory()) return;
   const auto check = [&](KeyCount keys) {
     Needs needs{};
     rank.ranks.agree(kMemoryCheck, [&] {

@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kTheStart = "the start";
 
 Facts facts_of(const Job& job, Cluster cluster) {
-  Facts facts = config::flatten(job.model().document.config);
+  Facts facts = config::flatten(job.document().config);
   // Hosts may have the same files in different places.
   std::erase_if(facts, [](const auto& fact) { return config::is_path(fact.first); });
   facts.merge(job.data_facts());

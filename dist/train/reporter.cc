@@ -161,7 +161,7 @@ void Reporter::record(const Verdict& verdict) {
                     {"best", verdict.save}};
     report::Scalars scalars;
     text += "  dev:";
-    for (const auto& [name, value] : std::span(verdict.dev).subspan(1)) {
+    for (const auto& [name, value] : distinct_metrics(verdict.dev)) {
       text += fmt::format(" {} {:.4f} ", name, value);
       scalars.emplace_back(fmt::format("{}{}", kDevTags, name), value);
     }

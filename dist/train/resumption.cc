@@ -114,7 +114,7 @@ std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store&
 
 checkpoint::Identity identity_of(const Job& job) {
   checkpoint::Identity identity = job.data_facts();
-  identity[kConfig] = config::to_yaml(job.model().document.config);
+  identity[kConfig] = config::to_yaml(job.document().config);
   return identity;
 }
 

@@ -9,6 +9,7 @@
 #include "core/base/activity.h"
 #include "core/base/seconds.h"
 #include "core/model/model.h"
+#include "core/model/model_manifest.h"
 #include "core/report/event_log.h"
 #include "core/report/json.h"
 #include "dist/checkpoint/checkpoint.h"

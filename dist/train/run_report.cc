@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/base/seconds.h"
+#include "core/config/document.h"
 #include "core/report/figures.h"
 #include "core/report/json.h"
 #include "core/report/page.h"
@@ -67,10 +68,10 @@ class Curves {
   };
 
   void add_evaluation(const Json& line) {
-    for (const auto& entry : line["dev"].items()) {
-      if (entry.key() == "examples" || !entry.value().is_number()) continue;
-      if (!dev_.contains(entry.key())) dev_names_.push_back(entry.key());
-      dev_[entry.key()].push_back({line["step"], entry.value()});
+    for (const auto& [name, value] : distinct_metrics(metrics_in(line["dev"]))) {
+      if (std::isnan(value)) continue;
+      if (!dev_.contains(name)) dev_names_.push_back(name);
+      dev_[name].push_back({line["step"], value});
     }
   }
 
@@ -122,7 +123,7 @@ class RunReport {
       return;
     }
     page_.heading("Config");
-    page_.listing(details != nullptr ? config::to_yaml(details->job.model().document.config)
+    page_.listing(details != nullptr ? config::to_yaml(details->job.document().config)
                                      : read_file(paths.config()));
   }
 
@@ -136,9 +137,8 @@ class RunReport {
                                         : "none"}};
     if (is_done_) {
       figures.push_back({"Model of step", summary_["saved_step"].dump()});
-      for (const auto& entry : summary_["dev"].items()) {
-        if (entry.key() == "examples") continue;
-        figures.push_back({"Dev " + entry.key(), format_score(entry.value())});
+      for (const auto& [name, value] : distinct_metrics(metrics_in(summary_["dev"]))) {
+        figures.push_back({"Dev " + name, format_score(value)});
       }
       if (summary_["skipped_steps"] != 0) {
         figures.push_back({"Skipped steps", summary_["skipped_steps"].dump()});
@@ -202,13 +202,13 @@ class RunReport {
                                   ? fmt::format("the {} dev examples", errors.all)
                                   : fmt::format("the {} that were tried of the {} dev examples",
                                                 errors.examined, errors.all);
-    const bool is_text = job.network().task == nn::Task::kText;
+    const bool is_text = job.network().output().is_scored_by_loss;
     page_.paragraph(is_text
                         ? fmt::format("Of {}, these have the highest loss for each token.", among)
                         : fmt::format("The saved model gets {} of {} wrong.{}", errors.wrong, among,
                                       errors.worst.empty() ? "" : " These have the highest loss."));
     if (errors.worst.empty()) return;
-    if (const Index ranked = job.network().ranked_classes(); ranked > 0) {
+    if (const Index ranked = job.network().output().ranked_classes; ranked > 0) {
       page_.paragraph(
           fmt::format("An answer is wrong if its best {} items lack the right one.", ranked));
     }

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "core/base/seconds.h"
+#include "core/config/configured_model.h"
 #include "core/report/json.h"
 #include "dist/control/member.h"
 #include "dist/plan/planner.h"
@@ -117,7 +118,7 @@ class Training {
     if (request_.has_trained && paths_.is_taken_from(launch())) {
       throw Error("{}: another run has taken this folder over", paths_.folder.string());
     }
-    check_folder(job_->model().document.config);
+    check_folder(job_->document().config);
   }
 
   void find_start() {
@@ -143,7 +144,7 @@ class Training {
   }
 
   void set_up_actors() {
-    const RunPlaces places{&best_model_.emplace(job_->model(), paths_.model()),
+    const RunPlaces places{&best_model_.emplace(*job_, paths_.model()),
                            {paths_.checkpoints(), identity_of(*job_), rendezvous_.attempt},
                            resumed_.get(),
                            start_};
@@ -167,7 +168,7 @@ class Training {
         *job_,
         {paths_, *folder_, rendezvous_, launch(), request_.restarts, proposal_.reasons, rank_},
         rank_.console);
-    replace_file(paths_.config(), config::to_yaml(job_->model().document.config));
+    replace_file(paths_.config(), config::to_yaml(job_->document().config));
     if (start_.saved_model && best_model_) best_model_->take_up();
   }
 
@@ -241,7 +242,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
   std::unique_ptr<Job> job;
   Plan proposal{{ranks.size()}};
   ranks.agree("the reading of the model and the data", [&] {
-    Model model = load_model(request.model, request.settings);
+    ConfiguredModel model = load_model(request.model, request.settings);
     const data::Source source{data::expand_globs(request.files)};
     if (ranks.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
     job = std::make_unique<Job>(std::move(model), weights_file(request.model), source);

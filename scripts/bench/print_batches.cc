@@ -6,6 +6,7 @@
 
 #include <iostream>
 
+#include "core/config/document.h"
 #include "core/report/json.h"
 #include "dist/plan/job.h"
 

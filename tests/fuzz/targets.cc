@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "core/config/configured_model.h"
 #include "core/model/model.h"
 #include "core/optim/saved_keyed_table.h"
 #include "dist/checkpoint/checkpoint.h"

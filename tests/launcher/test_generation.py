@@ -21,6 +21,17 @@ class Generation(TroupeTest):
     def evaluate(self, *files):
         return json.loads(self.run_troupe("eval", "run/model", *files).stdout)
 
+    def test_a_language_model_whose_output_is_not_tied_to_its_words_predicts(self):
+        self.write("train.txt", "a b c d\ne f g h\n")
+        untied = ["data={format: text, train: train.txt}", "data.dev=", "model.pooled="]
+        untied += ["model.words.embedding.previous=true", "model.states.lstm.bidirectional=false"]
+        self.train(
+            *settings(
+                *untied, "model.label.softmax={input: states, target: text}", "train.epochs=60"
+            )
+        )
+        self.assertEqual(self.predict("e\n"), "f g h\n")
+
     def test_translate_attention(self):
         rng = random.Random(1)
         lines = [list(NUMBERS)[rng.randrange(2) :] for _ in range(12)]

@@ -1,6 +1,6 @@
 #include "core/config/document.h"
 #include "core/config/encoding.h"
-#include "core/config/network.h"
+#include "core/config/model_spec.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -25,8 +25,7 @@ config::Document parse(const Settings& settings = {}, const std::string& yaml = 
   return config::parse_document(yaml, "c.yaml", settings);
 }
 
-std::unique_ptr<config::Network> build(const Settings& settings,
-                                       const std::string& yaml = kConfig) {
+std::unique_ptr<Network> build(const Settings& settings, const std::string& yaml = kConfig) {
   const config::Document document = parse(settings, yaml);
   data::Encoding encoding = config::make_encoding(document);
   for (const data::Field& field : encoding.fields) {
@@ -265,7 +264,7 @@ TEST(Config, ABatchIsCountedInExamplesOrInTokens) {
 }
 
 TEST(Cell, ErrorsInAStepNameTheirLayer) {
-  EXPECT_TRUE(build({}, kGenerator)->step.has_value());
+  EXPECT_TRUE(build({}, kGenerator)->output().step.has_value());
   EXPECT_EQ(generator_error({"model.decoder.cell.step.gru.gru_cell.h=hiden"}),
             "c.yaml:13: model.decoder.cell.step.gru: there is no state, input or layer 'hiden'; "
             "did you mean 'hidden'?");
@@ -303,7 +302,7 @@ TEST(Network, TheLastSoftmaxInTheConfigIsTheOutput) {
   const auto network = build({"data.fields.coarse.column=label", "model.label.softmax.input=second",
                               "model.second={softmax: {input: pooled, target: coarse}}"});
   ASSERT_EQ(network->heads.size(), 2);
-  EXPECT_LT(network->output().logits.id(), network->heads.front().logits.id());
+  EXPECT_LT(network->output().logits.id(), network->heads.front()->logits.id());
 }
 
 }  // namespace

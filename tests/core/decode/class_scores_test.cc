@@ -83,16 +83,5 @@ TEST(ClassScores, ExactOnesHaveTheSameBitsFromAnyParts) {
   }
 }
 
-TEST(Auc, CountsATieAsHalfAndNeedsBothClasses) {
-  const auto auc = [](std::vector<nn::MetricState::BinaryScore> scores) {
-    nn::MetricState state;
-    state.binary_scores() = std::move(scores);
-    return nn::metric_named(nn::compute_metrics(nn::Task::kBinary, state), "auc");
-  };
-  EXPECT_EQ(auc({{0.8, 1}, {0.1, 0}, {0.35, 1}, {0.4, 0}}), 0.75);
-  EXPECT_EQ(auc({{1, 1}, {1, 0}, {0, 0}}), 0.75);
-  EXPECT_TRUE(std::isnan(auc({{1, 1}, {2, 1}})));
-}
-
 }  // namespace
 }  // namespace troupe::test

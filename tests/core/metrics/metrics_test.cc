@@ -2,18 +2,22 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <vector>
 
 #include "core/data/io/text.h"
+#include "core/metrics/chunks.h"
+#include "core/metrics/ranks.h"
+#include "core/metrics/sequences.h"
 
-namespace troupe::nn {
+namespace troupe {
 namespace {
 
 double f1(const std::vector<std::string_view>& predicted,
           const std::vector<std::string_view>& truth) {
   MetricState state;
-  state.count_chunks(predicted, truth);
-  return metric_named(compute_metrics(Task::kChunks, state), "f1");
+  count_chunks(state, predicted, truth);
+  return chunk_f1(state);
 }
 
 TEST(Chunks, CountOnlyIfBothEndsAndTheTypeAreRight) {
@@ -39,9 +43,9 @@ TEST(Chunks, AreToldFromPartsOfSpeech) {
 double bleu(const std::vector<std::pair<std::string, std::string>>& outputs_and_references) {
   MetricState state;
   for (const auto& [output, reference] : outputs_and_references) {
-    state.count_translation(data::split_words(output), data::split_words(reference));
+    count_translation(state, data::split_words(output), data::split_words(reference));
   }
-  return metric_named(compute_metrics(Task::kTranslation, state), "bleu");
+  return troupe::bleu(state);
 }
 
 // The figures are those of sacreBLEU 2.6.0 with tokenize="none".
@@ -57,21 +61,39 @@ TEST(Bleu, AgreesWithSacreBleu) {
 
 TEST(Transcriptions, AreScoredAgainstTheNearestReference) {
   MetricState state;
-  state.count_transcription({"a", "b"}, std::vector<Words>{{"a", "c"}, {"a", "b"}});
-  state.count_transcription({"a", "b"}, std::vector<Words>{{"x", "y", "z", "w"}, {"c", "a", "b"}});
-  const Metrics metrics = compute_metrics(Task::kTranscription, state);
-  EXPECT_EQ(metric_named(metrics, "wer"), 0.5);
-  EXPECT_EQ(metric_named(metrics, "per"), 0.2);
+  count_transcription(state, {"a", "b"}, std::vector<Words>{{"a", "c"}, {"a", "b"}});
+  count_transcription(state, {"a", "b"}, std::vector<Words>{{"x", "y", "z", "w"}, {"c", "a", "b"}});
+  EXPECT_EQ(sequence_error_rate(state), 0.5);
+  EXPECT_EQ(token_error_rate(state), 0.2);
 }
 
-TEST(ManyLabels, PrecisionCountsExamplesAndRecallCountsLabels) {
-  MetricState state;
-  state.count_prediction(1, std::vector<Index>{0, 1, 2});
-  state.count_prediction(1, std::vector<Index>{2});
-  const Metrics metrics = compute_metrics(Task::kMultiLabel, state);
-  EXPECT_EQ(metric_named(metrics, "p_at_1"), 0.5);
-  EXPECT_EQ(metric_named(metrics, "r_at_1"), 0.25);
+TEST(Auc, CountsATieAsHalfAndNeedsBothClasses) {
+  const auto auc = [](const std::vector<MetricState::Sample>& all) {
+    return area_under_curve(all);
+  };
+  EXPECT_EQ(auc({{0.8, 1}, {0.1, 0}, {0.35, 1}, {0.4, 0}}), 0.75);
+  EXPECT_EQ(auc({{1, 1}, {1, 0}, {0, 0}}), 0.75);
+  EXPECT_TRUE(std::isnan(auc({{1, 1}, {2, 1}})));
+  EXPECT_TRUE(std::isnan(auc({{1, 1}, {NAN, 0}})));
+}
+
+TEST(MetricState, PartsMergeWithoutRoundingAlsoThroughBytes) {
+  MetricState first;
+  first.add("sum", 1e100);
+  first.add("sum", 1);
+  first.count("table", "a", "b");
+  first.keep("samples", {1, 2});
+  MetricState second;
+  second.add("sum", -1e100);
+  second.count("table", "a", "b");
+  second.count("table", "", "c");
+  second.keep("samples", {3, 4});
+  first.merge(MetricState::from_bytes(second.to_bytes()));
+  EXPECT_EQ(first.sum("sum"), 1);
+  EXPECT_EQ(first.table("table"), (MetricState::Table{{{"", "c"}, 1}, {{"a", "b"}, 2}}));
+  ASSERT_EQ(first.samples("samples").size(), 2);
+  EXPECT_EQ(first.samples("samples")[1].truth, 4);
 }
 
 }  // namespace
-}  // namespace troupe::nn
+}  // namespace troupe

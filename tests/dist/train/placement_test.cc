@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/config/document.h"
 #include "core/model/runner.h"
 #include "dist/plan/job.h"
 #include "tests/dist/train/toy_job.h"
@@ -154,7 +155,7 @@ TEST(Buckets, TheFirstAreReadyWhileTheBackwardPassStillRuns) {
   const TempFolder folder;
   const Settings data{"data.train=" + folder.write("train.txt", toy_sentences(8, 1)).string()};
   const Job job(config::parse_document(kToyTagger, "tagger", data));
-  const config::Network& network = job.network();
+  const Network& network = job.network();
   Runner runner(job.model(), Runner::Purpose::kTrain, *bench.stream);
   std::vector<Tensor> weights;
   for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "core/config/configured_model.h"
 #include "core/model/predictor.h"
 #include "core/optim/saved_keyed_table.h"
 #include "dist/comm/thread_transport.h"
@@ -105,7 +106,8 @@ std::string ToyJob::predict(const Outputs& run, const std::string& data,
   const std::unique_ptr<Device> device = make_device ? make_device(0) : make_cpu_device(1);
   data::LineReader input(folder_.write("input.txt", data));
   std::ostringstream answers;
-  Predictor(run.folder / "model", settings, *device).predict(input, answers);
+  const Path folder = run.folder / "model";
+  Predictor(load_model(folder, settings), weights_file(folder), *device).predict(input, answers);
   return answers.str();
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/config/document.h"
 #include "core/optim/optimizer.h"
 #include "dist/train/dev_errors.h"
 #include "dist/train/run_folder.h"

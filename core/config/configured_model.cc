@@ -1,19 +1,12 @@
-#include "core/model/model.h"
+#include "core/config/configured_model.h"
 
+#include "core/config/decode_options.h"
 #include "core/config/encoding.h"
+#include "core/config/model_spec.h"
 #include "core/config/sources.h"
 
 namespace troupe {
 namespace {
-
-Path config_file(const Path& folder) { return folder / "config.yaml"; }
-
-constexpr std::string_view kSubwordsPrefix = "subwords-";
-
-/// A vocabulary's name may be anything, so the file is named by the number of a field that uses it.
-Path subwords_file(const Path& folder, int field) {
-  return folder / fmt::format("{}{}.model", kSubwordsPrefix, field);
-}
 
 void write_unless_there(const Path& path, std::string_view content) {
   if (revalidate(path) && read_file(path) == content) return;
@@ -37,21 +30,9 @@ void load_subwords(const Path& folder, data::Encoding& encoding) {
 
 }  // namespace
 
-std::vector<Path> model_files(const Path& folder) {
-  std::vector<Path> files{manifest_file(folder), config_file(folder), weights_file(folder)};
-  std::error_code no_folder;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, no_folder)) {
-    const Path& file = entry.path();
-    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model") {
-      files.push_back(file);
-    }
-  }
-  return files;
-}
-
-void save_model(const Model& model, const Path& folder) {
+void save_model(const Model& model, const config::Document& document, const Path& folder) {
   // A model may be handed to others, who have no use for the paths of its data.
-  config::Config config = model.document.config;
+  config::Config config = document.config;
   config::forget_sources(config);
   write_unless_there(config_file(folder), config::to_yaml(config));
   for (int index = 0; const data::Field& field : model.encoding.fields) {
@@ -64,7 +45,7 @@ void save_model(const Model& model, const Path& folder) {
       ModelManifest{.has_config = true, .vocabularies = model.encoding.vocabularies}.to_text());
 }
 
-Model load_model(const Path& folder, std::span<const std::string> settings) {
+ConfiguredModel load_model(const Path& folder, std::span<const std::string> settings) {
   ModelManifest manifest = read_manifest(folder);
   if (!manifest.has_config) {
     throw InputError(
@@ -72,7 +53,7 @@ Model load_model(const Path& folder, std::span<const std::string> settings) {
         "troupe::Model",
         folder.string());
   }
-  Model model{.document = config::load_document(config_file(folder), settings)};
+  ConfiguredModel model{{}, config::load_document(config_file(folder), settings)};
   model.encoding = config::make_encoding(model.document);
   for (const data::Field& field : model.encoding.fields) {
     if (manifest.vocabularies.contains(field.vocabulary)) continue;

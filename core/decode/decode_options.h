@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/decode/search.h"
+
+namespace troupe {
+
+/// How a model answers: the `decode` section of its config.
+struct DecodeOptions {
+  struct LengthLimit {
+    Index base = 0;
+    double per_source_token = 0;
+
+    [[nodiscard]] Index for_source(Index tokens) const {
+      return base + std::llround(per_source_token * static_cast<double>(tokens));
+    }
+  };
+
+  Index batch_size = 1;
+  nn::SearchOptions search;
+  LengthLimit min_length;
+  LengthLimit max_length;
+  RandomKey seed;
+  bool prints_scores = false;
+  bool prints_all_heads = false;
+  Index items = 1;
+  bool excludes_seen = false;
+};
+
+}  // namespace troupe

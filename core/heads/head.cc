@@ -1,0 +1,119 @@
+#include "core/heads/head.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/tensor/tensor.h"
+
+namespace troupe {
+
+std::vector<double> HeadRun::read(Value value) const {
+  return read_values(stream, executor.result(value));
+}
+
+std::vector<Value> Head::values(bool is_scoring) const {
+  const Value of_loss = queries ? queries : loss;
+  if (is_scoring && is_scored_by_loss) return {of_loss};
+  std::vector<Value> all = step ? step->preamble() : std::vector{queries ? queries : logits};
+  if (is_scoring && !queries) all.push_back(loss);
+  return all;
+}
+
+bool Head::has_lists(const data::Batch& batch) const {
+  return batch.fields[field].layout->parent() && !has_token_rows();
+}
+
+Index Head::row_count(const data::Batch& batch) const {
+  return has_lists(batch) ? batch.example_count : std::ssize(batch.fields[field].ids);
+}
+
+std::span<const Index> Head::targets_of(const data::Batch& batch, Index row) const {
+  const data::FieldBatch& targets = batch.fields[field];
+  if (!has_lists(batch)) return std::span(targets.ids).subspan(row, 1);
+  const std::span<const Index> offsets = targets.layout->offsets();
+  return std::span(targets.ids).subspan(offsets[row], offsets[row + 1] - offsets[row]);
+}
+
+std::vector<double> Head::counted_rows(const data::Batch& batch) const {
+  const auto is_known = [classes = logits.type().width](Index id) { return id < classes; };
+  std::vector<double> counted(row_count(batch));
+  for (Index row = 0; double& one : counted) {
+    one = std::ranges::any_of(targets_of(batch, row++), is_known) ? 1 : 0;
+  }
+  return counted;
+}
+
+void Head::score_loss(const HeadRun& run, MetricState& state) const {
+  if (queries) {
+    const nn::ClassQueries asked = ask(run);
+    return count_scores(asked, score_queries(run, asked, ranked_classes), state);
+  }
+  state.add("loss", run.read(loss));
+  state.add("loss terms", counted_rows(run.batch));
+}
+
+double Head::mean_loss(const MetricState& state) { return state.ratio("loss", "loss terms"); }
+
+Metrics Head::metrics(const MetricState& state) const {
+  Metrics all{{"examples", examples(state)}, {"loss", mean_loss(state)}};
+  std::ranges::move(own_metrics(state), std::back_inserter(all));
+  return all;
+}
+
+std::vector<std::vector<double>> Head::losses(const HeadRun& run) const {
+  return by_example(run.batch,
+                    queries ? score_queries(run, ask(run), 0).cross_entropies() : run.read(loss));
+}
+
+nn::ClassQueries Head::ask(const HeadRun& run) const {
+  const std::vector<Index>& targets = run.batch.fields[field].ids;
+  return {.features = run.read(queries),
+          .targets = targets,
+          .excluded_ends = std::vector<Index>(targets.size())};
+}
+
+nn::ClassScores Head::score_queries(const HeadRun& run, const nn::ClassQueries& asked,
+                                    Index best_count) const {
+  const ConstView rows = run.parameter(weight);
+  return nn::score_classes(asked, best_count, {rows, run.parameter(bias), RowRange::all(rows.rows)},
+                           run.stream);
+}
+
+void Head::count_scores(const nn::ClassQueries& asked, const nn::ClassScores& scores,
+                        MetricState& state) const {
+  state.add("loss", scores.cross_entropies());
+  state.add("loss terms", static_cast<double>(asked.size()));
+}
+
+std::vector<std::string> Head::labels(const data::Encoding& encoding) const {
+  return encoding.vocabulary(field).tokens();
+}
+
+std::vector<std::string> Head::right_answers(const data::Dataset& dataset, Index example) const {
+  std::vector<std::string> right;
+  for (const Index id : dataset.field(field).ids_of(example)) {
+    right.push_back(dataset.label(field, id));
+  }
+  return right;
+}
+
+bool Head::is_right(std::span<const Choice> choices, std::span<const std::string> right) const {
+  return !choices.empty() && std::ranges::count(right, choices.front().text) > 0;
+}
+
+data::Warnings Head::check_training_set(const data::Dataset& /*dataset*/) const { return {}; }
+
+data::Warnings Head::check_scored_set(const data::Dataset& dataset, std::string_view called,
+                                      const DecodeOptions& /*decode*/) const {
+  constexpr std::size_t kMostShown = 3;
+  const std::vector<std::string>& unseen = dataset.unseen_labels(field).tokens();
+  if (unseen.empty()) return {};
+  std::vector<std::string> shown(std::min(unseen.size(), kMostShown));
+  std::ranges::transform(std::span(unseen).first(shown.size()), shown.begin(), excerpt);
+  return {fmt::format("{} has {} label{} that the model lacks and never predicts: {}{}", called,
+                      unseen.size(), unseen.size() == 1 ? "" : "s", fmt::join(shown, ", "),
+                      unseen.size() > kMostShown ? ", ..." : "")};
+}
+
+}  // namespace troupe

@@ -1,0 +1,44 @@
+#pragma once
+
+// The kinds of head. Each is defined in a file of its own in this folder, and has a message in
+// core/config/config.proto with the keys `input`, `target` and `weight`, which the builder reads.
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "core/heads/head.h"
+#include "core/heads/head_site.h"
+
+namespace troupe {
+
+struct HeadKind {
+  std::string_view name;  ///< In a config.
+  data::Content target;
+  std::unique_ptr<Head> (*build)(const HeadSite& site);
+  std::vector<std::string_view> lower_is_better;  ///< Those of its metrics, besides the loss.
+};
+
+template <class Derived>
+std::unique_ptr<Head> make_head(const HeadSite& site) {
+  return std::make_unique<Derived>(site);
+}
+
+HeadKind softmax_head();
+HeadKind logistic_head();
+
+inline const std::vector<HeadKind>& head_kinds() {
+  static const std::vector kKinds{softmax_head(), logistic_head()};
+  return kKinds;
+}
+
+/// The name may have a head's before it.
+inline bool higher_is_better(std::string_view name) {
+  const std::string metric = MetricName(name).metric;
+  return metric != "loss" && std::ranges::none_of(head_kinds(), [&](const HeadKind& kind) {
+           return std::ranges::count(kind.lower_is_better, metric) > 0;
+         });
+}
+
+}  // namespace troupe

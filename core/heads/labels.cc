@@ -1,0 +1,115 @@
+// A softmax over labels: one or several for each example, or one for each token.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/heads/softmax.h"
+#include "core/metrics/chunks.h"
+
+namespace troupe {
+namespace {
+
+class LabelHead final : public Head {
+ public:
+  explicit LabelHead(const HeadSite& site) : Head(site.scope.name(), site.field) {
+    add_softmax_loss(site, *this);
+    has_many_ = !site.target().levels().empty() && !answers_each_token();
+    has_chunks_ = answers_each_token() && are_chunk_tags(site.encoding.vocabulary(field).tokens());
+  }
+
+  void score(const HeadRun& run, MetricState& state) const override {
+    score_loss(run, state);
+    const std::vector<Index> best =
+        nn::top_columns(run.executor.result(logits), 1, run.stream).columns;
+    double right = 0;
+    for (Index row = 0; row < std::ssize(best); ++row) {
+      const std::span<const Index> truth = targets_of(run.batch, row);
+      right += std::ranges::count(truth, best[row]) > 0 ? 1 : 0;
+    }
+    state.add("right", right);
+    state.add("predictions", static_cast<double>(best.size()));
+    state.add("true labels", static_cast<double>(run.batch.fields[field].ids.size()));
+    if (has_chunks_) score_chunks(run, best, state);
+  }
+
+  [[nodiscard]] std::vector<Answer> predict(const HeadRun& run,
+                                            std::optional<Index> top_k) const override {
+    const ConstView scores = run.executor.result(logits);
+    Answer rows(scores.rows);
+    if (rows.empty()) return by_example(run.batch, rows);
+    const nn::Choices best = nn::choose(scores, top_k.value_or(1), /*end_token=*/0, run.stream);
+    for (Index at = 0; at < std::ssize(best.tokens); ++at) {
+      rows[at / best.count].push_back(
+          {run.dataset.label(field, best.tokens[at]), std::exp(best.log_probabilities[at])});
+    }
+    return by_example(run.batch, std::move(rows));
+  }
+
+  [[nodiscard]] data::Warnings check_training_set(const data::Dataset& dataset) const override {
+    data::Warnings warnings;
+    if (has_many_ || has_chunks_) return warnings;
+    warn_of_lone_labels(dataset, warnings);
+    if (!answers_each_token()) warn_of_like_labels(dataset, warnings);
+    return warnings;
+  }
+
+ private:
+  [[nodiscard]] Metrics own_metrics(const MetricState& state) const override {
+    const double accuracy = state.ratio("right", "predictions");
+    if (has_many_) return {{"p_at_1", accuracy}, {"r_at_1", state.ratio("right", "true labels")}};
+    if (has_chunks_) return {{"f1", chunk_f1(state)}, {"accuracy", accuracy}};
+    return {{"accuracy", accuracy}};
+  }
+
+  void score_chunks(const HeadRun& run, std::span<const Index> best, MetricState& state) const {
+    const data::FieldBatch& truth = run.batch.fields[field];
+    const std::span<const Index> offsets = truth.layout->offsets();
+    for (std::size_t sentence = 0; sentence + 1 < offsets.size(); ++sentence) {
+      const auto tags_of = [&](std::span<const Index> ids) {
+        std::vector<std::string_view> tags;
+        for (Index row = offsets[sentence]; row < offsets[sentence + 1]; ++row) {
+          tags.emplace_back(run.dataset.label(field, ids[row]));
+        }
+        return tags;
+      };
+      count_chunks(state, tags_of(best), tags_of(truth.ids));
+    }
+  }
+
+  /// As when the columns are in another order, or cut at another delimiter.
+  void warn_of_lone_labels(const data::Dataset& dataset, data::Warnings& warnings) const {
+    constexpr Index kFewestLabels = 20;
+    const data::Vocabulary& known = dataset.encoding().vocabulary(field);
+    if (known.size() < kFewestLabels || 4 * known.size() < dataset.size()) return;
+    Index lone = 0;
+    for (Index id = 0; id < known.size(); ++id) lone += known.count(id) == 1 ? 1 : 0;
+    if (2 * lone <= known.size()) return;
+    warnings.push_back(format_message(
+        "{} of the {} labels occur only once, such as '{}'; is the data in the right format?", lone,
+        known.size(), known.tokens().back()));
+  }
+
+  /// Such as "Pos", "pos" and "pos.", which become three classes.
+  void warn_of_like_labels(const data::Dataset& dataset, data::Warnings& warnings) const {
+    std::map<std::string, std::string> by_gist;
+    for (const std::string& label : dataset.encoding().vocabulary(field).tokens()) {
+      const std::string gist = data::lowercase(label.substr(0, label.find_last_not_of('.') + 1));
+      const auto [other, is_new] = by_gist.try_emplace(gist, label);
+      if (is_new) continue;
+      return warnings.push_back(
+          format_message("the labels '{}' and '{}' are two classes", other->second, label));
+    }
+  }
+
+  bool has_many_ = false;    ///< An example has any number of right labels.
+  bool has_chunks_ = false;  ///< The labels are tags in a scheme such as BIO.
+};
+
+}  // namespace
+
+std::unique_ptr<Head> make_label_head(const HeadSite& site) {
+  return std::make_unique<LabelHead>(site);
+}
+
+}  // namespace troupe

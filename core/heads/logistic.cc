@@ -1,0 +1,78 @@
+// One score for a target of 0 or 1, such as a click.
+
+#include <cmath>
+
+#include "core/heads/head_kinds.h"
+#include "core/metrics/ranks.h"
+#include "core/nn/layers.h"
+#include "core/tensor/tensor.h"
+
+namespace troupe {
+namespace {
+
+/// Its logits are those of the classes 0 and 1: zero, and the score.
+class LogisticHead final : public Head {
+ public:
+  explicit LogisticHead(const HeadSite& site) : Head(site.scope.name(), site.field) {
+    logits = nn::logistic_scores(site.scope, site.input);
+    const Value targets = site.read_target({});
+    loss = training_loss = ops::softmax_cross_entropy(logits, targets);
+    if (targets.type().layout != logits.type().layout) {
+      throw InputError("a logistic loss needs exactly one '{}' for each row of its input",
+                       site.target().name);
+    }
+  }
+
+  void score(const HeadRun& run, MetricState& state) const override {
+    score_loss(run, state);
+    const std::vector<Index>& truths = run.batch.fields[field].ids;
+    for (std::size_t row = 0; const double logit : scores(run)) {
+      const Index truth = truths[row++];
+      state.keep("scores", {logit, static_cast<double>(truth)});
+      state.add("predictions", 1);
+      state.add("right", (logit > 0) == (truth == 1) ? 1 : 0);
+    }
+  }
+
+  /// The score of either label is the chance of a 1.
+  [[nodiscard]] std::vector<Answer> predict(const HeadRun& run,
+                                            std::optional<Index> /*top_k*/) const override {
+    Answer rows;
+    for (const double logit : scores(run)) {
+      rows.push_back({{logit > 0 ? "1" : "0", 1 / (1 + std::exp(-logit))}});
+    }
+    return by_example(run.batch, std::move(rows));
+  }
+
+  void allow_top_k(Index top_k, DecodeOptions& /*decode*/) const override {
+    if (top_k == 1) return;
+    throw InputError("--top-k {}: a logistic model has one score, which --scores prints", top_k);
+  }
+
+  [[nodiscard]] std::vector<std::string> labels(const data::Encoding& /*encoding*/) const override {
+    return {"0", "1"};
+  }
+
+  [[nodiscard]] std::vector<std::string> right_answers(const data::Dataset& dataset,
+                                                       Index example) const override {
+    std::vector<std::string> right;
+    for (const Index id : dataset.field(field).ids_of(example)) right.push_back(std::to_string(id));
+    return right;
+  }
+
+ private:
+  [[nodiscard]] Metrics own_metrics(const MetricState& state) const override {
+    return {{"auc", area_under_curve(state.samples("scores"))},
+            {"accuracy", state.ratio("right", "predictions")}};
+  }
+
+  [[nodiscard]] std::vector<double> scores(const HeadRun& run) const {
+    return read_values(run.stream, run.executor.result(logits).slice_cols(1, 1));
+  }
+};
+
+}  // namespace
+
+HeadKind logistic_head() { return {"logistic", data::Content::kTruths, make_head<LogisticHead>}; }
+
+}  // namespace troupe

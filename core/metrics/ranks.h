@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/metrics/metric_state.h"
+
+namespace troupe {
+
+/// The samples with one of their two numbers replaced by its rank, from 1. Equal numbers share the
+/// mean of their ranks. If one is NaN, all ranks are.
+std::vector<MetricState::Sample> ranked_by(double MetricState::Sample::* number,
+                                           std::span<const MetricState::Sample> samples);
+
+/// The chance that a sample whose truth is 1 is predicted above one whose truth is 0, with a tie as
+/// half. NaN unless there are both.
+double area_under_curve(std::span<const MetricState::Sample> samples);
+
+}  // namespace troupe

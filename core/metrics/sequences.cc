@@ -1,0 +1,77 @@
+#include "core/metrics/sequences.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/edit_distance.h"
+
+namespace troupe {
+namespace {
+
+constexpr int kBleuOrders = 4;
+
+using Ngram = std::vector<std::string_view>;
+
+std::vector<Ngram> sorted_ngrams(const Words& words, std::size_t order) {
+  std::vector<Ngram> ngrams;
+  for (std::size_t first = 0; first + order <= words.size(); ++first) {
+    ngrams.emplace_back(&words[first], &words[first] + order);
+  }
+  std::ranges::sort(ngrams);
+  return ngrams;
+}
+
+std::string all_ngrams(int order) { return fmt::format("{}-grams", order); }
+std::string matched_ngrams(int order) { return fmt::format("matched {}-grams", order); }
+
+}  // namespace
+
+void count_transcription(MetricState& state, const Words& output,
+                         std::span<const Words> references) {
+  const auto edits_to = [&](const Words& reference) {
+    return static_cast<double>(edit_distance(output, reference));
+  };
+  const Words& nearest = *std::ranges::min_element(references, {}, edits_to);
+  state.add("transcriptions", 1);
+  state.add("wrong transcriptions", output == nearest ? 0 : 1);
+  state.add("edits", edits_to(nearest));
+  state.add("reference words", static_cast<double>(nearest.size()));
+}
+
+double sequence_error_rate(const MetricState& state) {
+  return state.ratio("wrong transcriptions", "transcriptions");
+}
+
+double token_error_rate(const MetricState& state) {
+  return state.ratio("edits", "reference words");
+}
+
+void count_translation(MetricState& state, const Words& output, const Words& reference) {
+  state.add("reference words", static_cast<double>(reference.size()));
+  for (int order = 1; order <= kBleuOrders; ++order) {
+    const std::vector<Ngram> ngrams = sorted_ngrams(output, order);
+    std::vector<Ngram> matched;
+    std::ranges::set_intersection(ngrams, sorted_ngrams(reference, order),
+                                  std::back_inserter(matched));
+    state.add(all_ngrams(order), static_cast<double>(ngrams.size()));
+    state.add(matched_ngrams(order), static_cast<double>(matched.size()));
+  }
+}
+
+double bleu(const MetricState& state) {
+  if (state.sum(matched_ngrams(1)) == 0) return 0;
+  double log_precisions = 0;
+  double stand_in = 1;
+  for (int order = 1; order <= kBleuOrders; ++order) {
+    const double ngrams = state.sum(all_ngrams(order));
+    const double matched = state.sum(matched_ngrams(order));
+    if (ngrams == 0) return 0;
+    log_precisions += std::log((matched > 0 ? matched : stand_in /= 2) / ngrams);
+  }
+  const double log_brevity = std::min(0.0, 1 - state.ratio("reference words", all_ngrams(1)));
+  return 100 * std::exp(log_brevity + log_precisions / kBleuOrders);
+}
+
+}  // namespace troupe

@@ -1,0 +1,230 @@
+#include "core/model/builder.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/base/suggest.h"
+#include "core/model/layers.h"
+#include "core/ops/ops.h"
+#include "core/passes/differentiate.h"
+#include "core/passes/simplify.h"
+
+namespace troupe {
+
+std::vector<FieldUse> field_uses(const ModelSpec& spec) {
+  const auto key_of = [](const LayerSpec& layer, const std::string& option) {
+    return fmt::format("model.{}.{}.{}", layer.name, layer.kind, option);
+  };
+  std::vector<FieldUse> uses;
+  for (const LayerSpec& layer : spec.layers) {
+    for (FieldUse& use : fields_read_by(layer)) {
+      use.key = key_of(layer, use.key);
+      uses.push_back(std::move(use));
+    }
+  }
+  std::ranges::stable_sort(uses, {}, &FieldUse::is_generated);
+  const bool generates = !uses.empty() && uses.back().is_generated;
+  for (const LayerSpec& layer : spec.layers) {
+    const HeadKind* head = head_kind_of(layer);
+    if (head == nullptr) continue;
+    uses.push_back({.field = layer.options.text("target"),
+                    .key = key_of(layer, "target"),
+                    .content = head->target,
+                    .is_target = true,
+                    .is_generated = generates && head->target == data::Content::kTokens});
+  }
+  return uses;
+}
+
+std::unique_ptr<Network> build_network(const ModelSpec& spec, const data::Encoding& encoding,
+                                       const Locations& locations) {
+  return ModelBuilder(spec, encoding, locations).build();
+}
+
+std::unique_ptr<Network> ModelBuilder::build() && {
+  build_layers();
+  check_shares();
+  weigh_losses();
+  simplify(computed_values());
+  std::vector<Value> losses;
+  for (const auto& head : network_->heads) losses.push_back(head->training_loss);
+  network_->gradients = differentiate(losses, network_->parameters.leaves());
+  find_uses_in_scoring();
+  return std::move(network_);
+}
+
+void ModelBuilder::build_layers() {
+  LayerGroup group(spec_.layers, *this);
+  for (const LayerSpec& layer : spec_.layers) {
+    const LayerOutputs& outputs = group.outputs_of(layer);
+    for (const auto& [suffix, value] : outputs) {
+      network_->layer_outputs.push_back(
+          {layer.name + suffix, value, suffix.empty() || !outputs.contains("")});
+    }
+    if (heads_.contains(layer.name)) network_->heads.push_back(std::move(heads_[layer.name]));
+  }
+  if (network_->heads.empty()) {
+    std::vector<std::string_view> kinds;
+    for (const HeadKind& kind : head_kinds()) kinds.push_back(kind.name);
+    locations_.fail("model", "there is no loss; add a head: {}", fmt::join(kinds, ", "));
+  }
+  group.check_all_read();
+}
+
+Value ModelBuilder::read_field(const std::string& field, Network::Reading reading, Value table) {
+  const int index = encoding_.index_of(field);
+  const DType type = reading == Network::Reading::kNumbers ? dtype() : DType::kInt64;
+  return add_input({.dtype = type, .layout = layout_of(index), .width = 1}, {index, reading},
+                   table);
+}
+
+Value ModelBuilder::add_input(Type type, Network::Input input, Value table) {
+  input.leaf = network_->graph.leaf(encoding_.fields[input.field].name, type);
+  if (table) input.table = table_for(input.field, table);
+  return network_->inputs.emplace_back(std::move(input)).leaf;
+}
+
+Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::Scope& scope,
+                             Value input) {
+  using enum Network::Reading;
+  const std::string target = layer.options.text("target");
+  const int field = encoding_.index_of(target);
+  const auto last = std::ranges::find_if(spec_.layers.rbegin(), spec_.layers.rend(), head_kind_of);
+  std::unique_ptr<Head>& head = heads_[layer.name] = kind.build(
+      {.options = layer.options,
+       .scope = scope,
+       .encoding = encoding_,
+       .input = input,
+       .field = field,
+       .is_output = &*last == &layer,
+       .read_target =
+           [&](Value table) {
+             return read_field(target, kind.target == data::Content::kNumbers ? kNumbers : kIds,
+                               table);
+           },
+       .derive =
+           [&](Type type, DeriveFeed derive, Value table) {
+             return add_input(
+                 type, {.field = field, .reading = kDerived, .derive = std::move(derive)}, table);
+           }});
+  if (layer.options.has("weight")) head->loss_weight = layer.options.number("weight");
+  return head->logits;
+}
+
+Value ModelBuilder::carried_state(LayoutId sequences, Value start, Index width, double fill) {
+  if (!spec_.has_windows || sequences != layout_of(0)) return start;
+  if (start) {
+    throw InputError(
+        "with train.window a state goes on from the window before, so it cannot start from a "
+        "value");
+  }
+  Graph& graph = network_->graph;
+  const Value leaf = graph.leaf(
+      "a carried state", {.dtype = dtype(), .layout = graph.examples_layout(), .width = width});
+  network_->carried.push_back({.before = leaf, .fill = fill});
+  return leaf;
+}
+
+void ModelBuilder::carry(Value start, Value last) {
+  const auto state = std::ranges::find(network_->carried, start, &Network::CarriedState::before);
+  if (state != network_->carried.end()) state->after = last;
+}
+
+void ModelBuilder::check_shares() const {
+  const ParameterRegistry& all = network_->parameters;
+  for (const auto& [key, names] : shares_) {
+    if (names.empty()) locations_.fail(key, "the layer has no parameters");
+    if (std::ranges::any_of(names, [&](const std::string& name) { return all.is_shared(name); })) {
+      continue;
+    }
+    std::vector<std::string> others;
+    for (int index = 0; index < all.size(); ++index) {
+      if (std::ranges::find(names, all.spec(index).name) == names.end()) {
+        others.push_back(all.spec(index).name);
+      }
+    }
+    locations_.fail(key, "no other layer has the parameter '{}'; {}", names[0],
+                    suggest(names[0], others));
+  }
+}
+
+LayoutId ModelBuilder::layout_of(int field) {
+  LayoutId layout = network_->graph.examples_layout();
+  for (const std::string& level : encoding_.fields.at(field).levels()) {
+    layout = network_->graph.nested_layout(level, layout);
+  }
+  return layout;
+}
+
+/// The table's place among the parameters.
+int ModelBuilder::table_for(int field, Value table) const {
+  const int parameter = network_->parameters.index_of(table);
+  if (network_->parameters.spec(parameter).admission) return parameter;
+  for (const Network::Input& other : network_->inputs) {
+    const data::Field& other_field = encoding_.fields[other.field];
+    if (other.table == parameter && other_field.vocabulary != encoding_.fields[field].vocabulary) {
+      throw InputError("the fields '{}' and '{}' share a table, so they need the same `vocabulary`",
+                       other_field.name, encoding_.fields[field].name);
+    }
+  }
+  return parameter;
+}
+
+// The scales depend on the whole global batch, so they come from the host: see `normalize_losses`.
+void ModelBuilder::weigh_losses() {
+  const auto is_weighted = [](const auto& head) { return head->loss_weight.has_value(); };
+  if (std::ranges::none_of(network_->heads, is_weighted)) return;
+  for (const auto& head : network_->heads) {
+    const auto derive = [&own = *head](const data::Batch& batch, RandomKey /*noise*/) {
+      return Feed{.numbers = own.counted_rows(batch)};
+    };
+    network_->loss_scales.push_back(network_->inputs.size());
+    const Value scales = add_input(
+        head->training_loss.type(),
+        {.field = head->field, .reading = Network::Reading::kDerived, .derive = derive}, {});
+    head->training_loss = ops::multiply(head->training_loss, scales);
+  }
+}
+
+std::vector<Value*> ModelBuilder::computed_values() const {
+  std::vector<Value*> values;
+  for (const auto& head : network_->heads) {
+    values.insert(values.end(), {&head->queries, &head->logits, &head->loss, &head->training_loss});
+  }
+  for (Network::CarriedState& state : network_->carried) values.push_back(&state.after);
+  std::optional<StepFunction>& step = network_->heads.back()->step;
+  if (!step) return values;
+  values.push_back(&step->output);
+  for (StepFunction::Link& link : step->statics) values.push_back(&link.whole);
+  for (StepFunction::State& state : step->states) {
+    values.insert(values.end(), {&state.start, &state.after});
+  }
+  return values;
+}
+
+void ModelBuilder::find_uses_in_scoring() {
+  const Graph& graph = network_->graph;
+  std::vector<Value> scored;
+  std::vector<Value> searched;
+  for (const auto& head : network_->heads) {
+    scored.push_back(head->queries ? head->queries : head->loss);
+    // Without queries, the loss of a sampled softmax reads every row of its table.
+    if (head->weight && !head->queries && graph.is_table(head->weight.id())) {
+      searched.push_back(head->weight);
+    }
+    if (!head->step || head->is_scored_by_loss) continue;
+    searched.push_back(head->step->output);
+    for (const StepFunction::State& state : head->step->states) searched.push_back(state.after);
+  }
+  const std::vector<bool> is_scored = graph.ancestors(scored);
+  for (Network::Input& input : network_->inputs) {
+    input.is_for_training = !is_scored[graph.producer(input.leaf.id())];
+  }
+  const std::vector<bool> is_searched = graph.ancestors(searched);
+  for (const Value leaf : network_->parameters.leaves()) {
+    network_->is_searched.push_back(is_searched[graph.producer(leaf.id())]);
+  }
+}
+
+}  // namespace troupe

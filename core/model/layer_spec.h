@@ -1,0 +1,43 @@
+#pragma once
+
+// What a model is built from. Whatever describes models, as a config does, makes these.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/data/encode/field.h"
+#include "core/nn/options.h"
+#include "core/nn/scope.h"
+
+namespace troupe {
+
+struct LayerSpec {
+  std::string name;
+  std::string kind;  ///< See layers.h and core/heads/head_kinds.h.
+  nn::Options options;
+  std::vector<LayerSpec> step;  ///< Of a cell.
+
+  std::string share;           ///< See nn::ScopeOptions, as for the next two.
+  std::optional<bool> frozen;  ///< In a step, the default is the cell's.
+  std::map<std::string, nn::ParameterOptions> parameters;
+};
+
+struct ModelSpec {
+  std::vector<LayerSpec> layers;
+  DType dtype = DType::kFloat32;
+  bool has_windows = false;  ///< The batches are windows of running text.
+};
+
+/// A place where a layer reads a field.
+struct FieldUse {
+  std::string field;
+  std::string key;  ///< Of that place in a config.
+  data::Content content = data::Content::kTokens;
+  bool is_target = false;
+  bool is_generated = false;
+  bool may_be_raw = false;  ///< It takes raw keys as well as tokens.
+  Index size = 0;           ///< Of a sparse input.
+};
+
+}  // namespace troupe

@@ -1,0 +1,355 @@
+#include "core/model/layers.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/model/builder.h"
+#include "core/nn/layers.h"
+#include "core/nn/recurrent.h"
+#include "core/nn/state_cell.h"
+#include "core/ops/ops.h"
+
+namespace troupe {
+namespace {
+namespace layers {
+
+using Reading = Network::Reading;
+
+/// What a layer is built from.
+struct Site {
+  /// The value that an option names, or null if it was not given.
+  [[nodiscard]] Value read(std::string_view key = "input") const {
+    return options.has(key) ? group.read(options.text(key)) : Value();
+  }
+
+  [[nodiscard]] std::vector<Value> read_all(std::string_view key = "inputs") const {
+    std::vector<Value> values;
+    for (const std::string& reference : options.texts(key)) values.push_back(group.read(reference));
+    return values;
+  }
+
+  [[nodiscard]] Activation activation(std::string_view key) const {
+    return nn::choice_named<Activation>(
+        options.text(key), {"identity", "sigmoid", "tanh", "relu", "elu", "hard_sigmoid"});
+  }
+
+  [[nodiscard]] ops::Mask mask() const {
+    return options.flag("same_mask") ? ops::Mask::kPerSequence : ops::Mask::kPerRow;
+  }
+
+  const LayerSpec& layer;
+  nn::Scope& scope;
+  LayerGroup& group;
+  const nn::Options& options = layer.options;
+  ModelBuilder& model = group.model();
+};
+
+// Layers that read the data.
+
+Value embedding(const Site& site) {
+  const nn::Options& options = site.options;
+  const data::Encoding& encoding = site.model.encoding();
+  const std::string field = options.text("field");
+  const bool is_raw = encoding.field(field).content == data::Content::kKeys;
+  if (!is_raw && (options.has("admit_after") || options.has("capacity"))) {
+    throw InputError("admit_after and capacity are for a field with `raw: true`");
+  }
+  const Admission admission{std::max<Index>(options.integer("admit_after"), 1),
+                            options.integer("capacity")};
+  const Index dim = options.integer("dim");
+  const Value table =
+      is_raw ? site.scope.keyed_table("weight", dim, admission)
+             : site.scope.table("weight", encoding.id_count(encoding.index_of(field)), dim);
+  const Reading reading = options.flag("previous") ? Reading::kPrevious : Reading::kIds;
+  return ops::lookup(table, site.model.read_field(field, reading, table));
+}
+
+std::vector<FieldUse> embedding_fields(const nn::Options& options) {
+  return {{.field = options.text("field"),
+           .key = "field",
+           .is_target = options.flag("previous"),
+           .is_generated = options.flag("previous"),
+           .may_be_raw = true}};
+}
+
+Value numbers(const Site& site) {
+  return site.model.read_field(site.options.text("field"), Reading::kNumbers);
+}
+
+std::vector<FieldUse> numbers_fields(const nn::Options& options) {
+  return {{options.text("field"), "field", data::Content::kNumbers}};
+}
+
+Value sparse_input(const Site& site) {
+  const nn::Options& options = site.options;
+  const Value ids = site.model.read_field(options.text("ids"), Reading::kIds);
+  const Value values = site.model.read_field(options.text("values"), Reading::kNumbers);
+  return ops::sparse_input(ids, values, options.integer("size"), options.number("fill"));
+}
+
+std::vector<FieldUse> sparse_input_fields(const nn::Options& options) {
+  return {{.field = options.text("ids"),
+           .key = "ids",
+           .content = data::Content::kIndices,
+           .size = options.integer("size")},
+          {options.text("values"), "values", data::Content::kNumbers}};
+}
+
+// Layers that work row by row.
+
+Value linear(const Site& site) {
+  const Value product =
+      nn::linear(site.scope, site.read(), site.options.integer("size"), site.options.flag("bias"));
+  return ops::activate(product, site.activation("activation"));
+}
+
+Value activation(const Site& site) {
+  return ops::activate(site.read(), site.activation("function"));
+}
+
+Value concat(const Site& site) { return ops::concat(site.read_all()); }
+
+template <Value (*Combine)(Value, Value)>
+Value fold(const Site& site) {
+  const std::vector<Value> terms = site.read_all();
+  return std::accumulate(terms.begin() + 1, terms.end(), terms.front(), Combine);
+}
+
+LayerOutputs split(const Site& site) {
+  LayerOutputs outputs;
+  for (const Value part : ops::split(site.read(), site.options.integers("sizes"))) {
+    outputs.emplace(fmt::format(".{}", outputs.size()), part);
+  }
+  return outputs;
+}
+
+Value dropout(const Site& site) {
+  return ops::dropout(site.read(), site.options.number("rate"), site.scope.name(), site.mask());
+}
+
+Value layer_norm(const Site& site) {
+  return nn::layer_norm(site.scope, site.read(), site.options.number("epsilon"));
+}
+
+// Layers between sequences and their rows.
+
+Value pool(const Site& site) {
+  std::vector<PoolKind> kinds;
+  for (const std::string& kind : site.options.texts("kinds")) {
+    kinds.push_back(nn::choice_named<PoolKind>(kind, {"sum", "mean", "max", "first", "last"}));
+  }
+  Value x = site.read();
+  if (const Value weights = site.read("weights")) x = nn::weigh_rows(x, weights);
+  return nn::pool(site.scope, x, kinds, site.options.number("dropout"),
+                  site.options.number("drop_factor"));
+}
+
+Value expand(const Site& site) {
+  const LayoutId sequences = site.read("like").type().layout;
+  return ops::expand(site.read(), sequences);
+}
+
+Value attention(const Site& site) {
+  const nn::Options& options = site.options;
+  const auto kind =
+      nn::choice_named<nn::AttentionKind>(options.text("kind"), {"dot", "general", "additive"});
+  if (options.has("hidden") && kind != nn::AttentionKind::kAdditive) {
+    throw InputError("only additive attention has a hidden layer");
+  }
+  const Value query = site.read("query");
+  return nn::attention(site.scope, query, site.read("memory"), kind,
+                       options.has("hidden") ? options.integer("hidden") : query.type().width);
+}
+
+// Recurrent layers.
+
+bool is_lstm(const Site& site) { return site.layer.kind.starts_with("lstm"); }
+
+nn::CellOptions cell_options(const Site& site, Index hidden) {
+  using enum nn::CellKind;
+  const nn::CellKind basic = is_lstm(site) ? kBasicLstm : kBasicGru;
+  const nn::CellKind cudnn = is_lstm(site) ? kLstm : kGru;
+  nn::CellOptions cell{.kind = site.options.text("form") == "basic" ? basic : cudnn,
+                       .hidden = hidden,
+                       .gate_activation = site.activation("gate_activation"),
+                       .cell_activation = site.activation("cell_activation")};
+  if (site.options.has("forget_bias")) {
+    if (cell.kind != kBasicLstm) {
+      throw InputError("only an lstm with `form: basic` has a forget_bias");
+    }
+    cell.forget_bias = site.options.number("forget_bias");
+  }
+  return cell;
+}
+
+LayerOutputs recurrent(const Site& site) {
+  const nn::Options& options = site.options;
+  if (options.has("initial_c") && !is_lstm(site)) throw InputError("a gru has no initial_c");
+  const Value x = site.read();
+  const auto start = [&](std::string_view key) {
+    const Index width = options.integer("hidden") * options.integer("layers") *
+                        (options.flag("bidirectional") ? 2 : 1);
+    return site.model.carried_state(x.type().layout, site.read(key), width);
+  };
+  std::vector<Value> initial{start("initial_h")};
+  if (is_lstm(site)) initial.push_back(start("initial_c"));
+  const auto result = nn::recurrent(site.scope, x,
+                                    {.cell = cell_options(site, options.integer("hidden")),
+                                     .layers = static_cast<int>(options.integer("layers")),
+                                     .bidirectional = options.flag("bidirectional"),
+                                     .reverse = options.flag("reverse"),
+                                     .dropout = options.number("dropout"),
+                                     .mask = site.mask(),
+                                     .initial = initial});
+  for (std::size_t state = 0; state < initial.size(); ++state) {
+    site.model.carry(initial[state], result.states[state]);
+  }
+  LayerOutputs outputs{{"", result.sequence}, {".last", result.last}, {".h", result.states[0]}};
+  if (is_lstm(site)) outputs[".c"] = result.states[1];
+  return outputs;
+}
+
+LayerOutputs recurrent_step(const Site& site) {
+  if (site.options.has("c") != is_lstm(site)) {
+    throw InputError("an lstm_cell needs the state `c`, and a gru_cell has none");
+  }
+  const Value x = site.read();
+  std::vector<Value> states{site.read("h")};
+  if (is_lstm(site)) states.push_back(site.read("c"));
+  states = nn::make_cell(site.scope, cell_options(site, states[0].type().width), x.type().width)(
+      x, states);
+  LayerOutputs outputs{{"", states[0]}, {".h", states[0]}};
+  if (is_lstm(site)) outputs[".c"] = states[1];
+  return outputs;
+}
+
+// A cell of the user's own.
+
+nn::StateCell::State declare_state(const Site& site, const nn::Options& state, LayoutId sequences) {
+  if (state.has("start") == state.has("size") || (state.has("start") && state.has("fill"))) {
+    throw InputError("the state '{}' needs either a `start`, or a `size` and perhaps a `fill`",
+                     state.text("key"));
+  }
+  const Value start = state.has("start") ? site.group.read(state.text("start")) : Value();
+  const Index width = state.integer("size");
+  return {.name = state.text("key"),
+          .start = site.model.carried_state(sequences, start, width, state.number("fill")),
+          .width = width,
+          .fill = state.number("fill"),
+          .dtype = site.model.dtype()};
+}
+
+void trace_step(const Site& site, nn::Step& step) {
+  const nn::Options& options = site.options;
+  LayerGroup::Surroundings outside{
+      site.group, site.layer, {}, [&](Value value) { return step.outer(value); }};
+  for (const nn::Options& input : options.parts("inputs")) {
+    outside.names[input.text("key")] = step.input(input.text("key"));
+  }
+  for (const nn::Options& state : options.parts("states")) {
+    if (!outside.names.emplace(state.text("key"), step.state(state.text("key"))).second) {
+      throw InputError("'{}' is both an input and a state", state.text("key"));
+    }
+  }
+  LayerGroup body(site.layer.step, site.model, &outside);
+  for (const std::string& output : options.texts("outputs")) step.output(output, body.read(output));
+  for (const nn::Options& state : options.parts("states")) {
+    step.set(state.text("key"), body.read(state.text("next")));
+  }
+  body.check_all_read();
+}
+
+LayerOutputs cell(const Site& site) {
+  nn::NamedValues inputs;
+  for (const nn::Options& input : site.options.parts("inputs")) {
+    inputs[input.text("key")] = site.group.read(input.text("from"));
+  }
+  const LayoutId sequences = inputs.begin()->second.type().layout;
+
+  nn::StateCell cell{.step = [&](nn::Step& step) { trace_step(site, step); }};
+  for (const nn::Options& state : site.options.parts("states")) {
+    cell.states.push_back(declare_state(site, state, sequences));
+  }
+  const nn::Unrolled result = nn::unroll(cell, inputs, site.options.flag("reverse"));
+
+  LayerOutputs outputs{{"", result.outputs.at(site.options.text("outputs"))}};
+  for (const auto& [name, value] : result.outputs) outputs["." + name] = value;
+  for (const nn::StateCell::State& state : cell.states) {
+    outputs[".last." + state.name] = result.last.at(state.name);
+    site.model.carry(state.start, result.last.at(state.name));
+  }
+  return outputs;
+}
+
+// The table.
+
+enum class Place : std::uint8_t { kAnywhere, kOutsideCells };
+
+struct Definition {
+  LayerOutputs (*build)(const Site&);
+  Place place = Place::kAnywhere;
+  std::vector<FieldUse> (*fields)(const nn::Options&) = nullptr;
+};
+
+/// For a layer with one output.
+template <Value (*Build)(const Site&)>
+LayerOutputs one(const Site& site) {
+  return {{"", Build(site)}};
+}
+
+const Definition& definition_of(const LayerSpec& layer) {
+  using enum Place;
+  static const std::map<std::string, Definition> kKinds{
+      {"embedding", {one<embedding>, kOutsideCells, embedding_fields}},
+      {"numbers", {one<numbers>, kOutsideCells, numbers_fields}},
+      {"sparse_input", {one<sparse_input>, kOutsideCells, sparse_input_fields}},
+      {"linear", {one<linear>}},
+      {"activation", {one<activation>}},
+      {"concat", {one<concat>}},
+      {"add", {one<fold<ops::add>>}},
+      {"multiply", {one<fold<ops::multiply>>}},
+      {"split", {split}},
+      {"dropout", {one<dropout>}},
+      {"layer_norm", {one<layer_norm>}},
+      {"pool", {one<pool>}},
+      {"expand", {one<expand>}},
+      {"attention", {one<attention>}},
+      {"lstm", {recurrent, kOutsideCells}},
+      {"gru", {recurrent, kOutsideCells}},
+      {"lstm_cell", {recurrent_step}},
+      {"gru_cell", {recurrent_step}},
+      {"cell", {cell, kOutsideCells}},
+  };
+  const auto found = kKinds.find(layer.kind);
+  if (found == kKinds.end()) throw InputError("there is no kind of layer '{}'", layer.kind);
+  return found->second;
+}
+
+}  // namespace layers
+}  // namespace
+
+LayerOutputs build_layer(const LayerSpec& layer, nn::Scope& scope, LayerGroup& group) {
+  const HeadKind* head = head_kind_of(layer);
+  if (group.is_step() &&
+      (head != nullptr || layers::definition_of(layer).place == layers::Place::kOutsideCells)) {
+    throw InputError(
+        "a layer over whole sequences belongs outside the cell; in a step there are lstm_cell and "
+        "gru_cell");
+  }
+  const layers::Site site{layer, scope, group};
+  if (head == nullptr) return layers::definition_of(layer).build(site);
+  return {{"", site.model.add_head(*head, layer, scope, site.read())}};
+}
+
+std::vector<FieldUse> fields_read_by(const LayerSpec& layer) {
+  const auto fields =
+      head_kind_of(layer) != nullptr ? nullptr : layers::definition_of(layer).fields;
+  return fields == nullptr ? std::vector<FieldUse>() : fields(layer.options);
+}
+
+const HeadKind* head_kind_of(const LayerSpec& layer) {
+  const auto found = std::ranges::find(head_kinds(), layer.kind, &HeadKind::name);
+  return found == head_kinds().end() ? nullptr : &*found;
+}
+
+}  // namespace troupe

@@ -1,0 +1,108 @@
+"""Models with several heads, and each kind of head."""
+
+import json
+import random
+
+from harness import TroupeTest, settings
+
+JOINT = """\
+data:
+  train: train.txt
+  dev: dev.txt
+  format: table
+  column_types: {words: text, slots: {type: text, aligned_with: words}}
+model:
+  words: {embedding: {field: words, dim: 8}}
+  states: {gru: {input: words, hidden: 8}}
+  pooled: {pool: {input: states, kinds: max}}
+  intent: {softmax: {input: pooled, target: intent}}
+  slots: {softmax: {input: states, target: slots}}
+train: {dtype: float64, batch_size: 16, epochs: 5, optimizer: {adam: {rate: 0.05}}}
+"""
+
+# With a rate of 0 the weights stay, so the last step's loss is that of the saved model.
+ONE_STILL_STEP = ["train.max_steps=1", "train.batch_size=1000", "train.optimizer.adam.rate=0"]
+
+
+def requests(count, seed):
+    """Rows whose intent follows from the first word, and whose slots mark the cities."""
+    rng = random.Random(seed)
+    rows = ["intent\twords\tslots"]
+    for _ in range(count):
+        intent, verb = rng.choice([("flight", "fly"), ("flight", "go"), ("fare", "pay")])
+        words = [verb, *rng.choices(["to", "rome", "oslo", "now"], k=rng.randint(1, 4))]
+        slots = ["B-city" if word in ("rome", "oslo") else "O" for word in words]
+        rows.append(f"{intent}\t{' '.join(words)}\t{' '.join(slots)}")
+    return "\n".join(rows) + "\n"
+
+
+class HeadsTest(TroupeTest):
+    def summary(self, *changes, arguments=()):
+        return json.loads(self.train("--overwrite", *settings(*changes), *arguments).stdout)
+
+    def evaluate(self, file, *arguments):
+        return json.loads(self.run_troupe("eval", "run/model", file, *arguments).stdout)
+
+    def predict(self, text, *arguments):
+        return self.run_troupe("predict", "run/model", *arguments, stdin=text).stdout
+
+
+class SeveralHeads(HeadsTest):
+    def setUp(self):
+        super().setUp()
+        self.write("c.yaml", JOINT)
+        self.write("train.txt", requests(100, 1))
+        self.write("dev.txt", requests(30, 2))
+
+    def test_all_are_scored_and_answer_and_the_last_keeps_the_plain_names(self):
+        dev = self.summary()["dev"]
+        self.assertEqual(self.evaluate("dev.txt", "--workers", 3), dev)
+        heads = dev.pop("heads")
+        self.assertEqual(list(heads), ["intent", "slots"])
+        self.assertEqual(heads["slots"], dev)
+        self.assertEqual((heads["intent"]["accuracy"], heads["slots"]["f1"]), (1, 1))
+
+        text = "words\npay to rome\n"
+        (answer,) = self.predict_json(text)
+        self.assertEqual(answer["labels"], [["O"], ["O"], ["B-city"]])
+        self.assertEqual(answer["heads"]["slots"]["labels"], answer["labels"])
+        self.assertEqual(answer["heads"]["intent"]["labels"], ["fare"])
+        self.assertEqual(self.predict(text), "slots\nO O B-city\n")
+        both = self.predict(text, *settings("decode.all_heads=true"))
+        self.assertEqual(both, "intent\tslots\nfare\tO O B-city\n")
+
+    def test_terms_are_pooled_until_a_head_has_a_weight(self):
+        pooled = self.summary(*ONE_STILL_STEP)
+        heads = self.evaluate("train.txt")["heads"]
+        intent, slots = heads["intent"]["loss"], heads["slots"]["loss"]
+        rows, tokens = pooled["examples"], pooled["tokens"]
+        self.assertAlmostEqual(
+            pooled["loss"], (intent * rows + slots * tokens) / (rows + tokens), 12
+        )
+        weighted = [*ONE_STILL_STEP, "model.intent.softmax.weight=0.25", "train.accumulate=2"]
+        loss = self.summary(*weighted, arguments=["--workers", 3])["loss"]
+        self.assertAlmostEqual(loss, 0.25 * intent + slots, 12)
+
+    def test_weighted_heads_give_the_same_bits_on_any_workers(self):
+        changes = ["model.slots.softmax.weight=3", "train.reproducible=true", "train.max_steps=5"]
+        self.summary(*changes)
+        alone = self.weights("run")
+        self.summary(*changes, arguments=["--workers", 2, "--servers", 1])
+        self.assertEqual(self.weights("run"), alone)
+
+    def test_early_stopping_watches_any_metric_of_any_head(self):
+        # The intents of this dev set are swapped, so they get worse as the slots get better.
+        swapped = requests(30, 2).replace("flight", "x").replace("fare", "flight")
+        self.write("dev.txt", swapped.replace("x\t", "fare\t"))
+        self.assertEqual(self.summary("train.early_stopping.metric=intent.loss")["saved_step"], 7)
+        self.assertEqual(self.summary("train.early_stopping.metric=slots.loss")["saved_step"], 35)
+        said = self.train(*settings("train.early_stopping.metric=intent.f1"), out="x", status=2)
+        self.assertIn("no metric 'intent.f1'", said.stderr)
+
+    def test_each_head_of_a_tagger_fills_its_own_column(self):
+        self.write("train.txt", "a X B-A\nb Y O\n\n" * 20)
+        changes = ["data.format=conll", "data.column_types=", "data.dev=", "decode.all_heads=true"]
+        changes += ["model.words.embedding.field=word", "model.slots.softmax.target=tag"]
+        changes += ["model.pooled=", "model.intent.softmax={input: states, target: pos}"]
+        self.summary(*changes)
+        self.assertEqual(self.predict("a _\nb _\n\n"), "a X B-A\nb Y O\n\n")
