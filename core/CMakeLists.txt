@@ -172,13 +172,16 @@ troupe_protobuf(export/onnx.proto onnx_code)
 troupe_library(export
   SOURCES
     ${onnx_code}
+    export/exported_model.cc
+    export/onnx_cells.cc
+    export/onnx_decoder.cc
+    export/onnx_file.cc
     export/onnx_graph.cc
-    export/onnx_inputs.cc
-    export/onnx_layers.cc
+    export/onnx_interface.cc
+    export/onnx_lowering.cc
     export/onnx_model.cc
-    export/onnx_recurrent.cc
-    export/onnx_stateful_layers.cc
-    export/onnx_translation.cc
+    export/onnx_ops.cc
+    export/onnx_padding.cc
     export/saved_parameters.cc
     export/vectors.cc
-  PRIVATE troupe_config troupe_report)
+  PRIVATE troupe_config nlohmann_json::nlohmann_json)

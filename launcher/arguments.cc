@@ -118,8 +118,10 @@ class Parser {
     if (!arguments_.layer.empty() && arguments_.format != "vectors") {
       throw InputError("--layer is for --format vectors");
     }
-    if (arguments_.exports_states && arguments_.format != "onnx") {
-      throw InputError("--states is for --format onnx");
+    if (arguments_.format == "vectors") {
+      for (const char* flag : {"--output", "--states", "--steps", "--external-data"}) {
+        if (chosen.count(flag) > 0) throw InputError("{} is for --format onnx", flag);
+      }
     }
     if (arguments_.tf32 && device_ == "cpu") throw InputError("--tf32 is for GPUs");
     if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
@@ -185,8 +187,16 @@ class Parser {
     app.add_option("--layer", arguments_.layer,
                    "For vectors: the layer with the table (default: the first embedding)")
         ->type_name("NAME");
-    app.add_flag("--states", arguments_.exports_states,
+    app.add_option("--output", arguments_.onnx.output,
+                   "For onnx: give this layer's rows instead of the logits")
+        ->type_name("LAYER");
+    app.add_flag("--states", arguments_.onnx.has_states,
                  "For onnx: take and give the recurrent states, to generate token by token");
+    app.add_flag("--steps", arguments_.onnx.has_steps,
+                 "For onnx: write a language model as a decoder is, as a start and a step graph")
+        ->excludes("--output", "--states");
+    app.add_flag("--external-data", arguments_.onnx.has_external_data,
+                 "For onnx: keep the weights in FILE.data, as those over 2 GiB always are");
   }
 
   void add_model(CLI::App& app) {

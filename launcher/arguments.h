@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/export/export.h"
+
 namespace troupe::launcher {
 
 struct Arguments {
@@ -46,7 +48,7 @@ struct Arguments {
 
   std::string format;  ///< "onnx" or "vectors".
   std::string layer;
-  bool exports_states = false;
+  OnnxOptions onnx;
 
   std::optional<int> workers;
   int servers = 0;

@@ -49,10 +49,6 @@ void export_model(const Arguments& arguments) {
   namespace fs = std::filesystem;
   const Path out = arguments.out;
   if (out == "-") throw InputError("--out -: export writes a file, not to standard output");
-  // A new file takes the place of the old, which must not befall a device or a pipe.
-  if (fs::exists(out) && !fs::is_regular_file(fs::symlink_status(out))) {
-    throw InputError("--out {}: it is there, and is not a plain file", arguments.out);
-  }
   for (std::error_code not_there; const Path& own : model_files(arguments.subject)) {
     if (!fs::equivalent(own, out, not_there)) continue;
     throw InputError("--out {}: that is part of the model", arguments.out);
@@ -60,9 +56,8 @@ void export_model(const Arguments& arguments) {
   if (out.has_parent_path() && !fs::is_directory(out.parent_path())) {
     throw InputError("--out {}: there is no folder {}", arguments.out, out.parent_path().string());
   }
-  remove_drafts_of(out);
   Console(std::cerr).print(arguments.format == "onnx"
-                               ? export_onnx(arguments.subject, out, arguments.exports_states)
+                               ? export_onnx(arguments.subject, out, arguments.onnx)
                                : export_vectors(arguments.subject, out, arguments.layer));
 }
 

@@ -42,6 +42,7 @@ add_executable(core_tests
   core/decode/decoder_test.cc
   core/decode/search_test.cc
   core/exec/executor_test.cc
+  core/export/lowering_test.cc
   core/metrics/metrics_test.cc
   core/nn/cells_test.cc
   core/nn/state_cell_test.cc
@@ -52,7 +53,7 @@ add_executable(core_tests
   core/optim/snapshot_test.cc
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
-  op_table troupe_config GTest::gtest_main
+  op_table troupe_config troupe_export GTest::gtest_main
   nlohmann_json::nlohmann_json PkgConfig::Highway ZLIB::ZLIB)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST)
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Writes a saved model in another program's format. Each function writes all of its file or none,
-// returns a note for the user on what the file holds, and throws InputError for a model that does
+// Writes a saved model in another program's format. Each function writes all of a file or none,
+// returns a note for the user on what its files hold, and throws InputError for a model that does
 // not fit the format.
 
 #include <string>
@@ -10,9 +10,19 @@
 
 namespace troupe {
 
-/// From the inputs to the output's logits. `has_states` makes the recurrent states of a model that
-/// generates inputs and outputs too.
-std::string export_onnx(const Path& model_folder, const Path& out, bool has_states);
+struct OnnxOptions {
+  /// A layer whose rows take the place of the heads' logits.
+  std::string output;
+  /// Makes the recurrent states of a model that generates inputs and outputs too.
+  bool has_states = false;
+  /// Asks for a start graph and a step graph, which a decoder with a source gets in any case.
+  bool has_steps = false;
+  /// Keeps the weights in a file of their own, even if they would fit in the graph's.
+  bool has_external_data = false;
+};
+
+/// docs/export.md has the names and shapes of the graphs' inputs and outputs.
+std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOptions& options);
 
 /// The rows of a layer's table that have tokens, in word2vec's text format. Without a `layer`, it
 /// is the first embedding that has such rows.

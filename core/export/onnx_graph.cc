@@ -47,24 +47,17 @@ struct AttributeSetter {
   AttributeProto& out;
 };
 
-void describe(ValueInfoProto& info, const Name& name, ElementType type,
-              std::span<const Dimension> shape) {
+void describe(ValueInfoProto& info, const Name& name, ElementType type, const Shape& shape) {
   info.set_name(name);
   ValueInfoProto::TensorType& tensor = *info.mutable_type()->mutable_tensor_type();
   tensor.set_elem_type(type);
+  ValueInfoProto::Shape& dims = *tensor.mutable_shape();
   for (const Dimension& dimension : shape) {
-    ValueInfoProto::Dimension& dim = *tensor.mutable_shape()->add_dim();
+    ValueInfoProto::Dimension& dim = *dims.add_dim();
     if (const auto* size = std::get_if<Index>(&dimension)) dim.set_dim_value(*size);
     const auto* varying = std::get_if<std::string>(&dimension);
     if (varying != nullptr && !varying->empty()) dim.set_dim_param(*varying);
   }
-}
-
-void fill(TensorProto& tensor, ElementType type, const Ints& shape,
-          std::span<const std::byte> bytes) {
-  tensor.set_data_type(type);
-  tensor.mutable_dims()->Assign(shape.begin(), shape.end());
-  tensor.set_raw_data(bytes.data(), bytes.size());
 }
 
 void note_reads(const NodeProto& node, std::set<Name>& needed) {
@@ -78,7 +71,7 @@ void note_reads(const NodeProto& node, std::set<Name>& needed) {
 
 OnnxGraph OnnxGraph::make_body() const {
   OnnxGraph body;
-  body.names_ = names_;
+  body.shared_ = shared_;
   return body;
 }
 
@@ -86,34 +79,37 @@ void OnnxGraph::check_free(const Name& name) const {
   const auto has_name = [&](const auto& value) { return value.name() == name; };
   if (std::ranges::any_of(proto_.input(), has_name) ||
       std::ranges::any_of(proto_.output(), has_name) ||
-      std::ranges::any_of(proto_.initializer(), has_name)) {
+      std::ranges::count(shared_->weights, name, &Weights::name) > 0) {
     throw InputError("two tensors would be named '{}'; rename the field or the layer", name);
   }
 }
 
-Name OnnxGraph::add_input(const Name& name, ElementType type, std::span<const Dimension> shape) {
+Name OnnxGraph::add_input(const Name& name, ElementType type, const Shape& shape) {
   check_free(name);
   describe(*proto_.add_input(), name, type, shape);
   return name;
 }
 
-void OnnxGraph::add_output(const Name& name, const Name& value, std::span<const Dimension> shape) {
+void OnnxGraph::add_output(const Name& name, const Name& value, const Shape& shape,
+                           ElementType type) {
   check_free(name);
   op("Identity", {value});
   proto_.mutable_node()->rbegin()->set_output(0, name);
-  describe(*proto_.add_output(), name, FLOAT, shape);
+  describe(*proto_.add_output(), name, type, shape);
 }
 
-Name OnnxGraph::add_weights(const Name& name, const Ints& shape, std::span<const float> values) {
-  check_free(name);
-  TensorProto& tensor = *proto_.add_initializer();
-  tensor.set_name(name);
-  fill(tensor, FLOAT, shape, std::as_bytes(values));
-  return name;
+Name OnnxGraph::add_weights(Weights weights) {
+  check_free(weights.name);
+  return shared_->weights.emplace_back(std::move(weights)).name;
 }
 
-std::vector<Name> OnnxGraph::add_node(const std::string& type, const std::vector<Name>& inputs,
-                                      int outputs, const std::vector<Attribute>& attributes) {
+Name OnnxGraph::add_weights(const Ints& shape, std::vector<float> values) {
+  const auto kept = std::make_shared<std::vector<float>>(std::move(values));
+  return add_weights({new_name(), shape, [kept](const Weights::Sink& sink) { sink(*kept); }});
+}
+
+Names OnnxGraph::add_node(const std::string& type, const Names& inputs, int outputs,
+                          const std::vector<Attribute>& attributes) {
   NodeProto& node = *proto_.add_node();
   node.set_op_type(type);
   if (type == "LabelEncoder") node.set_domain(kMlDomain);
@@ -129,7 +125,9 @@ std::vector<Name> OnnxGraph::add_node(const std::string& type, const std::vector
 
 Name OnnxGraph::constant(ElementType type, const Ints& shape, std::span<const std::byte> bytes) {
   TensorProto tensor;
-  fill(tensor, type, shape, bytes);
+  tensor.set_data_type(type);
+  tensor.mutable_dims()->Assign(shape.begin(), shape.end());
+  tensor.set_raw_data(bytes.data(), bytes.size());
   return op("Constant", {}, {{"value", &tensor}});
 }
 
@@ -145,20 +143,23 @@ Name OnnxGraph::ints(const Ints& values) {
   return constant(INT64, {std::ssize(values)}, std::as_bytes(std::span(values)));
 }
 
-Name OnnxGraph::concat(const std::vector<Name>& parts, Index axis) {
+Name OnnxGraph::concat(const Names& parts, Index axis) {
   return parts.size() == 1 ? parts.front() : op("Concat", parts, {{"axis", axis}});
 }
 
-Name OnnxGraph::columns(const Name& x, Index first, Index count) {
-  return op("Slice", {x, ints({first}), ints({first + count}), ints({1})});
+Name OnnxGraph::slice(const Name& x, Index axis, Index first, Index count) {
+  return op("Slice", {x, ints({first}), ints({first + count}), ints({axis})});
 }
 
-Name OnnxGraph::filled(const Name& like, Index width, float value) {
-  const Name rows = op("Shape", {like}, {{"end", Index{1}}});
-  return op("Expand", {real(value), concat({rows, ints({width})}, 0)});
+Name OnnxGraph::range(const Name& size) {
+  return op("Range", {integer(0), op("Squeeze", {size, ints({0})}), integer(1)});
 }
 
-GraphProto OnnxGraph::finish() && {
+Name OnnxGraph::spread(const Name& x, const Name& rows, Index width) {
+  return op("Expand", {x, concat({rows, ints({width})}, 0)});
+}
+
+FinishedGraph OnnxGraph::finish() && {
   std::set<Name> needed;
   for (const ValueInfoProto& output : proto_.output()) needed.insert(output.name());
   const auto is_needed = [&](const Name& name) { return needed.contains(name); };
@@ -169,11 +170,9 @@ GraphProto OnnxGraph::finish() && {
       proto_.mutable_node()->DeleteSubrange(at, 1);
     }
   }
-  for (int at = proto_.initializer_size() - 1; at >= 0; --at) {
-    if (is_needed(proto_.initializer(at).name())) continue;
-    proto_.mutable_initializer()->DeleteSubrange(at, 1);
-  }
-  return std::move(proto_);
+  FinishedGraph finished{std::move(proto_), shared_->weights};
+  std::erase_if(finished.weights, [&](const Weights& one) { return !is_needed(one.name); });
+  return finished;
 }
 
 }  // namespace troupe::onnx

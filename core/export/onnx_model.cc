@@ -1,43 +1,56 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/base/suggest.h"
 #include "core/export/export.h"
-#include "core/export/onnx_translation.h"
+#include "core/export/onnx_decoder.h"
+#include "core/export/onnx_file.h"
+#include "core/export/onnx_interface.h"
 
 namespace troupe {
 namespace {
 
-// ONNX 1.12 has these, and its opset is the first with LayerNormalization.
-constexpr int kIrVersion = 8;
-constexpr int kOpset = 17;
-constexpr int kMlOpset = 2;
-// Of the names, shapes and properties that docs/export.md describes.
-constexpr int kInterfaceVersion = 1;
+using NamedOutputs = std::vector<std::pair<std::string, Value>>;
 
-onnx::GraphProto translate(const ConfiguredModel& model, const Path& folder, bool has_states) {
-  onnx::Translation translation(model, folder, has_states);
-  onnx::OnnxGraph& graph = translation.graph();
-  const config::Config& config = model.document.config;
-  const onnx::Rows logits =
-      onnx::Layers(translation, graph, config.model()).read(model.network->output().name);
-  std::vector<onnx::Dimension> shape{"batch", logits.width};
-  if (logits.level != nullptr) shape.emplace(shape.begin() + 1, logits.level->dimension);
-  graph.add_output("logits", logits.level == nullptr ? logits.name : unfold(graph, logits), shape);
-  onnx::GraphProto proto = std::move(graph).finish();
-  // The logits come first, before any states.
-  auto& outputs = *proto.mutable_output();
-  std::rotate(outputs.pointer_begin(), outputs.pointer_end() - 1, outputs.pointer_end());
-  return proto;
+NamedOutputs choose_outputs(const ExportedModel& model, const OnnxOptions& options) {
+  NamedOutputs outputs;
+  if (options.output.empty()) {
+    outputs.emplace_back("logits", model.heads.back().logits);
+  } else if (const auto layer = model.layers.find(options.output); layer != model.layers.end()) {
+    outputs.emplace_back("output", layer->second);
+  } else {
+    throw InputError("--output: there is no layer '{}'; {}", options.output,
+                     suggest_key(options.output, model.layers));
+  }
+  for (const ExportedModel::State& state : model.states) {
+    if (options.has_states) outputs.emplace_back(state.layer + ".last." + state.name, state.after);
+  }
+  for (const ExportedModel::Head& head : std::span(model.heads).first(model.heads.size() - 1)) {
+    if (options.output.empty()) outputs.emplace_back(head.layer + ".logits", head.logits);
+  }
+  return outputs;
 }
 
-void add_properties(const ConfiguredModel& model, onnx::ModelProto& proto) {
-  const auto add = [&](const std::string& key, const std::string& value) {
-    onnx::ModelProto::Property& property = *proto.add_metadata_props();
-    property.set_key(key);
-    property.set_value(value);
-  };
+/// One graph over whole sequences.
+onnx::FinishedGraph lower_whole(const ExportedModel& model, const OnnxOptions& options) {
+  const NamedOutputs outputs = choose_outputs(model, options);
+  std::vector<Value> values;
+  for (const auto& [name, value] : outputs) values.push_back(value);
+  onnx::Interface interface(model, values);
+  interface.add_fields();
+  if (options.has_states) {
+    for (const ExportedModel::State& state : model.states) {
+      interface.add_input(state.layer + "." + state.name, state.before,
+                          interface.shape_of(state.before.type()));
+    }
+  } else {
+    interface.fill_states();
+  }
+  for (const auto& [name, value] : outputs) interface.add_output(name, value);
+  return std::move(interface.onnx()).finish();
+}
+
+onnx::Metadata metadata_of(const ExportedModel& model) {
   nlohmann::json vocabularies = nlohmann::json::object();
   for (int index = 0; const data::Field& field : model.encoding.fields) {
     if (field.has_vocabulary() && (!field.is_target || field.is_generated)) {
@@ -45,53 +58,41 @@ void add_properties(const ConfiguredModel& model, onnx::ModelProto& proto) {
     }
     ++index;
   }
-  const nlohmann::json labels = model.network->output().labels(model.encoding);
-  add("labels", labels.dump());
-  add("vocabularies", vocabularies.dump());
-  add("config", config::to_yaml(model.document.config));
-}
-
-std::string describe(const onnx::ValueInfoProto& value) {
-  const auto& tensor = value.type().tensor_type();
-  std::vector<std::string> shape;
-  for (const auto& dim : tensor.shape().dim()) {
-    shape.push_back(dim.has_dim_value() ? std::to_string(dim.dim_value()) : dim.dim_param());
+  onnx::Metadata metadata{{"vocabularies", vocabularies.dump()}, {"config", model.config}};
+  for (const ExportedModel::Head& head : model.heads) {
+    const std::string key = &head == &model.heads.back() ? "labels" : head.layer + ".labels";
+    metadata[key] = nlohmann::json(head.labels).dump();
   }
-  return fmt::format("{}: {} [{}]", value.name(),
-                     data::lowercase(onnx::ElementType_Name(tensor.elem_type())),
-                     fmt::join(shape, ", "));
+  return metadata;
 }
 
 }  // namespace
 
-std::string export_onnx(const Path& model_folder, const Path& out, bool has_states) {
-  const ConfiguredModel model = load_model(model_folder);
-  if (has_states && !model.encoding.fields[model.network->output().field].is_generated) {
+std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOptions& options) {
+  const ExportedModel model = load_for_export(model_folder, options.has_states);
+  const std::vector<data::Field>& fields = model.encoding.fields;
+  if (options.has_states && std::ranges::none_of(fields, &data::Field::is_generated)) {
     throw InputError("--states is for a language model or a recommender, and {} is neither",
                      model_folder.string());
   }
-  onnx::ModelProto proto;
-  proto.set_ir_version(kIrVersion);
-  proto.set_producer_name("troupe");
-  proto.set_model_version(kInterfaceVersion);
-  *proto.mutable_graph() = translate(model, model_folder, has_states);
-  proto.add_opset_import()->set_version(kOpset);
-  if (std::ranges::any_of(proto.graph().node(), &onnx::NodeProto::has_domain)) {
-    onnx::ModelProto::OperatorSet& ml = *proto.add_opset_import();
-    ml.set_domain(onnx::kMlDomain);
-    ml.set_version(kMlOpset);
+  const auto draft = [&](const Path& path, onnx::FinishedGraph graph) {
+    return onnx::OnnxFile(path, std::move(graph), metadata_of(model), options.has_external_data);
+  };
+  // Logits for a given text are of use for a language model, but a decoder has no text to be given.
+  const bool has_source = fields.size() > 1;
+  if (model.step &&
+      (options.has_steps || (has_source && options.output.empty() && !options.has_states))) {
+    onnx::OnnxFile start = draft(out, onnx::lower_start(model, *model.step));
+    onnx::OnnxFile step = draft(Path(out).replace_extension(".step" + out.extension().string()),
+                                onnx::lower_step(model, *model.step));
+    const std::string of_step = step.commit();
+    return start.commit() + "\n" + of_step;
   }
-  add_properties(model, proto);
-  if (proto.ByteSizeLong() > std::numeric_limits<int>::max()) {
-    throw InputError("{}: with its vocabularies, the model is over the 2 GiB of an ONNX file",
+  if (options.has_steps) {
+    throw InputError("--steps is for a language model or a decoder, and {} is neither",
                      model_folder.string());
   }
-  replace_file(out, proto.SerializeAsString());
-
-  std::string note = fmt::format("wrote {}", out.string());
-  for (const auto& input : proto.graph().input()) note += "\n  input  " + describe(input);
-  for (const auto& output : proto.graph().output()) note += "\n  output " + describe(output);
-  return note;
+  return draft(out, lower_whole(model, options)).commit();
 }
 
 }  // namespace troupe

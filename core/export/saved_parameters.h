@@ -1,38 +1,29 @@
 #pragma once
 
-#include <optional>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "core/config/configured_model.h"
 #include "core/optim/saved_keyed_table.h"
 
 namespace troupe {
 
-/// A layer of the config, and the cell whose step it is in, if any.
-struct LayerSite {
-  /// Such as "states", or "states.gates" in a step.
-  [[nodiscard]] std::string name() const;
-  /// The key in the config, to blame.
-  [[nodiscard]] std::string key() const;
-
-  const config::Layer& layer;
-  const config::Layer* cell = nullptr;
-};
-
-/// A model's saved tensors, as its layers know them.
+/// The values of a graph's parameters in a .safetensors file, as float32.
 class SavedParameters {
  public:
-  SavedParameters(const ConfiguredModel& model, const Path& folder)
-      : parameters_(model.network->parameters), file_(weights_file(folder)) {}
+  SavedParameters(const ParameterRegistry& parameters, const Path& file)
+      : parameters_(parameters), file_(file) {}
 
-  /// The parameter with this role, under the name that nn::Scope gave it.
-  [[nodiscard]] const ParameterSpec& find(const LayerSite& site, const std::string& role,
-                                          const std::string& suffix = "") const;
-
-  [[nodiscard]] ConstView values(const ParameterSpec& spec) const;
+  [[nodiscard]] SavedTensor tensor(const ParameterSpec& spec) const;
+  /// Gives out whole rows, a few at a time, and keeps none in memory.
+  void read(const ParameterSpec& spec,
+            const std::function<void(std::span<const float>)>& take) const;
   /// Of a table of raw keys: the token of each row.
   [[nodiscard]] std::vector<std::string> tokens(const ParameterSpec& spec) const;
+
+  /// Computes a value that follows from the parameters alone, row after row.
+  [[nodiscard]] std::vector<float> evaluate(Value value) const;
 
  private:
   const ParameterRegistry& parameters_;

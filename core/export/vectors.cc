@@ -1,10 +1,9 @@
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "core/base/suggest.h"
 #include "core/export/export.h"
-#include "core/export/saved_parameters.h"
+#include "core/export/exported_model.h"
+#include "core/export/output_file.h"
 
 namespace troupe {
 namespace {
@@ -13,28 +12,17 @@ constexpr std::size_t kBytesInWrite = 1 << 20;
 // SentencePiece's sign for a space.
 constexpr std::string_view kBlank = "\u2581";
 
-/// The field whose tokens name the rows of the layer's `weight`, if there is one.
-std::optional<int> field_of(const config::Layer& layer, const data::Encoding& encoding) {
-  const std::string& name =
-      layer.has_embedding() ? layer.embedding().field() : layer.softmax().target();
-  const std::optional<int> index = encoding.find(name);
-  if (!index) return std::nullopt;
-  const data::Field& field = encoding.fields[*index];
-  return field.has_vocabulary() || field.content == data::Content::kKeys ? index : std::nullopt;
-}
-
-const config::Layer& choose_layer(const ConfiguredModel& model, const std::string& wanted) {
-  std::vector<std::string> tables;
-  for (const config::Layer& layer : model.document.config.model()) {
-    if (!field_of(layer, model.encoding)) continue;
-    if (wanted.empty() ? layer.has_embedding() : layer.key() == wanted) return layer;
-    tables.push_back(layer.key());
+const ExportedModel::Table& choose_table(const ExportedModel& model, const std::string& wanted) {
+  std::vector<std::string> layers;
+  for (const ExportedModel::Table& table : model.tables) {
+    if (wanted.empty() ? table.is_embedding : table.layer == wanted) return table;
+    layers.push_back(table.layer);
   }
   if (wanted.empty()) {
     throw InputError("the model has no embedding with tokens; hashed rows have none");
   }
   throw InputError("the model has no layer '{}' with a row for each token; {}", wanted,
-                   suggest(wanted, tables));
+                   suggest(wanted, layers));
 }
 
 /// The format ends a token at its first blank.
@@ -50,17 +38,14 @@ std::string without_blanks(std::string_view token) {
 }  // namespace
 
 std::string export_vectors(const Path& model_folder, const Path& out, const std::string& layer) {
-  const ConfiguredModel model = load_model(model_folder);
-  const LayerSite site{choose_layer(model, layer)};
-  const SavedParameters saved(model, model_folder);
-  const ParameterSpec& spec = saved.find(site, "weight");
-  const ConstView table = saved.values(spec);
+  const ExportedModel model = load_for_export(model_folder);
+  const ExportedModel::Table& chosen = choose_table(model, layer);
+  const ParameterSpec& spec = model.parameters.spec(chosen.parameter);
+  const ConstView table = model.saved->tensor(spec).read_all();
   const std::vector<std::string> tokens =
-      spec.admission
-          ? saved.tokens(spec)
-          : model.encoding.vocabulary(field_of(site.layer, model.encoding).value_or(0)).tokens();
+      spec.admission ? model.saved->tokens(spec) : model.encoding.vocabulary(chosen.field).tokens();
 
-  FileReplacement replacement(out);
+  FileReplacement replacement(cleared_for_export(out));
   std::string text = fmt::format("{} {}\n", tokens.size(), table.cols);
   Index respelt = 0;
   for (Index row = 0; const std::string& token : tokens) {
@@ -74,7 +59,7 @@ std::string export_vectors(const Path& model_folder, const Path& out, const std:
   replacement.commit();
 
   std::string note = fmt::format("wrote {} vectors of width {} from the layer '{}' to {}",
-                                 tokens.size(), table.cols, site.name(), out.string());
+                                 tokens.size(), table.cols, chosen.layer, out.string());
   if (const Index hashed = table.rows - std::ssize(tokens); hashed > 0) {
     note += fmt::format("\n{} hashed rows have no tokens, and are left out", hashed);
   }

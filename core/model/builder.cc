@@ -46,7 +46,7 @@ std::unique_ptr<Network> ModelBuilder::build() && {
   build_layers();
   check_shares();
   weigh_losses();
-  simplify(computed_values());
+  if (spec_.simplifies) simplify(computed_values());
   std::vector<Value> losses;
   for (const auto& head : network_->heads) losses.push_back(head->training_loss);
   network_->gradients = differentiate(losses, network_->parameters.leaves());
@@ -113,7 +113,15 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
 }
 
 Value ModelBuilder::carried_state(LayoutId sequences, Value start, Index width, double fill) {
-  if (!spec_.has_windows || sequences != layout_of(0)) return start;
+  const auto is_generated_here = [&](const data::Field& field) {
+    return field.is_generated && layout_of(encoding_.index_of(field.name)) == sequences;
+  };
+  if (!spec_.has_windows || sequences != layout_of(0)) {
+    if (!spec_.carries_states || std::ranges::none_of(encoding_.fields, is_generated_here)) {
+      return start;
+    }
+    if (start) throw InputError("cannot be given its state from outside, since a layer gives it");
+  }
   if (start) {
     throw InputError(
         "with train.window a state goes on from the window before, so it cannot start from a "

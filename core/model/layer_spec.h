@@ -27,6 +27,10 @@ struct ModelSpec {
   std::vector<LayerSpec> layers;
   DType dtype = DType::kFloat32;
   bool has_windows = false;  ///< The batches are windows of running text.
+  /// Whether the states along the generated field are carried even without windows.
+  bool carries_states = false;
+  /// Whether `simplify` tunes the graph to Troupe's own executor. An exporter does without.
+  bool simplifies = true;
 };
 
 /// A place where a layer reads a field.

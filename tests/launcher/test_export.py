@@ -59,11 +59,12 @@ class Export(TroupeTest):
 
     def test_a_model_that_does_not_fit_is_refused_and_nothing_is_lost(self):
         self.write("out", "earlier")
-        message = self.export("onnx", model=MODELS / "v1-translator/model", status=2)
-        self.assertRegex(message, r"config.yaml:\d+: model\.\w+: cannot be exported: .*decoder")
         self.train(*settings("data.fields.text={hash_words: true, buckets: 50}"))
         self.assertIn("hashed", self.export("vectors", status=2))
         self.assertIn("language model", self.export("onnx", "--states", status=2))
+        self.assertIn("--steps is for", self.export("onnx", "--steps", status=2))
+        self.assertIn("'states'", self.export("onnx", "--output", "state", status=2))
+        self.assertIn("--output is for", self.export("vectors", "--output", "states", status=2))
         self.assertIn("--layer", self.export("onnx", "--layer", "words", status=2))
         self.assertIn("run/model", self.export("onnx", model="run", status=2))
         self.assertEqual((self.folder / "out").read_text(), "earlier")
@@ -73,15 +74,11 @@ class Export(TroupeTest):
         own = "run/model/weights.safetensors"
         self.assertIn("part of the model", self.export("onnx", out=own, status=2))
 
-    def test_a_table_too_large_for_onnx_is_refused_by_its_layer(self):
-        self.train(*settings("data.fields.text={hash_words: true, buckets: 50}"))
-        # The same model with more buckets, whose rows are a hole in the file.
-        rows = 100_000_000
-        config = self.folder / "run/model/config.yaml"
-        config.write_text(config.read_text().replace("buckets: 50", f"buckets: {rows}"))
-        entry = {"dtype": "F32", "shape": [rows, 8], "data_offsets": [0, rows * 32]}
-        header = json.dumps({"words.weight": entry}).ljust(120).encode()
-        with (self.folder / "run/model/weights.safetensors").open("wb") as file:
-            file.write(len(header).to_bytes(8, "little") + header)
-            file.truncate(128 + rows * 32)
-        self.assertRegex(self.export("onnx", status=2), r"model\.words: cannot be exported: .*GiB")
+    def test_a_decoder_writes_both_its_graphs_or_neither(self):
+        model = MODELS / "v1-translator/model"
+        (self.folder / "m.step.onnx").mkdir()
+        self.assertIn("not a plain file", self.export("onnx", model=model, out="m.onnx", status=2))
+        self.assertEqual([path.name for path in self.folder.glob("m.*")], ["m.step.onnx"])
+        (self.folder / "m.step.onnx").rmdir()
+        note = self.export("onnx", model=model, out="m.onnx")
+        self.assertRegex(note, r"(?s)wrote m\.onnx\n.*output state_0.*wrote m\.step\.onnx\n")

@@ -1,5 +1,6 @@
 """ONNX Runtime gives what Troupe gives, on padded batches that hold empty sequences too."""
 
+import contextlib
 import json
 import random
 
@@ -9,6 +10,7 @@ from test_shipped_configs import conll, conllu, fasttext
 np = optional("numpy")
 onnx = optional("onnx")
 onnxruntime = optional("onnxruntime")
+safetensors = optional("safetensors.numpy")
 
 TOLERANCE = 1e-4
 CELLS = [(kind, form) for kind in ("lstm", "gru") for form in ("cudnn", "basic")]
@@ -20,6 +22,11 @@ RANDOM = {"init": {"uniform": 0.6}}
 
 def histories():
     return "".join(f"u {' '.join(f'i{(n + at) % 20}' for at in range(5))}\n" for n in range(40))
+
+
+def sources():
+    rng = random.Random(1)
+    return "".join(" ".join(rng.choices("abcdef", k=rng.randint(3, 6))) + "\n" for _ in range(40))
 
 
 def recurrent(kind, form, source, **options):
@@ -80,11 +87,11 @@ def log_softmax(logits):
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-@skip_unless(onnx and onnxruntime, "onnx and onnxruntime")
+@skip_unless(onnx and onnxruntime and safetensors, "onnx, onnxruntime and safetensors")
 class Onnx(TroupeTest):
-    def fit(self, model, text, train=(), **data):
+    def fit(self, model, text, train=(), data_files="train.txt", **data):
         self.write("train.txt", text)
-        config = {"data": {"train": "train.txt", **data}, "model": model}
+        config = {"data": {"train": data_files, **data}, "model": model}
         config["train"] = {"max_steps": 3, "optimizer": {"adam": {"rate": 0.05}}, **dict(train)}
         self.write("c.yaml", json.dumps(config))
         self.train("--overwrite")
@@ -99,14 +106,21 @@ class Onnx(TroupeTest):
         labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])
         return session, {label: index for index, label in enumerate(labels)}
 
+    def tensors(self):
+        return safetensors.load(self.weights("run"))
+
+    def node_types(self, path="m.onnx"):
+        """Of the outermost graph."""
+        return [node.op_type for node in onnx.load(self.folder / path).graph.node]
+
     def assert_close(self, ours, theirs):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE)
 
-    def check_scores(self, text):
+    def check_scores(self, text, *arguments):
         """Compares the log-probabilities of all labels or items."""
-        session, ids = self.export()
+        session, ids = self.export(*arguments)
         answers = self.predict_json(text, "--inputs", "--top-k", 999)
-        [logits] = session.run(None, feeds_of(session, [one["inputs"] for one in answers]))
+        [logits] = session.run(["logits"], feeds_of(session, [one["inputs"] for one in answers]))
         for answer, scores in zip(answers, log_softmax(logits), strict=True):
             if "items" in answer:
                 self.assert_close(scores[[ids[i] for i in answer["items"]]], answer["scores"])
@@ -154,6 +168,32 @@ class Onnx(TroupeTest):
             states = dict(zip(names, results, strict=True))
             self.assert_close(states.pop("logits")[0, 0], logits[0, at])
 
+        self.check_search([""], "--steps")
+
+    def check_search(self, lines, *arguments):
+        """Runs the manual's search, and compares it with `predict`."""
+        start, _ = self.export(*arguments)
+        onnx.checker.check_model(str(self.folder / "m.step.onnx"), full_check=True)
+        [listing] = [text for text in listings("export.md", "python") if "def search" in text]
+        manual = {}
+        with contextlib.chdir(self.folder):
+            exec(listing, manual)
+        takes_count = [given.name for given in start.get_inputs()] == ["batch_size"]
+        found = []
+        # A strong penalty makes an untrained model go on past its first token.
+        for beam, penalty in [(1, 0), (3, 1), (4, 2)]:
+            decode = f"beam: {beam}, length_penalty: {penalty}, max_length: 6, max_length_ratio: 0"
+            text = "".join(f"{line}\n" for line in lines)
+            for answer in self.predict_json(text, "--inputs", *settings(f"decode={{{decode}}}")):
+                inputs = feeds_of(start, [answer["inputs"]])
+                inputs = {"batch_size": np.array(1)} if takes_count else inputs
+                score, tokens = manual["search"](inputs, beam, penalty, 6)
+                self.assertEqual(tokens, answer["outputs"][0].split())
+                self.assert_close(score, answer["scores"][0])
+                found.append(tokens)
+        self.assertGreater(max(map(len, found)), 2)
+        return start, manual["step"]
+
     def for_each_cell(self, check):
         for kind, form in CELLS:
             with self.subTest(kind=kind, form=form):
@@ -172,6 +212,9 @@ class Onnx(TroupeTest):
             }
             self.fit(model, reviews(40, 1))
             self.check_scores(TEXTS)
+            nodes = self.node_types()
+            self.assertEqual(nodes.count("LSTM" if "lstm" in model["states"] else "GRU"), 4)
+            self.assertNotIn("Scan", nodes)
 
         self.for_each_cell(check)
 
@@ -228,7 +271,7 @@ class Onnx(TroupeTest):
         self.check_scores(HISTORIES)
 
     def test_cells_with_other_activations_and_first_states(self):
-        pairs = [
+        choices = [
             ("hard_sigmoid", "elu"),
             ("tanh", "identity"),
             ("relu", "hard_sigmoid"),
@@ -240,7 +283,7 @@ class Onnx(TroupeTest):
         model["one"] = {"linear": {"input": "first", "size": 10}, "parameters": {"bias": RANDOM}}
         lasts = []
         for kind, form in CELLS:
-            for gate, cell in pairs:
+            for gate, cell in choices:
                 name = f"{kind}_{form}_{gate}"
                 options = {"gate_activation": gate, "cell_activation": cell, "initial_h": "one"}
                 if kind == "lstm":
@@ -287,6 +330,7 @@ class Onnx(TroupeTest):
             }
             self.fit(model, reviews(40, 1))
             self.check_scores(TEXTS)
+            self.assertIn("Scan", self.node_types())
 
         for index, (kind, form) in enumerate(CELLS):
             with self.subTest(kind=kind, form=form):
@@ -313,6 +357,140 @@ class Onnx(TroupeTest):
         }
         self.fit(model, reviews(40, 1))
         self.check_scores(TEXTS)
+
+    def test_a_cell_whose_loop_is_a_built_in_one_or_only_a_delay(self):
+        cell = {
+            "inputs": {"x": "words"},
+            "states": {
+                "h": {"size": 4, "next": "new.h"},
+                "c": {"size": 4, "next": "new.c"},
+                "before": {"size": 6, "fill": 2, "next": "x"},
+            },
+            "step": {"new": {"lstm_cell": {"input": "before", "h": "h", "c": "c"}}},
+            "outputs": ["new", "new.c", "h"],
+        }
+        model = {
+            "words": embedding("text"),
+            "own": {"cell": cell},
+            "joined": {"concat": ["own", "own.new.c", "own.h"]},
+            "pooled": {"pool": {"input": "joined", "kinds": ["sum", "last"]}},
+            "all": {"concat": ["pooled", "own.last.c", "own.last.before"]},
+            "label": softmax("all", "label"),
+        }
+        self.fit(model, reviews(40, 1))
+        self.check_scores(TEXTS)
+
+    def test_every_head_has_an_output(self):
+        model = {
+            "words": embedding("text"),
+            "mean": {"pool": {"input": "words", "kinds": "mean"}},
+            "most": {"pool": {"input": "words", "kinds": "max"}},
+            "side": softmax("mean", "label"),
+            "label": softmax("most", "label"),
+        }
+        self.fit(model, reviews(40, 1))
+        self.check_scores(TEXTS)
+        session, ids = self.export()
+        self.assertEqual([one.name for one in session.get_outputs()], ["logits", "side.logits"])
+        self.assertEqual(
+            json.loads(session.get_modelmeta().custom_metadata_map["side.labels"]), [*ids]
+        )
+        [side] = session.run(["side.logits"], feeds_of(session, [{"text": [2, 5, 3]}]))
+        weights = self.tensors()
+        mean = weights["words.weight"][[2, 5, 3]].mean(0)
+        self.assert_close(side[0], weights["side.weight"] @ mean + weights["side.bias"])
+
+    def test_a_layers_rows(self):
+        model = {
+            "words": embedding("word"),
+            "letters": embedding("letters", 3),
+            "spelling": {"pool": {"input": "letters", "kinds": "sum"}},
+            "tokens": {"concat": ["words", "spelling"]},
+            "mean": {"pool": {"input": "words", "kinds": "mean"}},
+            "spread": {"expand": {"input": "mean", "like": "words"}},
+            "all": {"concat": ["tokens", "spread"]},
+            "tag": softmax("all", "tag"),
+        }
+        fields = {"letters": {"column": "word", "characters": True}}
+        self.fit(model, conll(40, 1), format="conll", fields=fields)
+        weights = self.tensors()
+        example = {"word": [2, 4], "letters": [[1, 2, 3], [3, 2, 2]]}
+        words = weights["words.weight"][example["word"]]
+        letters = weights["letters.weight"][np.array(example["letters"])]
+        for layer, rows in [("mean", words.mean(0)), ("words", words), ("letters", letters)]:
+            session, _ = self.export("--output", layer)
+            [output] = session.run(["output"], feeds_of(session, [example]))
+            self.assertEqual(output.shape, (1, *rows.shape))
+            self.assert_close(output[0], rows)
+            self.assertEqual(len(session.get_inputs()), 3 if layer == "letters" else 2)
+
+    def test_decoders(self):
+        def check(kind, form, scoring):
+            states = {"h": {"start": "encoder.h", "next": "new.h"}}
+            states["fed"] = {"size": 4, "fill": 0.5, "next": "mixed"}
+            step = {"input": "joined", "h": "h", "form": form}
+            if kind == "lstm":
+                states["c"] = {"size": 10, "next": "new.c"}
+                step["c"] = "c"
+            cell = {
+                "inputs": {"word": "lower"},
+                "states": states,
+                "step": {
+                    "joined": {"concat": ["word", "fed", "mean"]},
+                    "new": {f"{kind}_cell": step},
+                    "seen": {"attention": {"query": "new", "memory": "encoder", "kind": scoring}},
+                    "both": {"concat": ["seen", "new"]},
+                    "mixed": {"linear": {"input": "both", "size": 4, "activation": "tanh"}},
+                },
+                "outputs": "mixed",
+            }
+            model = {
+                "words": embedding("source"),
+                "mean": {"pool": {"input": "words", "kinds": "mean"}},
+                "encoder": recurrent(kind, form, "words", bidirectional=True),
+                "before": embedding("target", previous=True),
+                "lower": recurrent(kind, form, "before", layers=2),
+                "decoder": {"cell": cell},
+                "next": softmax("decoder", "target"),
+            }
+            self.write("target.txt", sources().upper())
+            self.fit(model, sources(), data_files=["train.txt", "target.txt"], format="aligned")
+            start, step = self.check_search(["a b c", "", "d new"])
+
+            # In a padded batch, each source and each hypothesis keeps to itself.
+            def two_steps(sources, tokens, parents):
+                names = [given.name for given in step.get_inputs()]
+                inputs = feeds_of(start, [{"source": source} for source in sources])
+                feeds = dict(zip(names, start.run(names, inputs), strict=True))
+                for last, chosen in [(tokens, np.zeros_like(tokens)), (tokens, parents)]:
+                    feeds |= {"tokens": np.array(last), "parents": np.array(chosen)}
+                    logits, *after = step.run(None, feeds)
+                    feeds |= {f"state_{number}": state for number, state in enumerate(after)}
+                return logits
+
+            batch = [[[2, 3, 4], [5]], [[2, 3], [4, 2]], [[1, 0], [1, 1]]]
+            for at, logits in enumerate(two_steps(*batch)):
+                self.assert_close(logits, two_steps(*([part[at]] for part in batch))[0])
+
+        for (kind, form), scoring in zip(CELLS, ["dot", "general", "additive", "dot"], strict=True):
+            with self.subTest(kind=kind, form=form):
+                check(kind, form, scoring)
+
+    def test_a_language_model_without_states_has_steps_too(self):
+        model = {"words": embedding("text", previous=True), "next": softmax("words", "text")}
+        self.fit(model, reviews(40, 1), format="text")
+        self.check_search([""], "--steps")
+
+    def test_external_data(self):
+        model = {
+            "words": embedding("text"),
+            "states": recurrent("lstm", "cudnn", "words"),
+            "label": softmax("states.last", "label"),
+        }
+        self.fit(model, reviews(40, 1))
+        self.check_scores(TEXTS, "--external-data")
+        stored = onnx.load(self.folder / "m.onnx", load_external_data=False).graph.initializer
+        self.assertEqual({one.external_data[0].value for one in stored}, {"m.onnx.data"})
 
     def test_numbers_sparse_inputs_and_raw_keys(self):
         rng = random.Random(1)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/data/encode/dataset.h"
+#include "core/export/saved_parameters.h"
+#include "core/passes/extract_step.h"
+
+namespace troupe {
+
+/// All that the exporters know of a saved model. Its graph is as the layers wrote it, before
+/// `simplify` has tuned it to Troupe's own executor.
+struct ExportedModel {
+  /// A leaf that takes a field's ids or numbers.
+  struct Input {
+    Value leaf;
+    int field = 0;
+    int table = kAbsent;  ///< The parameter that the ids are looked up in.
+  };
+
+  struct Head {
+    std::string layer;
+    Value logits;  ///< For a recommender, only those after the last item.
+    std::vector<std::string> labels;
+  };
+
+  /// A recurrent state whose start is a leaf.
+  struct State {
+    std::string layer;
+    std::string name;
+    Value before;
+    Value after;
+    double fill = 0;
+  };
+
+  /// A layer's parameter whose rows are named by a field's tokens.
+  struct Table {
+    std::string layer;
+    int parameter = 0;
+    int field = 0;
+    bool is_embedding = false;
+  };
+
+  std::shared_ptr<const void> owner;  ///< Of the graph, and of what the references refer to.
+  const data::Encoding& encoding;
+  const ParameterRegistry& parameters;
+  std::unique_ptr<const SavedParameters> saved;
+  std::string config;
+  std::map<std::string, Value> layers;  ///< By names such as "states" and "states.last".
+  std::vector<Input> inputs;
+  std::vector<Head> heads;  ///< The model's output is the last.
+  std::vector<State> states;
+  std::vector<Table> tables;
+  std::optional<StepFunction> step;  ///< If the model's answers come from a search.
+};
+
+/// With `has_states`, every state that runs along the generated field is one of its `states`.
+ExportedModel load_for_export(const Path& folder, bool has_states = false);
+
+}  // namespace troupe
