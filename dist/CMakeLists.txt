@@ -69,6 +69,7 @@ troupe_library(plan
 troupe_library(shard
   SOURCES
     shard/checkpointer.cc
+    shard/gradient_accumulator.cc
     shard/gradient_squares.cc
     shard/held_rows.cc
     shard/model_writer.cc
@@ -85,6 +86,7 @@ troupe_library(train
   SOURCES
     train/actors.cc
     train/best_model.cc
+    train/checkpoint_schedule.cc
     train/compute.cc
     train/dev_errors.cc
     train/dev_scores.cc
@@ -96,10 +98,12 @@ troupe_library(train
     train/rendezvous.cc
     train/reporter.cc
     train/resumption.cc
+    train/reviewer.cc
     train/run_folder.cc
     train/run_report.cc
     train/run_status.cc
     train/saved_states.cc
     train/trainer.cc
+    train/training_step.cc
     train/writer.cc
   PUBLIC troupe_actor troupe_control troupe_shard)

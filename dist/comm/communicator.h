@@ -72,6 +72,9 @@ class Communicator {
   /// Two linked ranks must both give a stream of the linked device, or both another.
   std::string connect(Device& device, SumOrder order = SumOrder::kByRank);
 
+  /// For all groups, from now on.
+  void set_sum_order(SumOrder order) { links_->order = order; }
+
   /// For tensors that are sent often. Ranks on the CPUs of one host, once they are connected, read
   /// such memory where it lies. For all others, this is `device` itself.
   [[nodiscard]] Device& memory_for_sending(Device& device) const;

@@ -15,6 +15,7 @@ class ReplicaRoute final : public Route {
 
   /// For each of Plan::buckets in turn, between a step's pull and its `sum`.
   void sum_next_bucket();
+  [[nodiscard]] bool has_bucket_left() const { return next_bucket_ < buckets_.size(); }
 
   void pull(PulledTask& pulled, int lane, comm::Round& round) override;
   void sum(int lane, GradientSquares& squares) override;

@@ -42,6 +42,7 @@ PulledTask Shard::pull(Task task, int lane) {
 
 GradientSummary Shard::sum_gradients(int lane, View totals, std::span<double> counts,
                                      std::span<double> votes) {
+  while (replicas_.has_bucket_left()) replicas_.sum_next_bucket();
   run_round("the push of gradients",
             [&](Route& route, comm::Round& round) { route.push(lane, round); });
   GradientSquares squares(context_.options, totals.slice_cols(1, 1), context_.stream);

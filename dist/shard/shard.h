@@ -26,7 +26,7 @@ class Shard {
   /// rank's loss, and zero. `counts`, the first of which is that of the loss's terms, and `votes`
   /// are summed in the same round.
   GradientSummary sum_gradients(int lane, View totals, std::span<double> counts,
-                                std::span<double> votes = {});
+                                std::span<double> votes);
   void update(StepSize size);
   void end_task();
 

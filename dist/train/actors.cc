@@ -35,19 +35,15 @@ Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& pla
   exchange.orders.connect(writer.orders, checkpoint::CheckpointWriter::kOrdersAhead);
   writer.receipts.connect(exchange.receipts, 1);
   if (!plan.cluster.is_worker(rank.ranks.rank())) return;
-  const std::vector<std::vector<int>> buckets =
-      plan.buckets(job.inventory(), job.options().bucket_bytes);
   const int lanes = job.options().staleness + 1;
-  compute.emplace(system, kComputeStage, job, buckets,
-                  TermLayout(job.options(), plan.cluster.workers),
-                  saved_states(job, places.resumed), rank.device);
+  compute.emplace(system, kComputeStage, job, plan, saved_states(job, places.resumed), rank.device);
   exchange.pulled.connect(compute->tasks, lanes);
-  compute->contributions.connect(exchange.contributions, lanes + static_cast<int>(buckets.size()));
+  compute->contributions.connect(exchange.contributions, lanes + compute->bucket_count());
 }
 
 void Actors::add_reporter(const Job& job, const ReportTarget& target, Console& console) {
   Reporter& added =
-      reporter.emplace(system, kReporterStage, job, target, exchange.state(), console);
+      reporter.emplace(system, kReporterStage, job, target, exchange.step().state(), console);
   exchange.reports.connect(added.reports, kReportsAhead);
   writer.outcomes.connect(added.outcomes, kReportsAhead);
 }

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "core/model/runner.h"
 #include "dist/actor/mailbox.h"
 #include "dist/plan/job.h"
-#include "dist/shard/term_sum.h"
+#include "dist/shard/gradient_accumulator.h"
 #include "dist/train/messages.h"
 
 namespace troupe {
@@ -15,9 +14,11 @@ namespace troupe {
 /// pulled for a task, and knows nothing of other ranks.
 class Compute final : public actor::Actor {
  public:
-  /// See Plan::buckets.
-  Compute(actor::System& system, int stage, const Job& job, std::vector<std::vector<int>> buckets,
-          TermLayout terms, SavedStates saved_states, Device& device);
+  Compute(actor::System& system, int stage, const Job& job, const Plan& plan,
+          SavedStates saved_states, Device& device);
+
+  /// A step has a Contribution for each, before its last.
+  [[nodiscard]] int bucket_count() const { return gradients_.bucket_count(); }
 
   actor::Inbox<PulledTask> tasks{*this};
   actor::Outbox<Contribution> contributions{*this};
@@ -25,18 +26,12 @@ class Compute final : public actor::Actor {
  private:
   bool fire() override;
   void train(const PulledTask& pulled, Contribution& result);
-  void finish_gradient(int parameter);
 
   const Job& job_;
-  std::vector<std::vector<int>> buckets_;
-  TermLayout terms_;
   std::unique_ptr<Stream> stream_;
-  std::vector<TermSum> sums_;  ///< By parameter.
+  GradientAccumulator gradients_;
   Runner trainer_;
   Runner scorer_;
-  // Of the step under way.
-  std::vector<bool> is_finished_;  ///< By parameter.
-  std::size_t buckets_sent_ = 0;
 };
 
 }  // namespace troupe

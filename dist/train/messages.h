@@ -14,10 +14,8 @@
 #include <vector>
 
 #include "core/model/carried_states.h"
-#include "core/optim/optimizer.h"
-#include "dist/checkpoint/manifest.h"
-#include "dist/shard/task.h"
 #include "dist/train/dev_scores.h"
+#include "dist/train/training_step.h"
 
 namespace troupe {
 
@@ -29,13 +27,6 @@ struct Contribution {
   BatchCounts counts;  ///< Of a step.
   BatchScores scores;  ///< Of a batch of the dev set.
   CarriedStates carried;
-};
-
-struct StepReport {
-  Index step = 0;
-  double rate = 0;
-  GradientSummary gradient;  ///< If it is not finite, the step was skipped.
-  checkpoint::Totals totals;
 };
 
 struct Verdict {

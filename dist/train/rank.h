@@ -1,22 +1,15 @@
 #pragma once
 
-#include <atomic>
-
 #include "core/base/activity.h"
 #include "core/report/console.h"
 #include "dist/comm/communicator.h"
+#include "dist/control/requests.h"
 
 namespace troupe {
 
 namespace control {
 class Member;
 }
-
-/// What a run is asked from outside. Any thread or signal handler may set these on any one rank.
-struct Requests {
-  std::atomic<bool> save = false;
-  std::atomic<bool> stop = false;  ///< After a checkpoint.
-};
 
 /// What one rank of a job has to work with.
 struct Rank {

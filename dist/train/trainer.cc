@@ -60,7 +60,7 @@ class Training {
     ranks_.agree("the run's folder", [&] { begin_reports(links); });
     resumed_.reset();
     try {
-      note_step(actors_->exchange.state().step);
+      note_step(actors_->exchange.step().state().step);
       // From here on, a restart must resume.
       if (rank_.member != nullptr) rank_.member->beat_now();
       if (request_.profiles) actors_->system.profile_in(profile_.tracks);
@@ -189,13 +189,12 @@ class Training {
   }
 
   void check_ending() {
-    const Exchange& exchange = actors_->exchange;
+    const TrainingStep& step = actors_->exchange.step();
     if (!folder_ || !best_model_) return;
     folder_->check_held();
-    if (exchange.has_diverged()) give_up_diverged(exchange.state());
-    if (!exchange.was_stopped()) {
-      return best_model_->check_loads(
-          exchange.state().saved_model.value_or(checkpoint::SavedModel()));
+    if (step.has_diverged()) give_up_diverged(step.state());
+    if (!step.was_stopped()) {
+      return best_model_->check_loads(step.state().saved_model.value_or(checkpoint::SavedModel()));
     }
     const std::string& failure = actors_->writer.last_outcome().failure;
     if (!failure.empty()) throw Error("the run stopped, but its state was not saved: {}", failure);
@@ -203,16 +202,17 @@ class Training {
 
   TrainResult finish() {
     const Exchange& exchange = actors_->exchange;
+    const TrainingStep& step = exchange.step();
     std::optional<Reporter>& reporter = actors_->reporter;
     ranks_.agree("the end of training", [&] { check_ending(); });
     const auto bytes = ranks_.allgather<Index>(std::array{exchange.bytes_sent()}, "the summary");
     const auto memory = ranks_.allgather<double>(std::array{peak_rss_mb()}, "the summary");
-    TrainResult result{exchange.was_stopped()};
+    TrainResult result{step.was_stopped()};
     ranks_.agree("the summary", [&] {
       if (!reporter) return;
       if (result.was_stopped) return reporter->mark_stopped();
       result.summary = reporter->finish(
-          exchange.state(), std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
+          step.state(), std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
     });
     return result;
   }
