@@ -1,19 +1,28 @@
 troupe_library(api
   SOURCES
+    batch_dealer.cc
     cell.cc
-    checkpoints.cc
+    checkpoint_folder.cc
     custom_op.cc
     evaluation.cc
     graph.cc
+    identity.cc
     model.cc
     model_state.cc
     ops.cc
     predictor.cc
     recording.cc
+    remote_rows.cc
+    roll_call.cc
+    server.cc
     state_cell.cc
+    step_passes.cc
     text.cc
+    trace_excerpt.cc
     trainer.cc
+    trainer_state.cc
     worker.cc
+    worker_state.cc
   PRIVATE troupe_train troupe_mpi)
 target_include_directories(troupe_api PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 if(PROJECT_IS_TOP_LEVEL)

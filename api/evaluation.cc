@@ -12,7 +12,7 @@ Evaluation::Evaluation(Recording& recording, std::unique_ptr<BatchedGraph> batch
     : recording_(recording), model_(recording.model()), batched_(std::move(batched)) {
   for (const auto& [number, leaf] : batched_->leaves) {
     Use& use = uses_.emplace_back(Use{recording.use(number), leaf.value});
-    const ParameterSpec& spec = model_.registry().spec(use.parameter);
+    const ParameterSpec& spec = model_.spec(use.parameter);
     if (!spec.is_table) continue;
     use.rows = leaf.is_read_whole ? count_up(spec.rows()) : renumber_lookups(number);
     use.is_whole = leaf.is_read_whole;
@@ -28,7 +28,7 @@ std::vector<Index> Evaluation::renumber_lookups(int leaf) {
 }
 
 void Evaluation::read_from_model(Use& use) {
-  if (use.is_whole || !model_.registry().spec(use.parameter).is_table) {
+  if (use.is_whole || !model_.spec(use.parameter).is_table) {
     const ModelState::Whole whole = model_.whole(use.parameter);
     use.values = whole.values;
     use.version = whole.version;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "api/recording.h"
 
@@ -16,6 +17,8 @@ class Evaluation {
     std::vector<Index> rows;  ///< Of a table, those that the graph sees, in its order.
     ConstView values;         ///< If left empty, they are read from the model.
     std::uint64_t version = 0;
+    /// Where its rows are among those that a step pulls, unless they are all of those, in order.
+    std::optional<std::vector<Index>> pulled_places;
   };
 
   Evaluation(Recording& recording, std::unique_ptr<BatchedGraph> batched);
@@ -23,6 +26,8 @@ class Evaluation {
   [[nodiscard]] const BatchedGraph& batched() const { return *batched_; }
   [[nodiscard]] std::span<Use> uses() { return uses_; }
 
+  /// Gives a use its values ahead of `bind`.
+  void read_from_model(Use& use);
   /// Binds all but the results of earlier graphs.
   void bind(Executor& executor);
   /// What it bound, in which results may lie too.
@@ -34,7 +39,6 @@ class Evaluation {
 
  private:
   std::vector<Index> renumber_lookups(int leaf);
-  void read_from_model(Use& use);
 
   Recording& recording_;
   ModelState& model_;

@@ -130,13 +130,13 @@ std::map<std::string, std::vector<double>> Graph::gradients(const Operand& loss)
   const detail::ModelState& model = state_->model();
   std::map<std::string, std::vector<double>> gradients;
   for (int parameter = 0; parameter < model.size(); ++parameter) {
-    const ParameterSpec& spec = model.registry().spec(parameter);
+    const ParameterSpec& spec = model.spec(parameter);
     gradients[spec.name].resize(spec.size());
   }
   detail::Evaluation evaluation(*state_, state_->batch({&ref, 1}));
   evaluation.backpropagate({}, [&](const detail::Evaluation::Use& use, ConstView gradient) {
     const std::vector<double> seen = read_values(model.stream(), gradient);
-    std::vector<double>& whole = gradients[model.registry().spec(use.parameter).name];
+    std::vector<double>& whole = gradients[model.spec(use.parameter).name];
     for (Index at = 0; at < gradient.rows; ++at) {
       std::copy_n(&seen[at * gradient.cols], gradient.cols,
                   &whole[(use.is_whole ? at : use.rows[at]) * gradient.cols]);

@@ -15,6 +15,7 @@ using detail::ModelState;
 
 static_assert(static_cast<int>(Initializer::Kind::kNormal) ==
               static_cast<int>(troupe::Initializer::Kind::kNormal));
+static_assert(static_cast<int>(Placement::kServer) == static_cast<int>(troupe::Placement::kServer));
 
 Parameter declare(const std::shared_ptr<ModelState>& model, ParameterSpec spec,
                   const ParameterOptions& options) {
@@ -40,12 +41,15 @@ Parameter declare(const std::shared_ptr<ModelState>& model, ParameterSpec spec,
   spec.dtype = model->dtype();
   spec.frozen = options.frozen;
   spec.rate_factor = options.rate_factor;
+  if (options.placement != Placement::kAuto) {
+    spec.placement = static_cast<troupe::Placement>(options.placement);
+  }
   model->declare([&](ParameterRegistry& registry) { registry.declare(spec); });
 
   const int index = model->registry().index_of(spec.name);
   const ParameterSpec& first = model->registry().spec(index);
   if (spec.is_table != first.is_table || (options.init && spec.initializer != first.initializer) ||
-      (spec.frozen && !first.frozen) ||
+      (spec.frozen && !first.frozen) || (spec.placement && spec.placement != first.placement) ||
       (spec.rate_factor != 1 && spec.rate_factor != first.rate_factor)) {
     throw InputError("'{}' is shared, and takes its kind and options from its first declaration",
                      spec.name);
@@ -64,7 +68,7 @@ ModelState& model_of(const Parameter& parameter) {
 }
 
 const ParameterSpec& spec_of(const Parameter& parameter) {
-  return model_of(parameter).registry().spec(Access::index(parameter));
+  return model_of(parameter).spec(Access::index(parameter));
 }
 
 }  // namespace

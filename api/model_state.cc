@@ -2,12 +2,21 @@
 
 #include <numeric>
 
-#include "api/replication.h"
 #include "core/base/suggest.h"
 #include "core/model/model_manifest.h"
 #include "dist/shard/model_writer.h"
+#include "kernels/kernels.h"
 
 namespace troupe::api::detail {
+namespace {
+
+template <class Spec>
+auto fields_of_spec(Spec& spec) {
+  return std::tie(spec.name, spec.shape, spec.dtype, spec.is_table, spec.initializer.kind,
+                  spec.initializer.value, spec.frozen, spec.rate_factor);
+}
+
+}  // namespace
 
 std::vector<Index> count_up(Index count, Index first) {
   std::vector<Index> numbers(count);
@@ -18,79 +27,195 @@ std::vector<Index> count_up(Index count, Index first) {
 ModelState::ModelState(std::shared_ptr<WorkerState> worker, const ModelOptions& options)
     : worker_(std::move(worker)),
       seed_(options.seed),
-      dtype_(options.precision == Precision::kFloat32 ? DType::kFloat32 : DType::kFloat64) {
+      dtype_(options.precision == Precision::kFloat32 ? DType::kFloat32 : DType::kFloat64),
+      plan_{worker_->cluster()} {
   if (options.load.empty()) return;
+  loaded_from_ = std::filesystem::absolute(options.load);
+  if (worker_->is_server()) return;
   vocabularies_ = read_manifest(options.load).vocabularies;
   saved_.emplace(weights_file(options.load));
-  loaded_from_ = std::filesystem::absolute(options.load);
 }
 
 void ModelState::declare(const std::function<void(ParameterRegistry&)>& declare) {
   // On a copy, so that a failure leaves no parameter without values.
   auto registry = std::make_unique<ParameterRegistry>(*registry_);
   declare(*registry);
-  std::vector<std::shared_ptr<Weights>> added;
+  std::vector<ParameterSpec> added;
   for (int parameter = size(); parameter < registry->size(); ++parameter) {
-    const ParameterSpec& spec = registry->spec(parameter);
+    ParameterSpec& spec = added.emplace_back(registry->spec(parameter));
     check_no_trainer(fmt::format("'{}' cannot be declared", spec.name));
-    auto weights = std::make_shared<Weights>(spec, RowRange::all(spec.rows()), worker_->device());
-    saved_ ? weights->load(*saved_, stream()) : weights->initialize(seed_, stream());
-    added.push_back(std::move(weights));
+    spec.placement = placement_of(spec);
   }
-  weights_.insert(weights_.end(), added.begin(), added.end());
+  add(added);
   registry_ = std::move(registry);
 }
 
-Tensor ModelState::read_rows(int parameter, std::span<const Index> rows) const {
-  Tensor copy(worker_->device(), dtype_, std::ssize(rows), registry().spec(parameter).cols());
-  weights(parameter).read_rows(rows, copy.view(), stream());
+troupe::Placement ModelState::placement_of(const ParameterSpec& spec) const {
+  using enum troupe::Placement;
+  const auto [workers, servers] = plan_.cluster;
+  const troupe::Placement asked =
+      spec.placement.value_or(spec.is_table && servers > 0 ? kServer : kReplicated);
+  if (asked == kSharded && !spec.is_table) {
+    throw InputError("'{}' is no table, so each worker needs all of it and it cannot be sharded",
+                     spec.name);
+  }
+  if (asked == kServer && servers == 0) {
+    throw InputError("'{}' is to be on servers, but there are none; add --servers", spec.name);
+  }
+  return asked == kSharded && workers == 1 ? kReplicated : asked;
+}
+
+void ModelState::add(std::span<const ParameterSpec> specs) {
+  Inventory inventory = inventory_;
+  Plan plan = plan_;
+  bool splits = false;
+  for (const ParameterSpec& spec : specs) {
+    inventory.push_back({spec, spec.is_table});
+    plan.placements.push_back(spec.placement.value_or(troupe::Placement::kReplicated));
+    plan.is_on_host.push_back(false);
+    splits |= plan.placements.back() != troupe::Placement::kReplicated;
+  }
+  std::vector<std::shared_ptr<Weights>> weights = weights_;
+  const auto make_shares = [&, rank = worker_->rank()] {
+    for (int parameter = size(); parameter < std::ssize(inventory); ++parameter) {
+      weights.push_back(
+          plan.owners(parameter).contains(rank)
+              ? first_share(inventory[parameter].spec, plan.share_of(inventory, parameter, rank))
+              : nullptr);
+    }
+  };
+  if (splits && !worker_->is_server()) {
+    worker_->roll_call().meet({.kind = Call::Kind::kDeclare, .details = describe(inventory)},
+                              shared_from_this());
+  }
+  splits ? worker_->ranks().agree("the first values of a parameter", make_shares) : make_shares();
+  inventory_ = std::move(inventory);
+  plan_ = std::move(plan);
+  weights_ = std::move(weights);
+}
+
+std::shared_ptr<Weights> ModelState::first_share(const ParameterSpec& spec, RowRange rows) {
+  if (!loaded_from_.empty() && !saved_) saved_.emplace(weights_file(loaded_from_));
+  auto share = std::make_shared<Weights>(spec, rows, worker_->device());
+  saved_ ? share->load(*saved_, stream()) : share->initialize(seed_, stream());
+  return share;
+}
+
+Json ModelState::describe(const Inventory& inventory) const {
+  Json parameters = Json::array();
+  for (const InventoryItem& item : inventory) {
+    const troupe::Placement placement = item.spec.placement.value_or(troupe::Placement::kAuto);
+    parameters.push_back({{"spec", pack(fields_of_spec(item.spec))}, {"placement", placement}});
+  }
+  return {{"seed", seed_.bits()},
+          {"dtype", dtype_},
+          {"parameters", std::move(parameters)},
+          {"load", loaded_from_.string()}};
+}
+
+ModelOptions ModelState::options_in(const Json& description) {
+  const bool is_double = description.at("dtype").get<DType>() == DType::kFloat64;
+  return {description.at("seed").get<std::uint64_t>(),
+          is_double ? Precision::kFloat64 : Precision::kFloat32,
+          description.at("load").get<std::string>()};
+}
+
+void ModelState::catch_up(const Json& description) {
+  const Json& parameters = description.at("parameters");
+  std::vector<ParameterSpec> added(parameters.size() - weights_.size());
+  for (std::size_t at = weights_.size(); ParameterSpec & spec : added) {
+    unpack(parameters[at].at("spec"), fields_of_spec(spec));
+    spec.placement = parameters[at++].at("placement").get<troupe::Placement>();
+  }
+  add(added);
+}
+
+RowRange ModelState::rows_held_by(int rank, int parameter) const {
+  return plan_.owners(parameter).contains(rank) ? plan_.share_of(inventory_, parameter, rank)
+                                                : RowRange();
+}
+
+Tensor ModelState::read_rows(int parameter, std::span<const Index> rows) {
+  if (is_split(parameter)) return worker_->roll_call().read(shared_from_this(), parameter, rows);
+  Tensor copy(worker_->device(), dtype_, std::ssize(rows), spec(parameter).cols());
+  share(parameter).read_rows(rows, copy.view(), stream());
   return copy;
 }
 
 ModelState::Whole ModelState::whole(int parameter) {
-  const Weights& own = weights(parameter);
-  if (own.scale() == 1) return {own.values(), own.version()};
-  Copy& copy = copies_[parameter];
-  if (std::exchange(copy.of_version, own.version()) != own.version()) {
-    // It stays in its place, since a stream keeps a packed copy for each place that it has seen.
-    const ParameterSpec& spec = own.spec();
-    if (copy.values.view().rows != spec.rows()) {
-      copy.values = Tensor(worker_->device(), dtype_, spec.rows(), spec.cols());
-    }
-    own.read_rows(count_up(spec.rows()), copy.values.view(), stream());
+  if (!is_split(parameter) && share(parameter).scale() == 1) {
+    return {share(parameter).values(), share(parameter).version()};
   }
-  return {copy.values.view(), own.version()};
+  Copy& copy = copies_[parameter];
+  if (copy.generation != generation_) {
+    // It stays in its place, since a stream keeps a packed copy for each place that it has seen.
+    const Index rows = spec(parameter).rows();
+    if (copy.values.view().rows != rows) {
+      copy.values = Tensor(worker_->device(), dtype_, rows, spec(parameter).cols());
+    }
+    if (is_split(parameter)) {
+      stream().launch(
+          kernels::copy(read_rows(parameter, count_up(rows)).view(), copy.values.view()));
+    } else {
+      share(parameter).read_rows(count_up(rows), copy.values.view(), stream());
+    }
+    copy.generation = generation_;
+    copy.version = new_version();
+  }
+  return {copy.values.view(), copy.version};
 }
 
-std::vector<double> ModelState::values(int parameter) const {
-  return read_values(stream(),
-                     read_rows(parameter, count_up(registry().spec(parameter).rows())).view());
+std::vector<double> ModelState::values(int parameter) {
+  return read_values(stream(), read_rows(parameter, count_up(spec(parameter).rows())).view());
 }
 
 void ModelState::set_values(int parameter, std::span<const double> values) {
-  const ParameterSpec& spec = registry().spec(parameter);
-  check_no_trainer(fmt::format("'{}' cannot be set", spec.name));
-  if (std::ssize(values) != spec.size()) {
-    throw InputError("'{}' has {} values, but {} were given", spec.name, spec.size(),
-                     values.size());
+  const ParameterSpec& own = spec(parameter);
+  check_no_trainer(fmt::format("'{}' cannot be set", own.name));
+  if (std::ssize(values) != own.size()) {
+    throw InputError("'{}' has {} values, but {} were given", own.name, own.size(), values.size());
   }
-  weights_[parameter] =
-      std::make_shared<Weights>(spec, RowRange::all(spec.rows()), worker_->device());
-  weights_[parameter]->initialize(
-      [&](Index row, std::vector<double>& piece) {
-        std::ranges::copy(values.subspan(row * spec.cols(), spec.cols()),
-                          std::back_inserter(piece));
-      },
-      stream());
-  note_change();
+  if (is_split(parameter)) {
+    worker_->roll_call().meet({.kind = Call::Kind::kSet, .details = parameter}, shared_from_this());
+  }
+  take_values(parameter, values);
 }
 
-void ModelState::hand_over(int parameter, std::shared_ptr<Weights> share,
-                           std::weak_ptr<void> trainer) {
-  *share = std::move(*weights_[parameter]);
-  weights_[parameter] = std::move(share);
-  trainer_ = std::move(trainer);
+void ModelState::take_values(int parameter, std::span<const double> values) {
+  const ParameterSpec& own = spec(parameter);
+  std::vector<double> received(worker_->is_server() ? own.size() : 0);
+  if (plan_.placements[parameter] == troupe::Placement::kServer) {
+    comm::Round round;
+    for (int server = plan_.cluster.workers; worker_->rank() == 0 && server < plan_.cluster.ranks();
+         ++server) {
+      round.send(server, values);
+    }
+    round.receive(0, std::span(received));
+    worker_->ranks().run(std::move(round), "the values of a parameter");
+    values = received;
+  }
   note_change();
+  if (!weights_[parameter]) return;
+  weights_[parameter] = std::make_shared<Weights>(own, share(parameter).range(), worker_->device());
+  weights_[parameter]->initialize(
+      [&](Index row, std::vector<double>& rows) {
+        std::ranges::copy(values.subspan(row * own.cols(), own.cols()), std::back_inserter(rows));
+      },
+      stream());
+}
+
+std::shared_ptr<void> ModelState::hand_over(std::span<const Loan> shares,
+                                            const std::shared_ptr<void>& storage) {
+  for (int parameter = 0; parameter < size(); ++parameter) {
+    if (!weights_[parameter]) continue;
+    Weights* place = std::get<Weights*>(shares[parameter].share);
+    *place = std::move(*weights_[parameter]);
+    weights_[parameter] = {storage, place};
+  }
+  note_change();
+  std::shared_ptr<void> claim = std::make_shared<bool>();
+  trainer_ = claim;
+  return claim;
 }
 
 void ModelState::check_no_trainer(std::string_view action) const {
@@ -115,14 +240,21 @@ void ModelState::check_nothing_is_lost(const Path& folder) const {
   if (!saved_ || !std::filesystem::equivalent(folder, loaded_from_, is_gone)) return;
   std::vector<std::string> lost = saved_->names();
   for (int parameter = 0; parameter < size(); ++parameter) {
-    std::erase(lost, registry().spec(parameter).name);
+    std::erase(lost, spec(parameter).name);
   }
   if (lost.empty()) return;
   throw InputError("{}: saving here would lose '{}', which was loaded from it but never declared",
                    folder.string(), lost.front());
 }
 
-void ModelState::save(const Path& folder) const {
+void ModelState::save(const Path& folder) {
+  worker_->roll_call().meet(
+      {.kind = Call::Kind::kSave, .details = {{"model", describe()}, {"folder", folder.string()}}},
+      shared_from_this());
+  write(folder);
+}
+
+void ModelState::write(const Path& folder) {
   constexpr std::string_view kWhat = "the saving of the model";
   const bool is_first = worker_->rank() == 0;
   std::string manifest;
@@ -142,9 +274,10 @@ void ModelState::save(const Path& folder) const {
   });
   std::vector<Loan> loans;
   for (const std::shared_ptr<Weights>& weights : weights_) {
-    loans.push_back({weights.get(), &stream()});
+    loans.push_back(weights ? Loan{weights.get(), &stream()} : Loan());
   }
-  write_weights(Replication(registry(), *worker_).context, loans, weights_file(folder));
+  write_weights({inventory_, {}, plan_, worker_->ranks(), worker_->peers(), stream(), stream()},
+                loans, weights_file(folder));
   worker_->ranks().agree(kWhat, [&] {
     if (is_first) replace_file(manifest_file(folder), manifest);
   });

@@ -9,11 +9,13 @@
 #include "core/exec/executor.h"
 #include "core/optim/weights.h"
 #include "core/passes/trace.h"
+#include "dist/shard/route.h"
 
 namespace troupe::api::detail {
 
-/// What stands behind a Model.
-class ModelState {
+/// What stands behind a Model, and its like on a server. It holds this rank's share of each
+/// parameter from the declaration on, so no rank ever has all of a split one.
+class ModelState : public std::enable_shared_from_this<ModelState> {
  public:
   ModelState(std::shared_ptr<WorkerState> worker, const ModelOptions& options);
 
@@ -28,31 +30,54 @@ class ModelState {
   [[nodiscard]] const ParameterRegistry& registry() const { return *registry_; }
   [[nodiscard]] int size() const { return static_cast<int>(weights_.size()); }
 
-  /// All rows of a parameter.
-  [[nodiscard]] const Weights& weights(int parameter) const { return *weights_[parameter]; }
+  [[nodiscard]] const ParameterSpec& spec(int parameter) const {
+    return inventory_[parameter].spec;
+  }
+  [[nodiscard]] const Inventory& inventory() const { return inventory_; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+
+  /// Whether it is sharded or on servers. Declaring and setting it then need all workers, and
+  /// reading it waits for their next roll call.
+  [[nodiscard]] bool is_split(int parameter) const { return !plan_.is_replicated(parameter); }
+  [[nodiscard]] RowRange rows_held_by(int rank, int parameter) const;
+  /// This rank must be one of its owners.
+  [[nodiscard]] const Weights& share(int parameter) const { return *weights_[parameter]; }
+
   /// A copy of the true values of some rows.
-  [[nodiscard]] Tensor read_rows(int parameter, std::span<const Index> rows) const;
+  Tensor read_rows(int parameter, std::span<const Index> rows);
   struct Whole {
     ConstView values;
     std::uint64_t version = 0;
   };
-  /// All its true values, until the weights change. Lazy decay costs one copy, however often asked.
+  /// All its true values, until the weights change. It is copied or fetched at most once.
   Whole whole(int parameter);
-  [[nodiscard]] std::vector<double> values(int parameter) const;
+  std::vector<double> values(int parameter);
   void set_values(int parameter, std::span<const double> values);
 
   /// Changes whenever any weights do.
   [[nodiscard]] Index generation() const { return generation_; }
   void note_change() { ++generation_; }
 
-  /// Moves a parameter's weights into a trainer's share, where they stay after the trainer.
-  void hand_over(int parameter, std::shared_ptr<Weights> share, std::weak_ptr<void> trainer);
+  /// Moves the weights into a trainer's shares, which lie in `storage`, and where they stay after
+  /// the trainer. The model has a trainer for as long as the result lives.
+  std::shared_ptr<void> hand_over(std::span<const Loan> shares,
+                                  const std::shared_ptr<void>& storage);
   /// Throws if the model has a trainer.
   void check_no_trainer(std::string_view action) const;
 
   data::Vocabulary& vocabulary(const std::string& name);
   [[nodiscard]] const auto& vocabularies() const { return vocabularies_; }
-  void save(const Path& folder) const;
+  void save(const Path& folder);
+
+  // What a server is told of the workers' model, and the calls that it makes with them.
+
+  [[nodiscard]] Json describe() const { return describe(inventory_); }
+  static ModelOptions options_in(const Json& description);
+  /// Adds the parameters that it does not have yet.
+  void catch_up(const Json& description);
+  /// A server gets the values from rank 0.
+  void take_values(int parameter, std::span<const double> values);
+  void write(const Path& folder);
 
   /// What one step leaves for the next, which then asks the system for no memory.
   struct Spares {
@@ -64,9 +89,14 @@ class ModelState {
  private:
   struct Copy {
     Tensor values;
-    std::uint64_t of_version = 0;
+    Index generation = -1;
+    std::uint64_t version = 0;
   };
 
+  [[nodiscard]] Json describe(const Inventory& inventory) const;
+  [[nodiscard]] troupe::Placement placement_of(const ParameterSpec& spec) const;
+  void add(std::span<const ParameterSpec> specs);
+  std::shared_ptr<Weights> first_share(const ParameterSpec& spec, RowRange rows);
   void check_nothing_is_lost(const Path& folder) const;
 
   std::shared_ptr<WorkerState> worker_;
@@ -74,7 +104,9 @@ class ModelState {
   DType dtype_;
   troupe::Graph graph_;  ///< Of the registry's leaves, and the steps of cells.
   std::unique_ptr<ParameterRegistry> registry_ = std::make_unique<ParameterRegistry>(graph_);
-  std::vector<std::shared_ptr<Weights>> weights_;
+  Inventory inventory_;
+  Plan plan_;
+  std::vector<std::shared_ptr<Weights>> weights_;  ///< Null where this rank is no owner.
   std::map<std::string, data::Vocabulary> vocabularies_;
   std::optional<SafetensorsReader> saved_;
   Path loaded_from_;

@@ -1,9 +1,11 @@
 #include "api/recording.h"
 
 #include <chrono>
+#include <set>
 #include <utility>
 
 #include "api/evaluation.h"
+#include "api/trace_excerpt.h"
 #include "core/base/seconds.h"
 
 namespace troupe::api::detail {
@@ -24,8 +26,9 @@ Recording::Recording(std::shared_ptr<ModelState> model, const GraphOptions& opti
       autobatches_(options.autobatch),
       run_(run),
       trace_(model_->spares().trace ? std::move(model_->spares().trace)
-                                    : std::make_unique<Trace>(model_->dtype())),
-      example_(RandomKey().with("rank").with(model_->worker().rank())) {}
+                                    : std::make_unique<Trace>(model_->dtype())) {
+  draw_as_rank(model_->worker().rank());
+}
 
 void Recording::close() {
   computed_.reset();
@@ -58,7 +61,7 @@ Trace::Ref Recording::leaf(const Parameter& parameter, bool is_constant) {
   const int slot = 2 * index + (is_constant ? 1 : 0);
   if (slot >= std::ssize(leaves_)) leaves_.resize(slot + 1);
   if (leaves_[slot].node == kAbsent) {
-    const ParameterSpec& spec = model_->registry().spec(index);
+    const ParameterSpec& spec = model_->spec(index);
     leaves_[slot] = trace_->add_leaf(
         {spec.name + (is_constant ? " (constant)" : ""), spec.rows(), spec.cols(), spec.is_table});
     uses_.push_back({index, !is_constant && !spec.frozen});
@@ -90,6 +93,17 @@ void Recording::set_input(Ref input, std::span<const double> values) {
 void Recording::begin_example(Index number) {
   example_ = RandomKey().with(number);
   dropouts_ = 0;
+  starts_.push_back({trace_->node_count(), number});
+}
+
+Index Recording::example_of(Ref ref) const {
+  const auto after = std::ranges::upper_bound(starts_, ref.node, {}, &ExampleStart::first_node);
+  if (after != starts_.begin() && trace_->signature(ref.node).only_node == kAbsent) {
+    return std::prev(after)->number;
+  }
+  throw InputError(
+      "in reproducible mode each loss belongs to an example: it comes after begin_example, and "
+      "does not follow from parameters alone");
 }
 
 std::vector<Index> Recording::draw_row_keys(Index rows) {
@@ -135,6 +149,21 @@ void Recording::compute_new_nodes(Computed& computed) {
 
 std::unique_ptr<BatchedGraph> Recording::batch(std::span<const Ref> wanted) {
   return count([&] { return Autobatcher::rewrite(*trace_, autobatches_, wanted); });
+}
+
+std::unique_ptr<BatchedGraph> Recording::batch_alone(std::span<const Ref> wanted) {
+  std::set<Index> examples;
+  for (const Ref& ref : wanted) examples.insert(example_of(ref));
+  return count([&] {
+    TraceExcerpt excerpt(*trace_, starts_.front().first_node);
+    for (std::size_t at = 0; at < starts_.size(); ++at) {
+      if (!examples.contains(starts_[at].number)) continue;
+      excerpt.add_example(starts_[at].first_node, at + 1 < starts_.size()
+                                                      ? starts_[at + 1].first_node
+                                                      : trace_->node_count());
+    }
+    return excerpt.rewrite(autobatches_, wanted);
+  });
 }
 
 std::unique_ptr<BatchedGraph> Recording::count(

@@ -58,7 +58,11 @@ class Recording {
   Ref input(std::span<const double> values, Index width);
   void set_input(Ref input, std::span<const double> values);
 
+  /// Until an example begins, dropout is drawn as on this rank.
+  void draw_as_rank(int rank) { example_ = RandomKey().with("rank").with(rank); }
   void begin_example(Index number);
+  /// The one that had begun when this was recorded. Throws if it belongs to none.
+  [[nodiscard]] Index example_of(Ref ref) const;
   /// For the rows of the example's next dropout.
   std::vector<Index> draw_row_keys(Index rows);
 
@@ -66,6 +70,8 @@ class Recording {
   ConstView value(Ref ref);
   /// A graph that computes these values from the start, in the best batches for all of them.
   std::unique_ptr<BatchedGraph> batch(std::span<const Ref> wanted);
+  /// The same, as if their examples were the only ones. Throws if they read any other.
+  std::unique_ptr<BatchedGraph> batch_alone(std::span<const Ref> wanted);
 
   [[nodiscard]] Trace& trace() const { return *trace_; }
   [[nodiscard]] ModelState& model() const { return *model_; }
@@ -85,6 +91,11 @@ class Recording {
     std::vector<Tensor> tensors;
   };
 
+  struct ExampleStart {
+    NodeId first_node = 0;
+    Index number = 0;
+  };
+
   [[noreturn]] static void refuse(const Expr& expr);
   std::unique_ptr<BatchedGraph> count(
       const std::function<std::unique_ptr<BatchedGraph>()>& rewrite);
@@ -97,6 +108,7 @@ class Recording {
   std::vector<Ref> leaves_;       ///< For each parameter, as it trains and as a constant.
   std::vector<Use> uses_;
   std::vector<Ref> scratch_;
+  std::vector<ExampleStart> starts_;
   RandomKey example_;
   Index dropouts_ = 0;  ///< In this example.
   std::unique_ptr<Computed> computed_;

@@ -2,37 +2,56 @@
 
 #include <troupe/model.h>
 
+#include "api/roll_call.h"
 #include "dist/comm/communicator.h"
+#include "dist/control/rank_process.h"
+#include "dist/plan/plan.h"
 
 namespace troupe::api::detail {
 
-/// What stands behind a Worker.
+/// What stands behind a Worker, and its like on a server.
 class WorkerState {
  public:
-  /// All ranks call this. Without a transport, there is one.
-  WorkerState(comm::Transport* transport, const WorkerOptions& options);
+  /// All ranks call this. Without a transport, there is one. `member` is set if a launcher watches.
+  WorkerState(comm::Transport* transport, const WorkerOptions& options,
+              control::Member* member = nullptr);
+  WorkerState(WorkerState&&) = delete;
 
   [[nodiscard]] int rank() const { return ranks_.rank(); }
-  [[nodiscard]] int size() const { return ranks_.size(); }
-  /// Throws if the job has ended.
-  void check_running() const;
-  comm::Communicator& ranks() {
-    check_running();
-    return ranks_;
-  }
+  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+  [[nodiscard]] bool is_server() const { return !cluster_.is_worker(rank()); }
   [[nodiscard]] Device& device() const { return *device_; }
   [[nodiscard]] Stream& stream() const { return *stream_; }
 
-  /// The transport is about to go. Models may outlive it, and can still predict.
-  void end_job() { has_ended_ = true; }
+  /// The workers and the servers. Throws if the job has ended or was stopped.
+  comm::Communicator& ranks();
+  comm::Communicator& peers() { return peers_; }
+  RollCall& roll_call() { return roll_call_; }
+  Requests& requests() { return member_ != nullptr ? control::process_requests() : no_requests_; }
+
+  /// All ranks call this when a trainer is ready. From then on a launcher restarts a broken job.
+  void begin_training(Index step);
+  /// The state is saved, as a launcher asked. It throws, to get out of the program's code.
+  [[noreturn]] void stop();
+  [[nodiscard]] bool was_stopped() const { return was_stopped_; }
+  /// The transport is about to go. Models may outlive it, and can still predict from what they
+  /// hold.
+  void end_job();
 
  private:
-  void open_gpu();
+  void open_device(const WorkerOptions& options);
 
   std::unique_ptr<Device> device_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<comm::Transport> alone_;
   comm::Communicator ranks_;
+  Cluster cluster_;
+  comm::Communicator peers_;
+  RollCall roll_call_{*this};
+  control::Member* member_;
+  Requests no_requests_;
+  bool has_trained_ = false;
+  bool was_stopped_ = false;
   bool has_ended_ = false;
 };
 

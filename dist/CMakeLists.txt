@@ -30,6 +30,7 @@ troupe_library(control
     control/coordinator.cc
     control/invitation.cc
     control/member.cc
+    control/rank_process.cc
     control/session.cc
     control/watch.cc
   PUBLIC troupe::protobuf troupe_comm Threads::Threads

@@ -1,7 +1,7 @@
 // tree_lstm TREES OUT [EPOCHS]
 //
-// Trains on the Stanford Sentiment Treebank, alone or under mpirun, and holds its last tenth out.
-// Started again with the same OUT, it goes on from its last epoch.
+// Trains on the Stanford Sentiment Treebank, alone or under `troupe run` or mpirun, and holds its
+// last tenth out. Started again with the same OUT, it goes on from its last epoch.
 
 #include "tree_lstm.h"
 

@@ -13,6 +13,7 @@ using Command = Arguments::Command;
 
 constexpr int kMostWorkers = 4096;
 constexpr int kMostPlannedWorkers = 65536;
+constexpr int kMostRestarts = 1'000'000;
 constexpr int kMostThreads = 1024;
 constexpr int kMostChoices = 99'999;
 
@@ -44,6 +45,8 @@ class Parser {
                    "Print where the time went, and write a trace for Perfetto to DIR/profile.json");
     add_workers(train);
     add_servers(train);
+
+    add_run();
 
     CLI::App& plan =
         add_command(Command::kPlan, "plan",
@@ -94,6 +97,7 @@ class Parser {
 
   Arguments parse(std::span<char* const> words) {
     if (words.size() > 1 && words[1][0] != '-') check_command(words[1]);
+    words = take_program(words);
     try {
       app_.parse(static_cast<int>(words.size()), words.data());
     } catch (const CLI::CallForVersion& version) {
@@ -107,6 +111,9 @@ class Parser {
     }
     if (arguments_.command == Command::kPrint) {
       throw InputError("there is no command\n{}", app_.help());
+    }
+    if (arguments_.command == Command::kRun && (arguments_.program.empty() || !strays_.empty())) {
+      throw InputError("the program and its arguments go after --; see `troupe run --help`");
     }
     const CLI::App& chosen = *app_.get_subcommands().front();
     if (chosen.get_option_no_throw("--out") != nullptr && arguments_.out.empty()) {
@@ -136,7 +143,9 @@ class Parser {
     names_.push_back(name);
     app.callback([this, command] { arguments_.command = command; });
     app.footer("Example:\n  " + example);
-    if (command == Command::kDoctor || command == Command::kExport) return app;
+    if (command == Command::kDoctor || command == Command::kExport || command == Command::kRun) {
+      return app;
+    }
     app.add_option("--set", arguments_.settings,
                    "Change a key of the config; an empty value removes it")
         ->type_name("KEY=VALUE")
@@ -151,6 +160,34 @@ class Parser {
     app.add_flag("--tf32", arguments_.tf32,
                  "Let a GPU's products round to 10 bits, for its tensor cores");
     return app;
+  }
+
+  void add_run() {
+    CLI::App& app = add_command(
+        Command::kRun, "run",
+        "Start a program of the C++ API as a job, watch its ranks, and restart it if one is lost",
+        "troupe run --workers 4 --servers 1 -- ./tree_lstm trees.txt runs/trees");
+    app.add_option("PROGRAM", strays_, "After --, the program and its arguments")->type_name("");
+    add_workers(app);
+    app.get_option("--workers")
+        ->description("Processes that compute (default: 1, or all that the hosts have room for)");
+    add_servers(app);
+    app.add_option("--timeout", arguments_.timeout_s,
+                   "Seconds after which a job that gets no further is ended (default: 600)")
+        ->check(CLI::Range(0.1, 1e8).description(""))
+        ->type_name("S");
+    app.add_option("--max-restarts", arguments_.max_restarts,
+                   "How often a broken job is started again (default: 3)")
+        ->check(CLI::Range(0, kMostRestarts).description(""))
+        ->type_name("N");
+  }
+
+  /// A program's words go past the parser, which would split some and take others for flags.
+  std::span<char* const> take_program(std::span<char* const> words) {
+    if (words.size() < 2 || words[1] != std::string_view("run")) return words;
+    const auto dashes = std::ranges::find(words, std::string_view("--"));
+    if (dashes != words.end()) arguments_.program.assign(dashes + 1, words.end());
+    return {words.begin(), dashes};
   }
 
   void add_sweep() {
@@ -238,6 +275,7 @@ class Parser {
   CLI::App app_{"Troupe trains models over ragged sequences and large embedding tables.", "troupe"};
   std::vector<std::string> names_;
   std::string device_;
+  std::vector<std::string> strays_;
   Arguments arguments_;
 };
 

@@ -14,6 +14,7 @@ struct Arguments {
   enum class Command : std::uint8_t {
     kPrint,
     kTrain,
+    kRun,
     kEval,
     kPredict,
     kPlan,
@@ -25,7 +26,7 @@ struct Arguments {
 
   /// Whether the command can span several ranks.
   [[nodiscard]] bool is_job() const {
-    return command == Command::kTrain || command == Command::kEval;
+    return command == Command::kTrain || command == Command::kRun || command == Command::kEval;
   }
 
   Command command = Command::kPrint;
@@ -49,6 +50,10 @@ struct Arguments {
   std::string format;  ///< "onnx" or "vectors".
   std::string layer;
   OnnxOptions onnx;
+
+  std::vector<std::string> program;  ///< With its arguments.
+  double timeout_s = 600;
+  int max_restarts = 3;
 
   std::optional<int> workers;
   int servers = 0;

@@ -1,5 +1,6 @@
 #include "launcher/attempt.h"
 
+#include <cstdlib>
 #include <sstream>
 
 #include "core/base/environment.h"
@@ -31,6 +32,9 @@ config::Cluster cluster_section(const Arguments& arguments) {
 }  // namespace
 
 Limits Limits::of(const Arguments& arguments) {
+  if (arguments.command == Arguments::Command::kRun) {
+    return {Seconds(arguments.timeout_s), arguments.max_restarts};
+  }
   const config::Cluster cluster = cluster_section(arguments);
   return {Seconds(cluster.timeout_s()), cluster.max_restarts()};
 }
@@ -44,15 +48,13 @@ std::optional<Briefing> Briefing::of_this_process() {
   return words ? std::optional(briefing) : std::nullopt;
 }
 
+void Briefing::withdraw() {
+  ::unsetenv(kBriefingVariable);  // NOLINT(concurrency-mt-unsafe): no thread has started.
+}
+
 std::string Briefing::to_variable() const {
   return fmt::format("{}={} {} {} {}", kBriefingVariable, restarts, static_cast<int>(reached),
                      servers, launch);
-}
-
-int exit_status(Kind kind) {
-  if (kind == Kind::kDone) return 0;
-  if (kind == Kind::kStopped) return 75;  // EX_TEMPFAIL
-  return kind == Kind::kBadInput ? 2 : 1;
 }
 
 int announce(const control::Ending& ending, std::ostream& results) {

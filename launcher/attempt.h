@@ -12,7 +12,7 @@ namespace troupe::launcher {
 
 // What the launcher and the ranks both know of an attempt at a job.
 
-/// The config's bounds on supervision.
+/// The bounds on supervision, from the config or, for a program, from the command line.
 struct Limits {
   /// The defaults, if the config cannot be read. The ranks will then say why.
   static Limits of(const Arguments& arguments);
@@ -25,6 +25,8 @@ struct Limits {
 struct Briefing {
   /// Nothing, if no launcher started this process.
   static std::optional<Briefing> of_this_process();
+  /// Keeps it from the processes that this one starts, which are no ranks.
+  static void withdraw();
   /// NAME=VALUE
   [[nodiscard]] std::string to_variable() const;
 
@@ -33,8 +35,6 @@ struct Briefing {
   int servers = 0;     ///< Fewer than were asked for, if hosts were lost.
   std::string launch;  ///< See TrainRequest.
 };
-
-int exit_status(control::Ending::Kind kind);
 
 /// Prints the result or the error, and returns the exit status.
 int announce(const control::Ending& ending, std::ostream& results = std::cout);

@@ -17,7 +17,7 @@
 #include "core/base/error.h"
 #include "core/base/parse.h"
 #include "core/base/seconds.h"
-#include "launcher/signals.h"
+#include "dist/control/signals.h"
 
 namespace troupe::launcher {
 namespace {
@@ -75,7 +75,7 @@ void kill_children() {
 
 /// Kills it if the launcher says so, or ends.
 int wait_for_command(pid_t command) {
-  const sigset_t awaited = signal_set({SIGCHLD, kEndSignal});
+  const sigset_t awaited = control::signal_set({SIGCHLD, kEndSignal});
   while (true) {
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -151,7 +151,7 @@ bool is_keeper(std::span<char* const> words) { return words.size() > 2 && words[
 int run_keeper(std::span<char* const> words) {
   ::prctl(PR_SET_NAME, kKeeperName.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);        // Orphans among its descendants become its children.
-  sigset_t blocked = request_signals();
+  sigset_t blocked = control::request_signals();
   sigaddset(&blocked, SIGTTOU);  // So that it may write to the terminal from the background.
   const int status =
       wait_for_command(spawn(blocked, SIGKILL, [&] { ::execvp(words[2], &words[2]); }));

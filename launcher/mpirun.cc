@@ -91,6 +91,8 @@ std::vector<std::string> mpi_settings(const Ranks& ranks) {
 std::vector<std::string> mpirun_words(const Ranks& ranks, std::span<const std::string> variables) {
   std::vector<std::string> words = data::split_words(
       fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none", ranks.count));
+  // Its messages are not held back then, and the launcher explains a failure better.
+  if (ranks.run_a_program) words.emplace_back("--quiet");
   // Other hosts get only what is exported. By its name alone, a value stays out of command lines.
   for (const std::string& entry : variables) {
     if (name_in(entry) == kTemporaryVariable) continue;  // Each host has its own.
@@ -120,7 +122,7 @@ CommandLine command_for(const Ranks& ranks, std::span<char* const> arguments,
   add_missing(command.variables, variables_for_arguments(arguments));
   if (ranks.needs_mpi()) {
     command.scratch = std::make_unique<comm::ScratchFolder>(ranks_on_this_host(ranks));
-    command.holds_messages = true;
+    command.holds_messages = !ranks.run_a_program;
     add_missing(command.variables, folder_settings(ranks, command.scratch->path()));
   }
   if (uses_srun(ranks)) add_missing(command.variables, slurm_settings(ranks));

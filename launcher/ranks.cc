@@ -7,10 +7,12 @@ namespace troupe::launcher {
 
 Ranks ranks_to_start(const Arguments& arguments) {
   if (!arguments.is_job()) return {};
+  const bool is_program = arguments.command == Arguments::Command::kRun;
   if (!arguments.hosts && !arguments.hostfile) {
-    return {
-        (arguments.workers ? *arguments.workers : default_workers(arguments)) + arguments.servers,
-        arguments.servers};
+    // Only a program itself knows whether it wants GPUs.
+    const int workers = arguments.workers || is_program ? arguments.workers.value_or(1)
+                                                        : default_workers(arguments);
+    return {workers + arguments.servers, arguments.servers, {}, is_program};
   }
   const int asked = arguments.workers.value_or(1) + arguments.servers;
   Hosts hosts = arguments.hosts ? parse_hosts(*arguments.hosts)
@@ -21,7 +23,7 @@ Ranks ranks_to_start(const Arguments& arguments) {
                      slots == 1 ? "" : "s", asked);
   }
   return {arguments.workers ? asked : slots, arguments.servers,
-          are_all_local(hosts) ? Hosts() : std::move(hosts)};
+          are_all_local(hosts) ? Hosts() : std::move(hosts), is_program};
 }
 
 }  // namespace troupe::launcher

@@ -12,7 +12,8 @@ struct Ranks {
 
   int count = 1;
   int servers = 0;
-  Hosts hosts;  ///< Empty for this machine alone.
+  Hosts hosts;                 ///< Empty for this machine alone.
+  bool run_a_program = false;  ///< A user's, whose output is its own.
 };
 
 /// Throws InputError if the hosts cannot be read, or do not fit the numbers of workers and servers.

@@ -11,6 +11,7 @@
 #include "core/base/host.h"
 #include "core/base/seconds.h"
 #include "dist/control/coordinator.h"
+#include "dist/control/signals.h"
 #include "dist/train/run_folder.h"
 #include "launcher/attempt.h"
 #include "launcher/final_status.h"
@@ -18,7 +19,6 @@
 #include "launcher/mpirun.h"
 #include "launcher/mpirun_reason.h"
 #include "launcher/rank_process.h"
-#include "launcher/signals.h"
 
 namespace troupe::launcher {
 namespace {
@@ -68,7 +68,9 @@ std::string explain(int status, const Ranks& ranks, const std::string& reason) {
 class Supervisor {
  public:
   Supervisor(const Arguments& arguments, Ranks ranks, std::span<char* const> words)
-      : trains_(arguments.command == Arguments::Command::kTrain),
+      : has_folder_(arguments.command == Arguments::Command::kTrain),
+        program_(ranks.run_a_program ? arguments.program.front() : ""),
+        trains_(has_folder_ || ranks.run_a_program),
         overwrites_(arguments.overwrite),
         resumes_(arguments.resume),
         out_(arguments.out),
@@ -78,7 +80,7 @@ class Supervisor {
     if (!is_ignored(SIGHUP)) sigaddset(&awaited_, SIGHUP);
     // NOLINTNEXTLINE(cert-err33-c): if a parent ignored it, none would come.
     std::signal(SIGCHLD, SIG_DFL);
-    ignore_signals_of_failed_writes();
+    control::ignore_signals_of_failed_writes();
     // Before any thread starts, so that all have them blocked.
     ::pthread_sigmask(SIG_BLOCK, &awaited_, nullptr);
   }
@@ -95,6 +97,7 @@ class Supervisor {
       throw;
     }
     if (!ending) return {end_interrupted(), /*was_signalled=*/true};
+    if (status_of_program_) return {*status_of_program_};
     record(*ending);
     return {announce(*ending, results), stop_signal_ != 0};
   }
@@ -107,7 +110,7 @@ class Supervisor {
       if (!ending || ending->kind != Ending::Kind::kBroken || !trains_ || stop_signal_ != 0) {
         return ending;
       }
-      if (const std::string_view why = why_no_restart(); !why.empty()) {
+      if (const std::string why = why_no_restart(); !why.empty()) {
         return Ending{ending->kind, fmt::format("{}. {}", ending->text, why)};
       }
       tell(fmt::format("warning: {}. Restart {} of {}", ending->text, restarts_ + 1,
@@ -116,16 +119,21 @@ class Supervisor {
     }
   }
 
-  [[nodiscard]] std::string_view why_no_restart() const {
+  [[nodiscard]] std::string why_no_restart() const {
     if (reached_ == Stage::kStarting) {
       return "A job that never got through its start is not restarted";
     }
-    if (reached_ == Stage::kTraining && RunPaths{out_}.is_taken_from(launch_)) {
+    if (has_folder_ && reached_ == Stage::kTraining && RunPaths{out_}.is_taken_from(launch_)) {
       return "Its folder now holds another run, so it is not restarted";
     }
     if (restarts_ < limits_.max_restarts) return "";
-    return "cluster.max_restarts allows no more restarts; --resume goes on from the last "
-           "checkpoint";
+    return fmt::format("{} allows no more restarts; {}",
+                       has_folder_ ? "cluster.max_restarts" : "--max-restarts", how_to_go_on());
+  }
+
+  [[nodiscard]] std::string how_to_go_on() const {
+    return fmt::format("{} goes on from the last checkpoint",
+                       has_folder_ ? "--resume" : "the same command");
   }
 
   /// Nothing, if a signal cut it short.
@@ -152,10 +160,15 @@ class Supervisor {
     reached_ = std::max(reached_, coordinator.stage());
     if (is_cut_short) return std::nullopt;
     if (ending.wait_for(kTimeToCompareNotes) != std::future_status::ready) {
+      if (ranks_.run_a_program) return end_without_call(job.status().value_or(0));
       return Ending{Ending::Kind::kBroken,
                     explain(job.status().value_or(0), ranks_, reason_in(job.messages()))};
     }
     Ending how = ending.get();
+    if (ranks_.run_a_program && how.kind == Ending::Kind::kDone) {
+      status_of_program_ = wait_for_rest(job);
+      return how;
+    }
     const bool is_starting = coordinator.stage() == Stage::kStarting;
     const Seconds patience = is_starting ? kTimeToGiveReason : Seconds(kTimeToCompareNotes);
     const int status = job.wait_for(how.is_shared ? kTimeToFinalize : patience).value_or(0);
@@ -172,6 +185,38 @@ class Supervisor {
     return how;
   }
 
+  /// A program that ended with nothing said to the coordinator.
+  Ending end_without_call(int status) {
+    if (status == KeptProcess::kCouldNotStart || signal_in(status)) {
+      return {Ending::Kind::kBroken, explain(status, ranks_, "")};
+    }
+    if (status == 0) {
+      tell(fmt::format("warning: {} never called troupe::run, so each process worked alone",
+                       program_));
+      return {Ending::Kind::kDone};
+    }
+    return {Ending::Kind::kBroken,
+            fmt::format("{} ended with status {} before it called troupe::run",
+                        ranks_.needs_mpi() ? program_ + " or mpirun" : program_, status)};
+  }
+
+  /// What a program does after its job is not watched, and a request to stop ends it at once.
+  /// Returns the exit status.
+  int wait_for_rest(KeptProcess& job) {
+    while (!job.status()) {
+      const int signal = ::sigwaitinfo(&awaited_, nullptr);
+      if (signal == SIGTSTP) suspend(job);
+      if (signal == SIGINT || signal == SIGTERM || signal == SIGHUP) return 128 + signal;
+    }
+    return job.status().value_or(0);
+  }
+
+  static void suspend(const KeptProcess& job) {
+    job.signal_all(SIGTSTP);
+    ::kill(::getpid(), SIGSTOP);
+    job.signal_all(SIGCONT);
+  }
+
   /// Waits for one. Returns false if the job is to end at once.
   bool pass_signal_on(control::Coordinator& coordinator, const KeptProcess& job) {
     const int signal = ::sigwaitinfo(&awaited_, nullptr);
@@ -179,9 +224,7 @@ class Supervisor {
     if (signal == SIGUSR1) {
       coordinator.request(/*stops=*/false);
     } else if (signal == SIGTSTP) {
-      job.signal_all(SIGTSTP);
-      ::kill(::getpid(), SIGSTOP);
-      job.signal_all(SIGCONT);
+      suspend(job);
     } else {
       // Before the ranks have joined there is nothing new to save.
       is_saving_ = trains_ && coordinator.stage() != Stage::kStarting;
@@ -203,13 +246,13 @@ class Supervisor {
       return 128 + stop_signal_;
     }
     record({Ending::Kind::kStopped, ""});
-    tell("stopped in start-up; --resume goes on from the last checkpoint, if there is one");
+    tell(fmt::format("stopped in start-up; {}, if there is one", how_to_go_on()));
     return exit_status(Ending::Kind::kStopped);
   }
 
   void record(const Ending& ending) const {
     try {
-      if (!trains_) return;
+      if (!has_folder_) return;
       record_ending({out_, ending, reached_, resumes_, restarts_, limits_.timeout, launch_});
     } catch (const std::exception& error) {
       tell(fmt::format("warning: status.json may not say how the job ended: {}", error.what()));
@@ -230,14 +273,14 @@ class Supervisor {
         tell(fmt::format("warning: {} does not answer, and is left out", host.name));
       }
     }
-    if (remaining.empty()) {
-      throw Error("no host is left; --resume goes on from the last checkpoint");
-    }
+    if (remaining.empty()) throw Error("no host is left; {}", how_to_go_on());
     ranks_.count = std::min(ranks_.count, slot_count(remaining));
     ranks_.servers = std::min(ranks_.servers, ranks_.count - 1);
     ranks_.hosts = std::move(remaining);
   }
 
+  bool has_folder_;
+  std::string program_;  ///< Of `troupe run`.
   bool trains_;
   bool overwrites_;
   bool resumes_;
@@ -245,10 +288,11 @@ class Supervisor {
   Limits limits_;
   Ranks ranks_;
   std::span<char* const> words_;
-  sigset_t awaited_ = signal_set({SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGTSTP});
+  sigset_t awaited_ = control::signal_set({SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGTSTP});
   std::string launch_ = random_word();
   int restarts_ = 0;
-  Stage reached_ = Stage::kStarting;  ///< By any attempt.
+  Stage reached_ = Stage::kStarting;      ///< By any attempt.
+  std::optional<int> status_of_program_;  ///< Once its job is done.
   int stop_signal_ = 0;
   bool is_saving_ = false;
 };
@@ -260,8 +304,9 @@ Departure launch(const Arguments& arguments, std::span<char* const> words, std::
   // A job of several ranks does this as it makes its own.
   if (arguments.is_job() && !ranks.needs_mpi()) comm::ScratchFolder::remove_abandoned();
   // One worker is supervised too, so that it can be restarted.
-  const bool trains = arguments.command == Arguments::Command::kTrain;
+  const bool trains = arguments.command == Arguments::Command::kTrain || ranks.run_a_program;
   if (!ranks.needs_mpi() && !(trains && control::has_loopback())) {
+    if (ranks.run_a_program) become_program(arguments);
     return {run_alone(words, results)};
   }
   return Supervisor(arguments, std::move(ranks), words.subspan(1)).run(results);

@@ -14,8 +14,9 @@ struct Departure {
 
 /// Carries out the command line `words`, and prints its result to `results`.
 ///
-/// For a job, it runs this program as the ranks, hosts their coordinator, passes signals on, and
-/// starts them again if one is lost. The ranks end if the launcher does, however that comes about.
+/// For a job, it runs this program or a user's as the ranks, hosts their coordinator, passes
+/// signals on, and starts them again if one is lost. The ranks end if the launcher does, however
+/// that comes about.
 Departure launch(const Arguments& arguments, std::span<char* const> words, std::ostream& results);
 
 }  // namespace troupe::launcher

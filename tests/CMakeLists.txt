@@ -96,7 +96,8 @@ gtest_discover_tests(threaded_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS th
 add_library(api_programs OBJECT api/programs.cc)
 target_link_libraries(api_programs PUBLIC troupe_api)
 
-add_executable(api_tests api/autobatch_test.cc api/graph_test.cc api/trainer_test.cc)
+add_executable(api_tests
+  api/autobatch_test.cc api/graph_test.cc api/placement_test.cc api/trainer_test.cc)
 target_link_libraries(api_tests PRIVATE api_programs toy_job GTest::gtest_main)
 gtest_discover_tests(api_tests DISCOVERY_MODE PRE_TEST)
 
@@ -118,6 +119,9 @@ endforeach()
 add_library(write_hook MODULE launcher/write_hook.cc)
 target_include_directories(write_hook PRIVATE ${PROJECT_SOURCE_DIR})
 
+add_executable(test_program launcher/program.cc)
+target_link_libraries(test_program PRIVATE troupe_api)
+
 set(launcher_environment WRITE_HOOK=$<TARGET_FILE:write_hook>
     TROUPE=$<TARGET_FILE:troupe> TROUPE_SANITIZE=${TROUPE_SANITIZE} ASAN_OPTIONS=detect_leaks=0)
 
@@ -129,8 +133,8 @@ endif()
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
 foreach(suite cache checkpoints cluster commands errors export generation heads input predict
-              profile public_data report saving shipped_configs stored_models supervision sweep text
-              vectors)
+              profile public_data report run saving shipped_configs stored_models supervision sweep
+              text vectors)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)

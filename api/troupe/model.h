@@ -38,10 +38,19 @@ struct Initializer {
   double value = 0;
 };
 
+/// Which ranks hold a parameter. It changes no result beyond rounding.
+enum class Placement : std::uint8_t {
+  kAuto,        ///< A table is on the servers if there are any, and all else is replicated.
+  kReplicated,  ///< Every worker holds all of it.
+  kSharded,     ///< Each worker holds some rows. It is for tables.
+  kServer,      ///< Each server holds some rows.
+};
+
 struct ParameterOptions {
   std::optional<Initializer> init = {};  ///< Zeros for a vector, and otherwise Xavier's.
   bool frozen = false;
   double rate_factor = 1;  ///< Multiplies the learning rate.
+  Placement placement = Placement::kAuto;
 };
 
 /// Refers to a parameter of a model, which it keeps alive. The default one is null.

@@ -42,6 +42,10 @@ struct TrainerOptions {
   /// A folder that all ranks see. If it has checkpoints, training goes on from the newest.
   std::filesystem::path checkpoints = {};
   Index checkpoint_every_steps = 0;  ///< 0 leaves it to `Trainer::checkpoint`.
+  /// Gives the same bits with any workers, servers, placements and restarts. The examples must come
+  /// from `next_batch`, and each must start with `Graph::begin_example`.
+  bool reproducible = false;
+  Index micro_batches = 8;  ///< In reproducible mode, each batch is cut into so many.
 };
 
 /// It is the same on all ranks.

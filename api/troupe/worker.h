@@ -17,6 +17,8 @@ struct WorkerOptions {
   DeviceKind device = DeviceKind::kCpu;
   int threads = 1;
   double timeout_s = 600;  ///< How long a rank waits for the others.
+  /// So many of the job's last ranks only hold parameters, and do not call the body.
+  int servers = 0;
 };
 
 /// One rank of a job, and its device. One thread at a time uses it and all that is made from it.
@@ -26,8 +28,9 @@ class Worker {
   explicit Worker(const WorkerOptions& options = {});
 
   [[nodiscard]] int rank() const;
+  /// The number of workers, without the servers.
   [[nodiscard]] int ranks() const;
-  /// All ranks call this, and get the sum of their values.
+  /// All workers call this, and get the sum of their values.
   [[nodiscard]] double sum(double value) const;
 
  private:
@@ -37,8 +40,13 @@ class Worker {
   std::shared_ptr<detail::WorkerState> state_;
 };
 
-/// Calls `body` as this process's rank of the job that `mpirun` or `srun` started, or else as a job
-/// of one. Under MPI a process can do so once, and should exit with an error if this throws.
+/// Calls `body` as this process's rank of the job that `troupe run`, `mpirun` or `srun` started, or
+/// else as a job of one. Under MPI a process can do so once, and should exit with an error if this
+/// throws.
+///
+/// Under `troupe run`, the launcher's flags take the place of `timeout_s` and `servers`, and the
+/// launcher reports a failure or a stop. The process then ends inside this call, as a server's
+/// does.
 void run(const std::function<void(const Worker&)>& body, const WorkerOptions& options = {});
 
 /// The same, for a job whose ranks are threads of this process.

@@ -27,4 +27,10 @@ struct Ending {
   bool is_shared = false;  ///< All ranks end alike, and in order.
 };
 
+constexpr int exit_status(Ending::Kind kind) {
+  if (kind == Ending::Kind::kDone) return 0;
+  if (kind == Ending::Kind::kStopped) return 75;  // EX_TEMPFAIL
+  return kind == Ending::Kind::kBadInput ? 2 : 1;
+}
+
 }  // namespace troupe::control

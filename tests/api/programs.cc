@@ -66,9 +66,9 @@ class RandomProgram::Builder {
   Builder(const RandomProgram& program, api::Graph& graph, std::uint64_t seed)
       : program_(program), graph_(graph), seed_(seed) {}
 
-  std::vector<Expr> build(bool peeks) {
+  std::vector<Expr> build(bool peeks, bool begins_examples) {
     for (Index example = 0; example < 6; ++example) {
-      graph_.begin_example(example);
+      if (begins_examples) graph_.begin_example(example);
       values_.push_back(leaf());
       // Examples of one kind take the same ops, each on its own choice of operands.
       const RandomKey kind = seed_.with("kind").with(draw(2));
@@ -171,7 +171,11 @@ RandomProgram::RandomProgram(api::Model& model)
 }
 
 std::vector<Expr> RandomProgram::build(api::Graph& graph, std::uint64_t seed, bool peeks) const {
-  return Builder(*this, graph, seed).build(peeks);
+  return Builder(*this, graph, seed).build(peeks, /*begins_examples=*/true);
+}
+
+Expr RandomProgram::loss_of_example(api::Graph& graph, std::uint64_t seed) const {
+  return Builder(*this, graph, seed).build(/*peeks=*/false, /*begins_examples=*/false).back();
 }
 
 std::vector<double> train_tree_lstm(const api::Worker& worker, const api::GraphOptions& options) {

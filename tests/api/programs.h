@@ -20,6 +20,8 @@ class RandomProgram {
   /// Returns all values, the last being a loss that depends on most. If it `peeks`, it asks for
   /// some values on the way.
   std::vector<api::Expr> build(api::Graph& graph, std::uint64_t seed, bool peeks = false) const;
+  /// That loss, where all of it belongs to the example that the caller has begun.
+  api::Expr loss_of_example(api::Graph& graph, std::uint64_t seed) const;
 
  private:
   class Builder;

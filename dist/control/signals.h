@@ -3,7 +3,7 @@
 #include <csignal>
 #include <initializer_list>
 
-namespace troupe::launcher {
+namespace troupe::control {
 
 inline sigset_t signal_set(std::initializer_list<int> signals) {
   sigset_t set;
@@ -21,4 +21,4 @@ inline void ignore_signals_of_failed_writes() {
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);  // NOLINT(cert-err33-c)
 }
 
-}  // namespace troupe::launcher
+}  // namespace troupe::control

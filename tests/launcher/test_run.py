@@ -1,0 +1,115 @@
+"""`troupe run`, which starts and supervises a program of the C++ API."""
+
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+from harness import TIMEOUT_S, TROUPE, TroupeTest, parent_of, wait_until
+
+PROGRAM = Path(TROUPE).with_name("test_program")
+
+
+def children_of(parent: int) -> set[int]:
+    children = set()
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if parent_of(entry.name) == parent:
+                children.add(int(entry.name))
+    return children
+
+
+class Run(TroupeTest):
+    def undisturbed(self, steps: int) -> bytes:
+        self.run_program(PROGRAM, "alone", steps)
+        return self.weights("alone")
+
+    def start(self, *flags: object, steps: int = 30) -> tuple[Popen[str], list[int]]:
+        """Returns the launcher and its two workers' process ids, after step 12."""
+        words = ["run", "--workers", 2, *flags, "--", PROGRAM, "run", steps]
+        job = self.start_troupe(*words, stdout=PIPE, stderr=PIPE, text=True)
+        files = [self.folder / f"run.pid.{rank}" for rank in range(2)]
+        wait_until(lambda: all(file.exists() for file in files))
+        return job, [int(file.read_text()) for file in files]
+
+    def test_any_workers_and_servers_give_the_same_bytes(self) -> None:
+        expected = self.undisturbed(10)
+        for workers, servers in ((1, 0), (2, 0), (3, 0), (2, 1)):
+            out = f"run-{workers}-{servers}"
+            flags = ["--workers", workers, "--servers", servers]
+            result = self.run_troupe("run", *flags, "--", PROGRAM, out, 10)
+            self.assertEqual((result.stdout, result.stderr), ("after step 0\n", ""))
+            self.assertEqual(self.weights(out), expected, out)
+
+    def test_the_program_gets_its_arguments_and_gives_its_output_and_status(self) -> None:
+        words = [":", "--mca", "[a,b]", "--", "", "two words", "$HOME", "--help"]
+        self.write("fail", "")
+        for workers in (1, 2):
+            flags = ["--workers", workers]
+            result = self.run_troupe("run", *flags, "--", PROGRAM, "run", 1, *words, status=7)
+            self.assertEqual(re.findall("<(.*)>", result.stdout), words)
+
+    def test_a_killed_worker_or_server_is_restarted_and_changes_no_byte(self) -> None:
+        expected = self.undisturbed(30)
+        for victim in (1, 2):
+            self.write("hold", "")
+            job, ranks = self.start("--servers", 1)
+            ranks += children_of(parent_of(ranks[0])) - set(ranks)
+            os.kill(ranks[victim], signal.SIGKILL)
+            self.assertIn(f"warning: rank {victim} (pid {ranks[victim]} on ", job.stderr.readline())
+            (self.folder / "hold").unlink()
+            self.assertEqual(job.stdout.read(), "after step 0\nafter step 10\n")
+            self.assert_ends(job, ranks, 0)
+            self.assertEqual(self.weights("run"), expected)
+            for path in list(self.folder.glob("run*")):
+                path.rename(self.folder / f"{victim}-{path.name}")
+
+    def test_a_rank_that_stalls_in_its_own_code_is_named_and_ended(self) -> None:
+        self.write("stall", "")
+        job, ranks = self.start("--timeout", 2, "--max-restarts", 1)
+        messages = self.assert_ends(job, ranks, 1)
+        stalled = rf"rank 1 \(pid {ranks[1]} .* after step 12 it was busy with the program's own code"
+        self.assertRegex(messages, rf"warning: no rank has got any further .* {stalled}")
+        self.assertRegex(messages, "error: .* --max-restarts allows no more restarts")
+        self.assertNotIn("rank 0 (pid", messages)
+
+    def test_a_stopped_process_is_named_and_ended(self) -> None:
+        job, ranks = self.start("--timeout", 2, "--max-restarts", 0, steps=10**9)
+        os.kill(ranks[0], signal.SIGSTOP)
+        self.assertRegex(self.assert_ends(job, ranks, 1), r"error: rank 0 \(pid .* been silent")
+
+    def test_a_signal_saves_and_stops_and_the_same_command_goes_on(self) -> None:
+        job, ranks = self.start("--servers", 1, steps=10**9)
+        job.terminate()
+        self.assertEqual(self.assert_ends(job, ranks, 75), "")
+        self.assertFalse((self.folder / "run/model").exists())
+        newest = max(int(path.name[5:]) for path in self.folder.glob("run/checkpoints/step-*"))
+        self.assertGreater(newest, 12)
+        later = self.run_troupe("run", "--", PROGRAM, "run", newest + 3).stdout
+        self.assertEqual(later, f"after step {newest}\n")
+        self.assertEqual(self.weights("run"), self.undisturbed(newest + 3))
+
+    def test_an_exception_of_the_program_is_reported_once_and_not_retried(self) -> None:
+        self.write("throw", "")
+        said = self.run_troupe("run", "--workers", 2, "--", PROGRAM, "run", 30, status=1).stderr
+        self.assertEqual(said, "error: rank 1: the program has had enough\n")
+
+    def test_a_killed_launcher_leaves_no_rank(self) -> None:
+        job, ranks = self.start(steps=10**9)
+        job.kill()
+        job.wait(TIMEOUT_S)
+        self.assert_ends(job, ranks, -signal.SIGKILL)
+
+    def test_what_is_no_job_gets_a_clear_message(self) -> None:
+        for words, status, message in (
+            ([], 2, "go after --"),
+            ([PROGRAM], 2, "go after --"),
+            (["--workers", 2, "--", "./missing"], 2, "cannot run './missing'"),
+            (["--", PROGRAM], 1, "ended with status 1 before it called troupe::run"),
+            (["--", TROUPE, "--version"], 0, "never called troupe::run"),
+        ):
+            self.assertEqual(self.run_troupe("run", *words, status=status).stderr.count(message), 1)
+        said = self.run_troupe("run", "--", PROGRAM, status=2, ranks=2).stderr
+        self.assertIn("start the program itself", said)
