@@ -3,6 +3,8 @@
 #include <bit>
 
 #include "api/recording.h"
+#include "core/base/suggest.h"
+#include "core/ops/elementwise.h"
 #include "core/ops/ops.h"
 
 namespace troupe::api {
@@ -55,6 +57,40 @@ auto with_ref(const Operand& x, const Body& body) {
 /// An intermediate result, at the line of the operand that it comes from.
 Operand at_line_of(const Operand& operand, const Expr& expr) {
   return {expr, Access::where(operand)};
+}
+
+/// For a formula of the operand x and the number c, which is the call's attribute.
+RecipePtr formula_with_number(std::string text) {
+  return std::make_shared<const Recipe>(
+      Recipe{.name = "formula",
+             .roles = {kRows},
+             .build =
+                 [text = std::move(text)](Inputs in, Attributes with) {
+                   const Value number = ops::constant_row(in[0], to_number(with[0]));
+                   return std::vector{ops::formula(text, {{"x", in[0]}, {"c", number}})};
+                 },
+             .is_cheap = true});
+}
+
+/// A graph reads each text once, and its calls with that text then share a recipe and so merge.
+const Recording::Formula& formula_in(Recording& graph, std::string_view text) {
+  auto& known = graph.formulas();
+  if (const auto found = known.find(text); found != known.end()) return found->second;
+  ops::Formula parsed(text);
+  Recipe recipe{.name = "formula", .roles = {kAddend}, .is_cheap = true};
+  recipe.build = [op = parsed.op](Inputs in, Attributes) {
+    return std::vector{in[0].graph().add(op, in).front()};
+  };
+  return known[std::string(text)] = {std::move(parsed.names),
+                                     std::make_shared<const Recipe>(std::move(recipe))};
+}
+
+const Operand& operand_named(const std::string& name, std::span<const NamedOperand> values) {
+  const auto found = std::ranges::find(values, name, &NamedOperand::name);
+  if (found != values.end()) return found->value;
+  std::vector<std::string> names;
+  for (const NamedOperand& value : values) names.emplace_back(value.name);
+  throw InputError("the formula has no value '{}'; {}", name, suggest(name, names));
 }
 
 const RecipePtr& linear_recipe() {
@@ -125,6 +161,37 @@ Expr activate(const Operand& x, Activation activation) {
   return record_with(static_cast<Index>(activation), recipe, x);
 }
 
+Expr formula(std::string_view text, const std::vector<NamedOperand>& values) {
+  if (values.empty()) throw InputError("the formula '{}' was given no values", text);
+  return blame(Access::where(values.front().value), [&] {
+    const auto has_graph = [](const NamedOperand& one) {
+      return Access::expr_in(one.value) != nullptr;
+    };
+    const auto guide = std::ranges::find_if(values, has_graph);
+    const std::shared_ptr<Recording>& graph =
+        Recording::of({&(guide == values.end() ? values.front() : *guide).value});
+    const auto& [names, recipe] = formula_in(*graph, text);
+    std::vector<Trace::Ref> refs;
+    for (const std::string& name : names) refs.push_back(graph->ref(operand_named(name, values)));
+    return Access::expr(graph, graph->trace().add(recipe, {refs}));
+  });
+}
+
+Expr min(const Operand& x, double bound) {
+  static const RecipePtr recipe = formula_with_number("min(x, c)");
+  return record_with(to_attribute(bound), recipe, x);
+}
+
+Expr max(const Operand& x, double bound) {
+  static const RecipePtr recipe = formula_with_number("max(x, c)");
+  return record_with(to_attribute(bound), recipe, x);
+}
+
+Expr operator/(double dividend, const Operand& x) {
+  static const RecipePtr recipe = formula_with_number("c / x");
+  return record_with(to_attribute(dividend), recipe, x);
+}
+
 Expr dropout(const Operand& x, double rate) {
   static const RecipePtr recipe = make_recipe(
       "dropout", {kRows}, Cost::kCheap,
@@ -164,6 +231,12 @@ Expr normalize(const Operand& x, double epsilon) {
       "normalize", {kRows}, Cost::kCheap,
       [](Inputs in, Attributes with) { return ops::normalize(in[0], to_number(with[0])); });
   return record_with(to_attribute(epsilon), recipe, x);
+}
+
+Expr softmax(const Operand& x) {
+  static const RecipePtr recipe = make_recipe(
+      "softmax", {kRows}, Cost::kDear, [](Inputs in, Attributes) { return ops::softmax(in[0]); });
+  return record(recipe, {}, {}, x);
 }
 
 Expr softmax_cross_entropy(const Operand& scores, const Ids& targets) {

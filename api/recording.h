@@ -21,6 +21,12 @@ class Recording {
     bool trains = false;
   };
 
+  /// A formula's text, once it has been read.
+  struct Formula {
+    std::vector<std::string> names;  ///< Of the recipe's operands.
+    RecipePtr recipe;
+  };
+
   /// `run.training` makes it a trainer's graph.
   Recording(std::shared_ptr<ModelState> model, const GraphOptions& options, RunOptions run);
 
@@ -74,6 +80,7 @@ class Recording {
   std::unique_ptr<BatchedGraph> batch_alone(std::span<const Ref> wanted);
 
   [[nodiscard]] Trace& trace() const { return *trace_; }
+  [[nodiscard]] std::map<std::string, Formula, std::less<>>& formulas() { return formulas_; }
   [[nodiscard]] ModelState& model() const { return *model_; }
   [[nodiscard]] Use use(int leaf) const { return uses_[leaf]; }
   [[nodiscard]] const RunOptions& run_options() const { return run_; }
@@ -108,6 +115,7 @@ class Recording {
   std::vector<Ref> leaves_;       ///< For each parameter, as it trains and as a constant.
   std::vector<Use> uses_;
   std::vector<Ref> scratch_;
+  std::map<std::string, Formula, std::less<>> formulas_;  ///< By text.
   std::vector<ExampleStart> starts_;
   RandomKey example_;
   Index dropouts_ = 0;  ///< In this example.

@@ -29,6 +29,39 @@ inline Expr sigmoid(const Operand& x) { return activate(x, Activation::kSigmoid)
 inline Expr tanh(const Operand& x) { return activate(x, Activation::kTanh); }
 inline Expr relu(const Operand& x) { return activate(x, Activation::kRelu); }
 
+/// A name in a formula, and its value.
+struct NamedOperand {
+  std::string_view name;
+  Operand value;
+};
+
+/// Any element-wise math, as in a config's formula layer:
+///
+///     formula("(1 - f) * h + f * gelu(x)", {{"f", gate}, {"h", state}, {"x", input}})
+///
+/// Here, and in the functions below, an operand of one column stands for every column too.
+Expr formula(std::string_view text, const std::vector<NamedOperand>& values);
+
+inline Expr abs(const Operand& x) { return formula("abs(x)", {{"x", x}}); }
+inline Expr exp(const Operand& x) { return formula("exp(x)", {{"x", x}}); }
+inline Expr log(const Operand& x) { return formula("log(x)", {{"x", x}}); }
+inline Expr sqrt(const Operand& x) { return formula("sqrt(x)", {{"x", x}}); }
+inline Expr gelu(const Operand& x) { return formula("gelu(x)", {{"x", x}}); }
+inline Expr silu(const Operand& x) { return formula("silu(x)", {{"x", x}}); }
+inline Expr softplus(const Operand& x) { return formula("softplus(x)", {{"x", x}}); }
+inline Expr min(const Operand& a, const Operand& b) {
+  return formula("min(a, b)", {{"a", a}, {"b", b}});
+}
+inline Expr max(const Operand& a, const Operand& b) {
+  return formula("max(a, b)", {{"a", a}, {"b", b}});
+}
+inline Expr operator/(const Operand& a, const Operand& b) {
+  return formula("a / b", {{"a", a}, {"b", b}});
+}
+Expr min(const Operand& x, double bound);
+Expr max(const Operand& x, double bound);
+Expr operator/(double dividend, const Operand& x);
+
 /// In a trainer's graph, zeroes a share `rate` of x and scales the rest up.
 Expr dropout(const Operand& x, double rate);
 
@@ -43,6 +76,8 @@ Expr matmul(const Operand& x, const Operand& weights);
 Expr dot(const Operand& a, const Operand& b);
 /// Gives each row mean 0 and variance 1.
 Expr normalize(const Operand& x, double epsilon = 1e-5);
+/// Each row's exponentials, divided by their sum.
+Expr softmax(const Operand& x);
 
 /// The loss of each row of scores, which has a target each.
 Expr softmax_cross_entropy(const Operand& scores, const Ids& targets);

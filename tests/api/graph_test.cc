@@ -47,6 +47,38 @@ TEST_F(Expressions, OperatorsHaveTheirMeanings) {
   EXPECT_EQ(dropout(y, 0.5).values(), y.values());
 }
 
+TEST_F(Expressions, FunctionsAndFormulasHaveTheirMeanings) {
+  const Expr y = graph.input({4, 1, -8, 0.5}, 2);
+  EXPECT_THAT((x / y).values(), ElementsAre(0.25, -2, -0.125, -4));
+  EXPECT_THAT((2 / x).values(), ElementsAre(2, -1));
+  EXPECT_THAT((y / graph.input({2, 4}, 1)).values(), ElementsAre(2, 0.5, -2, 0.125));
+  EXPECT_THAT(min(x, y).values(), ElementsAre(1, -2, -8, -2));
+  EXPECT_THAT(max(x, y).values(), ElementsAre(4, 1, 1, 0.5));
+  EXPECT_THAT(min(max(y, 0), 2).values(), ElementsAre(2, 1, 0, 0.5));
+  EXPECT_THAT(sqrt(abs(x * x)).values(), ElementsAre(1, 2));
+  EXPECT_NEAR(exp(x).values()[1], std::exp(-2), 1e-12);
+  EXPECT_NEAR(log(y).values()[0], std::log(4), 1e-12);
+  EXPECT_NEAR(gelu(x).values()[1], -std::erfc(std::sqrt(2)), 1e-12);
+  EXPECT_NEAR(silu(x).values()[1], -2 / (1 + std::exp(2)), 1e-12);
+  EXPECT_NEAR(softplus(x).values()[1], std::log1p(std::exp(-2)), 1e-12);
+  EXPECT_NEAR(softmax(y).values()[1], 1 / (1 + std::exp(3)), 1e-12);
+
+  const Expr mixed = api::formula("t^2 / x - 1", {{"t", table}, {"x", x}});
+  EXPECT_THAT(mixed.values(), ElementsAre(0, -3, 8, -9, 24, -19));
+  EXPECT_THAT(graph.gradients(mixed).at("table"), ElementsAre(2, -2, 6, -4, 10, -6));
+  EXPECT_REFUSED(api::formula("gate * x", {{"gates", x}, {"x", x}}), "no value 'gate'");
+  EXPECT_REFUSED(api::formula("gelo(x)", {{"x", x}}), "'gelu'");
+  EXPECT_REFUSED(x / three, "should be 3 wide");
+  EXPECT_REFUSED(exp(table), "graph.parameter");
+}
+
+TEST_F(Expressions, CallsOfOneFormulaMerge) {
+  std::vector<Expr> parts;
+  for (const Index row : {0, 1, 2}) parts.push_back(exp(graph.lookup(table, row)));
+  std::ignore = parts.back().values();
+  EXPECT_EQ(graph.statistics().batches, 4);  // The fixture's two inputs, the lookup and this.
+}
+
 TEST_F(Expressions, PoolingTakesEmptySequences) {
   const Expr all = graph.input({1, 3, 5}, 1);
   const auto pooled = [&](api::Pooling kind) {

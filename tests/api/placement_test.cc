@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "dist/checkpoint/store.h"
 #include "tests/api/programs.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
@@ -121,8 +122,7 @@ TEST(ApiPlacement, ACheckpointGoesOnExactlyInAnotherPlacement) {
   train_mixture({2, 2, Holder::kServer, Holder::kServer}, 2, options);
   train_mixture({3, 0, Holder::kSharded}, 4, options);
   EXPECT_EQ(train_mixture({}, 5, options), train_mixture({}, 5, {.reproducible = true}));
-  EXPECT_FALSE(std::filesystem::exists(folder / "run/step-2"));
-  EXPECT_TRUE(std::filesystem::exists(folder / "run/step-3"));
+  EXPECT_THAT(checkpoint::Store(folder / "run").steps(), ElementsAre(5, 4, 3));
 }
 
 TEST(ApiPlacement, SplitParametersAreSetReadSavedAndLoadedWithAndWithoutATrainer) {

@@ -73,7 +73,7 @@ class RandomProgram::Builder {
       // Examples of one kind take the same ops, each on its own choice of operands.
       const RandomKey kind = seed_.with("kind").with(draw(2));
       for (Index step = 0, steps = 6 + draw(10); step < steps; ++step) {
-        values_.push_back(apply(static_cast<int>(kind.with(step).below(19))));
+        values_.push_back(apply(static_cast<int>(kind.with(step).below(22))));
         if (draw(7) == 0 && peeks) std::ignore = values_.back().values();
       }
     }
@@ -137,6 +137,10 @@ class RandomProgram::Builder {
       case 15: return tanh(linear(x, tanh(graph_.parameter(program_.square_)) + program_.bias_));
       case 16: return tanh(api::concat(std::vector(kWidth, dot(x, y))));
       case 17: return program_.cells_[draw(4)].step({y, y}, x).h;
+      case 18: return api::formula("(1 - f) * x + f * gelu(y + b)",
+          {{"f", sigmoid(dot(x, y))}, {"x", x}, {"y", y}, {"b", program_.bias_}});
+      case 19: return softmax(x) / (1 + softplus(y));
+      case 20: return log(2 / (1 + exp(-x * x))) + silu(y);
       default: return leaf();
     }
     // clang-format on
