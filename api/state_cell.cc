@@ -2,10 +2,12 @@
 
 #include <troupe/cells.h>
 
+#include <fmt/ranges.h>
+
 #include "api/recording.h"
-#include "core/base/suggest.h"
 #include "core/decode/choices.h"
 #include "core/decode/search.h"
+#include "core/nn/cell_rules.h"
 
 namespace troupe::api {
 namespace {
@@ -19,20 +21,16 @@ template <class... Args>
   throw detail::at_line(where, fmt::format(format, std::forward<Args>(args)...));
 }
 
-const Expr& named(const NamedExprs& exprs, const std::string& name, std::string_view kind,
-                  Where where) {
-  if (const auto found = exprs.find(name); found != exprs.end()) return found->second;
-  fail(where, "the cell has no {} '{}'; {}", kind, name, suggest_key(name, exprs));
+Expr named(const NamedExprs& exprs, const std::string& name, std::string_view kind, Where where) {
+  return blame(where, [&] { return nn::cell_value(exprs, name, kind); });
 }
 
 /// Advances the states, and returns the outputs.
 NamedExprs take_step(const StateCell& cell, NamedExprs inputs, NamedExprs& states, Where where) {
   if (!cell.step) fail(where, "the cell has no step function");
-  for (const auto& [name, value] : cell.statics) {
-    if (!inputs.emplace(name, value).second) {
-      fail(where, "the cell has two inputs named '{}'", name);
-    }
-  }
+  blame(where, [&] {
+    for (const auto& [name, value] : cell.statics) nn::add_cell_value(inputs, name, value, "input");
+  });
   return Access::take_step(cell, std::move(inputs), states);
 }
 
@@ -99,25 +97,20 @@ Expr CellStep::state(const std::string& name, Where where) const {
 }
 
 void CellStep::set(const std::string& name, const Expr& next, Where where) {
-  const Expr& before = named(states_, name, "state", where);
-  if (before.rows(where) != next.rows(where) || before.width() != next.width()) {
-    fail(where, "the state '{}' changes its shape over a step, from [{}, {}] to [{}, {}]", name,
-         before.rows(), before.width(), next.rows(), next.width());
-  }
-  states_[name] = next;
+  const auto shape_of = [](const Expr& state) {
+    const Trace::Ref ref = Access::ref(state);
+    return std::array<Index, 2>{ref.rows, Recording::of(state)->trace().width(ref)};
+  };
+  const auto describe = [](std::array<Index, 2> shape) { return fmt::format("{}", shape); };
+  blame(where, [&] { nn::set_cell_state(states_, name, next, shape_of, describe); });
 }
 
 void CellStep::output(const std::string& name, const Expr& value, Where where) {
-  if (!outputs_.emplace(name, value).second) {
-    fail(where, "the cell has two outputs named '{}'", name);
-  }
+  blame(where, [&] { nn::add_cell_value(outputs_, name, value, "output"); });
 }
 
 Unrolled unroll(const StateCell& cell, const NamedExprs& step_inputs, Where where) {
-  if (step_inputs.empty()) {
-    fail(where, "a cell needs a step input, which gives the number of steps");
-  }
-  const Index steps = step_inputs.begin()->second.rows(where);
+  const Index steps = blame(where, [&] { return nn::first_step_input(step_inputs); }).rows(where);
   for (const auto& [name, input] : step_inputs) {
     if (input.rows(where) == steps) continue;
     fail(where, "the step input '{}' has {} rows, but '{}' has {}", name, input.rows(),

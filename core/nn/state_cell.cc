@@ -1,23 +1,12 @@
 #include "core/nn/state_cell.h"
 
-#include "core/base/suggest.h"
+#include "core/nn/cell_rules.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
 #include "core/ops/scan.h"
 
 namespace troupe::nn {
 namespace {
-
-Value named(const NamedValues& values, const std::string& name, std::string_view kind) {
-  if (const auto found = values.find(name); found != values.end()) return found->second;
-  throw InputError("the cell has no {} '{}'; {}", kind, name, suggest_key(name, values));
-}
-
-void add_named(NamedValues& values, const std::string& name, Value value, std::string_view kind) {
-  if (!values.emplace(name, value).second) {
-    throw InputError("the cell has two {}s named '{}'", kind, name);
-  }
-}
 
 class Tracer final : public Step {
  public:
@@ -37,7 +26,7 @@ class Tracer final : public Step {
       inputs_[name] = scan_.step_input(value);
     }
     for (const StateCell::State& state : cell.states) {
-      add_named(before_, state.name, open(state), "state");
+      add_cell_value(before_, state.name, open(state), "state");
     }
     current_ = before_;
 
@@ -50,7 +39,7 @@ class Tracer final : public Step {
   }
 
   [[nodiscard]] Value input(const std::string& name) const override {
-    return named(inputs_, name, "input");
+    return cell_value(inputs_, name, "input");
   }
 
   [[nodiscard]] Value outer(Value value) const override {
@@ -59,16 +48,13 @@ class Tracer final : public Step {
   }
 
   [[nodiscard]] Value state(const std::string& name) const override {
-    return named(current_, name, "state");
+    return cell_value(current_, name, "state");
   }
 
   void set(const std::string& name, Value next) override {
-    const Type type = state(name).type();
-    if (next.type() != type) {
-      throw InputError("the state '{}' changes its shape over a step, from {} to {}", name,
-                       graph_.describe(type), graph_.describe(next.type()));
-    }
-    current_[name] = next;
+    set_cell_state(
+        current_, name, next, [](Value value) { return value.type(); },
+        [&](Type type) { return graph_.describe(type); });
   }
 
   void output(const std::string& name, Value value) override {
@@ -76,7 +62,7 @@ class Tracer final : public Step {
       throw InputError("the output '{}' is {}, which is not a value of the step", name,
                        graph_.describe(value.type()));
     }
-    add_named(result_.outputs, name, scan_.output(value), "output");
+    add_cell_value(result_.outputs, name, scan_.output(value), "output");
   }
 
  private:
@@ -105,10 +91,7 @@ class Tracer final : public Step {
 }  // namespace
 
 Unrolled unroll(const StateCell& cell, const NamedValues& step_inputs, bool reversed) {
-  if (step_inputs.empty()) {
-    throw InputError("a cell needs a step input, which gives the number of steps");
-  }
-  return Tracer(step_inputs.begin()->second, reversed).trace(cell, step_inputs);
+  return Tracer(first_step_input(step_inputs), reversed).trace(cell, step_inputs);
 }
 
 }  // namespace troupe::nn
