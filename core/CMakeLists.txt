@@ -65,6 +65,7 @@ troupe_library(engine
     nn/scope.cc
     nn/state_cell.cc
     metrics/chunks.cc
+    metrics/classes.cc
     metrics/exact_log_sum_exp.cc
     metrics/metric_state.cc
     metrics/metrics.cc

@@ -70,6 +70,8 @@ class Parser {
     eval.add_option("FILE", arguments_.files, "Labelled data in the model's format")
         ->required()
         ->type_name("");
+    eval.add_flag("--by-class", arguments_.by_class,
+                  "Add each class's precision, recall and F1, and the confusion matrix");
     add_workers(eval);
 
     CLI::App& predict =

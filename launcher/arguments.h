@@ -43,6 +43,7 @@ struct Arguments {
   std::string graph;                    ///< "text", "dot" or empty.
   std::vector<std::string> variations;  ///< KEY=A,B,C
 
+  bool by_class = false;
   std::optional<int> top_k;
   bool prints_scores = false;
   bool prints_inputs = false;

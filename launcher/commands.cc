@@ -91,7 +91,10 @@ Ending compute(const Arguments& arguments, const Surroundings& around, Device& h
                               : done(result.summary + "\n");
   }
   if (arguments.command == Command::kEval) {
-    return done(evaluate({arguments.subject, arguments.settings, arguments.files}, rank) + "\n");
+    return done(
+        evaluate({arguments.subject, arguments.settings, arguments.files, arguments.by_class},
+                 rank) +
+        "\n");
   }
   // It serves pipes, and has nothing to say on a machine without GPUs.
   if (!note.empty() && survey_gpus().count > 0) console.print(note);

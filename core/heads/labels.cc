@@ -6,6 +6,7 @@
 
 #include "core/heads/softmax.h"
 #include "core/metrics/chunks.h"
+#include "core/metrics/classes.h"
 
 namespace troupe {
 namespace {
@@ -23,9 +24,15 @@ class LabelHead final : public Head {
     const std::vector<Index> best =
         nn::top_columns(run.executor.result(logits), 1, run.stream).columns;
     double right = 0;
+    std::vector<std::string_view> truth;
     for (Index row = 0; row < std::ssize(best); ++row) {
-      const std::span<const Index> truth = targets_of(run.batch, row);
-      right += std::ranges::count(truth, best[row]) > 0 ? 1 : 0;
+      const std::string_view given = run.dataset.label(field, best[row]);
+      truth.clear();
+      for (const Index id : targets_of(run.batch, row))
+        truth.emplace_back(run.dataset.label(field, id));
+      right += std::ranges::count(truth, given) > 0 ? 1 : 0;
+      if (!has_chunks_) count_labels(state, std::span(&given, 1), truth);
+      if (truth.size() == 1) count_confusion(state, given, truth.front());
     }
     state.add("right", right);
     state.add("predictions", static_cast<double>(best.size()));
@@ -57,9 +64,11 @@ class LabelHead final : public Head {
  private:
   [[nodiscard]] Metrics own_metrics(const MetricState& state) const override {
     const double accuracy = state.ratio("right", "predictions");
-    if (has_many_) return {{"p_at_1", accuracy}, {"r_at_1", state.ratio("right", "true labels")}};
-    if (has_chunks_) return {{"f1", chunk_f1(state)}, {"accuracy", accuracy}};
-    return {{"accuracy", accuracy}};
+    Metrics own{{has_many_ ? "p_at_1" : "accuracy", accuracy}};
+    if (has_many_) own.emplace_back("r_at_1", state.ratio("right", "true labels"));
+    if (has_chunks_) own.emplace(own.begin(), "f1", micro_f1(state));
+    own.emplace_back("macro_f1", macro_f1(state));
+    return own;
   }
 
   void score_chunks(const HeadRun& run, std::span<const Index> best, MetricState& state) const {

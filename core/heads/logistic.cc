@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/heads/head_kinds.h"
+#include "core/metrics/classes.h"
 #include "core/metrics/ranks.h"
 #include "core/nn/layers.h"
 #include "core/tensor/tensor.h"
@@ -29,8 +30,10 @@ class LogisticHead final : public Head {
     for (std::size_t row = 0; const double logit : scores(run)) {
       const Index truth = truths[row++];
       state.keep("scores", {logit, static_cast<double>(truth)});
-      state.add("predictions", 1);
-      state.add("right", (logit > 0) == (truth == 1) ? 1 : 0);
+      const std::string_view given = logit > 0 ? "1" : "0";
+      const std::string_view right = truth == 1 ? "1" : "0";
+      count_labels(state, std::span(&given, 1), std::span(&right, 1));
+      count_confusion(state, given, right);
     }
   }
 
@@ -63,7 +66,8 @@ class LogisticHead final : public Head {
  private:
   [[nodiscard]] Metrics own_metrics(const MetricState& state) const override {
     return {{"auc", area_under_curve(state.samples("scores"))},
-            {"accuracy", state.ratio("right", "predictions")}};
+            {"accuracy", micro_f1(state)},  // They are one thing where each row has one label.
+            {"macro_f1", macro_f1(state)}};
   }
 
   [[nodiscard]] std::vector<double> scores(const HeadRun& run) const {

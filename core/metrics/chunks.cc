@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/metrics/classes.h"
+
 namespace troupe {
 namespace {
 
@@ -20,16 +22,18 @@ bool has_prefix(std::string_view tag, std::string_view letters) {
 
 bool is_in_chunk(std::string_view tag) { return has_prefix(tag, "BIESLU"); }
 
+std::string_view type_of(std::string_view tag) { return tag.size() > 1 ? tag.substr(2) : ""; }
+
 /// An I tag that has nothing to continue starts a chunk.
 std::vector<Chunk> find_chunks(std::span<const std::string_view> tags) {
   std::vector<Chunk> chunks;
   bool is_open = false;
   for (std::size_t at = 0; at < tags.size(); ++at) {
     const std::string_view tag = tags[at];
-    if (is_open && has_prefix(tag, "IEL") && tag.substr(1) == chunks.back().type) {
+    if (is_open && has_prefix(tag, "IEL") && type_of(tag) == chunks.back().type) {
       chunks.back().end = at + 1;
     } else if (is_in_chunk(tag)) {
-      chunks.push_back({at, at + 1, tag.substr(1)});
+      chunks.push_back({at, at + 1, type_of(tag)});
     }
     is_open = has_prefix(tag, "BI");
   }
@@ -47,16 +51,13 @@ bool are_chunk_tags(std::span<const std::string> labels) {
 void count_chunks(MetricState& state, std::span<const std::string_view> predicted,
                   std::span<const std::string_view> truth) {
   const std::vector<Chunk> true_chunks = find_chunks(truth);
-  state.add("true chunks", static_cast<double>(true_chunks.size()));
-  for (const Chunk& chunk : find_chunks(predicted)) {
-    state.add("predicted chunks", 1);
-    if (std::ranges::binary_search(true_chunks, chunk)) state.add("right chunks", 1);
+  const std::vector<Chunk> given = find_chunks(predicted);
+  for (const Chunk& chunk : given) {
+    count_class(state, chunk.type, true, std::ranges::binary_search(true_chunks, chunk));
   }
-}
-
-double chunk_f1(const MetricState& state) {
-  const double all = state.sum("predicted chunks") + state.sum("true chunks");
-  return all == 0 ? 0 : 2 * state.sum("right chunks") / all;
+  for (const Chunk& chunk : true_chunks) {
+    if (!std::ranges::binary_search(given, chunk)) count_class(state, chunk.type, false, true);
+  }
 }
 
 }  // namespace troupe

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/heads/head_kinds.h"
+#include "core/report/json.h"
 #include "dist/shard/shard_scores.h"
 
 namespace troupe {
@@ -28,15 +29,23 @@ void DevScores::add(const BatchScores& mine, const RouteContext& context, Shard&
 }
 
 void DevScores::finish(comm::Communicator& ranks) {
-  std::vector<MetricState> merged;
+  merged_.clear();
   for (MetricState& mine : states_) {
-    MetricState& all = merged.emplace_back();
+    MetricState& all = merged_.emplace_back();
     for (const std::string& bytes :
          ranks.allgather_text(std::exchange(mine, {}).to_bytes(), "the scores of an evaluation")) {
       all.merge(MetricState::from_bytes(bytes));
     }
   }
-  metrics_ = job_.network().metrics(merged);
+  metrics_ = job_.network().metrics(merged_);
+}
+
+std::string DevScores::to_text(bool by_class) const {
+  Json all = to_json(metrics_);
+  for (std::size_t head = 0; by_class && head < merged_.size(); ++head) {
+    add_class_tables(merged_[head], all["heads"][job_.network().heads[head]->name]);
+  }
+  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 double DevScores::watched() const { return metric_named(metrics_, job_.options().metric); }

@@ -30,6 +30,8 @@ class DevScores {
   // Of the last evaluation that was finished.
 
   [[nodiscard]] const Metrics& metrics() const { return metrics_; }
+  /// As `eval` prints them.
+  [[nodiscard]] std::string to_text(bool by_class) const;
   /// The metric that early stopping watches, and its head's loss, which breaks its ties.
   [[nodiscard]] double watched() const;
   [[nodiscard]] double loss() const;
@@ -38,7 +40,8 @@ class DevScores {
 
  private:
   const Job& job_;
-  std::vector<MetricState> states_;  ///< By head.
+  std::vector<MetricState> states_;  ///< By head, as are the next.
+  std::vector<MetricState> merged_;
   Metrics metrics_;
 };
 

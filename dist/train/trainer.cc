@@ -262,7 +262,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
               [&] { actors = std::make_unique<Actors>(*job, rendezvous.plan, rank, RunPlaces()); });
   if (ranks.rank() == 0 && !rank.device_note.empty()) rank.console.print(rank.device_note);
   actors->system.run();
-  return to_json(actors->exchange.dev_scores().metrics()).dump();
+  return actors->exchange.dev_scores().to_text(request.by_class);
 }
 
 }  // namespace troupe

@@ -39,6 +39,7 @@ struct EvalRequest {
   Path model;
   std::vector<std::string> settings;
   std::vector<std::string> files;  ///< Paths or globs.
+  bool by_class = false;
 };
 
 /// Every rank calls this, and scores its share of the examples. Returns the metrics of all of them,

@@ -99,6 +99,27 @@ class SeveralHeads(HeadsTest):
         said = self.train(*settings("train.early_stopping.metric=intent.f1"), out="x", status=2)
         self.assertIn("no metric 'intent.f1'", said.stderr)
 
+    def test_the_table_by_class_counts_labels_and_types_of_chunk(self):
+        self.summary()
+        # The model answers flight, flight, fare and fare, and marks each city.
+        rows = ["flight\tfly rome\tO B-city", "fare\tgo oslo\tO B-town"]
+        rows += ["fare\tpay now\tO O", "taxi\tpay rome\tO B-city"]
+        self.write("test.txt", "\n".join(["intent\twords\tslots", *rows]))
+        self.assertNotIn("classes", self.evaluate("test.txt")["heads"]["intent"])
+        intent, slots = self.evaluate("test.txt", "--by-class", "--workers", 2)["heads"].values()
+        self.assertEqual(
+            intent["classes"],
+            {
+                "fare": {"precision": 0.5, "recall": 0.5, "f1": 0.5, "support": 2},
+                "flight": {"precision": 0.5, "recall": 1, "f1": 2 / 3, "support": 1},
+                "taxi": {"precision": 0, "recall": 0, "f1": 0, "support": 1},
+            },
+        )
+        self.assertAlmostEqual(intent["macro_f1"], (0.5 + 2 / 3) / 3)
+        self.assertEqual(intent["confusion"]["fare"], {"fare": 1, "flight": 1})
+        self.assertEqual(list(slots["classes"]), ["city", "town"])
+        self.assertEqual((slots["f1"], slots["macro_f1"]), (2 / 3, 0.4))
+
     def test_each_head_of_a_tagger_fills_its_own_column(self):
         self.write("train.txt", "a X B-A\nb Y O\n\n" * 20)
         changes = ["data.format=conll", "data.column_types=", "data.dev=", "decode.all_heads=true"]

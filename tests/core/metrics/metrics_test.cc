@@ -1,4 +1,5 @@
 #include "core/metrics/metrics.h"
+#include "core/metrics/classes.h"
 
 #include <gtest/gtest.h>
 
@@ -17,7 +18,7 @@ double f1(const std::vector<std::string_view>& predicted,
           const std::vector<std::string_view>& truth) {
   MetricState state;
   count_chunks(state, predicted, truth);
-  return chunk_f1(state);
+  return micro_f1(state);
 }
 
 TEST(Chunks, CountOnlyIfBothEndsAndTheTypeAreRight) {
