@@ -70,7 +70,7 @@ void check_pair(const data::Field& other, const data::Field& field) {
   if (other.is_generated && other.name != field.name) {
     throw InputError("a model that generates '{}' can have no other target", other.name);
   }
-  if (other.is_target || !field.is_target) return;
+  if (other.is_target || !field.is_target || field.is_weight) return;
   if (other.column == field.column) {
     throw InputError(
         "the input '{}' would show the model its target '{}'; to read the tokens before each, set "
@@ -110,7 +110,10 @@ class FieldCollector {
     for (const data::Field& other : encoding_.fields) {
       document_.locations.blame(use.key, [&] { check_pair(other, field); });
     }
-    if (is_used(name)) return;
+    if (const std::optional<int> known = encoding_.find(name)) {
+      if (use.is_weight) encoding_.fields[*known].is_weight = true;
+      return;
+    }
     const auto first =
         std::ranges::find(encoding_.fields, field.vocabulary, &data::Field::vocabulary);
     if (first != encoding_.fields.end()) {
@@ -160,6 +163,7 @@ class FieldCollector {
         .is_target = use.is_target,
         .is_generated = use.is_generated,
         .is_endless = use.is_generated && document_.config.data().format() == Data::HISTORIES,
+        .is_weight = use.is_weight,
         .content = use.content,
         .size = use.size,
         .lowercase = options.lowercase(),
@@ -201,6 +205,7 @@ std::string settings_of(Config config, std::span<const FieldUse> uses) {
   for (const FieldUse& use : uses) {
     settings += fmt::format(" {} {} {} {} {}", use.field, static_cast<int>(use.content),
                             use.is_target, use.is_generated, use.size);
+    if (use.is_weight) settings += " weight";
   }
   forget_sources(config);
   for (Field& field : *config.mutable_data()->mutable_fields()) {

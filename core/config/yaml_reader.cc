@@ -173,7 +173,8 @@ class Reader {
     if (message.GetReflection()->FieldSize(message, field) == kMostNames) {
       locations_.fail(outer, "it has more names than the limit of {}", kMostNames);
     }
-    if (name.empty() || name.find_first_of(". \t=") != std::string::npos) {
+    const bool is_plain = name.find_first_of(". \t=") == std::string::npos;
+    if (name.empty() || (!is_plain && !field->options().GetExtension(any_names))) {
       locations_.fail(join_keys(outer, name),
                       "a name cannot be empty or hold a dot, a space or '='");
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/suggest.h"
 #include "core/tensor/tensor.h"
 
 namespace troupe {
@@ -44,13 +45,52 @@ std::vector<double> Head::counted_rows(const data::Batch& batch) const {
   return counted;
 }
 
+void Head::read_class_weights(const HeadSite& site) {
+  if (!site.options.has("class_weights")) return;
+  const std::vector<std::string> known = labels(site.encoding);
+  class_weights_.assign(known.size(), 1);
+  for (const nn::Options& entry : site.options.parts("class_weights")) {
+    const std::string label = entry.text("key");
+    const auto found = std::ranges::find(known, label);
+    if (found == known.end()) {
+      throw InputError("class_weights: the training data has no label '{}'; {}", label,
+                       suggest(label, known));
+    }
+    class_weights_[found - known.begin()] = entry.number("weight");
+  }
+}
+
+std::vector<double> Head::row_weights(const data::Batch& batch, bool is_training) const {
+  std::vector<double> weights = counted_rows(batch);
+  for (Index row = 0; is_training && !class_weights_.empty() && row < std::ssize(weights); ++row) {
+    double sum = 0;
+    double known = 0;
+    for (const Index id : targets_of(batch, row)) {
+      if (id >= std::ssize(class_weights_)) continue;
+      sum += class_weights_[id];
+      known += 1;
+    }
+    if (known > 0) weights[row] = sum / known;
+  }
+  if (!example_weights) return weights;
+  const data::FieldBatch& given = batch.fields[*example_weights];
+  const bool is_by_owner = has_token_rows() && !given.layout->parent();
+  for (Index row = 0; row < std::ssize(weights); ++row) {
+    weights[row] *= given.numbers[is_by_owner ? batch.fields[field].layout->owners()[row] : row];
+  }
+  return weights;
+}
+
 void Head::score_loss(const HeadRun& run, MetricState& state) const {
   if (queries) {
     const nn::ClassQueries asked = ask(run);
     return count_scores(asked, score_queries(run, asked, ranked_classes), state);
   }
-  state.add("loss", run.read(loss));
-  state.add("loss terms", counted_rows(run.batch));
+  const std::vector<double> weights = row_weights(run.batch, /*is_training=*/false);
+  std::vector<double> terms = run.read(loss);
+  std::ranges::transform(terms, weights, terms.begin(), std::multiplies());
+  state.add("loss", terms);
+  state.add("loss terms", weights);
 }
 
 double Head::mean_loss(const MetricState& state) { return state.ratio("loss", "loss terms"); }

@@ -10,6 +10,7 @@
 #include "core/decode/decode_options.h"
 #include "core/decode/decoder.h"
 #include "core/exec/executor.h"
+#include "core/heads/head_site.h"
 #include "core/metrics/metric_state.h"
 #include "core/metrics/metrics.h"
 
@@ -58,8 +59,15 @@ class Head {
 
   // Training.
 
+  /// While it is built, for a kind that has the option `class_weights`.
+  void read_class_weights(const HeadSite& site);
   /// For each row of the loss, 1, or 0 if it has no target that the model knows and so no loss.
   [[nodiscard]] virtual std::vector<double> counted_rows(const data::Batch& batch) const;
+  /// The same, times the weight of the row's example and, in training, that of its class.
+  [[nodiscard]] std::vector<double> row_weights(const data::Batch& batch, bool is_training) const;
+  [[nodiscard]] bool is_weighted() const {
+    return loss_weight || example_weights || !class_weights_.empty();
+  }
 
   // Scoring.
 
@@ -106,7 +114,8 @@ class Head {
   std::string name;  ///< Of its layer.
   int field;         ///< The target.
   Form form = Form::kLabels;
-  std::optional<double> loss_weight;  ///< The option `weight`.
+  std::optional<double> loss_weight;   ///< The option `weight`.
+  std::optional<int> example_weights;  ///< A field with a number for each example or each row.
 
   Value weight;  ///< With the bias, it has a row for each id of the target. Either may be null.
   Value bias;
@@ -157,6 +166,8 @@ class Head {
   [[nodiscard]] bool has_token_rows() const {
     return logits.graph().layout(logits.type().layout).depth > 0;
   }
+
+  std::vector<double> class_weights_;  ///< By id, or empty.
 };
 
 }  // namespace troupe

@@ -1,7 +1,8 @@
 #pragma once
 
 // The kinds of head. Each is defined in a file of its own in this folder, and has a message in
-// core/config/config.proto with the keys `input`, `target` and `weight`, which the builder reads.
+// core/config/config.proto with the keys `input`, `target`, `weight` and `example_weights`, which
+// the builder reads.
 
 #include <algorithm>
 #include <memory>

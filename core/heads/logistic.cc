@@ -22,6 +22,7 @@ class LogisticHead final : public Head {
       throw InputError("a logistic loss needs exactly one '{}' for each row of its input",
                        site.target().name);
     }
+    read_class_weights(site);
   }
 
   void score(const HeadRun& run, MetricState& state) const override {

@@ -53,6 +53,7 @@ void add_softmax_loss(const HeadSite& site, Head& head) {
   const auto [logits, loss] =
       ops::linear_cross_entropy(site.input, head.weight, head.bias, targets,
                                 options.number("label_smoothing"), options.integer("block"));
+  head.read_class_weights(site);
   head.logits = logits;
   head.loss = loss;
   head.training_loss = is_sampled

@@ -33,6 +33,12 @@ std::vector<FieldUse> field_uses(const ModelSpec& spec) {
                     .content = head->target,
                     .is_target = true,
                     .is_generated = generates && head->target == data::Content::kTokens});
+    if (!layer.options.has("example_weights")) continue;
+    uses.push_back({.field = layer.options.text("example_weights"),
+                    .key = key_of(layer, "example_weights"),
+                    .content = data::Content::kNumbers,
+                    .is_target = true,
+                    .is_weight = true});
   }
   return uses;
 }
@@ -109,6 +115,15 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
                  type, {.field = field, .reading = kDerived, .derive = std::move(derive)}, table);
            }});
   if (layer.options.has("weight")) head->loss_weight = layer.options.number("weight");
+  if (layer.options.has("example_weights")) {
+    const int weights = encoding_.index_of(layer.options.text("example_weights"));
+    if (!encoding_.fields[weights].levels().empty() &&
+        layout_of(weights) != head->loss.type().layout) {
+      throw InputError(
+          "example_weights needs one number for each example, or for each row of the input");
+    }
+    head->example_weights = weights;
+  }
   return head->logits;
 }
 
@@ -181,11 +196,10 @@ int ModelBuilder::table_for(int field, Value table) const {
 
 // The scales depend on the whole global batch, so they come from the host: see `normalize_losses`.
 void ModelBuilder::weigh_losses() {
-  const auto is_weighted = [](const auto& head) { return head->loss_weight.has_value(); };
-  if (std::ranges::none_of(network_->heads, is_weighted)) return;
+  if (std::ranges::none_of(network_->heads, &Head::is_weighted)) return;
   for (const auto& head : network_->heads) {
     const auto derive = [&own = *head](const data::Batch& batch, RandomKey /*noise*/) {
-      return Feed{.numbers = own.counted_rows(batch)};
+      return Feed{.numbers = own.row_weights(batch, /*is_training=*/true)};
     };
     network_->loss_scales.push_back(network_->inputs.size());
     const Value scales = add_input(

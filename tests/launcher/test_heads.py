@@ -127,3 +127,54 @@ class SeveralHeads(HeadsTest):
         changes += ["model.pooled=", "model.intent.softmax={input: states, target: pos}"]
         self.summary(*changes)
         self.assertEqual(self.predict("a _\nb _\n\n"), "a X B-A\nb Y O\n\n")
+
+
+class Weights(HeadsTest):
+    def setUp(self):
+        super().setUp()
+        self.write("c.yaml", JOINT)
+        self.header, *self.rows = requests(30, 1).splitlines()
+
+    def loss_after_steps(self, lines, *changes, arguments=()):
+        self.write("train.txt", "\n".join(lines))
+        whole_batches = ["data.dev=", "train.batch_size=1000", "train.epochs=4"]
+        start = ["train.init_from=start/model"]
+        return self.summary(*whole_batches, *start, *changes, arguments=arguments)["loss"]
+
+    def start_from(self, lines):
+        """Runs on other counts of the same tokens then begin with the same weights."""
+        self.write("train.txt", "\n".join(lines))
+        self.train(*settings("data.dev=", "train.max_steps=0"), out="start")
+
+    def test_an_example_weight_counts_like_copies_of_the_example(self):
+        self.start_from([self.header, *self.rows])
+        counted = [(row, number % 4) for number, row in enumerate(self.rows)]
+        copies = [self.header, *(row for row, count in counted for _ in range(count))]
+        weighted = [self.header + "\tcount", *(f"{row}\t{count}" for row, count in counted)]
+        changes = [f"model.{head}.softmax.example_weights=count" for head in ("intent", "slots")]
+        expected = self.loss_after_steps(copies)
+        scored = self.evaluate("train.txt")["loss"]
+        self.assertAlmostEqual(
+            self.loss_after_steps(weighted, *changes, arguments=["--workers", 3]), expected, 10
+        )
+        self.assertAlmostEqual(self.evaluate("train.txt")["loss"], scored, 10)
+        self.assertEqual(len(self.predict_json("words\nfly now\n")), 1)
+
+        self.write("train.txt", f"{weighted[0]}\n{self.rows[0]}\t-1\n")
+        said = self.train(*settings("data.dev=", *changes), out="x", status=2).stderr
+        self.assertIn("train.txt:2: 'count' is a weight, so it cannot be negative", said)
+
+    def test_a_class_weight_counts_like_copies_of_its_rows(self):
+        rows = [row.replace("fare", "a. fare") for row in self.rows]
+        self.start_from([self.header, *rows])
+        copies = [self.header, *rows, *(row for row in rows * 2 if "fare" in row)]
+        only_intent = "model.slots.softmax.weight=0"
+        weights = "model.intent.softmax.class_weights={a. fare: 3}"
+        expected = self.loss_after_steps(copies, only_intent)
+        loss = self.loss_after_steps(
+            [self.header, *rows], only_intent, weights, arguments=["--workers", 2]
+        )
+        self.assertAlmostEqual(loss, expected, 10)
+
+        misspelt = settings("data.dev=", "model.intent.softmax.class_weights={fligt: 3}")
+        self.assertIn("did you mean 'flight'", self.train(*misspelt, out="x", status=2).stderr)

@@ -93,6 +93,9 @@ double number_of(const Field& field, const std::string& token) {
         "'{}' should be a number, but is '{}'{}", field.name, token,
         token.find(',') == std::string::npos ? "" : "; write it with a decimal point and no comma");
   }
+  if (field.is_weight && *number < 0) {
+    throw InputError("'{}' is a weight, so it cannot be negative, but is '{}'", field.name, token);
+  }
   return field.log ? std::copysign(std::log1p(std::abs(*number)), *number) : *number;
 }
 

@@ -48,6 +48,7 @@ struct Field {
   /// token.
   bool is_generated = false;
   bool is_endless = false;  ///< It is generated, but never ends, as a history does not.
+  bool is_weight = false;   ///< Its numbers multiply a loss, so none may be negative.
   Content content = Content::kTokens;
   Index size = 0;
 
