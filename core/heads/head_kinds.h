@@ -28,9 +28,10 @@ std::unique_ptr<Head> make_head(const HeadSite& site) {
 
 HeadKind softmax_head();
 HeadKind logistic_head();
+HeadKind regression_head();
 
 inline const std::vector<HeadKind>& head_kinds() {
-  static const std::vector kKinds{softmax_head(), logistic_head()};
+  static const std::vector kKinds{softmax_head(), logistic_head(), regression_head()};
   return kKinds;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 
 from harness import TroupeTest, settings
 
@@ -178,3 +179,59 @@ class Weights(HeadsTest):
 
         misspelt = settings("data.dev=", "model.intent.softmax.class_weights={fligt: 3}")
         self.assertIn("did you mean 'flight'", self.train(*misspelt, out="x", status=2).stderr)
+
+
+POOLED = """\
+data: {train: train.txt, dev: train.txt, format: table, column_types: {words: text}}
+model:
+  words: {embedding: {field: words, dim: 8}}
+  pooled: {pool: {input: words, kinds: sum}}
+train: {dtype: float64, batch_size: 16, epochs: 12, optimizer: {adam: {rate: 0.05}}}
+"""
+
+
+def ranks_of(numbers):
+    return [sum(other < one for other in numbers) + numbers.count(one) / 2 for one in numbers]
+
+
+class Regression(HeadsTest):
+    HEAD = "model.total.regression={input: pooled, target: total}"
+
+    def setUp(self):
+        super().setUp()
+        rng = random.Random(1)
+        digits = [rng.choices(range(4), k=rng.randint(1, 3)) for _ in range(80)]
+        self.totals = [sum(row) - 2 for row in digits]
+        rows = (f"{' '.join(map(str, row))},{sum(row) - 2}\n" for row in digits)
+        self.table = "words,total\n" + "".join(rows)
+        self.write("train.txt", self.table)
+        self.write("c.yaml", POOLED)
+
+    def test_each_loss_learns_to_add(self):
+        for loss in ("squared", "absolute", "huber"):
+            with self.subTest(loss):
+                changes = [f"model.total.regression.loss={loss}", "train.schedule=linear"]
+                changes += ["train.epochs=80", "train.optimizer.adam.rate=0.1"]
+                self.assertLess(self.summary(self.HEAD, *changes)["dev"]["mae"], 0.05)
+                answer = self.predict("words\n3 3 1 0\n", "--scores").split()
+                self.assertEqual(answer[0], "total")
+                self.assertAlmostEqual(*map(float, [*answer[1:], 5]), delta=0.5)
+
+    def test_the_losses_and_metrics_are_the_usual_ones(self):
+        losses = {
+            "loss: squared": lambda error: error**2,
+            "loss: absolute": lambda error: error,
+            "loss: huber, delta: 1.5": lambda e: e * e / 2 if e < 1.5 else 1.5 * (e - 0.75),
+        }
+        for options, loss_of in losses.items():
+            head = self.HEAD.replace("}", f", {options}}}")
+            dev = self.summary(head, "train.max_steps=2", arguments=["--workers", 2])["dev"]
+            given = [answer["values"][0] for answer in self.predict_json(self.table)]
+            errors = [abs(one - total) for one, total in zip(given, self.totals, strict=True)]
+            self.assertAlmostEqual(dev["loss"], statistics.fmean(map(loss_of, errors)), 5)
+        self.assertAlmostEqual(dev["mse"], statistics.fmean(error**2 for error in errors), 5)
+        self.assertAlmostEqual(dev["mae"], statistics.fmean(errors), 5)
+        self.assertAlmostEqual(dev["pearson"], statistics.correlation(given, self.totals), 5)
+        # Sums of the same digits in another order may differ in their last bits, and so not tie.
+        spearman = statistics.correlation(ranks_of(given), ranks_of(self.totals))
+        self.assertAlmostEqual(dev["spearman"], spearman, 3)
