@@ -29,9 +29,11 @@ std::unique_ptr<Head> make_head(const HeadSite& site) {
 HeadKind softmax_head();
 HeadKind logistic_head();
 HeadKind regression_head();
+HeadKind sigmoid_head();
 
 inline const std::vector<HeadKind>& head_kinds() {
-  static const std::vector kKinds{softmax_head(), logistic_head(), regression_head()};
+  static const std::vector kKinds{softmax_head(), logistic_head(), regression_head(),
+                                  sigmoid_head()};
   return kKinds;
 }
 

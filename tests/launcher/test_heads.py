@@ -1,6 +1,7 @@
 """Models with several heads, and each kind of head."""
 
 import json
+import math
 import random
 import statistics
 
@@ -235,3 +236,42 @@ class Regression(HeadsTest):
         # Sums of the same digits in another order may differ in their last bits, and so not tie.
         spearman = statistics.correlation(ranks_of(given), ranks_of(self.totals))
         self.assertAlmostEqual(dev["spearman"], spearman, 3)
+
+
+class IndependentLabels(HeadsTest):
+    HEAD = ("data.column_types.kinds=list", "model.kinds.sigmoid={input: pooled, target: kinds}")
+
+    def setUp(self):
+        super().setUp()
+        rng = random.Random(1)
+        texts = [
+            rng.sample(["cat", "oak", "car", "the", "a"], rng.randint(1, 3)) for _ in range(80)
+        ]
+        kinds = {"cat": "animal", "oak": "plant", "car": "thing"}
+        self.kinds = [{kinds[word] for word in text if word in kinds} for text in texts]
+        rows = (f"{' '.join(t)},{' '.join(k)}\n" for t, k in zip(texts, self.kinds, strict=True))
+        self.table = "words,kinds\n" + "".join(rows)
+        self.write("train.txt", self.table)
+        self.write("c.yaml", POOLED)
+
+    def test_it_predicts_any_number_of_labels(self):
+        self.assertEqual(self.summary(*self.HEAD, arguments=["--workers", 2])["dev"]["f1"], 1)
+        lines = self.predict("words\nthe\na cat\ncar oak\n").splitlines()
+        self.assertEqual(
+            [sorted(line.split()) for line in lines[1:]], [[], ["animal"], ["plant", "thing"]]
+        )
+        self.write("test.txt", "words,kinds\ncat,animal;pet\noak,\n")
+        scores = self.evaluate("test.txt")
+        self.assertEqual([scores[name] for name in ("f1", "macro_f1", "p_at_1")], [0.5, 1 / 3, 0.5])
+
+    def test_the_loss_is_the_mean_binary_cross_entropy(self):
+        loss = self.summary(*self.HEAD, "train.max_steps=2")["dev"]["loss"]
+        terms = [
+            -math.log(chance if label in kinds else 1 - chance)
+            for answer, kinds in zip(
+                self.predict_json(self.table, "--top-k", 9), self.kinds, strict=True
+            )
+            for label, chance in zip(answer["labels"], answer["scores"], strict=True)
+        ]
+        self.assertEqual(len(terms), 3 * 80)
+        self.assertAlmostEqual(loss, statistics.fmean(terms), 5)
