@@ -107,6 +107,11 @@ Value activation(const Site& site) {
   return ops::activate(site.read(), site.activation("function"));
 }
 
+Value formula(const Site& site) {
+  return ops::formula(site.options.text("text"),
+                      [&](const std::string& name) { return site.group.read(name); });
+}
+
 Value concat(const Site& site) { return ops::concat(site.read_all()); }
 
 template <Value (*Combine)(Value, Value)>
@@ -305,6 +310,7 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"sparse_input", {one<sparse_input>, kOutsideCells, sparse_input_fields}},
       {"linear", {one<linear>}},
       {"activation", {one<activation>}},
+      {"formula", {one<formula>}},
       {"concat", {one<concat>}},
       {"add", {one<fold<ops::add>>}},
       {"multiply", {one<fold<ops::multiply>>}},

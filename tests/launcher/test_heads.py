@@ -275,3 +275,46 @@ class IndependentLabels(HeadsTest):
         ]
         self.assertEqual(len(terms), 3 * 80)
         self.assertAlmostEqual(loss, statistics.fmean(terms), 5)
+
+
+class Layers(HeadsTest):
+    def setUp(self):
+        super().setUp()
+        self.write("c.yaml", POOLED)
+        self.write("train.txt", "x,y,words\n0.5,1,a b\n-2,3,b\n")
+
+    def values(self, *layers):
+        """The layer `out` of each row, through a head that passes on the sum of its columns."""
+        changes = ["data.column_types=", "model.words=", "model.pooled=", "model.x.numbers=x"]
+        changes += [
+            "model.head={regression: {input: out, target: y}, parameters: {weight: {init: {constant: 1}}}}"
+        ]
+        self.summary(*changes, "train.max_steps=0", *layers)
+        return [answer["values"][0] for answer in self.predict_json("x\n0.5\n-2\n")]
+
+    def test_a_formula_computes_what_it_says(self):
+        given = self.values("model.out.formula=max(x, 0) / 2 - exp(x) * softplus(1 - x)")
+        for one, x in zip(given, [0.5, -2], strict=True):
+            self.assertAlmostEqual(
+                one, max(x, 0) / 2 - math.exp(x) * math.log1p(math.exp(1 - x)), 5
+            )
+        said = self.train(
+            *settings(
+                "model.out.formula=pooled * poled", "model.h.softmax={input: out, target: y}"
+            ),
+            out="x",
+            status=2,
+        ).stderr
+        self.assertIn("model.out: there is no layer 'poled'; did you mean 'pooled'?", said)
+
+    def test_a_formula_in_a_cell_trains_as_the_layers_that_it_stands_for(self):
+        cell = "model.pooled={cell: {inputs: {x: words}, states: {h: {size: 8, next: new}}, outputs: new, step: {f: {linear: {input: h, size: 8, activation: sigmoid}}, %s}}}"
+        head = "model.head.regression={input: pooled.last.h, target: y}"
+        losses = [
+            self.summary(cell % step, head)["loss"]
+            for step in (
+                'new: {formula: "f * h + tanh(x)"}',
+                "a: {multiply: [f, h]}, b: {activation: {input: x, function: tanh}}, new: {add: [a, b]}",
+            )
+        ]
+        self.assertAlmostEqual(*losses, 10)
