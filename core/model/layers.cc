@@ -136,6 +136,8 @@ Value layer_norm(const Site& site) {
   return nn::layer_norm(site.scope, site.read(), site.options.number("epsilon"));
 }
 
+Value row_softmax(const Site& site) { return ops::softmax(site.read()); }
+
 // Layers between sequences and their rows.
 
 Value pool(const Site& site) {
@@ -317,6 +319,7 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"split", {split}},
       {"dropout", {one<dropout>}},
       {"layer_norm", {one<layer_norm>}},
+      {"row_softmax", {one<row_softmax>}},
       {"pool", {one<pool>}},
       {"expand", {one<expand>}},
       {"attention", {one<attention>}},

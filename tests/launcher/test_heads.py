@@ -318,3 +318,11 @@ class Layers(HeadsTest):
             )
         ]
         self.assertAlmostEqual(*losses, 10)
+
+    def test_a_row_softmax_weighs_the_columns(self):
+        layers = ["model.twice.formula=2 * x", "model.both.concat=[x, twice]"]
+        given = self.values(
+            *layers, "model.share.row_softmax=both", "model.out.multiply=[share, both]"
+        )
+        for one, x in zip(given, [0.5, -2], strict=True):
+            self.assertAlmostEqual(one, x + x / (1 + math.exp(-x)), 5)
