@@ -50,6 +50,31 @@ std::string random_tree(RandomKey key, Index words) {
   return text.str() + ')';
 }
 
+/// Each example has a random graph, and uses "words" in one of all the ways that there are.
+class Mixture {
+ public:
+  Mixture(api::Model& model, const Spread& spread)
+      : program_(model),
+        words_(model.table("words", 11, 3, {.placement = spread.table})),
+        fixed_(model.table("fixed", 2, 3, {.frozen = true, .placement = spread.table})),
+        mixer_(model.matrix("mixer", 3, 3, {.placement = spread.dense})) {}
+
+  Expr loss(api::Graph& graph, Index example) const {
+    const Expr rows = graph.lookup(words_, {example % 11, example * example % 11, 0});
+    Expr x = tanh(linear(dropout(pool(rows, api::Pooling::kSum), 0.2), mixer_));
+    if (example % 3 == 0) x = x * graph.constant_lookup(words_, (example + 5) % 11);
+    if (example % 4 == 0) x = x + graph.lookup(fixed_, example % 2);
+    const Expr own = example % 7 == 0 ? softmax_cross_entropy(linear(x, words_), 2) : dot(x, x);
+    return own + program_.loss_of_example(graph, example);
+  }
+
+ private:
+  RandomProgram program_;
+  api::Parameter words_;
+  api::Parameter fixed_;
+  api::Parameter mixer_;
+};
+
 }  // namespace
 
 std::vector<double> all_weights(const api::Model& model) {
@@ -202,6 +227,40 @@ std::vector<double> train_tree_lstm(const api::Worker& worker, const api::GraphO
   }
   for (const double weight : all_weights(model)) results.push_back(weight);
   return results;
+}
+
+void run_on(const Spread& spread, const std::function<void(const api::Worker&)>& body) {
+  api::run_on_threads(spread.workers + spread.servers, body,
+                      {.device = spread.device, .timeout_s = 60, .servers = spread.servers});
+}
+
+std::vector<double> train_mixture(const Spread& spread, Index steps,
+                                  const api::TrainerOptions& options, api::Precision precision,
+                                  const std::filesystem::path& saved) {
+  std::vector<double> weights;
+  run_on(spread, [&](const api::Worker& worker) {
+    api::Model model(worker, {.precision = precision});
+    const Mixture mixture(model, spread);
+    api::Optimizer adam = api::Optimizer::adam(0.01);
+    adam.weight_decay = 0.5;
+    adam.epsilon = 1e-4;
+    api::TrainerOptions own = options;
+    own.clip_norm = 1;
+    api::Trainer trainer(model, adam, own);
+    while (trainer.steps() < steps) {
+      api::Graph graph(trainer);
+      std::vector<Expr> losses;
+      // An epoch's last batch has two examples, so some micro-batches and workers have none.
+      for (const Index example : trainer.next_batch(22, 20)) {
+        graph.begin_example(example);
+        losses.push_back(mixture.loss(graph, example));
+      }
+      trainer.step(losses);
+    }
+    if (!saved.empty()) model.save(saved);
+    if (worker.rank() == worker.ranks() - 1) weights = all_weights(model);
+  });
+  return weights;
 }
 
 }  // namespace troupe::test

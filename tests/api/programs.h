@@ -37,4 +37,22 @@ class RandomProgram {
 std::vector<double> train_tree_lstm(const api::Worker& worker,
                                     const api::GraphOptions& options = {});
 
+/// A job's ranks, and where its model's tables and one of its matrices live.
+struct Spread {
+  int workers = 1;
+  int servers = 0;
+  api::Placement table = api::Placement::kAuto;
+  api::Placement dense = api::Placement::kAuto;
+  api::DeviceKind device = api::DeviceKind::kCpu;
+};
+
+void run_on(const Spread& spread, const std::function<void(const api::Worker&)>& body);
+
+/// Trains random graphs and every use of a table, and saves the model if it is given a folder.
+/// Returns the weights, as the last worker reads them while the others have come to their end.
+std::vector<double> train_mixture(const Spread& spread, api::Index steps,
+                                  const api::TrainerOptions& options = {},
+                                  api::Precision precision = kDouble,
+                                  const std::filesystem::path& saved = {});
+
 }  // namespace troupe::test

@@ -29,5 +29,14 @@ TEST(Api, RandomGraphsGiveTheResultOfTheCpu) {
   }
 }
 
+TEST(Api, ShardsGiveTheBitsOfOneGpuAndServersItsResult) {
+  using enum api::Placement;
+  const api::TrainerOptions options{.reproducible = true, .micro_batches = 4};
+  const Numbers alone = train_mixture({.device = kOnGpu.device}, 1, options);
+  EXPECT_LT(distance(alone, train_mixture({}, 1, options)), 1e-9);
+  EXPECT_EQ(train_mixture({2, 0, kSharded, kAuto, kOnGpu.device}, 1, options), alone);
+  EXPECT_LT(distance(train_mixture({2, 1, kSharded, kServer, kOnGpu.device}, 1), alone), 1e-9);
+}
+
 }  // namespace
 }  // namespace troupe::test

@@ -56,6 +56,12 @@ class Multinode(TroupeTest):
         subprocess.run(command, cwd=self.folder, timeout=TIMEOUT_S, check=True, capture_output=True)
         self.assert_same_weights("one", "bare")
 
+    def test_a_program_gives_the_bytes_of_one_worker(self) -> None:
+        program = Path(TROUPE).with_name("test_program")
+        self.run_program(program, "one", 7)
+        self.run_troupe("run", "--hosts", HOSTS, "--servers", 1, "--", program, "four", 7)
+        self.assertEqual(self.weights("four"), self.weights("one"))
+
     def test_a_folder_that_the_hosts_do_not_share_is_refused(self):
         refusal = self.train("--hosts", HOSTS, out="/dev/shm/run", status=2).stderr
         self.assertIn("h2 does not see the folder that h1 does", refusal)
