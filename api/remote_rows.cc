@@ -30,8 +30,9 @@ Tensor exchange_rows(std::span<const RowRequest> requests, WorkerState& worker) 
     return Tensor(worker.device(), spec.dtype, static_cast<Index>(rows), spec.cols());
   };
   const auto read_own = [&](const RowRequest& request, const OwnedRows& own, View out) {
-    if (!own.places.empty())
+    if (!own.places.empty()) {
       request.model->share(request.parameter).read_rows(own.places, out, stream);
+    }
   };
 
   comm::Round round;

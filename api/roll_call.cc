@@ -86,8 +86,9 @@ std::vector<Call> RollCall::gather(const Call* mine) {
   // Those that have nothing to do wait for as long as the others work.
   comm::Communicator& ranks = worker_.ranks();
   const Seconds timeout = ranks.timeout();
-  if (mine == nullptr || mine->kind == Kind::kEnd)
+  if (mine == nullptr || mine->kind == Kind::kEnd) {
     ranks.set_timeout(comm::Communicator::kNoTimeout);
+  }
   const std::vector<std::string> texts = ranks.allgather_text(text, "the program's next call");
   ranks.set_timeout(timeout);
 

@@ -56,8 +56,9 @@ TrainerState::TrainerState(std::shared_ptr<ModelState> model, TrainerSettings se
   TrainerSettings comparable = settings;
   if (!settings.folder.empty()) comparable.folder = "a folder";  // Hosts may mount it elsewhere.
   check_workers_agree(*model_, identity, comparable.to_json().dump());
-  if (!settings.folder.empty())
+  if (!settings.folder.empty()) {
     folder_.emplace(settings.folder, std::move(identity), worker.ranks());
+  }
 
   held_ =
       std::make_shared<Held>(*model_, std::move(settings.options), folder_ ? &*folder_ : nullptr);

@@ -91,8 +91,8 @@ std::vector<std::string> mpi_settings(const Ranks& ranks) {
 std::vector<std::string> mpirun_words(const Ranks& ranks, std::span<const std::string> variables) {
   std::vector<std::string> words = data::split_words(
       fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none", ranks.count));
-  // Its messages are not held back then, and the launcher explains a failure better.
-  if (ranks.run_a_program) words.emplace_back("--quiet");
+  // Its messages are not held back then. They help only where it may fail to reach a host.
+  if (ranks.run_a_program && ranks.hosts.empty()) words.emplace_back("--quiet");
   // Other hosts get only what is exported. By its name alone, a value stays out of command lines.
   for (const std::string& entry : variables) {
     if (name_in(entry) == kTemporaryVariable) continue;  // Each host has its own.

@@ -196,8 +196,8 @@ class Supervisor {
       return {Ending::Kind::kDone};
     }
     return {Ending::Kind::kBroken,
-            fmt::format("{} ended with status {} before it called troupe::run",
-                        ranks_.needs_mpi() ? program_ + " or mpirun" : program_, status)};
+            fmt::format("{} ended with status {} before it called troupe::run{}", program_, status,
+                        ranks_.hosts.empty() ? "" : ", or mpirun could not start it")};
   }
 
   /// What a program does after its job is not watched, and a request to stop ends it at once.

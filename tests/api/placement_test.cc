@@ -110,10 +110,15 @@ TEST(ApiPlacement, WhatCannotBePlacedIsRefused) {
   EXPECT_THAT(error_of([] { api::Worker({.servers = 1}); }), HasSubstr("0 to 0 servers"));
   EXPECT_TRUE(model.parameters().empty());
 
-  api::Parameter survivor;
-  run_on({1, 1},
-         [&](const api::Worker& worker) { survivor = api::Model(worker).table("t", 2, 2); });
-  EXPECT_THAT(error_of([&] { return survivor.values(); }), HasSubstr("the job has ended"));
+  // A worker never had the other ranks' rows.
+  for (const Spread& spread : {Spread{1, 1}, Spread{2, 0, Holder::kSharded}}) {
+    api::Parameter survivor;
+    run_on(spread, [&](const api::Worker& worker) {
+      const api::Parameter table = api::Model(worker).table("t", 2, 2, {.placement = spread.table});
+      if (worker.rank() == 0) survivor = table;
+    });
+    EXPECT_THAT(error_of([&] { return survivor.values(); }), HasSubstr("the job has ended"));
+  }
 }
 
 TEST(ApiPlacement, ReproducibleModeRefusesWhatWouldDependOnTheWorkers) {

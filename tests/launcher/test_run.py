@@ -70,7 +70,9 @@ class Run(TroupeTest):
         self.write("stall", "")
         job, ranks = self.start("--timeout", 2, "--max-restarts", 1)
         messages = self.assert_ends(job, ranks, 1)
-        stalled = rf"rank 1 \(pid {ranks[1]} .* after step 12 it was busy with the program's own code"
+        stalled = (
+            rf"rank 1 \(pid {ranks[1]} .* after step 12 it was busy with the program's own code"
+        )
         self.assertRegex(messages, rf"warning: no rank has got any further .* {stalled}")
         self.assertRegex(messages, "error: .* --max-restarts allows no more restarts")
         self.assertNotIn("rank 0 (pid", messages)
