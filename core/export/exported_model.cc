@@ -57,7 +57,8 @@ ExportedModel load_for_export(const Path& folder, bool has_states) {
       .parameters = network.parameters,
       .saved = std::make_unique<SavedParameters>(network.parameters, weights_file(folder)),
       .config = config::to_yaml(loaded->document.config),
-      .step = network.output().step};
+      .step = network.output().step,
+      .is_language_model = network.output().is_scored_by_loss};
   for (const Network::LayerOutput& output : network.layer_outputs) {
     model.layers.emplace(output.name, output.value);
   }

@@ -56,6 +56,7 @@ struct ExportedModel {
   std::vector<State> states;
   std::vector<Table> tables;
   std::optional<StepFunction> step;  ///< If the model's answers come from a search.
+  bool is_language_model = false;    ///< It has a step, and no source.
 };
 
 /// With `has_states`, every state that runs along the generated field is one of its `states`.

@@ -70,8 +70,8 @@ onnx::Metadata metadata_of(const ExportedModel& model) {
 
 std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOptions& options) {
   const ExportedModel model = load_for_export(model_folder, options.has_states);
-  const std::vector<data::Field>& fields = model.encoding.fields;
-  if (options.has_states && std::ranges::none_of(fields, &data::Field::is_generated)) {
+  if (options.has_states &&
+      std::ranges::none_of(model.encoding.fields, &data::Field::is_generated)) {
     throw InputError("--states is for a language model or a recommender, and {} is neither",
                      model_folder.string());
   }
@@ -79,9 +79,8 @@ std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOpt
     return onnx::OnnxFile(path, std::move(graph), metadata_of(model), options.has_external_data);
   };
   // Logits for a given text are of use for a language model, but a decoder has no text to be given.
-  const bool has_source = fields.size() > 1;
-  if (model.step &&
-      (options.has_steps || (has_source && options.output.empty() && !options.has_states))) {
+  const bool is_whole = model.is_language_model || options.has_states || !options.output.empty();
+  if (model.step && (options.has_steps || !is_whole)) {
     onnx::OnnxFile start = draft(out, onnx::lower_start(model, *model.step));
     onnx::OnnxFile step = draft(Path(out).replace_extension(".step" + out.extension().string()),
                                 onnx::lower_step(model, *model.step));

@@ -380,6 +380,65 @@ class Onnx(TroupeTest):
         self.fit(model, reviews(40, 1))
         self.check_scores(TEXTS)
 
+    def test_formulas(self):
+        formulas = {
+            "gated": "(1 - gate) * words + gate * gelu(silu(words))",
+            "bent": "softplus(words) - abs(words) / sqrt(1 + exp(words)) + min(words, gate)^2",
+            "column": "gate",
+            # The padding's length is 0, and so its rows are not finite.
+            "unsafe": "log(size) * words / size",
+        }
+        cell = {
+            "inputs": {"x": "unsafe", "f": "gate"},
+            "states": {"h": {"size": 6, "next": "new"}},
+            "step": {"new": {"formula": "(1 - f) * h + f * tanh(x + h)"}},
+            "outputs": "new",
+        }
+        model = {
+            "words": embedding("word"),
+            "letters": embedding("letters", 1),
+            "ones": {"formula": "0 * letters + 1"},
+            "size": {"pool": {"input": "ones", "kinds": "sum"}},
+            "gate": {"linear": {"input": "words", "size": 1, "activation": "sigmoid"}},
+            **{name: {"formula": text} for name, text in formulas.items()},
+            "shares": {"row_softmax": "bent"},
+            "own": {"cell": cell},
+            "states": recurrent("lstm", "cudnn", "unsafe", bidirectional=True),
+            "seen": {"attention": {"query": "words", "memory": "unsafe"}},
+            "pooled": {"pool": {"input": "unsafe", "kinds": ["mean", "max", "last"]}},
+            "spread": {"expand": {"input": "pooled", "like": "words"}},
+            "all": {"concat": [*formulas, "shares", "own", "states", "seen", "spread"]},
+            "tag": softmax("all", "tag"),
+        }
+        fields = {"letters": {"column": "word", "characters": True}}
+        self.fit(model, conll(40, 1), format="conll", fields=fields)
+        self.check_scores("a\nnewish\nbmak\n\ncça\n")
+
+    def test_regressions_and_sigmoids(self):
+        rows = [
+            f"w{n % 7} w{n % 3},{n % 7},{'a b' if n % 2 else 'c'},{1 + n % 2}" for n in range(20)
+        ]
+        table = "\n".join(["text,stars,topics,trust", *rows, ""])
+        types = {"text": "text", "topics": "list"}
+        heads = {
+            "stars": {"regression": {"input": "mean", "target": "stars"}},
+            "topics": {
+                "sigmoid": {"input": "mean", "target": "topics", "example_weights": "trust"}
+            },
+        }
+        model = {"words": embedding("text"), "mean": {"pool": {"input": "words", "kinds": "mean"}}}
+        self.fit(model | heads, table, format="table", column_types=types)
+        session, ids = self.export()
+        self.assertEqual([one.name for one in session.get_inputs()], ["text", "text_lengths"])
+        answers = self.predict_json(table, "--inputs", "--top-k", 3)
+        feeds = feeds_of(session, [one["inputs"] for one in answers])
+        topics, stars = session.run(["logits", "stars.logits"], feeds)
+        for answer, logits, number in zip(answers, topics, stars, strict=True):
+            chosen = logits[[ids[label] for label in answer["labels"]]]
+            self.assertEqual(len(chosen), 3)
+            self.assert_close(1 / (1 + np.exp(-chosen)), answer["scores"])
+            self.assert_close(number, answer["heads"]["stars"]["values"])
+
     def test_every_head_has_an_output(self):
         model = {
             "words": embedding("text"),
