@@ -67,7 +67,7 @@ int main(int argc, char** argv) try {
   });
   if (rank < 0) return 9;
   for (int at = 3; at < argc && rank == 0; ++at) std::cout << '<' << argv[at] << ">\n";
-  return fs::exists("fail") ? 7 : 0;
+  return rank == 0 && fs::exists("fail") ? 7 : 0;
 } catch (const std::exception& error) {
   std::cerr << "the program says: " << error.what() << '\n';
   return 1;
