@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from harness import ROOT, TroupeTest, reviews, settings
+from test_heads import requests
 
 
 def sentences(count, seed):
@@ -67,6 +68,10 @@ class ShippedConfigs(TroupeTest):
             gold.replace("\tB-NP\t", "\t_\t").replace("\tB-VP\t", "\t_\t").replace("\tO\t", "\t_\t")
         )
         self.assertEqual(self.predict(blank), gold)
+
+    def test_intent_slots(self):
+        self.check_learns("intent_slots.yaml", requests, "f1", "train.epochs=5")
+        self.assertEqual(self.predict("words\nPay to Oslo\n"), "intent\tslots\nfare\tO O B-city\n")
 
     def test_recommend_gru(self):
         rounds = ([f"i{(user + at) % 40}" for at in range(6)] for user in range(240))
