@@ -89,6 +89,13 @@ class Parser {
         .add_flag("--inputs", arguments_.prints_inputs,
                   "Add the example's ids, as a model exported to ONNX takes them")
         ->needs(lines);
+    predict
+        .add_option("--output", arguments_.output_layer,
+                    "Print this layer's rows for each example, as a JSON array")
+        ->type_name("LAYER")
+        ->excludes("--top-k", "--scores", "--inputs");
+    predict.add_flag("--keep-going", arguments_.keeps_going,
+                     "Answer a malformed line with its error, and go on");
 
     add_sweep();
     add_export();

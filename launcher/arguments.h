@@ -47,6 +47,8 @@ struct Arguments {
   std::optional<int> top_k;
   bool prints_scores = false;
   bool prints_inputs = false;
+  std::string output_layer;
+  bool keeps_going = false;
 
   std::string format;  ///< "onnx" or "vectors".
   std::string layer;

@@ -31,9 +31,11 @@ void warn(const data::Warnings& warnings) {
 void predict(const Arguments& arguments, Device& device) {
   ConfiguredModel model = load_model(arguments.subject, arguments.settings);
   const data::Warnings idle = config::idle_keys_in_decoding(model.document);
-  Predictor predictor(
-      std::move(model), weights_file(arguments.subject), device,
-      {arguments.top_k, {arguments.prints_scores, arguments.as_json, arguments.prints_inputs}});
+  Predictor predictor(std::move(model), weights_file(arguments.subject), device,
+                      {arguments.top_k,
+                       {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,
+                        arguments.output_layer},
+                       arguments.keeps_going});
   warn(idle);
   const std::vector<Path> files =
       arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
@@ -42,7 +44,7 @@ void predict(const Arguments& arguments, Device& device) {
     predictor.predict(input, std::cout);
     warn(input.warnings());
   }
-  warn(predictor.unknown_keys().warnings());
+  warn(predictor.warnings());
 }
 
 void export_model(const Arguments& arguments) {

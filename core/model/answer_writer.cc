@@ -41,7 +41,33 @@ Json answer_of(const data::Example& example, const Head& head, const Answer& ans
   return object;
 }
 
-/// For each example, a value or lists of them, as deep as the field is ragged.
+/// For each example, its row or lists of its rows, as deep as the layout is ragged.
+std::vector<Json> nest(std::vector<Json> rows, const Layout& layout) {
+  for (const Layout* level = &layout; level->parent(); level = level->parent().get()) {
+    std::vector<Json> lists;
+    for (Index begin = 0; const Index end : level->offsets().subspan(1)) {
+      lists.emplace_back(
+          Json::array_t(rows.begin() + std::exchange(begin, end), rows.begin() + end));
+    }
+    rows = std::move(lists);
+  }
+  return rows;
+}
+
+std::string line_of(const Json& value) {
+  // Subwords may spell part of a character.
+  return printable(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+std::string lines_of(std::span<const data::Example> examples, std::span<const Json> values) {
+  std::string text;
+  for (std::size_t at = 0; at < examples.size(); ++at) {
+    const bool is_between_sentences = examples[at].is_blank && !examples[at].lines.empty();
+    if (!is_between_sentences) text += line_of(values[at]);
+  }
+  return text;
+}
+
 std::vector<Json> nested_values(const data::Field& field, const data::FieldBatch& batch) {
   std::vector<Json> rows;
   if (field.content == data::Content::kNumbers) {
@@ -52,15 +78,7 @@ std::vector<Json> nested_values(const data::Field& field, const data::FieldBatch
     const std::vector<Index>& ids = field.is_generated ? batch.previous : batch.ids;
     rows.assign(ids.begin(), ids.end());
   }
-  for (const Layout* level = batch.layout.get(); level->parent(); level = level->parent().get()) {
-    std::vector<Json> lists;
-    for (Index begin = 0; const Index end : level->offsets().subspan(1)) {
-      lists.emplace_back(
-          Json::array_t(rows.begin() + std::exchange(begin, end), rows.begin() + end));
-    }
-    rows = std::move(lists);
-  }
-  return rows;
+  return nest(std::move(rows), *batch.layout);
 }
 
 void add_inputs(const data::Encoding& encoding, const data::Batch& batch, std::span<Json> objects) {
@@ -75,8 +93,10 @@ void add_inputs(const data::Encoding& encoding, const data::Batch& batch, std::s
 
 }  // namespace
 
-AnswerWriter::AnswerWriter(const Model& model, AnswerStyle style) : model_(model), style_(style) {
+AnswerWriter::AnswerWriter(const Model& model, const AnswerStyle& style)
+    : model_(model), style_(style) {
   style_.has_scores = style.has_scores || model.decode.prints_scores;
+  style_.is_json = style.is_json || !style.layer.empty();
 }
 
 std::string AnswerWriter::write(std::span<const data::Example> examples, const data::Batch& batch,
@@ -96,13 +116,29 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const d
     if (answers.size() > 1) objects.back()["heads"] = std::move(heads);
   }
   if (style_.has_inputs) add_inputs(model_.encoding, batch, objects);
-  for (std::size_t at = 0; at < examples.size(); ++at) {
-    const bool is_between_sentences = examples[at].is_blank && !examples[at].lines.empty();
-    if (is_between_sentences) continue;
-    // Subwords may spell part of a character.
-    text += objects[at].dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return lines_of(examples, objects);
+}
+
+std::string AnswerWriter::write(std::span<const data::Example> examples, const HeadRun& run,
+                                Value value) {
+  const Type type = value.type();
+  std::vector<double> numbers = run.read(value);
+  for (double& number : numbers) {
+    // The fewest digits that read back as the same float32.
+    if (type.dtype != DType::kFloat32) break;
+    number = parse<double>(fmt::format("{}", static_cast<float>(number))).value_or(number);
   }
-  return printable(text);
+  std::vector<Json> rows;
+  for (auto row = numbers.begin(); row != numbers.end(); row += type.width) {
+    rows.emplace_back(Json::array_t(row, row + type.width));
+  }
+  return lines_of(examples, nest(std::move(rows), *run.executor.layout(type.layout)));
+}
+
+std::string AnswerWriter::error(const std::string& message) const {
+  if (style_.is_json) return line_of({{"error", message}});
+  return printable(fmt::format("error: {}\n{}", as_cell(message),
+                               model_.encoding.format->has_sentences() ? "\n" : ""));
 }
 
 std::string AnswerWriter::reply(const std::string& text) const {

@@ -11,6 +11,7 @@ struct AnswerStyle {
   bool has_scores = false;  ///< As `decode.scores` asks too. JSON always has them.
   bool is_json = false;
   bool has_inputs = false;  ///< In JSON, the ids as an exported model takes them.
+  std::string layer;        ///< If given, its rows are the answers, as JSON.
 };
 
 /// The lines that `predict` prints. docs/running.md describes them.
@@ -21,12 +22,18 @@ class AnswerWriter {
     std::vector<Answer> by_example;
   };
 
-  AnswerWriter(const Model& model, AnswerStyle style);
+  AnswerWriter(const Model& model, const AnswerStyle& style);
 
   /// The output's answers come last.
   [[nodiscard]] std::string write(std::span<const data::Example> examples, const data::Batch& batch,
                                   std::span<const HeadAnswers> answers) const;
 
+  /// The same with the rows of a value.
+  [[nodiscard]] static std::string write(std::span<const data::Example> examples,
+                                         const HeadRun& run, Value value);
+
+  /// In place of the answer to a malformed example.
+  [[nodiscard]] std::string error(const std::string& message) const;
   /// For a line that is no example, such as a header.
   [[nodiscard]] std::string reply(const std::string& text) const;
 

@@ -17,11 +17,11 @@ const data::Tokens& tagged_words(const data::Example& example, const data::Encod
 }
 
 Inference::Inference(const Model& model, const Path& weights, Runner::Purpose purpose,
-                     Device& device)
+                     Device& device, Value only)
     : network_(*model.network),
       saved_(weights),
       stream_(device.create_stream()),
-      runner_(model, purpose, *stream_) {
+      runner_(model, purpose, *stream_, only) {
   for (int parameter = 0; parameter < network_.parameters.size(); ++parameter) bind(parameter);
 }
 

@@ -18,8 +18,9 @@ namespace troupe {
 /// table it reads and checks only the rows that it needs.
 class Inference {
  public:
-  /// The model must outlive it.
-  Inference(const Model& model, const Path& weights, Runner::Purpose purpose, Device& device);
+  /// The model must outlive it. See Runner for `only`.
+  Inference(const Model& model, const Path& weights, Runner::Purpose purpose, Device& device,
+            Value only = {});
 
   /// The data set must stay as it is until the next run.
   void run(const data::Dataset& dataset, std::span<const Index> examples);

@@ -3,13 +3,24 @@
 #include <numeric>
 
 namespace troupe {
+namespace {
+
+/// The rest of a malformed one, which would otherwise be answered as another.
+void skip_sentence(data::LineReader& input) {
+  for (std::string line; input.next(line) && !data::trimmed(line).empty();) continue;
+}
+
+}  // namespace
 
 Predictor::Predictor(Model model, const Path& weights, Device& device,
                      const PredictOptions& options)
     : model_(std::move(model)),
       top_k_(options.top_k),
+      keeps_going_(options.keeps_going),
+      layer_(options.style.layer.empty() ? Value()
+                                         : model_.network->layer_output(options.style.layer)),
       writer_(model_, options.style),
-      inference_(model_, weights, Runner::Purpose::kPredict, device) {
+      inference_(model_, weights, Runner::Purpose::kPredict, device, layer_) {
   if (top_k_) model_.network->output().allow_top_k(*top_k_, model_.decode);
 }
 
@@ -23,21 +34,39 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
     output << answer(std::exchange(waiting, {}), batch) << then << std::flush;
     if (!output) throw Error("the answers could not be written");
   };
-  try {
-    while (std::optional<data::Example> example = next()) {
-      if (const std::optional<std::string>& reply = example->reply) {
-        flush(writer_.reply(*reply));
-        continue;
-      }
-      input.blame([&] { dataset.add(*example); });
-      waiting.push_back(std::move(*example));
-      if (std::ssize(waiting) == model_.decode.batch_size || input.would_wait()) flush();
+  for (;;) {
+    const Index line_before = input.line_number();
+    std::optional<data::Example> example;
+    try {
+      example = next();
+      if (!example) return flush();
+      if (!example->reply) input.blame([&] { dataset.add(*example); });
+    } catch (const InputError& error) {
+      const bool can_go_on = input.line_number() > line_before &&
+                             dynamic_cast<const data::HeaderError*>(&error) == nullptr;
+      flush();  // All that came before a malformed line is answered.
+      if (!keeps_going_ || !can_go_on) throw;
+      flush(writer_.error(error.what()));
+      ++refused_;
+      if (!example && model_.encoding.format->has_sentences()) skip_sentence(input);
+      continue;
     }
-  } catch (const InputError&) {
-    flush();  // All that came before a malformed line is answered.
-    throw;
+    if (example->reply) {
+      flush(writer_.reply(*example->reply));
+      continue;
+    }
+    waiting.push_back(std::move(*example));
+    if (std::ssize(waiting) == model_.decode.batch_size || input.would_wait()) flush();
   }
-  flush();
+}
+
+data::Warnings Predictor::warnings() const {
+  data::Warnings all = inference_.unknown_keys().warnings();
+  if (refused_ > 0) {
+    all.push_back(fmt::format("{} example{} got an error in place of an answer", refused_,
+                              refused_ == 1 ? "" : "s"));
+  }
+  return all;
 }
 
 std::string Predictor::answer(std::span<const data::Example> examples,
@@ -48,6 +77,7 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
   const HeadRun run = inference_.results(first_number);
+  if (layer_) return AnswerWriter::write(examples, run, layer_);
   std::vector<AnswerWriter::HeadAnswers> answers;
   for (const auto& head : model_.network->answering_heads()) {
     answers.push_back({head.get(), head->predict(run, top_k_)});

@@ -13,6 +13,7 @@ struct PredictOptions {
   /// How many labels, items or sequences to give. The default is 1, or what `decode` says.
   std::optional<int> top_k;
   AnswerStyle style;
+  bool keeps_going = false;  ///< A malformed example is answered with its error.
 };
 
 /// Turns lines of input into lines of answers with a saved model.
@@ -24,16 +25,20 @@ class Predictor {
   /// answer back while it waits for more input, so it serves a pipe or a terminal line by line.
   void predict(data::LineReader& input, std::ostream& output);
 
-  [[nodiscard]] const UnknownKeys& unknown_keys() const { return inference_.unknown_keys(); }
+  /// About all the input so far.
+  [[nodiscard]] data::Warnings warnings() const;
 
  private:
   std::string answer(std::span<const data::Example> examples, const data::Dataset& dataset);
 
   Model model_;
   std::optional<Index> top_k_;
+  bool keeps_going_;
+  Value layer_;  ///< Null unless it is answered with.
   AnswerWriter writer_;
   Inference inference_;
   Index answered_ = 0;
+  Index refused_ = 0;
 };
 
 }  // namespace troupe

@@ -27,14 +27,14 @@ std::vector<int> trained_by(const Network& network, Runner::Purpose purpose) {
 
 }  // namespace
 
-Runner::Runner(const Model& model, Purpose purpose, Stream& stream)
+Runner::Runner(const Model& model, Purpose purpose, Stream& stream, Value only)
     : model_(model),
       network_(*model.network),
       purpose_(purpose),
       stream_(stream),
-      decoder_(decoder_for(network_.output(), purpose, stream)),
+      decoder_(only ? nullptr : decoder_for(network_.output(), purpose, stream)),
       trained_(trained_by(network_, purpose)),
-      executor_(network_.graph, outputs(), stream),
+      executor_(network_.graph, only ? std::vector{only} : outputs(), stream),
       parameters_(network_.parameters.size()) {}
 
 std::vector<Value> Runner::outputs() const {

@@ -31,7 +31,8 @@ class Runner {
     kTrain,    ///< The losses, and the gradients of the parameters that are not frozen.
   };
 
-  Runner(const Model& model, Purpose purpose, Stream& stream);
+  /// With `only`, a prediction computes that value in place of what the heads need.
+  Runner(const Model& model, Purpose purpose, Stream& stream, Value only = {});
 
   /// See Executor::bind.
   void bind(int parameter, ConstView values, std::uint64_t version = 0);

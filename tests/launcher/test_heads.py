@@ -5,7 +5,7 @@ import math
 import random
 import statistics
 
-from harness import TroupeTest, settings
+from harness import ROOT, TroupeTest, settings
 
 JOINT = """\
 data:
@@ -326,3 +326,65 @@ class Layers(HeadsTest):
         )
         for one, x in zip(given, [0.5, -2], strict=True):
             self.assertAlmostEqual(one, x + x / (1 + math.exp(-x)), 5)
+
+
+class Answers(HeadsTest):
+    def setUp(self):
+        super().setUp()
+        self.write("c.yaml", JOINT)
+        self.write("train.txt", requests(100, 1))
+        self.write("dev.txt", requests(30, 2))
+
+    def test_output_gives_the_rows_of_a_layer(self):
+        self.summary("train.dtype=float32")
+        text = "words\nfly to rome\npay\n"
+        states, pooled, logits = (
+            self.predict_json(text, "--output", layer) for layer in ("states", "pooled", "intent")
+        )
+        self.assertEqual([len(rows) for rows in states], [3, 1])
+        self.assertEqual(pooled, [list(map(max, zip(*rows, strict=True))) for rows in states])
+        self.assertEqual(
+            self.predict_json(text, "--output", "states.last"), [r[-1] for r in states]
+        )
+        chance = self.predict_json(text)[0]["heads"]["intent"]["scores"][0]
+        self.assertAlmostEqual(1 / (1 + math.exp(min(logits[0]) - max(logits[0]))), chance, 5)
+        said = self.run_troupe("predict", "run/model", "--output", "poled", status=2).stderr
+        self.assertIn("no layer 'poled'; did you mean 'pooled'?", said)
+
+    def test_output_gives_a_users_vector(self):
+        stored = ROOT / "tests/fixtures/models/v1-recommender/model"
+        one, again, other = self.predict_json(
+            "u i1 i2\nv i1 i2\nu i1 i3\n", "--output", "states.last", model=stored
+        )
+        self.assertEqual(one, again)
+        self.assertNotEqual(one, other)
+
+    def test_keep_going_answers_a_bad_line_with_its_error(self):
+        self.summary()
+        text = "words,id\nrome,1\nto\nn\0w,3\noslo to,4\n"
+        self.assertEqual(
+            self.run_troupe("predict", "run/model", stdin=text, status=2).stdout, "slots\nB-city\n"
+        )
+        result = self.run_troupe("predict", "run/model", "--keep-going", stdin=text)
+        header, first, short, binary, last = result.stdout.splitlines()
+        self.assertEqual([header, first, last], ["slots", "B-city", "B-city O"])
+        self.assertRegex(short, "^error: .*:3: the header has 2 columns")
+        self.assertRegex(binary, "^error: .*:4: this is not text")
+        self.assertIn("2 examples got an error", result.stderr)
+        answers = self.predict_json(text, "--keep-going")
+        self.assertEqual(
+            [next(iter(answer)) for answer in answers], ["tokens", "error", "error", "tokens"]
+        )
+        self.run_troupe("predict", "run/model", "--keep-going", stdin="text\nrome\n", status=2)
+
+    def test_keep_going_skips_the_rest_of_a_bad_sentence(self):
+        stored = ROOT / "tests/fixtures/models/v1-tagger"
+        text = (stored / "input.txt").read_text(encoding="utf-8")
+        line = next(one for one in text.splitlines() if one[:1] not in "#")
+        bad = f"{line}\n{'x ' * 20}\n{line}\n\n"
+        printed = self.run_troupe(
+            "predict", stored / "model", "--keep-going", stdin=bad + text
+        ).stdout
+        error, rest = printed.split("\n\n", 1)
+        self.assertRegex(error, "^error: .*:2: .*$")
+        self.assertEqual(rest, (stored / "answers.txt").read_text(encoding="utf-8"))

@@ -33,6 +33,8 @@ class ColumnFormat : public Format {
     return columns;
   }
 
+  [[nodiscard]] bool has_sentences() const final { return true; }
+
   [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final {
     return [this, &reader, wanted] { return read(reader, wanted); };
   }

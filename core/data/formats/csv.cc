@@ -113,7 +113,11 @@ class TableCursor {
       : records_(records), reader_(reader), marks_(records.columns.size()) {}
 
   std::optional<Example> operator()() {
-    if (header_.names.empty() && !find_header()) return std::nullopt;
+    try {
+      if (header_.names.empty() && !find_header()) return std::nullopt;
+    } catch (const InputError& error) {
+      throw HeaderError("{}", error.what());
+    }
     if (!replies_.empty()) {
       Example line{.is_blank = true, .reply = replies_.front()};
       replies_.pop_front();

@@ -55,6 +55,12 @@ struct Example {
   std::vector<std::size_t> token_lines;  ///< For each token, its place in `lines`.
 };
 
+/// A fault in a table's header, without which none of its rows can be read.
+class HeaderError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// A way of laying out examples in a text file.
 class Format {
  public:
@@ -79,6 +85,9 @@ class Format {
 
   /// Whether it has two columns, and examples that agree in one are all right answers in the other.
   [[nodiscard]] virtual bool has_alternatives() const { return false; }
+
+  /// Whether an example has several lines, and ends with an empty one.
+  [[nodiscard]] virtual bool has_sentences() const { return false; }
 
   /// Whether a tag in what `write` gives may hold a space.
   [[nodiscard]] virtual bool allows_spaces_in_tags() const { return false; }

@@ -41,6 +41,10 @@ const std::string* LineReader::peek(std::size_t skipped) {
 }
 
 bool LineReader::read_line(std::string& line) {
+  if (is_in_refused_line_) {
+    unread_ = find_line_end() + 1;
+    is_in_refused_line_ = false;
+  }
   const std::size_t end = find_line_end();
   if (unread_ >= text_.size()) return false;
   line.assign(text_, unread_, end - unread_);
@@ -54,12 +58,13 @@ bool LineReader::read_line(std::string& line) {
 std::size_t LineReader::find_line_end() {
   for (std::size_t searched = std::min(unread_, text_.size());;) {
     const std::size_t end = std::min(text_.find('\n', searched), text_.size());
-    if (std::string_view(text_).substr(searched, end - searched).find('\0') != std::string::npos) {
-      fail_at(lines_read_ + 1, "this is not text: it holds a NUL byte");
-    }
-    if (end > unread_ + (longest_line_mib_ << 20)) {
-      fail_at(lines_read_ + 1,
-              fmt::format("the line is longer than the limit of {} MiB", longest_line_mib_));
+    if (is_in_refused_line_) {
+      unread_ = end;
+    } else if (std::string_view(text_).substr(searched, end - searched).find('\0') !=
+               std::string::npos) {
+      refuse_line("this is not text: it holds a NUL byte");
+    } else if (end > unread_ + (longest_line_mib_ << 20)) {
+      refuse_line(fmt::format("the line is longer than the limit of {} MiB", longest_line_mib_));
     }
     if (end < text_.size() || exhausted_) return end;
     text_.erase(0, std::exchange(unread_, 0));
@@ -74,6 +79,11 @@ std::size_t LineReader::find_line_end() {
       throw InputError("{}: {}", file_.name(), error.what());
     }
   }
+}
+
+void LineReader::refuse_line(std::string_view why) {
+  is_in_refused_line_ = true;
+  fail_at(++lines_read_, why);
 }
 
 void LineReader::clean(std::string& line) {

@@ -71,6 +71,8 @@ class LineReader {
   bool read_line(std::string& line);
   /// Returns where the next line ends in `text_`, after reading as much as that takes.
   std::size_t find_line_end();
+  /// Before all of it has been read. A caller that goes on gets the line after it.
+  [[noreturn]] void refuse_line(std::string_view why);
   void clean(std::string& line);
 
   File file_;
@@ -79,6 +81,7 @@ class LineReader {
   std::string text_;        ///< Decoded, with LF at the end of each line.
   std::size_t unread_ = 0;  ///< Where in `text_` the next line starts.
   bool exhausted_ = false;
+  bool is_in_refused_line_ = false;
   Index lines_read_ = 0;
   Index last_fence_ = -1;  ///< The line that last began with Markdown's three backticks.
   std::deque<std::string> ahead_;
