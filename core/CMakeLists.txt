@@ -64,6 +64,7 @@ troupe_library(engine
     nn/recurrent.cc
     nn/scope.cc
     nn/state_cell.cc
+    metrics/calibration.cc
     metrics/chunks.cc
     metrics/classes.cc
     metrics/exact_log_sum_exp.cc

@@ -30,7 +30,8 @@ void load_subwords(const Path& folder, data::Encoding& encoding) {
 
 }  // namespace
 
-void save_model(const Model& model, const config::Document& document, const Path& folder) {
+void save_model(const Model& model, const config::Document& document,
+                const Temperatures& temperatures, const Path& folder) {
   // A model may be handed to others, who have no use for the paths of its data.
   config::Config config = document.config;
   config::forget_sources(config);
@@ -40,9 +41,11 @@ void save_model(const Model& model, const config::Document& document, const Path
     ++index;
   }
 
-  write_unless_there(
-      manifest_file(folder),
-      ModelManifest{.has_config = true, .vocabularies = model.encoding.vocabularies}.to_text());
+  write_unless_there(manifest_file(folder),
+                     ModelManifest{.has_config = true,
+                                   .vocabularies = model.encoding.vocabularies,
+                                   .temperatures = temperatures}
+                         .to_text());
 }
 
 ConfiguredModel load_model(const Path& folder, std::span<const std::string> settings) {
@@ -64,7 +67,9 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   model.encoding.vocabularies = std::move(manifest.vocabularies);
   load_subwords(folder, model.encoding);
   model.decode = config::make_decode_options(model.document);
-  model.network = config::build_network(model.document, model.encoding);
+  if (model.document.config.train().calibrate())
+    model.temperatures = std::move(manifest.temperatures);
+  model.network = config::build_network(model.document, model.encoding, model.temperatures);
   return model;
 }
 

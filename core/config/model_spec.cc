@@ -67,10 +67,12 @@ LayerSpec spec_of(const Layer& layer) {
 
 }  // namespace
 
-ModelSpec model_spec(const Config& config) {
+ModelSpec model_spec(const Config& config, Temperatures temperatures) {
   ModelSpec spec{
       .dtype = config.train().dtype() == Train::FLOAT64 ? DType::kFloat64 : DType::kFloat32,
       .has_windows = config.train().has_window()};
+  spec.fits_temperatures = config.train().calibrate();
+  spec.temperatures = std::move(temperatures);
   for (const Layer& layer : config.model()) spec.layers.push_back(spec_of(layer));
   return spec;
 }
@@ -90,9 +92,11 @@ const Field& field_options(const Config& config, const std::string& name) {
   return found == listed.end() ? Field::default_instance() : *found;
 }
 
-std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding) {
+std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding,
+                                       Temperatures temperatures) {
   try {
-    return troupe::build_network(model_spec(document.config), encoding, document.locations);
+    return troupe::build_network(model_spec(document.config, std::move(temperatures)), encoding,
+                                 document.locations);
   } catch (const InputError& error) {
     const bool lacks_sequences =
         std::string_view(error.what()).find("expected sequences") != std::string::npos;

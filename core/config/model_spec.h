@@ -12,7 +12,7 @@
 
 namespace troupe::config {
 
-ModelSpec model_spec(const Config& config);
+ModelSpec model_spec(const Config& config, Temperatures temperatures = {});
 
 /// See troupe::field_uses. It also knows which fields are raw.
 std::vector<FieldUse> field_uses(const Config& config);
@@ -21,6 +21,7 @@ std::vector<FieldUse> field_uses(const Config& config);
 const Field& field_options(const Config& config, const std::string& name);
 
 /// Throws InputError, naming the layer and its line, if the layers do not fit together.
-std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding);
+std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding,
+                                       Temperatures temperatures = {});
 
 }  // namespace troupe::config

@@ -44,7 +44,7 @@ void add_tables(const Network& network, ExportedModel& model) {
 
 ExportedModel load_for_export(const Path& folder, bool has_states) {
   const auto loaded = std::make_shared<ConfiguredModel>(load_model(folder));
-  ModelSpec spec = config::model_spec(loaded->document.config);
+  ModelSpec spec = config::model_spec(loaded->document.config, loaded->temperatures);
   spec.carries_states = has_states;
   spec.simplifies = false;
   loaded->network = build_network(spec, loaded->encoding, loaded->document.locations);

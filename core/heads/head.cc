@@ -91,6 +91,28 @@ void Head::score_loss(const HeadRun& run, MetricState& state) const {
   std::ranges::transform(terms, weights, terms.begin(), std::multiplies());
   state.add("loss", terms);
   state.add("loss terms", weights);
+  if (!fits_temperature) return;
+  const std::vector<double> all = run.read(logits);
+  const Index width = logits.type().width;
+  for (Index row = 0; row < std::ssize(weights); ++row) {
+    if (weights[row] == 0) continue;
+    slopes_of(std::span(all).subspan(row * width, width), targets_of(run.batch, row))
+        .count(state, weights[row]);
+  }
+}
+
+TemperatureSlopes Head::slopes_of(std::span<const double> row,
+                                  std::span<const Index> targets) const {
+  double sum = 0;
+  double known = 0;
+  for (const Index id : targets) {
+    if (id >= std::ssize(row)) continue;
+    sum += row[id];
+    known += 1;
+  }
+  TemperatureSlopes slopes;
+  slopes.add(row, sum / known);
+  return slopes;
 }
 
 double Head::mean_loss(const MetricState& state) { return state.ratio("loss", "loss terms"); }
@@ -98,6 +120,7 @@ double Head::mean_loss(const MetricState& state) { return state.ratio("loss", "l
 Metrics Head::metrics(const MetricState& state) const {
   Metrics all{{"examples", examples(state)}, {"loss", mean_loss(state)}};
   std::ranges::move(own_metrics(state), std::back_inserter(all));
+  if (fits_temperature) all.emplace_back("temperature", best_temperature(state));
   return all;
 }
 

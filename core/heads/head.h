@@ -11,6 +11,7 @@
 #include "core/decode/decoder.h"
 #include "core/exec/executor.h"
 #include "core/heads/head_site.h"
+#include "core/metrics/calibration.h"
 #include "core/metrics/metric_state.h"
 #include "core/metrics/metrics.h"
 
@@ -123,6 +124,10 @@ class Head {
   Value loss;           ///< For each row of the logits.
   Value training_loss;  ///< The same, or an estimate of it, times any weights.
 
+  /// The loss of other logits. A head that sets this can be calibrated.
+  std::function<Value(Value)> loss_of;
+  bool fits_temperature = false;  ///< It then has the metric `temperature`.
+
   std::optional<StepFunction> step;  ///< Of an output that generates.
   /// Set for an output that is scored by nn::score_classes rather than within the graph: what the
   /// logits are a linear function of, at the positions that count.
@@ -136,6 +141,10 @@ class Head {
   [[nodiscard]] virtual double examples(const MetricState& state) const {
     return state.sum(kExamples);
   }
+
+  /// For one row that counts. By default its logits are those of a softmax.
+  [[nodiscard]] virtual TemperatureSlopes slopes_of(std::span<const double> row,
+                                                    std::span<const Index> targets) const;
 
   /// Adds `loss` to the state, or if there are queries, their scores.
   void score_loss(const HeadRun& run, MetricState& state) const;

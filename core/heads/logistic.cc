@@ -17,7 +17,8 @@ class LogisticHead final : public Head {
   explicit LogisticHead(const HeadSite& site) : Head(site.scope.name(), site.field) {
     logits = nn::logistic_scores(site.scope, site.input);
     const Value targets = site.read_target({});
-    loss = training_loss = ops::softmax_cross_entropy(logits, targets);
+    loss_of = [targets](Value scores) { return ops::softmax_cross_entropy(scores, targets); };
+    loss = training_loss = loss_of(logits);
     if (targets.type().layout != logits.type().layout) {
       throw InputError("a logistic loss needs exactly one '{}' for each row of its input",
                        site.target().name);

@@ -28,9 +28,11 @@ class SigmoidHead final : public Head {
     const Value truths =
         site.derive(logits.type(),
                     [this](const data::Batch& batch, RandomKey) { return multi_hot(batch); }, {});
-    const Value each = ops::formula("softplus(z) - y * z", {{"z", logits}, {"y", truths}});
-    loss = training_loss =
-        ops::linear(each, ops::constant_row(each, 1 / static_cast<double>(classes_)));
+    loss_of = [truths, share = 1 / static_cast<double>(classes_)](Value scores) {
+      const Value each = ops::formula("softplus(z) - y * z", {{"z", scores}, {"y", truths}});
+      return ops::linear(each, ops::constant_row(each, share));
+    };
+    loss = training_loss = loss_of(logits);
   }
 
   /// That no label applies is a target too.
@@ -82,6 +84,16 @@ class SigmoidHead final : public Head {
     return {{"f1", micro_f1(state)},
             {"macro_f1", macro_f1(state)},
             {"p_at_1", state.ratio("right first", "rows")}};
+  }
+
+  /// A sigmoid is a softmax over zero and the score.
+  [[nodiscard]] TemperatureSlopes slopes_of(std::span<const double> row,
+                                            std::span<const Index> targets) const override {
+    TemperatureSlopes slopes;
+    for (Index id = 0; id < classes_; ++id) {
+      slopes.add(std::array{0.0, row[id]}, std::ranges::count(targets, id) > 0 ? row[id] : 0);
+    }
+    return slopes;
   }
 
   [[nodiscard]] Feed multi_hot(const data::Batch& batch) const {

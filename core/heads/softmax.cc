@@ -56,6 +56,9 @@ void add_softmax_loss(const HeadSite& site, Head& head) {
   head.read_class_weights(site);
   head.logits = logits;
   head.loss = loss;
+  if (!site.target().is_generated) {
+    head.loss_of = [targets](Value other) { return ops::softmax_cross_entropy(other, targets); };
+  }
   head.training_loss = is_sampled
                            ? nn::sampled_cross_entropy(site.input, head.weight,
                                                        sampled_ids(site, head.weight, targets))

@@ -124,7 +124,14 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
     }
     head->example_weights = weights;
   }
-  return head->logits;
+  const Value logits = head->logits;  // Other layers read them as they were trained.
+  head->fits_temperature = spec_.fits_temperatures && head->loss_of;
+  if (const auto found = spec_.temperatures.find(layer.name);
+      found != spec_.temperatures.end() && head->loss_of) {
+    head->logits = ops::scale(logits, 1 / found->second);
+    head->loss = head->loss_of(head->logits);
+  }
+  return logits;
 }
 
 Value ModelBuilder::carried_state(LayoutId sequences, Value start, Index width, double fill) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/data/encode/field.h"
+#include "core/metrics/calibration.h"
 #include "core/nn/options.h"
 #include "core/nn/scope.h"
 
@@ -31,6 +32,8 @@ struct ModelSpec {
   bool carries_states = false;
   /// Whether `simplify` tunes the graph to Troupe's own executor. An exporter does without.
   bool simplifies = true;
+  bool fits_temperatures = false;  ///< Scoring finds the best one for each head that can have one.
+  Temperatures temperatures;
 };
 
 /// A place where a layer reads a field.

@@ -74,6 +74,7 @@ std::string ModelManifest::to_text() const {
   for (const auto& [name, vocabulary] : vocabularies) {
     manifest["vocabularies"][name] = vocabulary.tokens();
   }
+  if (!temperatures.empty()) manifest["temperatures"] = temperatures;
   return manifest.dump(0) + "\n";
 }
 
@@ -92,6 +93,11 @@ ModelManifest read_manifest(const Path& folder) {
     const nlohmann::json json = nlohmann::json::parse(read_file(path));
     check_version(json, path);
     ModelManifest manifest{.has_config = json.at("format") == kConfigFormat};
+    manifest.temperatures = json.value("temperatures", Temperatures());
+    for (const auto& [head, temperature] : manifest.temperatures) {
+      if (temperature > 0) continue;
+      throw InputError("{}: the temperature of '{}' must be above 0", path.string(), head);
+    }
     if (!json.contains("vocabularies")) return manifest;
     for (const auto& entry : json.at("vocabularies").items()) {
       manifest.vocabularies[entry.key()] = read_vocabulary(entry.value(), path);

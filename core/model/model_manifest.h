@@ -6,6 +6,7 @@
 
 #include "core/base/file.h"
 #include "core/data/encode/vocabulary.h"
+#include "core/metrics/calibration.h"
 
 namespace troupe {
 
@@ -26,6 +27,7 @@ struct ModelManifest {
 
   bool has_config = false;  ///< Or else its graph is the code of the program that trained it.
   std::map<std::string, data::Vocabulary> vocabularies;
+  Temperatures temperatures;
 };
 
 /// Throws InputError unless the folder is a model that this release can read.

@@ -5,9 +5,9 @@
 
 namespace troupe {
 
-void BestModel::take_up() {
+void BestModel::take_up(const checkpoint::SavedModel& saved) {
   stamp_ = weights_.emplace(File::open(weights_file(folder_))).stamp();
-  save_model(job_.model(), job_.document(), folder_);
+  describe(saved);
 }
 
 void BestModel::check_loads(const checkpoint::SavedModel& saved) {
@@ -16,12 +16,22 @@ void BestModel::check_loads(const checkpoint::SavedModel& saved) {
     if (revalidate(weights) != stamp_ && !checkpoint::is_whole(weights, saved.weights)) {
       put_back(saved);
     }
-    save_model(job_.model(), job_.document(), folder_);
+    describe(saved);
     load_model(folder_);
   } catch (const std::exception& error) {
     throw Error("the model of step {} is no longer in {}: {}", saved.step, folder_.string(),
                 error.what());
   }
+}
+
+/// Writes all but the weights. The evaluation that chose them also found their temperatures.
+void BestModel::describe(const checkpoint::SavedModel& saved) const {
+  Temperatures temperatures;
+  for (const auto& [whole, value] : saved.dev) {
+    const MetricName name(whole);
+    if (!name.head.empty() && name.metric == "temperature") temperatures[name.head] = value;
+  }
+  save_model(job_.model(), job_.document(), temperatures, folder_);
 }
 
 void BestModel::put_back(const checkpoint::SavedModel& saved) {

@@ -16,12 +16,13 @@ class BestModel {
   [[nodiscard]] const Path& folder() const { return folder_; }
 
   /// Once weights that are known to be whole are in the folder. Adds the model's other files.
-  void take_up();
+  void take_up(const checkpoint::SavedModel& saved);
 
   /// At the end of the run. Throws unless the folder then has these weights, and loads.
   void check_loads(const checkpoint::SavedModel& saved);
 
  private:
+  void describe(const checkpoint::SavedModel& saved) const;
   void put_back(const checkpoint::SavedModel& saved);
 
   const Job& job_;

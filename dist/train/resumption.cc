@@ -32,6 +32,7 @@ bool is_binding(std::string_view key) {
                              "train.window",
                              "train.sort_by_length",
                              "train.dtype",
+                             "train.calibrate",
                              "train.optimizer.adagrad.by_row",
                              "train.early_stopping.metric"};
   return std::ranges::any_of(kKeys, [&](const char* start) { return key.starts_with(start); });

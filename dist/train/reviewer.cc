@@ -47,7 +47,7 @@ void Reviewer::save_model(Metrics dev) {
   saved = {step_.state().step, std::move(dev),
            write_weights(context, step_.shard().lend(), weights)};
   context.ranks.agree(kWhat, [&] {
-    if (is_first) best_model_->take_up();
+    if (is_first) best_model_->take_up(*saved);
   });
 }
 

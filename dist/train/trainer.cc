@@ -169,7 +169,7 @@ class Training {
         {paths_, *folder_, rendezvous_, launch(), request_.restarts, proposal_.reasons, rank_},
         rank_.console);
     replace_file(paths_.config(), config::to_yaml(job_->document().config));
-    if (start_.saved_model && best_model_) best_model_->take_up();
+    if (start_.saved_model && best_model_) best_model_->take_up(*start_.saved_model);
   }
 
   /// Checkpoints of the weights that gave no finite step would only diverge again.

@@ -388,3 +388,27 @@ class Answers(HeadsTest):
         error, rest = printed.split("\n\n", 1)
         self.assertRegex(error, "^error: .*:2: .*$")
         self.assertEqual(rest, (stored / "answers.txt").read_text(encoding="utf-8"))
+
+
+class Calibration(HeadsTest):
+    def test_each_kind_of_head_gets_the_temperature_that_is_best_on_the_dev_set(self):
+        # The clue always holds in training, and in three of four dev examples.
+        self.write("c.yaml", POOLED)
+        self.write("train.txt", "words,y\n" + "good,1\nbad,0\n" * 16)
+        self.write("dev.txt", "words,y\n" + "good,1\nbad,0\n" * 3 + "good,0\nbad,1\n")
+        for kind in ("softmax", "logistic", "sigmoid"):
+            with self.subTest(kind):
+                changes = [f"model.head.{kind}={{input: pooled, target: y}}", "data.dev=dev.txt"]
+                changes += ["train.calibrate=true", "train.epochs=4", "train.eval_every_steps=8"]
+                dev = self.summary(*changes, arguments=["--workers", 2])["dev"]
+                self.assertGreater(dev["temperature"], 1.3)
+                raw = self.evaluate("dev.txt", *settings("train.calibrate=false"))
+                self.assertEqual(raw["loss"], dev["loss"])
+                calibrated = self.evaluate("dev.txt")
+                self.assertAlmostEqual(calibrated["temperature"], 1, delta=0.01)
+                self.assertAlmostEqual(
+                    calibrated["loss"], -0.75 * math.log(0.75) - 0.25 * math.log(0.25), delta=0.02
+                )
+                self.assertAlmostEqual(
+                    self.predict_json("words\ngood\n")[0]["scores"][0], 0.75, delta=0.08
+                )
