@@ -30,7 +30,8 @@ void warn(const data::Warnings& warnings) {
 
 void predict(const Arguments& arguments, Device& device) {
   ConfiguredModel model = load_model(arguments.subject, arguments.settings);
-  const data::Warnings idle = config::idle_keys_in_decoding(model.document);
+  const data::Warnings idle =
+      config::idle_keys(model.document, *model.network, config::Command::kPredict);
   Predictor predictor(std::move(model), weights_file(arguments.subject), device,
                       {arguments.top_k,
                        {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,

@@ -18,6 +18,7 @@ struct Document {
   Config config;
   Locations locations;
   std::vector<std::string> removed_in_vain;  ///< Entries that a setting removed, but it never had.
+  std::vector<std::string> set_keys;         ///< Of the settings that gave a value.
 };
 
 /// Reads YAML, over any files that it `extends`, which are relative to `file_name`. Then it applies

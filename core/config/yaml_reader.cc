@@ -320,6 +320,7 @@ void apply_setting(const std::string& setting, Document& document) {
   Reader reader(document.locations, place, /*has_lines=*/false);
   reader.set(document.config, "", data::split_at(setting.substr(0, equals), '.'), value);
   if (const auto& key = reader.removed_in_vain()) document.removed_in_vain.push_back(*key);
+  if (!text.empty()) document.set_keys.push_back(setting.substr(0, equals));
 }
 
 }  // namespace troupe::config

@@ -77,14 +77,16 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
         "plan`");
   }
   for (const std::string& line : job.pretrained().coverage()) rank.console.print(line);
-  warn_of_all(config::idle_keys_in_training(job.document()), rank.console);
   for (const auto& head : job.network().heads) {
     warn_of_all(head->check_training_set(job.train_set()), rank.console);
   }
-  warn_of_scored_data(job, "the dev set", rank.console);
+  warn_of_job(job, "the dev set", rank.console);
 }
 
-void warn_of_scored_data(const Job& job, std::string_view name, Console& console) {
+void warn_of_job(const Job& job, std::string_view name, Console& console) {
+  const auto command =
+      job.saved_weights() == nullptr ? config::Command::kTrain : config::Command::kEval;
+  warn_of_all(config::idle_keys(job.document(), job.network(), command), console);
   warn_of_files(job, console);
   for (const auto& head : job.network().heads) {
     warn_of_all(head->check_scored_set(job.dev_set(), name, job.model().decode), console);

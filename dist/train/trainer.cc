@@ -250,7 +250,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
     if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);
     if (ranks.rank() != 0) return;
-    warn_of_scored_data(*job, name, rank.console);
+    warn_of_job(*job, name, rank.console);
     proposal = propose_plan(*job, proposal.cluster, rank.device).plan;
   });
   const Rendezvous rendezvous = meet(*job, proposal, rank);

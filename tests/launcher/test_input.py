@@ -124,8 +124,24 @@ class Files(TroupeTest):
         ]:
             said = self.train("--overwrite", *settings(setting)).stderr
             self.assertIn(f"{setting.partition('=')[0]}: has no effect", said)
-        said = self.run_troupe("predict", "run/model", *settings("decode.temperature=2")).stderr
-        self.assertIn("no effect unless decode.method is sample", said)
+
+    def test_each_command_warns_of_a_setting_that_this_model_does_not_read(self) -> None:
+        idle = ["decode.exclude_seen=true", "decode.beam=5"]  # The second is the default.
+        for said in (
+            self.train(*settings(*idle)).stderr,
+            self.run_troupe("eval", "run/model", "dev.txt", *settings(*idle)).stderr,
+            self.run_troupe("predict", "run/model", *settings(*idle)).stderr,
+        ):
+            self.assertIn("decode.exclude_seen: has no effect on a model that does not rank", said)
+            self.assertIn("decode.beam: has no effect on a model that does not generate", said)
+        said = self.run_troupe("predict", "run/model", *settings("train.epochs=2")).stderr
+        self.assertIn("train.epochs: has no effect in predict", said)
+        stored = ROOT / "tests/fixtures/models/v1-translator/model"
+        said = self.run_troupe(
+            "predict", stored, *settings("decode.top_k=2", "decode.beam=2")
+        ).stderr
+        self.assertIn("decode.top_k: has no effect unless decode.method is sample", said)
+        self.assertNotIn("decode.beam", said)
 
     def test_set_replaces_one_kind_of_dev_set_and_removes_only_what_is_there(self) -> None:
         self.train(*settings("data.dev.held_out=0.5"))
