@@ -91,6 +91,7 @@ troupe_library(train
     train/compute.cc
     train/dev_errors.cc
     train/dev_scores.cc
+    train/error_report.cc
     train/exchange.cc
     train/job_summary.cc
     train/loader.cc

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
+
 namespace troupe::report {
 namespace {
 
@@ -15,6 +18,8 @@ body { font: 15px/1.45 system-ui, sans-serif; margin: 0 }
 main { max-width: 1140px; margin: auto; padding: 8px 20px 40px }
 h1 { font-size: 24px; overflow-wrap: anywhere }
 h2 { font-size: 18px; margin: 32px 0 8px }
+h3 { font-size: 15px; margin: 20px 0 4px }
+p, dl { margin: 6px 0 }
 dl { display: flex; flex-wrap: wrap; gap: 12px 32px }
 dt { color: var(--faint); font-size: 13px }
 dd { margin: 0; font-size: 20px }
@@ -22,6 +27,10 @@ dd { margin: 0; font-size: 20px }
 table { border-collapse: collapse }
 th, td { text-align: left; vertical-align: top; padding: 4px 20px 4px 0 }
 td { border-top: 1px solid var(--rule); max-width: 40em; overflow-wrap: break-word }
+.matrix th { font-weight: normal; font-size: 13px; padding: 4px 10px; text-align: right }
+.matrix tr:first-child th { vertical-align: bottom; text-align: center }
+.matrix.long tr:first-child th { writing-mode: vertical-rl; rotate: 180deg; text-align: left; vertical-align: middle }
+.matrix td { border: 1px solid var(--rule); min-width: 2em; padding: 4px 8px; text-align: center }
 pre { overflow-x: auto; font-size: 13px; padding: 12px; background: #8881 }
 .charts { display: grid; gap: 16px; grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)) }
 figure { margin: 0 }
@@ -62,6 +71,8 @@ Page::Page(std::string_view title)
 
 void Page::heading(std::string_view text) { html_ += element("h2", text) + "\n"; }
 
+void Page::subheading(std::string_view text) { html_ += element("h3", text) + "\n"; }
+
 void Page::paragraph(std::string_view text) { html_ += element("p", text) + "\n"; }
 
 void Page::listing(std::string_view text) { html_ += element("pre", text) + "\n"; }
@@ -82,6 +93,27 @@ void Page::table(std::span<const Row> rows) {
     html_ += "</tr>\n";
   }
   html_ += "</table></div>\n";
+}
+
+void Page::matrix(std::span<const std::string> names, std::span<const std::vector<Index>> counts,
+                  bool has_rest) {
+  const bool is_long = std::ranges::any_of(names, [](const auto& name) { return name.size() > 8; });
+  html_ += fmt::format(R"(<div class="table"><table class="matrix{}"><tr><th></th>)",
+                       is_long ? " long" : "");
+  for (const std::string& name : names) html_ += element("th", name);
+  for (std::size_t row = 0; row < names.size(); ++row) {
+    html_ += "</tr>\n<tr>" + element("th", names[row]);
+    const Index total = std::accumulate(counts[row].begin(), counts[row].end(), Index{0});
+    for (std::size_t column = 0; const Index count : counts[row]) {
+      const bool is_right = column++ == row && !(has_rest && column == names.size());
+      // The least shade is still plain to see, since a rare error is what one looks for.
+      html_ += count == 0
+                   ? "<td></td>"
+                   : fmt::format(R"(<td style="background: #{}{:02x}">{}</td>)",
+                                 is_right ? "2a6fdb" : "d9660b", 40 + 120 * count / total, count);
+    }
+  }
+  html_ += "</tr></table></div>\n";
 }
 
 void Page::charts(std::span<const Chart> charts) {

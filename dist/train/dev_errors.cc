@@ -40,33 +40,31 @@ struct Finding : DevErrors::Case {
   std::vector<Mistag> mistags;
 };
 
-/// Compares a model's answers with the right ones.
+/// Compares a head's answers with the right ones, and keeps the worst.
 class Judge {
  public:
-  explicit Judge(const Job& job)
-      : head_(job.network().output()), dev_(job.dev_set()), target_(head_.field) {}
+  Judge(const Head& head, const data::Dataset& dev) : head_(head), dev_(dev), target_(head.field) {}
 
-  /// Nothing, if the answer is right.
-  [[nodiscard]] std::optional<Finding> judge(Index example, const Answer& answer,
-                                             std::span<const double> losses) const {
-    if (losses.empty()) return std::nullopt;
-    Finding found{{example, std::accumulate(losses.begin(), losses.end(), 0.0)}};
-    if (is_tagger()) return judge_tags(found, answer);
-    found.loss /= static_cast<double>(losses.size());
-    if (head_.is_scored_by_loss) {
-      found.expected =
-          head_.right_answers(dev_, example).at(std::ranges::max_element(losses) - losses.begin());
-      return found;
+  /// Takes in a run on these examples.
+  void examine(const HeadRun& run, std::span<const Index> examples) {
+    if (head_.form == Head::Form::kLabels) head_.score(run, state_);
+    const std::vector<std::vector<double>> losses = head_.losses(run);
+    const std::vector<Answer> answers = head_.is_scored_by_loss
+                                            ? std::vector<Answer>(examples.size())
+                                            : head_.predict(run, std::nullopt);
+    for (std::size_t at = 0; at < examples.size(); ++at) {
+      std::optional<Finding> found = judge(examples[at], answers[at], losses[at]);
+      if (!found) continue;
+      worst_.push_back(std::move(*found));
+      ++wrong_;
     }
-    const std::vector<std::string> right = head_.right_answers(dev_, example);
-    if (head_.is_right(answer.front(), right)) return std::nullopt;
-    std::vector<std::string> given;
-    for (const Choice& choice : answer.front()) given.push_back(choice.text);
-    if (head_.step) given.resize(1);
-    given.resize(std::min(given.size(), kShownItems));
-    found.expected = line_of(right, ", ");
-    found.predicted = line_of(given, ", ");
-    return found;
+    std::ranges::stable_sort(worst_, std::greater(), &Finding::loss);
+    worst_.resize(std::min(worst_.size(), kMostCases));
+  }
+
+  [[nodiscard]] std::span<Finding> worst() { return worst_; }
+  [[nodiscard]] DevErrors::OfHead verdict() const {
+    return {{worst_.begin(), worst_.end()}, wrong_, state_};
   }
 
   /// The data set has only ids, so the words come from the file.
@@ -90,14 +88,38 @@ class Judge {
   }
 
  private:
+  /// Nothing, if the answer is right.
+  [[nodiscard]] std::optional<Finding> judge(Index example, const Answer& answer,
+                                             std::span<const double> losses) const {
+    if (losses.empty()) return std::nullopt;
+    Finding found{{example, std::accumulate(losses.begin(), losses.end(), 0.0)}};
+    if (is_tagger()) return judge_tags(found, answer);
+    found.loss /= static_cast<double>(losses.size());
+    if (head_.is_scored_by_loss) {
+      found.expected =
+          head_.right_answers(dev_, example).at(std::ranges::max_element(losses) - losses.begin());
+      return found;
+    }
+    const std::vector<std::string> right = head_.right_answers(dev_, example);
+    if (head_.is_right(answer.front(), right)) return std::nullopt;
+    std::vector<std::string> given;
+    for (const Choice& choice : answer.front()) given.push_back(choice.text);
+    if (head_.step) given.resize(1);
+    if (head_.queries) given.resize(std::min(given.size(), kShownItems));
+    found.expected = line_of(right, ", ");
+    found.predicted = line_of(given, ", ");
+    return found;
+  }
+
   [[nodiscard]] bool is_tagger() const { return head_.answers_each_token(); }
   [[nodiscard]] bool reads_its_target() const { return head_.is_scored_by_loss || head_.queries; }
 
   [[nodiscard]] std::optional<Finding> judge_tags(Finding found, const Answer& answer) const {
     const std::vector<std::string> right = head_.right_answers(dev_, found.example);
     for (std::size_t token = 0; token < right.size(); ++token) {
-      const std::string& given = answer[token].front().text;
-      if (given != right[token]) found.mistags.push_back({token, right[token], given});
+      if (head_.is_right(answer[token], std::span(right).subspan(token, 1))) continue;
+      found.mistags.push_back(
+          {token, right[token], answer[token].empty() ? "" : answer[token].front().text});
     }
     return found.mistags.empty() ? std::nullopt : std::optional(std::move(found));
   }
@@ -119,6 +141,9 @@ class Judge {
   const Head& head_;
   const data::Dataset& dev_;
   int target_;
+  std::vector<Finding> worst_;
+  Index wrong_ = 0;
+  MetricState state_;
 };
 
 /// Of a word's pronunciations, the first stands for all.
@@ -151,20 +176,24 @@ bool is_unchanged(const data::Dataset& dev, Index number, const data::Example& e
   return now.ids == before.ids && now.keys == before.keys;
 }
 
-void add_texts(const Job& job, const Judge& judge, std::span<Finding> cases) {
+void add_texts(const Job& job, std::span<Judge> judges) {
   struct AllFound : std::exception {};
   constexpr std::string_view kChanged = "the dev data has changed since the run began";
-  std::map<Index, Finding*> lacking;
-  for (Finding& found : cases) lacking[found.example] = &found;
+  std::multimap<Index, std::pair<const Judge*, Finding*>> lacking;
+  for (Judge& judge : judges) {
+    for (Finding& found : judge.worst()) lacking.insert({found.example, {&judge, &found}});
+  }
+  if (lacking.empty()) return;
   config::Document document = job.document();
   const data::Source source = config::resolve_sources(document).dev.value_or(data::Source());
   try {
     Index number = 0;
     source.for_each_example(*job.model().encoding.format, [&](const data::Example& example) {
-      if (const auto entry = lacking.extract(number++)) {
+      while (const auto entry = lacking.extract(number)) {
         if (!is_unchanged(job.dev_set(), entry.key(), example)) throw Error(kChanged);
-        judge.add_text(example, *entry.mapped());
+        entry.mapped().first->add_text(example, *entry.mapped().second);
       }
+      ++number;
       // A held-out share lies all through the training data, which may be long.
       if (lacking.empty()) throw AllFound();
     });
@@ -184,33 +213,24 @@ DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Sec
                 format_bytes(kLargestSearchedModel));
   }
   Inference inference(job.model(), weights, Runner::Purpose::kScore, host);
-  const Judge judge(job);
+  std::vector<Judge> judges;
+  for (const auto& head : job.network().answering_heads())
+    judges.emplace_back(*head, job.dev_set());
   DevErrors errors;
   for (Index example = 0; example < job.dev_set().size(); ++example) {
     errors.all += counts(job, example) ? 1 : 0;
   }
-  std::vector<Finding> worst;
   for (Index next = 0; errors.examined == 0 || std::chrono::steady_clock::now() < deadline;) {
     const std::vector<Index> examples = take_batch(job, next);
     if (examples.empty()) break;
     inference.run(job.dev_set(), examples);
-    const HeadRun run = inference.results();
-    const std::vector<std::vector<double>> losses = output.losses(run);
-    const std::vector<Answer> answers = output.is_scored_by_loss
-                                            ? std::vector<Answer>(examples.size())
-                                            : output.predict(run, std::nullopt);
-    for (std::size_t at = 0; at < examples.size(); ++at) {
-      std::optional<Finding> found = judge.judge(examples[at], answers[at], losses[at]);
-      if (!found) continue;
-      worst.push_back(std::move(*found));
-      ++errors.wrong;
-    }
+    for (Judge& judge : judges) judge.examine(inference.results(), examples);
     errors.examined += std::ssize(examples);
-    std::ranges::stable_sort(worst, std::greater(), &Finding::loss);
-    worst.resize(std::min(worst.size(), kMostCases));
   }
-  if (!worst.empty()) add_texts(job, judge, worst);
-  errors.worst.assign(worst.begin(), worst.end());
+  add_texts(job, judges);
+  for (std::size_t at = 0; const auto& head : job.network().answering_heads()) {
+    errors.heads[head->name] = judges[at++].verdict();
+  }
   return errors;
 }
 

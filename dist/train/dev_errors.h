@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,10 +19,15 @@ struct DevErrors {
     std::string predicted;
   };
 
-  std::vector<Case> worst;  ///< The highest loss first.
+  struct OfHead {
+    std::vector<Case> worst;  ///< The highest loss first.
+    Index wrong = 0;
+    MetricState state;  ///< Of a head that gives labels.
+  };
+
+  std::map<std::string, OfHead> heads;  ///< Those that answer, by name.
   Index all = 0;
   Index examined = 0;
-  Index wrong = 0;
 };
 
 /// Runs the saved weights over the dev set from its start, until it ends or the time is up. Throws

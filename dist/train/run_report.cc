@@ -11,7 +11,7 @@
 #include "core/report/figures.h"
 #include "core/report/json.h"
 #include "core/report/page.h"
-#include "dist/train/dev_errors.h"
+#include "dist/train/error_report.h"
 
 namespace troupe {
 namespace {
@@ -23,14 +23,6 @@ using report::Row;
 constexpr double kShareForErrors = 0.03;
 constexpr double kLeastForErrors = 0.25;
 constexpr double kMostForErrors = 10;
-constexpr std::size_t kLongestCell = 600;
-
-std::string clipped(const std::string& text) {
-  if (text.size() <= kLongestCell) return text;
-  std::size_t end = kLongestCell;
-  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Within a character of UTF-8.
-  return text.substr(0, end) + " \u2026";
-}
 
 /// The lines of metrics.jsonl, by key.
 class Curves {
@@ -107,6 +99,8 @@ class RunReport {
         page_("Troupe run " + paths.folder.string()) {
     add_outcome();
     if (!status.has_started()) return;
+    if (is_done_) add_results();
+    if (is_done_ && details != nullptr && details->job.dev_set().size() > 0) add_errors(*details);
     Curves curves(paths.metrics());
     page_.heading("Curves");
     page_.charts(curves.of_learning());
@@ -118,7 +112,6 @@ class RunReport {
     add_ranks();
     if (details != nullptr) {
       add_parameters(details->job, details->target);
-      if (is_done_ && details->job.dev_set().size() > 0) add_errors(*details);
     } else if (!revalidate(paths.config())) {
       return;
     }
@@ -137,9 +130,6 @@ class RunReport {
                                         : "none"}};
     if (is_done_) {
       figures.push_back({"Model of step", summary_["saved_step"].dump()});
-      for (const auto& [name, value] : distinct_metrics(metrics_in(summary_["dev"]))) {
-        figures.push_back({"Dev " + name, format_score(value)});
-      }
       if (summary_["skipped_steps"] != 0) {
         figures.push_back({"Skipped steps", summary_["skipped_steps"].dump()});
       }
@@ -147,6 +137,24 @@ class RunReport {
     if (status_.restarts > 0) figures.push_back({"Restarts", std::to_string(status_.restarts)});
     page_.figures(figures);
     if (!status_.error.empty()) page_.paragraph("Error: " + readable(status_.error));
+  }
+
+  void add_results() {
+    const Json& dev = summary_["dev"];
+    if (dev.empty()) return;
+    page_.heading("Results on the dev set");
+    // A run that an earlier release began may have saved its model without the heads' names.
+    const Json heads = dev.value("heads", Json{{"", dev}});
+    for (const auto& [head, own] : heads.items()) {
+      if (heads.size() > 1) page_.subheading(head);
+      std::vector<Row> figures;
+      for (const auto& [name, value] : distinct_metrics(metrics_in(own))) {
+        figures.push_back({name, format_score(value)});
+      }
+      // The main metric comes first, and the loss last.
+      std::ranges::rotate(figures, figures.begin() + 1);
+      page_.figures(figures);
+    }
   }
 
   void add_totals() {
@@ -182,44 +190,24 @@ class RunReport {
   }
 
   void add_errors(const ReportDetails& details) {
-    page_.heading("Worst dev errors");
+    const auto excuse = [&](std::string_view why) {
+      page_.heading("Worst dev errors");
+      page_.paragraph(fmt::format("They were not looked for{}.", why));
+    };
     // Or a search that runs out of memory would use up the restarts of a finished run.
     if (status_.restarts > 0 && status_.step == details.first_step) {
-      return page_.paragraph("They were not looked for, as the run failed after its last step.");
+      return excuse(", as the run failed after its last step");
     }
     const Seconds time(std::clamp(kShareForErrors * summary_["seconds"].get<double>(),
                                   kLeastForErrors, kMostForErrors));
     try {
-      list(details.job, find_dev_errors(details.job, weights_file(paths_.model()),
-                                        details.target.rank.host, time));
+      const DevErrors errors = find_dev_errors(details.job, weights_file(paths_.model()),
+                                               details.target.rank.host, time);
+      for (const auto& head : details.job.network().answering_heads())
+        add_errors_of(*head, errors, page_);
     } catch (const std::exception& error) {  // The run itself has succeeded.
-      page_.paragraph(fmt::format("They were not looked for: {}.", error.what()));
+      excuse(fmt::format(": {}", error.what()));
     }
-  }
-
-  void list(const Job& job, const DevErrors& errors) {
-    const std::string among = errors.examined == errors.all
-                                  ? fmt::format("the {} dev examples", errors.all)
-                                  : fmt::format("the {} that were tried of the {} dev examples",
-                                                errors.examined, errors.all);
-    const bool is_text = job.network().output().is_scored_by_loss;
-    page_.paragraph(is_text
-                        ? fmt::format("Of {}, these have the highest loss for each token.", among)
-                        : fmt::format("The saved model gets {} of {} wrong.{}", errors.wrong, among,
-                                      errors.worst.empty() ? "" : " These have the highest loss."));
-    if (errors.worst.empty()) return;
-    if (const Index ranked = job.network().output().ranked_classes; ranked > 0) {
-      page_.paragraph(
-          fmt::format("An answer is wrong if its best {} items lack the right one.", ranked));
-    }
-    std::vector<Row> rows{is_text ? Row{"Loss", "Text", "Least expected"}
-                                  : Row{"Loss", "Input", "Right", "Predicted"}};
-    for (const auto& [example, loss, input, expected, predicted] : errors.worst) {
-      rows.push_back(
-          {fmt::format("{:.2f}", loss), clipped(input), clipped(expected), clipped(predicted)});
-      rows.back().resize(rows.front().size());
-    }
-    page_.table(rows);
   }
 
   const RunPaths& paths_;

@@ -5,9 +5,10 @@ import math
 from html.parser import HTMLParser
 
 from harness import ROOT, TroupeTest, reviews, settings
+from test_heads import JOINT, requests
 
 MARKUP = '<script>alert(1)</script> <img src=x onerror=alert(1)> &amp; "quoted" </td>'
-TAGS = """html head meta style title body main h1 h2 p pre dl div dt dd table tr th td figure
+TAGS = """html head meta style title body main h1 h2 h3 p pre dl div dt dd table tr th td figure
     figcaption span svg g line text polyline circle"""
 
 
@@ -32,6 +33,9 @@ class Page(HTMLParser):
         elif self.in_cell:
             self.tables[-1][-1].append("")
 
+    def errors(self, number=0):
+        return [table for table in self.tables if table[0][0] == "Loss"][number]
+
     def handle_endtag(self, tag):
         self.in_cell = False
 
@@ -49,7 +53,13 @@ class Report(TroupeTest):
         self.write("dev.txt", "neg good good good\n" + reviews(20, 2) + "pos w1 bad\n")
         self.train("--workers", 2, *settings("cluster.tables=sharded"))
         page = self.page()
-        ranks, parameters, errors = page.tables
+        confusion, errors, classes, ranks, parameters = page.tables
+        self.assertLess(page.texts.index("macro_f1"), page.texts.index("Confusion matrix"))
+        neg = sum(line.startswith("neg") for line in reviews(20, 2).splitlines())
+        self.assertEqual(
+            confusion, [["", "neg", "pos"], ["neg", str(neg), "1"], ["pos", "1", str(20 - neg)]]
+        )
+        self.assertIn(["neg", *[f"{neg / (neg + 1):.4f}"] * 3, str(neg + 1)], classes)
         self.assertEqual([row[:2] for row in ranks[1:]], [["0", "worker"], ["1", "worker"]])
         self.assertIn(["words.weight", "[33, 8]", "sharded"], [row[:3] for row in parameters])
 
@@ -74,7 +84,7 @@ class Report(TroupeTest):
         page = self.page("<u>run")
         self.assertLessEqual(page.tags, set(TAGS.split()))
         self.assertFalse(page.attributes & {"src", "href", "onerror"})
-        rows = [row[1:] for row in page.tables[-1]]
+        rows = [row[1:] for row in page.errors()]
         self.assertIn([f"good {MARKUP} ␛[31m", "neg", "<b>pos"], rows)
         self.assertLess(max(len(row[0]) for row in rows), 700)
         self.assertIn("Troupe run <u>run", page.texts)
@@ -93,7 +103,7 @@ class Report(TroupeTest):
                         "user " + " ".join(f"x{n}" for n in range(99)) + "\n" + data.read_text(),
                     )
                 self.train(*settings(*changes), config=stored / "model/config.yaml", out=name)
-                header, *rows = self.page(name).tables[2]
+                header, *rows = self.page(name).errors()
                 self.assertEqual(header, ["Loss", "Input", "Right", "Predicted"])
                 losses = [float(row[0]) for row in rows]
                 self.assertEqual(losses, sorted(losses, reverse=True))
@@ -104,6 +114,27 @@ class Report(TroupeTest):
                         right.split("/")[0].split()[0].rstrip(",").lower(),
                         data.read_text(encoding="utf-8").lower(),
                     )
+
+    def test_each_head_has_its_results_and_its_errors(self):
+        self.write("c.yaml", JOINT)
+        self.write("train.txt", requests(100, 1))
+        self.write("dev.txt", requests(9, 2) + "fare\tfly to\tO O\nfare\tpay rome\tO O\n")
+        self.train()
+        page = self.page()
+        order = [
+            "intent",
+            "accuracy",
+            "slots",
+            "f1",
+            "Errors of intent",
+            "Errors of slots",
+            "Curves",
+        ]
+        self.assertEqual(sorted(order, key=page.texts.index), order)
+        self.assertEqual([row[1:] for row in page.errors(0)[1:]], [["fly to", "fare", "flight"]])
+        self.assertEqual(
+            [row[1:] for row in page.errors(1)[1:]], [["pay rome", "rome/O", "rome/B-city"]]
+        )
 
     def test_a_language_model_shows_the_token_that_it_expected_least(self):
         self.write("train.txt", "a b c d\n" * 200)
@@ -116,7 +147,7 @@ class Report(TroupeTest):
         train = {"epochs": 9, "optimizer": {"adam": {"rate": 0.1}}}
         self.write("c.yaml", json.dumps({"data": data, "model": model, "train": train}))
         self.train()
-        worst = self.page().tables[2][1]
+        worst = self.page().errors()[1]
         self.assertEqual(worst[1], "a b c a")
         self.assertIn(worst[2], ("a", "</s>"))
 
