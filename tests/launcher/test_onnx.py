@@ -483,6 +483,27 @@ class Onnx(TroupeTest):
             self.assert_close(output[0], rows)
             self.assertEqual(len(session.get_inputs()), 3 if layer == "letters" else 2)
 
+    def test_a_users_vector_is_what_predict_gives(self):
+        model = {
+            "items": embedding("items", previous=True),
+            "states": recurrent("gru", "cudnn", "items"),
+            "next": softmax("states", "items"),
+        }
+        self.fit(model, histories(), format="histories")
+        session, _ = self.export("--output", "states.last")
+        examples = [one["inputs"] for one in self.predict_json(HISTORIES, "--inputs")]
+        [vectors] = session.run(None, feeds_of(session, examples))
+        printed = self.run_troupe(
+            "predict", "run/model", "--output", "states.last", stdin=HISTORIES
+        )
+        self.assert_close(vectors, [json.loads(line) for line in printed.stdout.splitlines()])
+
+    def test_the_logits_are_calibrated(self):
+        self.train(*settings("train.calibrate=true"))
+        temperature = self.read_json("run/model/model.json")["temperatures"]["label"]
+        self.assertGreater(abs(temperature - 1), 0.05)
+        self.check_scores("w1 w2\nw3\n")
+
     def test_decoders(self):
         def check(kind, form, scoring):
             states = {"h": {"start": "encoder.h", "next": "new.h"}}
