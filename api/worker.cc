@@ -55,7 +55,7 @@ Ending take_watched_part(comm::Transport& transport, const Body& body, const Wor
 void run_for_launcher(const Body& body, WorkerOptions options, int servers) {
   options.servers = servers;
   control::take_signals_as_requests();
-  load_kernels_eagerly();
+  if (comm::job_slot()) load_kernels_eagerly();
   const std::unique_ptr<control::Member> member = control::call_launcher();
   bool goes_on = false;
   const auto run_rank = [&](comm::Transport& transport) {

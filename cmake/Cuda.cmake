@@ -2,7 +2,7 @@
 # TROUPE_HAS_NVCC if its kernels are compiled for real GPUs too.
 option(TROUPE_CUDA "Build the CUDA plug-in if the toolkit is found" ON)
 if(TROUPE_CUDA)
-  find_package(CUDAToolkit 12 QUIET)
+  find_package(CUDAToolkit 12.8 QUIET)
 endif()
 if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas)
   message(STATUS "Troupe is built without CUDA")

@@ -46,7 +46,10 @@ troupe_library(engine
     passes/components.cc
     passes/differentiate.cc
     passes/extract_step.cc
+    passes/fuse.cc
     passes/hoist.cc
+    passes/loop_body.cc
+    passes/program.cc
     passes/simplify.cc
     passes/trace.cc
     exec/executor.cc

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iostream>
 
+#include "core/base/environment.h"
 #include "core/model/model.h"
+#include "core/report/console.h"
 #include "kernels/check.h"
 #include "kernels/cuda/gpus.h"
 
@@ -25,7 +28,12 @@ bool has_room_to_predict(const Device& gpu, const Path& model) {
 std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
   const auto [count, why_none] = survey_gpus();
   if (count == 0) throw InputError("{}", why_none);
-  std::unique_ptr<Device> gpu = make_cuda_device(place % count);
+  CudaOptions options{.compiles = !environment("TROUPE_PLAIN_KERNELS"),
+                      .checks_new_kernels = arguments.device == DeviceKind::kAuto};
+  if (place == 0) {
+    options.note = [](const std::string& text) { Console(std::cerr).print("note: " + text); };
+  }
+  std::unique_ptr<Device> gpu = make_cuda_device(place % count, options);
   if (arguments.device == DeviceKind::kAuto) {
     if (arguments.command == Arguments::Command::kPredict &&
         !has_room_to_predict(*gpu, arguments.subject)) {
@@ -36,7 +44,8 @@ std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
       throw Error("{} fails its check, {}; see `troupe doctor`", gpu->description(), step.line);
     }
   }
-  return arguments.tf32 ? make_cuda_device(place % count, {.tf32 = true}) : std::move(gpu);
+  options.tf32 = arguments.tf32;
+  return options.tf32 ? make_cuda_device(place % count, options) : std::move(gpu);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ target_compile_definitions(troupe_test_support PUBLIC
 set_target_properties(troupe_test_support PROPERTIES UNITY_BUILD OFF)
 
 # One table of ops, linked once for each back end.
-add_library(op_table OBJECT core/ops/gradient_test.cc core/passes/simplify_test.cc)
+add_library(op_table OBJECT core/ops/gradient_test.cc core/passes/fuse_test.cc
+  core/passes/simplify_test.cc)
 target_link_libraries(op_table PUBLIC troupe_test_support)
 
 add_executable(core_tests

@@ -5,6 +5,7 @@
 
 #include "core/base/activity.h"
 #include "core/base/profile.h"
+#include "core/passes/loop_body.h"
 
 namespace troupe {
 
@@ -25,8 +26,9 @@ Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream
     : graph_(graph),
       stream_(stream),
       is_output_(graph.value_count()),
-      blocks_(hoist(graph, outputs)),
-      plan_(graph, blocks_, outputs),
+      program_(lower(graph, outputs,
+                     stream.device().is_host() ? Order::kDepthFirst : Order::kBreadthFirst)),
+      plan_(graph, program_, outputs),
       layouts_(graph.layout_count()),
       operands_(graph.value_count()),
       results_(graph.value_count()),
@@ -43,14 +45,33 @@ Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream
       made_ids_.emplace_back(id, node.output_count);
     }
   }
-  std::vector<std::size_t> blocks_until(graph.node_count());
-  for (std::size_t count = 1; count <= blocks_.size(); ++count) {
-    for (const NodeId id : blocks_[count - 1].nodes) blocks_until[id] = count;
+  std::vector<std::size_t> blocks_until(graph.value_count());
+  for (std::size_t count = 0; const Program::Block& block : program_.blocks) {
+    ++count;
+    for (const Program::Instruction& instruction : block.instructions) {
+      for (const ValueId value : instruction.out) blocks_until[value] = count;
+    }
   }
-  outputs_after_.resize(blocks_.size() + 1);
+  outputs_after_.resize(program_.blocks.size() + 1);
   for (int number = 0; const Value output : outputs) {
     is_output_[output.id()] = true;
-    outputs_after_[blocks_until[graph.producer(output.id())]].push_back(number++);
+    outputs_after_[blocks_until[output.id()]].push_back(number++);
+  }
+  if (!stream.device().is_host()) compile_loops(outputs);
+}
+
+void Executor::compile_loops(std::span<const Value> outputs) {
+  for (std::size_t at = 0; at < program_.blocks.size(); ++at) {
+    const Program::Block& block = program_.blocks[at];
+    if (!block.loop) continue;
+    DescribedLoop described = describe_loop(graph_, outputs, program_, block);
+    const auto in_stage = std::ranges::count_if(program_.blocks, [&](const Program::Block& other) {
+      return other.loop && other.stage == block.stage;
+    });
+    if (auto kernel = stream_.device().compile(described.body)) {
+      whole_loops_[at] = {std::move(kernel), std::move(described.values),
+                          static_cast<int>(in_stage)};
+    }
   }
 }
 
@@ -96,16 +117,36 @@ void Executor::run(const RunOptions& options, const std::function<void(int)>& on
   const auto announce = [&](const std::vector<int>& ready) {
     if (on_output) std::ranges::for_each(ready, std::cref(on_output));
   };
-  auto ready = outputs_after_.begin();
-  announce(*ready++);
-  for (const Block& block : blocks_) {
-    if (block.loop) {
-      run_loop(block.nodes, *block.loop, options);
+  const Stream::Batch batch(stream_, host_arrays());
+  announce(outputs_after_.front());
+  for (std::size_t at = 0; at < program_.blocks.size(); ++at) {
+    if (program_.blocks[at].loop) {
+      run_loop(at, options);
     } else {
-      run_node(block.nodes.front(), options, nullptr, 0);
+      run_instruction(program_.blocks[at].instructions.front(), options, nullptr, 0);
     }
-    announce(*ready++);
+    announce(outputs_after_[at + 1]);
   }
+}
+
+// The ids and offsets that ops usually stage, so that they can go to a GPU in one copy.
+std::span<const std::span<const std::byte>> Executor::host_arrays() {
+  host_arrays_.clear();
+  if (stream_.device().is_host()) return {};
+  const auto add = [&](std::span<const Index> array) { host_arrays_.push_back(as_bytes(array)); };
+  for (const ValueId leaf : leaves_) add(operands_[leaf].ids);
+  for (const auto& [node, outputs] : made_ids_) std::ranges::for_each(outputs, add);
+  for (const LayoutPtr& layout : layouts_) {
+    if (layout) add(layout->offsets());
+    if (!layout || !layout->is_packed()) continue;
+    const Packing& packing = layout->packing();
+    for (const auto* array :
+         {&packing.step_offsets, &packing.source_rows, &packing.packed_rows, &packing.lengths}) {
+      add(*array);
+    }
+    add(layout->owners().first(packing.lengths.size()));
+  }
+  return host_arrays_;
 }
 
 ConstView Executor::result(Value output) const {
@@ -203,14 +244,12 @@ void Executor::place_buffers() {
 }
 
 void Executor::place_windows() {
-  for (const Block& block : blocks_) {
-    for (const NodeId id : block.nodes) {
-      const Graph::Node& node = graph_.node(id);
-      for (int index = 0; index < node.output_count; ++index) {
-        const std::optional<Window> window = node.op->window(index);
+  for (const Program::Block& block : program_.blocks) {
+    for (const auto& [op, in, out] : block.instructions) {
+      for (int index = 0; const ValueId value : out) {
+        const std::optional<Window> window = op->window(index++);
         if (!window) break;
-        const ValueId value = node.first_output + index;
-        const Operand& whole = operands_[graph_.inputs(id).front()];
+        const Operand& whole = operands_[in.front()];
         const Layout& layout = layout_of(value);
         const Index rows = plan_.is_per_step(value) ? whole.view.rows : layout.rows();
         operands_[value] = {.view = whole.view.slice_rows(window->first_row, rows)
@@ -222,36 +261,59 @@ void Executor::place_windows() {
   }
 }
 
-void Executor::run_loop(std::span<const NodeId> nodes, const Loop& loop,
-                        const RunOptions& options) {
+void Executor::run_loop(std::size_t block, const RunOptions& options) {
+  const auto whole = whole_loops_.find(block);
+  if (whole == whole_loops_.end()) return run_step_by_step(program_.blocks[block], options);
+  const auto& [kernel, values, loops_in_stage] = whole->second;
+  loop_values_.clear();
+  for (const ValueId value : values) {
+    ConstView& view =
+        loop_values_.emplace_back(value == kAbsent ? ConstView() : operands_[value].view);
+    if (view.rows == 1) view.stride = 0;  // It may stand for all rows.
+  }
+  const Layout& layout = *layouts_[index_of(program_.blocks[block].loop->layout)];
+  const Packing& packing = layout.packing();
+  const profile::Span span(profile::Category::kOp, "whole_loop");
+  kernel->run(stream_,
+              {loop_values_, packing.step_offsets, packing.lengths,
+               layout.owners().first(packing.lengths.size()), loops_in_stage},
+              [&] { run_step_by_step(program_.blocks[block], options); });
+  if (span.is_recorded()) stream_.synchronize();
+}
+
+void Executor::run_step_by_step(const Program::Block& block, const RunOptions& options) {
+  const Loop& loop = *block.loop;
   const Index steps = layouts_[index_of(loop.layout)]->packing().steps();
   for (Index count = 0; count < steps; ++count) {
     const Index step = loop.direction == Direction::kForward ? count : steps - 1 - count;
-    for (const NodeId id : nodes) run_node(id, options, &loop, step);
+    for (const Program::Instruction& instruction : block.instructions) {
+      run_instruction(instruction, options, &loop, step);
+    }
   }
 }
 
-void Executor::run_node(NodeId id, const RunOptions& options, const Loop* loop, Index step) {
-  const Graph::Node& node = graph_.node(id);
-  if (node.op->window(0)) return;
+void Executor::run_instruction(const Program::Instruction& instruction, const RunOptions& options,
+                               const Loop* loop, Index step) {
+  const Op& op = *instruction.op;
+  if (op.window(0)) return;
 
   call_inputs_.clear();
-  for (const ValueId value : graph_.inputs(id)) {
-    const bool is_carried = call_inputs_.empty() && node.op->carries();
+  for (const ValueId value : instruction.in) {
+    const bool is_carried = call_inputs_.empty() && op.carries();
     Operand& operand = call_inputs_.emplace_back(operands_[value]);
     if (loop == nullptr) continue;
     const Index read_step = is_carried ? step - static_cast<Index>(loop->direction) : step;
     operand.view = at_step(operand.view, value, *loop, read_step);
   }
   call_outputs_.clear();
-  for (ValueId value = node.first_output; value < node.first_output + node.output_count; ++value) {
+  for (const ValueId value : instruction.out) {
     Result& result = call_outputs_.emplace_back(results_[value]);
     if (loop != nullptr) result.view = at_step(result.view, value, *loop, step);
   }
   const Index first_row =
       loop == nullptr ? 0 : call_outputs_[0].layout->packing().step_offsets[step];
-  const profile::Span span(profile::Category::kOp, node.op->name());
-  node.op->run({stream_, call_inputs_, call_outputs_, options, first_row});
+  const profile::Span span(profile::Category::kOp, op.name());
+  op.run({stream_, call_inputs_, call_outputs_, options, first_row});
   // Or a GPU's ops would show only the time that it takes to launch them.
   if (span.is_recorded()) stream_.synchronize();
   note_progress();

@@ -2,13 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "core/exec/memory_plan.h"
 #include "core/graph/graph.h"
 #include "core/graph/op.h"
-#include "core/passes/hoist.h"
+#include "core/passes/program.h"
 
 namespace troupe {
 
@@ -54,23 +55,35 @@ class Executor {
   Arena take_arena() && { return std::move(arena_); }
 
  private:
+  /// A loop that the device may run as one kernel.
+  struct WholeLoop {
+    std::shared_ptr<CompiledLoop> kernel;
+    std::vector<ValueId> values;  ///< See DescribedLoop.
+    int loops_in_stage = 1;
+  };
+
   void check_leaves();
   void make_ids();
   const Layout& layout_of(ValueId value);
   void place_buffers();
   void place_windows();
-  void run_loop(std::span<const NodeId> nodes, const Loop& loop, const RunOptions& options);
-  void run_node(NodeId id, const RunOptions& options, const Loop* loop, Index step);
+  void compile_loops(std::span<const Value> outputs);
+  [[nodiscard]] std::span<const std::span<const std::byte>> host_arrays();
+  void run_loop(std::size_t block, const RunOptions& options);
+  void run_step_by_step(const Program::Block& block, const RunOptions& options);
+  void run_instruction(const Program::Instruction& instruction, const RunOptions& options,
+                       const Loop* loop, Index step);
   template <class Byte>
   BasicView<Byte> at_step(BasicView<Byte> whole, ValueId value, const Loop& loop, Index step) const;
 
   const Graph& graph_;
   Stream& stream_;
   std::vector<bool> is_output_;  ///< By value.
-  std::vector<Block> blocks_;
+  Program program_;
   MemoryPlan plan_;
-  std::vector<std::vector<int>> outputs_after_;  ///< By the number of blocks that have run.
-  std::vector<ValueId> leaves_;                  ///< Those that the outputs need.
+  std::map<std::size_t, WholeLoop> whole_loops_;  ///< By block.
+  std::vector<std::vector<int>> outputs_after_;   ///< By the number of blocks that have run.
+  std::vector<ValueId> leaves_;                   ///< Those that the outputs need.
 
   std::vector<LayoutPtr> layouts_;  ///< By layout id.
   std::vector<Operand> operands_;   ///< By value.
@@ -84,6 +97,8 @@ class Executor {
   std::vector<Index> buffer_offsets_;
   std::vector<Operand> call_inputs_;
   std::vector<Result> call_outputs_;
+  std::vector<ConstView> loop_values_;
+  std::vector<std::span<const std::byte>> host_arrays_;
 };
 
 }  // namespace troupe

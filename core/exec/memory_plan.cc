@@ -1,6 +1,7 @@
 #include "core/exec/memory_plan.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -54,62 +55,57 @@ class FreeSpace {
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(const Graph& graph, std::span<const Block> blocks,
-                       std::span<const Value> outputs)
+MemoryPlan::MemoryPlan(const Graph& graph, const Program& program, std::span<const Value> outputs)
     : buffer_of_(graph.value_count(), kAbsent) {
-  int index = 0;
-  for (const Block& block : blocks) {
-    for (const NodeId id : block.nodes) add_outputs(graph, id, index, block.loop.has_value());
-    for (const NodeId id : block.nodes) {
-      const Op& op = *graph.node(id).op;
-      if (op.window(0)) continue;
-      for (const ValueId input : graph.inputs(id)) use(input, index, !op.carries());
+  for (const auto& [instructions, loop, stage] : program.blocks) {
+    for (const Program::Instruction& each : instructions)
+      add_outputs(each, stage, loop.has_value());
+    for (const Program::Instruction& each : instructions) {
+      if (each.op->window(0)) continue;
+      for (const ValueId input : each.in) use(input, stage, !each.op->carries());
     }
-    ++index;
   }
-  for (const Value output : outputs) use(output.id(), index, false);
-  for (int block = 0; block < index; ++block) {
-    if (!blocks[block].loop) overwrite_an_input(graph, blocks[block].nodes.front(), block);
+  for (const Value output : outputs) use(output.id(), std::numeric_limits<int>::max(), false);
+  for (const Program::Block& block : program.blocks) {
+    if (!block.loop) overwrite_an_input(graph, block.instructions.front(), block.stage);
   }
   by_death_.resize(buffers_.size());
   std::iota(by_death_.begin(), by_death_.end(), 0);
-  std::ranges::sort(by_death_, {}, [&](int buffer) { return buffers_[buffer].last_block; });
+  std::ranges::sort(by_death_, {}, [&](int buffer) { return buffers_[buffer].last_stage; });
 }
 
-void MemoryPlan::add_outputs(const Graph& graph, NodeId id, int block, bool in_loop) {
-  const Graph::Node& node = graph.node(id);
-  for (ValueId value = node.first_output; value < node.first_output + node.output_count; ++value) {
-    if (node.op->window(0)) {
-      buffer_of_[value] = buffer_of_[graph.inputs(id).front()];
+void MemoryPlan::add_outputs(const Program::Instruction& instruction, int stage, bool in_loop) {
+  for (const ValueId value : instruction.out) {
+    if (instruction.op->window(0)) {
+      buffer_of_[value] = buffer_of_[instruction.in.front()];
     } else {
       buffer_of_[value] = static_cast<int>(buffers_.size());
-      buffers_.push_back({value, block, block, in_loop});
+      buffers_.push_back({value, stage, stage, in_loop});
     }
   }
 }
 
-void MemoryPlan::use(ValueId value, int block, bool same_step) {
+void MemoryPlan::use(ValueId value, int stage, bool same_step) {
   if (buffer_of_[value] == kAbsent) return;
   Buffer& buffer = buffers_[buffer_of_[value]];
-  buffer.last_block = block;
+  if (std::exchange(buffer.last_stage, stage) != stage) buffer.last_readers = 0;
+  ++buffer.last_readers;
   ++buffer.readers;
-  if (!same_step || block != buffer.first_block) buffer.per_step = false;
+  if (!same_step || stage != buffer.first_stage) buffer.per_step = false;
 }
 
-void MemoryPlan::overwrite_an_input(const Graph& graph, NodeId id, int block) {
-  const Graph::Node& node = graph.node(id);
-  const std::span<const ValueId> inputs = graph.inputs(id);
-  for (int index = 0; index < std::ssize(inputs); ++index) {
-    const ValueId input = inputs[index];
+void MemoryPlan::overwrite_an_input(const Graph& graph, const Program::Instruction& instruction,
+                                    int stage) {
+  const ValueId output = instruction.out.front();
+  for (int index = 0; const ValueId input : instruction.in) {
     const int buffer = buffer_of_[input];
-    if (!node.op->may_overwrite(index) || !is_whole_buffer(input) ||
-        buffers_[buffer].last_block != block ||
-        graph.type(input) != graph.type(node.first_output) ||
-        std::ranges::count(inputs, buffer, [&](ValueId other) { return buffer_of_[other]; }) > 1) {
+    if (!instruction.op->may_overwrite(index++) || !is_whole_buffer(input) ||
+        buffers_[buffer].last_stage != stage || buffers_[buffer].last_readers > 1 ||
+        graph.type(input) != graph.type(output)) {
       continue;
     }
-    buffers_[buffer].overwritten_by = buffer_of_[node.first_output];
-    buffers_[buffer_of_[node.first_output]].overwrites = buffer;
+    buffers_[buffer].overwritten_by = buffer_of_[output];
+    buffers_[buffer_of_[output]].overwrites = buffer;
     return;
   }
 }
@@ -119,7 +115,7 @@ Index MemoryPlan::place(std::span<const Index> bytes, std::span<Index> offsets) 
   FreeSpace space;
   auto dying = by_death_.begin();
   for (int next = 0; next < std::ssize(buffers_); ++next) {
-    for (; buffers_[*dying].last_block < buffers_[next].first_block; ++dying) {
+    for (; buffers_[*dying].last_stage < buffers_[next].first_stage; ++dying) {
       const int successor = buffers_[*dying].overwritten_by;
       if (successor != kAbsent && bytes[successor] > 0) continue;
       space.give_back(offsets[*dying], round_up(bytes[*dying], kMemoryAlignment));

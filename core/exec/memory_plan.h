@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/graph/graph.h"
-#include "core/passes/hoist.h"
+#include "core/passes/program.h"
 
 namespace troupe {
 
@@ -14,18 +14,19 @@ class MemoryPlan {
  public:
   struct Buffer {
     ValueId value = kAbsent;
-    int first_block = 0;
-    int last_block = 0;
+    int first_stage = 0;
+    int last_stage = 0;
     /// Made and used within one time step, so all steps share the rows of one and stay in cache.
     bool per_step = false;
     int readers = 0;           ///< Among them the caller, for each time that it is an output.
+    int last_readers = 0;      ///< Those of them in the last stage.
     int overwrites = kAbsent;  ///< The buffer whose place it takes.
     int overwritten_by = kAbsent;
   };
 
-  MemoryPlan(const Graph& graph, std::span<const Block> blocks, std::span<const Value> outputs);
+  MemoryPlan(const Graph& graph, const Program& program, std::span<const Value> outputs);
 
-  /// By rising first block. Leaves and windows have none.
+  /// By rising first stage. Leaves and windows have none.
   [[nodiscard]] std::span<const Buffer> buffers() const { return buffers_; }
 
   /// Whether the value is, or is a window of, a buffer that holds one time step.
@@ -44,16 +45,16 @@ class MemoryPlan {
   Index place(std::span<const Index> bytes, std::span<Index> offsets) const;
 
  private:
-  void add_outputs(const Graph& graph, NodeId id, int block, bool in_loop);
-  void use(ValueId value, int block, bool same_step);
-  void overwrite_an_input(const Graph& graph, NodeId id, int block);
+  void add_outputs(const Program::Instruction& instruction, int stage, bool in_loop);
+  void use(ValueId value, int stage, bool same_step);
+  void overwrite_an_input(const Graph& graph, const Program::Instruction& instruction, int stage);
   [[nodiscard]] bool is_whole_buffer(ValueId value) const {
     return buffer_of_[value] != kAbsent && buffers_[buffer_of_[value]].value == value;
   }
 
   std::vector<Buffer> buffers_;
   std::vector<int> buffer_of_;  ///< By value.
-  std::vector<int> by_death_;   ///< The buffers by rising last block.
+  std::vector<int> by_death_;   ///< The buffers by rising last stage.
 };
 
 }  // namespace troupe

@@ -58,6 +58,7 @@ LayoutPtr Layout::packed(LayoutPtr sequences, bool reversed) {
       packing.packed_rows[row] = std::ssize(packing.source_rows);
       packing.source_rows.push_back(row);
       layout->owners_.push_back(sequence);
+      if (step == 0) packing.lengths.push_back(length(sequence));
     }
   }
   layout->rows_ = sequences->rows();

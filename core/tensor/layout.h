@@ -19,6 +19,7 @@ struct Packing {
   std::vector<Index> step_offsets;  ///< [steps + 1]
   std::vector<Index> source_rows;   ///< For each packed row, its row in the sequences.
   std::vector<Index> packed_rows;   ///< The inverse.
+  std::vector<Index> lengths;       ///< Of the sequences that are not empty, in their order here.
 
   [[nodiscard]] Index steps() const { return std::ssize(step_offsets) - 1; }
   /// 0 for a step before the first or after the last.

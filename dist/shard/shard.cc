@@ -20,6 +20,7 @@ Shard::Shard(const RouteContext& context)
 template <class Phase>
 void Shard::run_round(std::string_view what, const Phase& phase) {
   comm::Round round;
+  const Stream::Batch batch(context_.stream);
   for (Route* route : routes_) phase(*route, round);
   context_.ranks.run(std::move(round), context_.stream, what);
 }
@@ -58,6 +59,7 @@ GradientSummary Shard::sum_gradients(int lane, View totals, std::span<double> co
 }
 
 void Shard::update(StepSize size) {
+  const Stream::Batch batch(context_.stream);
   for (Route* route : routes_) route->update(size);
 }
 

@@ -1,9 +1,21 @@
+# NVRTC gets these as text.
+foreach(header kernels/cuda/jit/loop.cuh kernels/cuda/jit/scalars.cuh kernels/cuda/jobs.cuh
+               kernels/expr/primitive.h kernels/math/primitives.inl.h)
+  file(READ ${PROJECT_SOURCE_DIR}/${header} text)
+  string(APPEND jit_names "\"${header}\", ")
+  string(APPEND jit_texts "R\"header(${text})header\", ")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
+endforeach()
+configure_file(jit/headers.cc.in ${TROUPE_GENERATED}/jit_headers.cc @ONLY)
+
 # The host code. The same objects go into the plug-in and into its emulated twin in tests/cuda.
 add_library(troupe_cuda_host OBJECT
   ../../core/base/message.cc ../device.cc
-  allocator.cc cuda_device.cc cuda_stream.cc gpu.cc matmul.cc)
+  allocator.cc cuda_device.cc cuda_stream.cc gpu.cc launch_queue.cc matmul.cc
+  jit/compiler.cc jit/elementwise.cc jit/jit.cc jit/loop.cc jit/loop_plan.cc jit/loop_source.cc
+  jit/source.cc ${TROUPE_GENERATED}/jit_headers.cc)
 target_link_libraries(troupe_cuda_host
-  PUBLIC troupe_options fmt::fmt PkgConfig::Utf8proc ${CMAKE_DL_LIBS})
+  PUBLIC troupe_options fmt::fmt PkgConfig::Utf8proc PkgConfig::XxHash ${CMAKE_DL_LIBS})
 target_include_directories(troupe_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(troupe_cuda_host PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -24,8 +36,9 @@ endif()
 add_library(troupe_cuda MODULE ${kernel_sources} $<TARGET_OBJECTS:troupe_cuda_host>)
 target_include_directories(troupe_cuda PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_cuda PRIVATE
-  CUDA::cublas fmt::fmt ${Utf8proc_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
-target_link_options(troupe_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  CUDA::cublas CUDA::cublasLt fmt::fmt ${Utf8proc_LINK_LIBRARIES} ${XxHash_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
+# cuBLAS needs the cuBLASLt of its own installation, so both are found by the plug-in's run path.
+target_link_options(troupe_cuda PRIVATE LINKER:--no-as-needed LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # One PTX serves both architectures and later ones. It is left as text for tests/cuda/test_ptxas.py.
 target_compile_options(troupe_cuda PRIVATE
   "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]" --no-compress

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "kernels/cuda/cuda_stream.h"
+
 namespace troupe::cuda {
 namespace {
 
@@ -81,6 +83,7 @@ Allocator::Block Allocator::take_new(Index bytes) {
 
 void Allocator::put_back(Block block) noexcept {
   try {
+    CudaStream::release_held_launches();
     const std::scoped_lock lock(mutex_);
     resting_.push_back({block, gpu_->record_all()});
   } catch (const std::exception&) {

@@ -1,6 +1,7 @@
 #include "core/base/environment.h"
 #include "kernels/cuda/allocator.h"
 #include "kernels/cuda/cuda_stream.h"
+#include "kernels/cuda/jit/loop.h"
 #include "kernels/cuda/nccl_fabric.h"
 #include "kernels/cuda/plugin.h"
 #include "kernels/cuda/registration.h"
@@ -21,6 +22,7 @@ class CudaDevice final : public Device {
     if (const cudaError_t status = cudaSetDevice(index); status != cudaSuccess) {
       throw InputError("cannot use {}: {}", name(), cudaGetErrorString(status));
     }
+    jit_ = std::make_unique<Jit>(properties_, options_);
     add_attention_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_elementwise_kernels(kernels_);
@@ -50,7 +52,11 @@ class CudaDevice final : public Device {
   Memory allocate(Index bytes) override { return memory_->allocate(bytes); }
 
   std::unique_ptr<Stream> create_stream() override {
-    return std::make_unique<CudaStream>(*this, gpu_, pinned_, options_.tf32);
+    return std::make_unique<CudaStream>(*this, gpu_, pinned_, *jit_, options_.tf32);
+  }
+
+  std::shared_ptr<CompiledLoop> compile(const LoopBody& body) override {
+    return compile_loop(body, *jit_);
   }
 
  private:
@@ -64,6 +70,7 @@ class CudaDevice final : public Device {
   std::shared_ptr<Gpu> gpu_;
   std::shared_ptr<Allocator> memory_ = std::make_shared<Allocator>(gpu_, Place::kDevice);
   std::shared_ptr<Allocator> pinned_ = std::make_shared<Allocator>(gpu_, Place::kPinnedHost);
+  std::unique_ptr<Jit> jit_;
   KernelTable kernels_;
 };
 
@@ -90,7 +97,7 @@ std::unique_ptr<Device> make_device(int index, const CudaOptions& options) {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] const Plugin* troupe_cuda_plugin_1(
+extern "C" [[gnu::visibility("default")]] const Plugin* troupe_cuda_plugin_2(
     KernelTable::Numbering numbering) {
   static constexpr Plugin kPlugin{count_gpus, make_device};
   KernelTable::numbering() = numbering;

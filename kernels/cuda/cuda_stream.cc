@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <exception>
+#include <utility>
 
 #include "kernels/cuda/allocator.h"
 
@@ -43,6 +43,11 @@ std::vector<Transfer> transfers_of(ConstView view) {
   return transfers;
 }
 
+CudaStream*& batching_stream() {
+  thread_local CudaStream* stream = nullptr;
+  return stream;
+}
+
 void copy(void* to, const void* from, const Transfer& transfer, cudaMemcpyKind kind,
           cudaStream_t stream) {
   const bool is_upload = kind == cudaMemcpyHostToDevice;
@@ -57,10 +62,11 @@ void copy(void* to, const void* from, const Transfer& transfer, cudaMemcpyKind k
 }  // namespace
 
 CudaStream::CudaStream(Device& device, std::shared_ptr<Gpu> gpu, std::shared_ptr<Allocator> pinned,
-                       bool tf32)
+                       Jit& jit, bool tf32)
     : Stream(device),
       gpu_(std::move(gpu)),
       pinned_allocator_(std::move(pinned)),
+      jit_(jit),
       tf32_(tf32),
       stream_(gpu_->add_stream()) {}
 
@@ -73,6 +79,53 @@ CudaStream::~CudaStream() {
   } catch (const std::exception&) {
     // Nothing is left that waits for another rank, and other waits will report the failure.
     cudaStreamSynchronize(stream_.get());
+  }
+}
+
+void CudaStream::submit(const JobKernel& kernel, const Job& job) {
+  gpu_->select();
+  launches_.add(kernel, job);
+  if (open_batches_ == 0) launches_.flush();
+}
+
+void CudaStream::release_held_launches() {
+  for (CudaStream* stream = batching_stream(); stream != nullptr; stream = stream->outer_batch_) {
+    stream->flush_quietly();
+  }
+}
+
+void CudaStream::begin_batch(std::span<const std::span<const std::byte>> arrays) {
+  Index bytes = 0;
+  for (const auto& array : arrays) bytes += round_up(std::ssize(array), kMemoryAlignment);
+  if (open_batches_ == 0 && bytes > 0 && bytes <= kTransferBytes) {
+    // The stream's order keeps this copy behind the kernels that read the last one.
+    if (resident_.bytes < bytes) resident_ = {device().allocate(2 * bytes), 2 * bytes};
+    std::byte* held = pinned(bytes);
+    for (Index offset = 0; const auto& array : arrays) {
+      if (array.empty()) continue;
+      std::memcpy(held + offset, array.data(), array.size());
+      resident_offsets_.emplace_back(array, offset);
+      offset += round_up(std::ssize(array), kMemoryAlignment);
+    }
+    std::ranges::sort(resident_offsets_, {}, [](const auto& one) { return one.first.data(); });
+    copy(resident_.memory.get(), held, {.width = bytes, .height = 1}, cudaMemcpyHostToDevice,
+         handle());
+  }
+  if (open_batches_++ == 0) outer_batch_ = std::exchange(batching_stream(), this);
+}
+
+void CudaStream::end_batch() noexcept {
+  if (--open_batches_ > 0) return;
+  batching_stream() = outer_batch_;
+  resident_offsets_.clear();
+  flush_quietly();
+}
+
+void CudaStream::flush_quietly() noexcept {
+  try {
+    static_cast<void>(handle());
+  } catch (const std::exception&) {
+    late_failure_ = std::current_exception();
   }
 }
 
@@ -95,9 +148,9 @@ void CudaStream::download(ConstView source, void* host) {
   }
 }
 
-void CudaStream::synchronize() { gpu_->wait_for(stream_.get()); }
+void CudaStream::synchronize() { gpu_->wait_for(handle()); }
 
-Event CudaStream::record() { return gpu_->record(stream_.get()); }
+Event CudaStream::record() { return gpu_->record(handle()); }
 
 void CudaStream::wait(const Event& event) {
   if (!event) return;
@@ -106,6 +159,14 @@ void CudaStream::wait(const Event& event) {
 }
 
 const std::byte* CudaStream::stage_bytes(std::span<const std::byte> host) {
+  const auto after = std::ranges::upper_bound(resident_offsets_, host.data(), {},
+                                              [](const auto& one) { return one.first.data(); });
+  if (after != resident_offsets_.begin()) {
+    const auto& [array, offset] = *std::prev(after);
+    if (host.data() + host.size() <= array.data() + array.size()) {
+      return resident_.memory.get() + offset + (host.data() - array.data());
+    }
+  }
   const Index bytes = std::ssize(host);
   ++stages_;
   while (!staged_.empty() && staged_.front().last_stage + kStagesKept < stages_) {
@@ -121,7 +182,8 @@ const std::byte* CudaStream::stage_bytes(std::span<const std::byte> host) {
     const Transfer transfer{.width = std::min(kTransferBytes, bytes - first), .height = 1};
     std::byte* held = pinned(transfer.width);
     std::memcpy(held, &host[first], transfer.width);
-    copy(data + first, held, transfer, cudaMemcpyHostToDevice, handle());
+    gpu_->select();  // The copy may overtake what is held back, which knows nothing of its place.
+    copy(data + first, held, transfer, cudaMemcpyHostToDevice, stream_.get());
   }
   return data;
 }

@@ -1,5 +1,6 @@
 // The kernels in which an element depends on no other.
 
+#include "kernels/cuda/jit/elementwise.h"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/registration.h"
 #include "kernels/expr/expression.h"
@@ -26,7 +27,7 @@ struct Interpreted {
   Index col_step = 0;
 };
 
-/// `registers` is [registers, threads].
+/// The plain path, for where NVRTC is missing. `registers` is [registers, threads].
 template <class T>
 __global__ void interpret_kernel(const Interpreted* program, Index length, Index rows, Index cols,
                                  Pack<T, 1>* registers) {
@@ -82,10 +83,9 @@ std::vector<Interpreted> program_of(const kernels::Elementwise& args) {
   return program;
 }
 
-void elementwise(CudaStream& stream, const kernels::Elementwise& args) {
+void interpret(CudaStream& stream, const kernels::Elementwise& args) {
   constexpr Index kMostBlocks = 1024;
   const View& out = args.outputs[0];
-  if (out.bytes() == 0) return;
   const std::vector<Interpreted> program = program_of(args);
   const Index blocks = std::min(ceil_div(out.rows * out.cols, kBlock), kMostBlocks);
   with_real_type(out.dtype, [&]<class T>() {
@@ -95,28 +95,8 @@ void elementwise(CudaStream& stream, const kernels::Elementwise& args) {
   });
 }
 
-template <class P>
-__global__ void scale_add_kernel(kernels::ScaleAdd args) {
-  for_own_packs<P>(args.out.rows, args.out.cols, [&](Index row, Index col) {
-    P result(args.factor);
-    if (args.x.data != nullptr) result = result * load<P>(args.x, row, col);
-    if (args.addend.data != nullptr) result = result + load<P>(args.addend, row, col);
-    store(args.out, row, col, result);
-  });
-}
-
-/// Views without gaps become one row each, so that a narrow or odd width leaves no lane idle.
-kernels::ScaleAdd flattened(const kernels::ScaleAdd& args) {
-  const auto has_gaps = [](ConstView view) { return view.stride != view.cols; };
-  if (has_gaps(args.x) || has_gaps(args.addend) || has_gaps(args.out)) return args;
-  return {as_one_row(args.x), args.factor, as_one_row(args.addend), as_one_row(args.out)};
-}
-
-void scale_add(CudaStream& stream, const kernels::ScaleAdd& given) {
-  const kernels::ScaleAdd args = flattened(given);
-  with_pack({args.out, args.x, args.addend}, [&]<class P>(P /*pack*/) {
-    launch(stream, scale_add_kernel<P>, pack_grid<P>(args.out.rows, args.out.cols), args);
-  });
+void elementwise(CudaStream& stream, const kernels::Elementwise& args) {
+  if (args.outputs[0].bytes() > 0) run_compiled(stream, args, interpret);
 }
 
 template <class P>
@@ -140,7 +120,6 @@ void dropout(CudaStream& stream, const kernels::Dropout& args) {
 
 void add_elementwise_kernels(KernelTable& table) {
   table.add(elementwise);
-  table.add(scale_add);
   table.add(dropout);
 }
 

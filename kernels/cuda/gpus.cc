@@ -50,6 +50,7 @@ const cuda::Plugin& plugin() {
 
 void load_kernels_eagerly() {
   ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);  // NOLINT(concurrency-mt-unsafe)
+  ::setenv("NCCL_RUNTIME_CONNECT", "0", 0);     // NOLINT(concurrency-mt-unsafe)
 }
 
 GpuSurvey survey_gpus() {

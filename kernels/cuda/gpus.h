@@ -3,6 +3,7 @@
 // The way to NVIDIA GPUs. Their back end is a plug-in, because linking cuBLAS would slow every
 // start. Nothing is loaded until one of these functions is called.
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -15,6 +16,12 @@ struct CudaOptions {
   bool tf32 = false;
   /// NCCL's file. If empty, that which TROUPE_NCCL names, or else the system's.
   std::string nccl_library;
+  /// Whether loops and element-wise work become kernels of their own, through NVRTC.
+  bool compiles = true;
+  /// Whether each is used only once it has matched the plain path.
+  bool checks_new_kernels = false;
+  /// Is told, once for each reason, why something takes a slower path.
+  std::function<void(const std::string&)> note;
 };
 
 struct GpuSurvey {
@@ -23,7 +30,8 @@ struct GpuSurvey {
 };
 
 /// For a rank among others, before it starts a thread. A kernel that is loaded at its first launch
-/// can wait behind NCCL for a stalled rank, for ever.
+/// can wait behind NCCL for a stalled rank, for ever. NCCL likewise makes the host wait if it
+/// connects two GPUs only when it first needs to.
 void load_kernels_eagerly();
 
 /// It takes no memory on any GPU.

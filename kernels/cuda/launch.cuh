@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "kernels/cuda/cuda_stream.h"
+#include "kernels/cuda/jobs.cuh"
 #include "kernels/cuda/pack.cuh"
 
 namespace troupe::cuda {
@@ -32,6 +33,52 @@ void launch(CudaStream& stream, void (*kernel)(Parameters...), const Grid& grid,
   config.blockDim = grid.threads;
   config.stream = stream.handle();
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+/// Launches a job of `parts` blocks, which may join others; see LaunchQueue.
+template <class Args, int kMost>
+void submit(CudaStream& stream, void (*kernel)(Jobs<Args, kMost>), const Args& args, Index parts,
+            std::initializer_list<ConstView> reads, std::initializer_list<ConstView> writes) {
+  using All = Jobs<Args, kMost>;
+  const auto start = [](const cudaLaunchConfig_t& config, const void* function, void* jobs) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): CUDA's own type for a kernel.
+    const auto typed = reinterpret_cast<void (*)(All)>(const_cast<void*>(function));
+    return cudaLaunchKernelEx(&config, typed, *static_cast<All*>(jobs));
+  };
+  stream.submit({reinterpret_cast<const void*>(kernel), start, sizeof args, kMost, kBlock},
+                {std::as_bytes(std::span(&args, 1)), parts, reads, writes});
+}
+
+/// Whether a job on these views moves 16 bytes at once.
+inline bool are_wide(std::initializer_list<ConstView> views) {
+  return views.begin()->dtype == DType::kFloat32 && std::ranges::all_of(views, takes_wide_packs);
+}
+
+inline Index blocks_for_packs(ConstView view, bool is_wide) {
+  return ceil_div(view.rows * view.cols / (is_wide ? kWideLanes : 1), kBlock);
+}
+
+/// Calls body(P()) with the pack that a job moves.
+template <class T, class Body>
+TROUPE_MATH void with_job_pack(bool is_wide, const Body& body) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (is_wide) return body(WidePack());
+  }
+  body(Pack<T, 1>());
+}
+
+/// Calls body(P(), row, col) for this thread's packs of a job's matrix.
+template <class T, class Body>
+TROUPE_MATH void for_job_packs(const Turn& turn, bool is_wide, Index rows, Index cols,
+                               const Body& body) {
+  with_job_pack<T>(is_wide, [&]<class P>(P pack) {
+    const Index packs = cols / P::kLanes;
+    for (Index at = Index{turn.first} * kBlock + threadIdx.x; at < rows * packs;
+         at += Index{turn.step} * kBlock) {
+      const Index row = at / packs;
+      body(pack, row, (at - row * packs) * P::kLanes);
+    }
+  });
 }
 
 /// The least power of two that reaches `count`, but not above `most`.

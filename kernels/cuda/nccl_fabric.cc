@@ -262,6 +262,10 @@ std::unique_ptr<Fabric> open_nccl(std::shared_ptr<Gpu> gpu, std::string device_n
   }
   const Library nccl{handle};
   if (!nccl.is_complete) return nullptr;
+  // Some earlier ones use freed memory when a communicator that does not block changes threads.
+  int version = 0;
+  nccl.get_version(&version);
+  if (version < NCCL_VERSION(2, 27, 0)) return nullptr;
   return std::make_unique<NcclFabric>(nccl, std::move(gpu), std::move(device_name));
 }
 

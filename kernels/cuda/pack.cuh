@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <limits>
 
+#include "kernels/cuda/wide_packs.h"
 #include "kernels/expr/primitive.h"
 #include "kernels/kernels.h"
 
@@ -124,15 +125,7 @@ BasicView<Byte> as_one_row(BasicView<Byte> view) {
   return {view.data, view.dtype, 1, view.rows * view.cols, view.rows * view.cols};
 }
 
-using WidePack = Pack<float, 4>;
-
-/// Whether every row is a whole number of aligned wide packs.
-inline bool takes_wide_packs(ConstView view) {
-  return view.data == nullptr ||
-         (reinterpret_cast<std::uintptr_t>(view.data) % sizeof(WidePack) == 0 &&
-          view.cols % WidePack::kLanes == 0 &&
-          (view.rows <= 1 || view.stride % WidePack::kLanes == 0));
-}
+using WidePack = Pack<float, kWideLanes>;
 
 /// Calls body(P()) with the widest pack P that suits. float64, which is there for checks, goes one
 /// element at a time.

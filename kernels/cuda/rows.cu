@@ -1,5 +1,5 @@
-// Reading rows by id, and adding to them. Adding sorts the terms by row, so that one thread owns
-// each sum: atomics would add in an order that changes from run to run.
+// Moving rows, and adding to them by id. One thread owns each sum, and finds its terms by a sort or
+// a search: atomics would add in an order that changes from run to run.
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/registration.h"
@@ -8,18 +8,51 @@
 namespace troupe::cuda {
 namespace {
 
-template <class P>
-__global__ void gather_rows_kernel(kernels::GatherRows args) {
-  for_own_packs<P>(args.out.rows, args.out.cols, [&](Index row, Index col) {
-    const Index from = args.rows[row];
-    store(args.out, row, col, from < 0 ? P(0) : load<P>(args.source, from, col) * P(args.scale));
+/// Either a ScaleAdd or a GatherRows, so that the two can share a launch.
+struct Move {
+  kernels::ScaleAdd args;
+  const Index* rows = nullptr;  ///< Of x, for each row of the result.
+  bool is_wide = false;
+};
+
+template <class T>
+__global__ void move_kernel(const __grid_constant__ Jobs<Move, 12> all) {
+  const Turn turn(all.count);
+  const Move& job = all.jobs[turn.job];
+  const kernels::ScaleAdd& args = job.args;
+  for_job_packs<T>(turn, job.is_wide, args.out.rows, args.out.cols,
+                   [&]<class P>(P /*pack*/, Index row, Index col) {
+                     const Index from = job.rows == nullptr ? row : job.rows[row];
+                     P result(from < 0 ? 0 : args.factor);
+                     if (args.x.data != nullptr && from >= 0)
+                       result = result * load<P>(args.x, from, col);
+                     if (args.addend.data != nullptr)
+                       result = result + load<P>(args.addend, row, col);
+                     store(args.out, row, col, result);
+                   });
+}
+
+void move_rows(CudaStream& stream, const kernels::ScaleAdd& args, const Index* rows) {
+  const bool is_wide = are_wide({args.out, args.x, args.addend});
+  with_real_type(args.out.dtype, [&]<class T>() {
+    submit(stream, move_kernel<T>, Move{args, rows, is_wide}, blocks_for_packs(args.out, is_wide),
+           {args.x, args.addend}, {args.out});
   });
 }
 
+// Views without gaps become one row each, so that an odd width still moves in wide packs.
+void scale_add(CudaStream& stream, const kernels::ScaleAdd& args) {
+  const auto has_gaps = [](ConstView view) { return view.stride != view.cols; };
+  if (has_gaps(args.x) || has_gaps(args.addend) || has_gaps(args.out)) {
+    return move_rows(stream, args, nullptr);
+  }
+  move_rows(stream,
+            {as_one_row(args.x), args.factor, as_one_row(args.addend), as_one_row(args.out)},
+            nullptr);
+}
+
 void gather_rows(CudaStream& stream, const kernels::GatherRows& args) {
-  with_pack({args.out, args.source}, [&]<class P>(P /*pack*/) {
-    launch(stream, gather_rows_kernel<P>, pack_grid<P>(args.out.rows, args.out.cols), args);
-  });
+  move_rows(stream, kernels::scale(args.source, args.scale, args.out), args.rows);
 }
 
 template <class P>
@@ -152,8 +185,73 @@ void scatter_add(CudaStream& stream, ConstView source, const kernels::Bags& term
   });
 }
 
+struct Search {
+  kernels::ScatterAddRows args;
+  Index stretches = 0;  ///< Of a warp's width, in a row.
+  bool is_wide = false;
+};
+
+/// A warp owns a stretch of a row, and reads all the ids to find its terms. It adds them in the
+/// same groups as the kernels above do.
+template <class T>
+__global__ void search_and_add_kernel(const __grid_constant__ Jobs<Search, 8> all) {
+  constexpr int kWarps = kBlock / kWarp;
+  __shared__ int lists[kWarps][kGroup + kWarp];  // NOLINT(modernize-avoid-c-arrays)
+  int* const found = lists[threadIdx.x / kWarp];
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  const Turn turn(all.count);
+  const Search& job = all.jobs[turn.job];
+  const kernels::ScatterAddRows& args = job.args;
+  with_job_pack<T>(job.is_wide, [&]<class P>(P /*pack*/) {
+    for (Index warp = turn.first * kWarps + threadIdx.x / kWarp;
+         warp < args.out.rows * job.stretches; warp += turn.step * kWarps) {
+      const Index row = warp / job.stretches;
+      const Index col = (warp % job.stretches * kWarp + lane) * P::kLanes;
+      bool is_first = true;
+      const auto add_found = [&](int count) {
+        __syncwarp();
+        if (col < args.out.cols) {
+          const P before = load<P>(args.out, row, col);
+          P sum = is_first ? before : P(0);
+#pragma unroll 8
+          for (int at = 0; at < count; ++at) sum = sum + load<P>(args.source, found[at], col);
+          store(args.out, row, col, is_first ? sum : before + sum);
+        }
+        is_first = false;
+        __syncwarp();
+      };
+      int count = 0;
+#pragma unroll 4
+      for (int at = lane; at < args.source.rows + lane; at += kWarp) {
+        const bool is_own = at < args.source.rows && args.rows[at] == row;
+        const unsigned owners = __ballot_sync(kAllLanes, is_own);
+        if (is_own) found[count + __popc(owners & ((1U << lane) - 1))] = at;
+        count += __popc(owners);
+        if (count < kGroup) continue;
+        add_found(kGroup);
+        count -= kGroup;
+        if (lane < count) found[lane] = found[kGroup + lane];
+      }
+      if (count > 0) add_found(count);
+    }
+  });
+}
+
+// Sorting takes eight launches or so, which for a batch of sentences costs more than searching.
 void scatter_add_rows(CudaStream& stream, const kernels::ScatterAddRows& args) {
-  scatter_add(stream, args.source, {.size = args.source.rows, .rows = args.rows}, args.out);
+  constexpr Index kMostComparisons = Index{1} << 27;
+  if (args.source.rows == 0) return;
+  const bool is_wide = are_wide({args.out, args.source});
+  const Index stretches = ceil_div(args.out.cols, kWarp * (is_wide ? kWideLanes : 1));
+  const Index warps = args.out.rows * stretches;
+  if (warps * args.source.rows > kMostComparisons || args.source.rows > kGroup * kGroup * 4) {
+    return scatter_add(stream, args.source, {.size = args.source.rows, .rows = args.rows},
+                       args.out);
+  }
+  with_real_type(args.out.dtype, [&]<class T>() {
+    submit(stream, search_and_add_kernel<T>, Search{args, stretches, is_wide},
+           ceil_div(warps, kBlock / kWarp), {args.source}, {args.out});
+  });
 }
 
 void pooled_lookup_gradient(CudaStream& stream, const kernels::PooledLookupGradient& args) {
@@ -163,6 +261,7 @@ void pooled_lookup_gradient(CudaStream& stream, const kernels::PooledLookupGradi
 }  // namespace
 
 void add_row_kernels(KernelTable& table) {
+  table.add(scale_add);
   table.add(gather_rows);
   table.add(scatter_add_rows);
   table.add(merge_rows);

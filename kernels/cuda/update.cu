@@ -19,7 +19,8 @@ __global__ void sum_parts_kernel(kernels::AddUp args, double* parts) {
     total += (args.squares ? pack * pack : pack).sum();
   }
   total = team_sum(total);
-  if (threadIdx.x == 0) parts[blockIdx.x] = total;
+  if (threadIdx.x != 0) return;
+  gridDim.x == 1 ? element<double>(args.total, 0) += total : parts[blockIdx.x] = total;
 }
 
 __global__ void add_parts_kernel(const double* parts, Index count, View total) {
@@ -42,6 +43,7 @@ void add_up(CudaStream& stream, const kernels::AddUp& args) {
   with_pack({flat.x}, [&]<class P>(P /*pack*/) {
     launch(stream, sum_parts_kernel<P>, {dim3(part_count), dim3(kBlock)}, flat, parts);
   });
+  if (part_count == 1) return;
   launch(stream, add_parts_kernel, team_grid(1, part_count), parts, part_count, args.total);
 }
 
@@ -65,51 +67,62 @@ __global__ void advance_row_moments_kernel(kernels::Update args) {
       static_cast<T>(mean_square * scale * scale);
 }
 
-template <UpdateRule kRule, class P>
-__global__ void update_kernel(kernels::Update args) {
+struct UpdateJob {
+  kernels::Update args;
+  bool is_wide = false;
+};
+
+template <UpdateRule kRule, class T>
+__global__ void update_kernel(const __grid_constant__ Jobs<UpdateJob, 16> all) {
   constexpr bool kHasFirst = has_first_moment(kRule);
   constexpr bool kHasSecond = has_second_moment(kRule);
-  for_own_packs<P>(args.gradient.rows, args.gradient.cols, [&](Index gradient_row, Index col) {
-    const Index row = weight_row(args, gradient_row);
-    P first = kHasFirst ? load<P>(args.first_moment, row, col) : P(0);
-    P second = kHasSecond ? load<P>(args.second_moment, row, col) : P(0);
-    if (kRule == UpdateRule::kRowAdagrad) {
-      second = P(element<typename P::Element>(args.second_moment, row));
-    }
-    store(args.weights, row, col,
-          update<kRule>(args.factors, load<P>(args.weights, row, col),
-                        load<P>(args.gradient, gradient_row, col), first, second));
-    if (kHasFirst) store(args.first_moment, row, col, first);
-    if (kHasSecond) store(args.second_moment, row, col, second);
-  });
+  const Turn turn(all.count);
+  const UpdateJob& job = all.jobs[turn.job];
+  const kernels::Update& args = job.args;
+  for_job_packs<T>(turn, job.is_wide, args.gradient.rows, args.gradient.cols,
+                   [&]<class P>(P /*pack*/, Index gradient_row, Index col) {
+                     const Index row = weight_row(args, gradient_row);
+                     P first = kHasFirst ? load<P>(args.first_moment, row, col) : P(0);
+                     P second = kHasSecond ? load<P>(args.second_moment, row, col) : P(0);
+                     if (kRule == UpdateRule::kRowAdagrad)
+                       second = P(element<T>(args.second_moment, row));
+                     store(args.weights, row, col,
+                           update<kRule>(args.factors, load<P>(args.weights, row, col),
+                                         load<P>(args.gradient, gradient_row, col), first, second));
+                     if (kHasFirst) store(args.first_moment, row, col, first);
+                     if (kHasSecond) store(args.second_moment, row, col, second);
+                   });
 }
 
-template <class P>
+template <class T>
 auto update_kernel_for(UpdateRule rule) {
   // clang-format off
   switch (rule) {
-    case UpdateRule::kMomentum: return &update_kernel<UpdateRule::kMomentum, P>;
-    case UpdateRule::kAdagrad: return &update_kernel<UpdateRule::kAdagrad, P>;
-    case UpdateRule::kRowAdagrad: return &update_kernel<UpdateRule::kRowAdagrad, P>;
-    case UpdateRule::kAdam: return &update_kernel<UpdateRule::kAdam, P>;
+    case UpdateRule::kMomentum: return &update_kernel<UpdateRule::kMomentum, T>;
+    case UpdateRule::kAdagrad: return &update_kernel<UpdateRule::kAdagrad, T>;
+    case UpdateRule::kRowAdagrad: return &update_kernel<UpdateRule::kRowAdagrad, T>;
+    case UpdateRule::kAdam: return &update_kernel<UpdateRule::kAdam, T>;
     case UpdateRule::kSgd: break;
   }
   // clang-format on
-  return &update_kernel<UpdateRule::kSgd, P>;
+  return &update_kernel<UpdateRule::kSgd, T>;
 }
 
 void update_rows(CudaStream& stream, const kernels::Update& args) {
   const ConstView& gradient = args.gradient;
   const bool by_row = args.rule == UpdateRule::kRowAdagrad;
-  with_pack({gradient, args.weights, args.first_moment, by_row ? View() : args.second_moment},
-            [&]<class P>(P /*pack*/) {
-              if (by_row) {
-                launch(stream, advance_row_moments_kernel<P>,
-                       team_grid(gradient.rows, gradient.cols), args);
-              }
-              launch(stream, update_kernel_for<P>(args.rule),
-                     pack_grid<P>(gradient.rows, gradient.cols), args);
-            });
+  if (by_row) {
+    with_pack({gradient}, [&]<class P>(P /*pack*/) {
+      launch(stream, advance_row_moments_kernel<P>, team_grid(gradient.rows, gradient.cols), args);
+    });
+  }
+  const bool is_wide =
+      are_wide({gradient, args.weights, args.first_moment, by_row ? View() : args.second_moment});
+  with_real_type(gradient.dtype, [&]<class T>() {
+    submit(stream, update_kernel_for<T>(args.rule), UpdateJob{args, is_wide},
+           blocks_for_packs(gradient, is_wide), {gradient},
+           {args.weights, args.first_moment, args.second_moment});
+  });
 }
 
 }  // namespace

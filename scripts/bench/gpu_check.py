@@ -6,7 +6,7 @@ or did not fit in that time. `--device cpu` rehearses it without a GPU.
 
 import argparse
 import os
-import shutil
+import re
 import signal
 import subprocess
 import sys
@@ -15,14 +15,17 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
+from kernel_times import print_kernel_times, toolkit_program
 from peer import Peer, Setup
 from runs import BINARIES, ROOT, compare_losses, print_header, print_row, speed_after
 from tree_workload import TreeWorkload
 from workloads import CHECKED_STEPS, DATA_FILES, Workload, for_steps
 
-BATCH_SIZES = {"classify": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
+BATCH_SIZES = {"classify": 64, "composed_lstm": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
 SETUPS = {"lm": [Setup(), Setup(sparse=False)], "sparse": [Setup()]}
+SETUPS["composed_lstm"] = SETUPS["lm"]
 OTHER_SETUPS = [Setup(), Setup(sparse=False), Setup(sparse=False, padded=True)]
 MOST_SPARSE_EXAMPLES = 200_000  # Their batches go to PyTorch as text.
 TASK_SECONDS = 90
@@ -49,12 +52,14 @@ def run_doctor(needs_gpu: bool) -> None:
 
 
 def sanitize(tool: str) -> None:
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    program = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:{toolkit}")
-    if program is None:
-        sys.exit("compute-sanitizer is not installed")
     options = ["--tool", tool, "--error-exitcode", "1"]
-    run_test(program, *options, BINARIES / "gpu_tests", "--gtest_filter=Kernels.EachMatchesTheCpu")
+    tests = "--gtest_filter=Kernels.EachMatchesTheCpu:Loops/*:-*many*"
+    run_test(toolkit_program("compute-sanitizer"), *options, BINARIES / "gpu_tests", tests)
+
+
+def time_kernels(name: str, arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        print_kernel_times(Workload(name, arguments.data, Path(scratch)))
 
 
 def time_workload(
@@ -67,27 +72,30 @@ def time_workload(
     settings = [f"train.batch_size={batch}", *for_steps(steps)]
     device = f"--device {arguments.device}" + (" --tf32" if arguments.tf32 else "")
     setups = SETUPS.get(name, OTHER_SETUPS)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, Peer() as peer:
         workload = Workload(name, arguments.data, Path(scratch), *settings)
         workload.save_first_weights()
+        with patch.dict(os.environ, TROUPE_PLAIN_KERNELS="1"):
+            workload.train(f"{device} --workers 1 --threads 1")
+        plain, plain_losses = speed_after(warm_up, workload.out), workload.first_losses()
         workload.train(f"{device} --workers 1 --threads 1")
         ours = speed_after(warm_up, workload.out)
-        with Peer() as peer:
-            sides = f"Troupe and PyTorch {peer.ask('version')} on {name}"
-            runs = {
-                setup: peer.train(workload, setup, steps, warm_up, arguments.device, arguments.tf32)
-                for setup in setups
-            }
-        for setup, run in runs.items():
-            print(f"PyTorch, {setup}: {run['tokens_per_s']:,.0f}")
-        best = max(setups, key=lambda setup: runs[setup]["tokens_per_s"])
-        theirs = runs[best]["tokens_per_s"]
-        rows.append(
-            [name, str(batch), f"{ours:,.0f}", f"{theirs:,.0f}", str(best), f"{ours / theirs:.2f}"]
+        runs = {
+            setup: peer.train(workload, setup, steps, warm_up, arguments.device, arguments.tf32)
+            for setup in setups
+        }
+        packed, padded = (
+            max((run["tokens_per_s"] for setup, run in runs.items() if setup.padded == form), default=0)
+            for form in (False, True)
         )
+        speeds = [f"{speed:,.0f}" if speed else "" for speed in (ours, plain, packed, padded)]
+        rows.append([name, str(batch), *speeds, f"{ours / max(packed, padded):.2f}"])
         print_row(rows[-1])
         if not arguments.tf32:
-            compare_losses(sides, workload.first_losses(), runs[Setup()]["losses"][:CHECKED_STEPS])
+            losses = workload.first_losses()
+            compare_losses("Troupe's two paths", losses, plain_losses)
+            sides = f"Troupe and PyTorch {peer.ask('version')}"
+            compare_losses(sides, losses, runs[Setup()]["losses"][:CHECKED_STEPS])
 
 
 def time_trees(arguments: argparse.Namespace) -> None:
@@ -139,11 +147,12 @@ def main() -> int:
         "--tf32", action="store_true", help="on both sides; losses are not compared"
     )
     parser.add_argument("--data", type=Path, default=ROOT / "data")
-    parser.add_argument("--steps", type=int, help="a third are not timed; 180, or 6 on the CPU")
+    parser.add_argument("--steps", type=int, help="a third are not timed; 300, or 6 on the CPU")
     parser.add_argument("--seconds", type=float, default=470, help="the time limit")
+    parser.add_argument("--only", default="", help="the parts whose titles match this pattern")
     arguments = parser.parse_args()
     on_gpu = arguments.device == "cuda"
-    arguments.steps = max(arguments.steps or (180 if on_gpu else 6), 3)
+    arguments.steps = max(arguments.steps or (300 if on_gpu else 6), 3)
     start = time.monotonic()
     deadline = start + arguments.seconds
     offer_pytorchs_libraries()
@@ -161,12 +170,15 @@ def main() -> int:
             tasks[f"{name}, batches of {batch}"] = partial(
                 time_workload, name, batch, arguments, rows
             )
+            if on_gpu and factor == 1:
+                tasks[f"{name}, its kernels"] = partial(time_kernels, name, arguments)
         if on_gpu:
             tasks[f"compute-sanitizer {tool}"] = partial(sanitize, tool)
+    tasks = {name: task for name, task in tasks.items() if re.search(arguments.only, name)}
     unmet = [name for name, task in tasks.items() if not attempt(name, task, deadline)]
 
     print(f"## Tokens a second on --device {arguments.device}")
-    print_header("Workload", "Batch", "Troupe", "PyTorch's best", "Its set-up", "Ratio")
+    print_header("Workload", "Batch", "Troupe", "Its plain path", "PyTorch packed", "Padded", "Ratio")
     for row in rows:
         print_row(row)
     print(f"\n{time.monotonic() - start:.0f} s. Failed: {'; '.join(unmet) or 'nothing'}.")

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils import rnn
 
 Weights = dict[str, Tensor]
@@ -162,6 +162,23 @@ class Classify(Workload):
         else:
             states, places = texts.encode(self.words, self.states).data, texts.owners
         return softmax_loss(self.label, self.pool(states, places, texts.lengths), labels)
+
+
+class ComposedLstm(Classify):
+    """A user's own cell, which cuDNN cannot run. The input's product is taken outside the loop."""
+
+    def forward(self, texts: Texts, labels: Tensor) -> Tensor:
+        input_weight, state_weight, input_bias, state_bias = self.states.parameters()
+        from_x = linear(self.words(texts.packed.data), input_weight, input_bias + state_bias)
+        h = c = from_x.new_zeros(len(labels), self.states.hidden_size)
+        states = []
+        for step in from_x.split(texts.packed.batch_sizes.tolist()):
+            i, f, g, o = torch.addmm(step, h[: len(step)], state_weight.T).chunk(4, dim=1)
+            c = f.sigmoid() * c[: len(step)] + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+            states.append(h)
+        pooled = self.pool(torch.cat(states), texts.owners, texts.lengths)
+        return softmax_loss(self.label, pooled, labels)
 
 
 class Tag(Workload):
@@ -317,7 +334,14 @@ class Sparse(Workload):
         return softmax_loss(self.label, self.words(ids, offsets), labels)
 
 
-WORKLOADS = {"classify": Classify, "tag": Tag, "lm": Lm, "g2p": G2p, "sparse": Sparse}
+WORKLOADS = {
+    "classify": Classify,
+    "composed_lstm": ComposedLstm,
+    "tag": Tag,
+    "lm": Lm,
+    "g2p": G2p,
+    "sparse": Sparse,
+}
 
 
 def load_model(name: str, path: Path, sparse: bool, padded: bool) -> Workload:

@@ -13,6 +13,7 @@ from runs import BINARIES, ROOT, logged_losses, logged_steps, output_of, troupe
 
 DATA_FILES = {
     "classify": "sst2/train.txt.gz",
+    "composed_lstm": "sst2/train.txt.gz",
     "tag": "conll2000/train.txt.gz",
     "lm": "ptb/train.txt.gz",
     "g2p": "cmudict/train.txt.gz",

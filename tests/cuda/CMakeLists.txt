@@ -1,8 +1,9 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
 
-# Stands in for the CUDA runtime, cuBLAS and NCCL. Nothing in this folder is installed.
+# Stands in for the CUDA runtime, cuBLAS, NCCL and NVRTC. Nothing in this folder is installed.
 add_library(troupe_emulator SHARED ${PROJECT_SOURCE_DIR}/core/base/message.cc
-  emulator/cublas.cc emulator/memory.cc emulator/nccl.cc emulator/runtime.cc emulator/threads.cc)
+  emulator/cublas.cc emulator/memory.cc emulator/nccl.cc emulator/nvrtc.cc emulator/runtime.cc
+  emulator/threads.cc)
 target_link_libraries(troupe_emulator
   PUBLIC troupe_options fmt::fmt PRIVATE Boost::context PkgConfig::Utf8proc Threads::Threads)
 target_include_directories(troupe_emulator SYSTEM PUBLIC
@@ -32,10 +33,14 @@ endif()
 set_source_files_properties(emulator/runtime.cc PROPERTIES COMPILE_DEFINITIONS
   TROUPE_EMULATED_PLUGIN="$<TARGET_FILE_NAME:troupe_cuda_emulated>")
 
-set(emulated_plugin TROUPE_CUDA_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>)
+set_source_files_properties(emulator/nvrtc.cc PROPERTIES COMPILE_DEFINITIONS
+  "TROUPE_COMPILER=\"${CMAKE_CXX_COMPILER}\";TROUPE_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
+
+set(emulated_plugin TROUPE_CUDA_PLUGIN=$<TARGET_FILE:troupe_cuda_emulated>
+    XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # It runs on whichever plug-in it finds, so on a machine with a GPU it tests the real one.
-add_executable(gpu_tests api_test.cc device_test.cc kernels_test.cc)
+add_executable(gpu_tests api_test.cc device_test.cc kernels_test.cc loops_test.cc)
 target_link_libraries(gpu_tests PRIVATE api_programs op_table GTest::gtest_main)
 add_dependencies(gpu_tests troupe_cuda_emulated)
 
@@ -53,11 +58,16 @@ endif()
 foreach(order ${orders})
   add_emulated_test(Kernels/${order} gpu_tests "Kernels.*" TROUPE_EMULATED_ORDER=${order})
 endforeach()
+foreach(order ${orders})
+  add_emulated_test(Loops/${order} gpu_tests "Loops/*" TROUPE_EMULATED_ORDER=${order})
+endforeach()
+add_emulated_test(Loops/sm_80 gpu_tests "Loops/*" TROUPE_EMULATED_ARCHITECTURE=80)
 add_emulated_test(Api gpu_tests "Api.*")
 add_emulated_test(Device gpu_tests "GpuDevice.*")
 add_emulated_test(OpTable gpu_tests "Ops/*")
 
-add_executable(emulated_tests emulator_test.cu jobs_test.cc ranks_test.cc)
+add_executable(emulated_tests emulator_test.cu jobs_test.cc ranks_test.cc
+  ${PROJECT_SOURCE_DIR}/kernels/cuda/launch_queue.cc)
 target_link_libraries(emulated_tests PRIVATE conformance toy_job troupe_emulator GTest::gtest_main)
 # It launches on the plug-in's stream class, whose type information the plug-in keeps to itself.
 set_property(SOURCE emulator_test.cu APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)
@@ -86,6 +96,10 @@ if(TROUPE_HAS_NVCC)
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(Cuda.Ptxas PROPERTIES LABELS cuda-emulated
     ENVIRONMENT "PLUGIN=$<TARGET_FILE:troupe_cuda>;PTXAS=${CUDAToolkit_BIN_DIR}/ptxas")
+  add_test(NAME Cuda.Nvrtc COMMAND Python3::Interpreter -B -m unittest -v test_nvrtc
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(Cuda.Nvrtc PROPERTIES LABELS cuda-emulated
+    ENVIRONMENT "GPU_TESTS=$<TARGET_FILE:gpu_tests>;NVRTC=${CUDA_nvrtc_LIBRARY};${emulated_plugin}")
   add_test(NAME Cuda.RealPluginLoads COMMAND gpu_tests --gtest_filter=Plugin.*)
   set_tests_properties(Cuda.RealPluginLoads PROPERTIES LABELS cuda-emulated
     ENVIRONMENT "TROUPE_CUDA_PLUGIN=$<TARGET_FILE:troupe_cuda>;CUDA_VISIBLE_DEVICES=-1")

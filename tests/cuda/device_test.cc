@@ -71,6 +71,47 @@ TEST_F(GpuDevice, FreedMemoryIsNotReusedUntilEveryStreamIsDoneWithIt) {
   EXPECT_TRUE(later.view().data == place || next.view().data == place);
 }
 
+TEST_F(GpuDevice, ABatchGivesTheResultsOfItsOrder) {
+  // Windows of one matrix, which overlap, interleave or lie apart. Two kernels take turns.
+  const auto results = [](Stream& on) {
+    Tensor all(on.device(), DType::kFloat64, 6, 12);
+    write_values(on, random_numbers(72, 1), all.view());
+    const std::vector<Index> rows{1, 0, 1};
+    const Stream::Batch batch(on, std::array{as_bytes(std::span(rows))});
+    for (int step = 0; step < 400; ++step) {
+      const RandomKey key = RandomKey(2).with(step);
+      const auto window = [&](Index col, int draw) {
+        return all.view().slice_rows(key.with(draw).below(5), 2).slice_cols(col, 2);
+      };
+      const Index col = key.with(0).below(11);
+      const View to = window(col, 1);
+      const View from = window(col < 6 ? col + 2 + step % 3 : col - 2 - step % 3, 2);
+      if (key.with(3).below(3) == 0) {
+        on.launch(
+            kernels::ScatterAddRows{from, on.stage(std::span(rows).subspan(step % 2, 2)), to});
+      } else {
+        on.launch(kernels::ScaleAdd{from, -0.7, to, to});
+      }
+    }
+    return read_values(on, all.view());
+  };
+  const Numbers expected = results(*Workbench().stream);
+  EXPECT_LT(distance(results(*stream), expected), 1e-12 * distance(expected, Numbers(72)));
+}
+
+TEST_F(GpuDevice, MemoryThatABatchFreesIsNotReusedUnderItsHeldLaunches) {
+  Tensor copy(*gpu, DType::kFloat32, 1, 1000);
+  Tensor source = filled(*stream, 1000, 1);
+  const Stream::Batch batch(*stream);
+  stream->synchronize();
+  stream->launch(kernels::copy(source.view(), copy.view()));
+  source = {};
+  other->synchronize();
+  const Tensor next = filled(*other, 1000, 2);
+  other->synchronize();
+  EXPECT_EQ(read_values(*stream, copy.view()), Numbers(1000, 1));
+}
+
 TEST_F(GpuDevice, AnEventOrdersStreamsOfTwoThreads) {
   const Tensor source = filled(*stream, 5, 4);
   const Event event = stream->record();

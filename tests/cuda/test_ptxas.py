@@ -54,7 +54,9 @@ class Ptxas(unittest.TestCase):
 
     def test_wide_packs_move_16_bytes_at_once_and_nothing_is_atomic(self) -> None:
         kernels = [kernel for ptx in modules() for kernel in ptx.split(".entry ")[1:]]
-        wide = [kernel for kernel in kernels if "PackIfLi4E" in kernel.partition("(")[0]]
+        # Kernels that take jobs choose their packs as they run, if they are for floats.
+        is_wide = r"PackIfLi4E|fE+vNS0_4Jobs"
+        wide = [kernel for kernel in kernels if re.search(is_wide, kernel.partition("(")[0])]
         self.assertGreater(len(wide), 20)
         for kernel in wide:
             self.assertTrue(

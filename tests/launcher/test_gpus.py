@@ -65,6 +65,31 @@ class Gpus(TroupeTest):
             failure, r"out of memory: [\d.]+ MiB were asked for.*Lower train.batch_size"
         )
 
+    @machine(TROUPE_EMULATED_GPUS=1, TROUPE_NVRTC="/nowhere/libnvrtc.so")
+    def test_without_nvrtc_the_plain_path_runs_and_the_job_says_so(self):
+        loss, messages = self.loss_of("--device", "cuda")
+        self.assertEqual(messages.count("NVRTC does not load (/nowhere/libnvrtc.so"), 1)
+        self.assertAlmostEqual(loss, self.loss_of("--device", "cpu")[0], places=9)
+
+    @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_FAULTY_NVRTC=1)
+    def test_auto_uses_no_compiled_kernel_that_differs_from_the_plain_path(self):
+        expected, _ = self.loss_of("--device", "cpu")
+        self.assertNotAlmostEqual(self.loss_of("--device", "cuda")[0], expected, places=6)
+        loss, messages = self.loss_of()
+        self.assertIn("a compiled kernel does not give the plain path's result", messages)
+        self.assertAlmostEqual(loss, expected, places=9)
+
+    def test_compiled_kernels_are_kept_and_damaged_ones_are_made_again(self):
+        with machine(TROUPE_EMULATED_GPUS=1, XDG_CACHE_HOME=self.folder / "cache"):
+            expected, messages = self.loss_of()
+            self.assertNotIn("note:", messages)
+            damaged, *whole = (self.folder / "cache/troupe/kernels").glob("*.cubin")
+            code, files = damaged.read_bytes(), [file.stat().st_ino for file in whole]
+            damaged.write_bytes(code[:1000])
+            self.assertEqual(self.loss_of()[0], expected)
+        self.assertEqual(damaged.stat().st_size, len(code))
+        self.assertEqual([file.stat().st_ino for file in whole], files)
+
     @machine(CUDA_VISIBLE_DEVICES="")
     def test_with_no_gpu_visible_cuda_is_refused_and_auto_says_why(self):
         self.assertIn("finds no GPU", self.train("--device", "cuda", status=2).stderr)

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "core/base/environment.h"
+#include "core/base/cache_folder.h"
 #include "core/base/file_lock.h"
 #include "core/base/host.h"
 
@@ -174,11 +174,7 @@ std::pair<std::shared_ptr<const ArrayFile>, std::string> outcome_of(const Attemp
 
 }  // namespace
 
-Path Cache::default_folder() {
-  const Path given = environment("XDG_CACHE_HOME").value_or("");
-  return (given.is_absolute() ? given : Path(environment("HOME").value_or("/")) / ".cache") /
-         "troupe/data";
-}
+Path Cache::default_folder() { return cache_folder() / "data"; }
 
 std::shared_ptr<const ArrayFile> Cache::get(std::uint64_t name, std::uint64_t fingerprint,
                                             const std::function<void(ArrayWriter&)>& write,

@@ -171,7 +171,8 @@ TEST(Executor, AnOutputTakesASuggestedPlaceOnlyIfNothingElseReadsIt) {
   const Value x = bench.input(bench.examples(1), 2, {1, 2});
   const Value read = ops::scale(x, 2);
   const Value twice = ops::scale(x, 5);
-  const Value alone = ops::scale(read, 3);
+  std::vector<Index> calls;
+  const Value alone = ops::scale(apply<Probe>({read}, &calls), 3);
   Executor executor(bench.graph, {read, twice, twice, alone}, *bench.stream);
   Tensor places = Tensor::zeros(*bench.stream, bench.dtype, 3, 2);
   for (Index row = 0; const Value output : {read, twice, alone}) {

@@ -75,6 +75,10 @@ void require_pinned(const void* pointer, Index bytes);
 /// edges to `after`.
 void resolve_argument(std::uintptr_t& address, std::vector<std::function<void()>>& after);
 
+bool is_device_address(std::uintptr_t word);
+
 Index memory_of_a_gpu();
+/// What all the GPUs have in common.
+const cudaDeviceProp& properties();
 
 }  // namespace troupe::emulator

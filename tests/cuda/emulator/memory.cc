@@ -122,6 +122,8 @@ void require_pinned(const void* pointer, Index bytes) {
           "a copy's host memory is not pinned, so the host might wait for it");
 }
 
+bool is_device_address(std::uintptr_t word) { return find(word) != nullptr; }
+
 void resolve_argument(std::uintptr_t& address, std::vector<std::function<void()>>& after) {
   const std::shared_ptr<Allocation> allocation = find(address);
   require(allocation != nullptr, "a kernel was given a host pointer, or one to freed memory");

@@ -115,6 +115,20 @@ std::shared_ptr<Queue> queue_of(cudaStream_t stream) {
   return stream->queue;
 }
 
+// Few multiprocessors, so that small tests make a cluster take several groups of sequences.
+const cudaDeviceProp& properties() {
+  static const cudaDeviceProp kProperties = [] {
+    const bool is_hopper = environment("TROUPE_EMULATED_ARCHITECTURE").value_or("90") == "90";
+    cudaDeviceProp made{};
+    made.major = is_hopper ? 9 : 8;
+    made.clusterLaunch = is_hopper ? 1 : 0;
+    made.sharedMemPerBlockOptin = (is_hopper ? 227 : 163) << 10;
+    made.multiProcessorCount = 16;
+    return made;
+  }();
+  return kProperties;
+}
+
 int current_gpu() { return selected_gpu(); }
 int physical_number(int gpu) { return machine().visible.at(gpu); }
 Counts& counts_of(int gpu) { return machine().counts[gpu]; }
@@ -161,10 +175,9 @@ cudaError_t cudaSetDevice(int gpu) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   if (!exists(gpu)) return cudaErrorInvalidDevice;
-  *properties = {};
+  *properties = troupe::emulator::properties();
   fmt::format_to(properties->name, "emulated #{}", physical_number(gpu));
   fmt::format_to(properties->uuid.bytes, "{}", physical_number(gpu));
-  properties->major = 8;
   properties->totalGlobalMem = memory_of_a_gpu();
   return cudaSuccess;
 }

@@ -1,9 +1,11 @@
 // Runs a kernel. Each thread of a block is a fiber. A warp runs as far as it can before the next
-// one starts, and a lane as far as it can before the next, so that a missing barrier shows.
+// one starts, as does a lane, and a block of a cluster, so that a missing barrier shows.
 
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
 
+#include <array>
+#include <cstring>
 #include <numeric>
 #include <span>
 
@@ -26,9 +28,16 @@ using boost::context::fiber;
 
 constexpr unsigned kLanes = 32;
 constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kMostBlocksInCluster = 8;
 constexpr std::size_t kStackBytes = 128 << 10;
 
-enum class State : std::uint8_t { kReady, kAtWarpBarrier, kAtBlockBarrier, kDone };
+enum class State : std::uint8_t {
+  kReady,
+  kAtWarpBarrier,
+  kAtBlockBarrier,
+  kAtClusterBarrier,
+  kDone
+};
 
 Index volume(dim3 size) { return Index{size.x} * size.y * size.z; }
 
@@ -46,33 +55,54 @@ ThreadOrder order_from_environment() {
   return ThreadOrder::kEachInTurn;
 }
 
+struct Shape {
+  dim3 grid;
+  dim3 block;
+  Index blocks_in_cluster = 1;
+  std::size_t shared_bytes = 0;
+};
+
 class Scheduler {
  public:
-  void run(dim3 grid, dim3 block, const std::function<void()>& kernel) {
+  void run(const Shape& shape, const std::function<void()>& kernel) {
     ++launches_;
-    gridDim = grid;
-    blockDim = block;
+    gridDim = shape.grid;
+    blockDim = shape.block;
     kernel_ = &kernel;
-    const Index count = volume(block);
-    std::vector<std::vector<Thread*>> warps;
-    for (const Index warp : in_order(ceil_div(count, kLanes))) {
-      warps.emplace_back();
-      for (const Index lane : in_order(std::min<Index>(kLanes, count - warp * kLanes))) {
-        warps.back().push_back(&prepare(warp * kLanes + lane));
+    shared_bytes_ = shape.shared_bytes;
+    cluster_.resize(shape.blocks_in_cluster);
+    for (Index rank = 0; Block & block : cluster_) arrange(block, rank++);
+    const std::vector<Index> ranks = in_order(shape.blocks_in_cluster);
+    for (const Index cluster : in_order(volume(shape.grid) / shape.blocks_in_cluster)) {
+      for (const Index rank : ranks)
+        start(cluster_[rank], cluster * shape.blocks_in_cluster + rank);
+      for (State state = State::kReady; state != State::kDone;) {
+        state = run_block(cluster_[ranks.front()]);
+        for (const Index rank : std::span(ranks).subspan(1)) {
+          require(run_block(cluster_[rank]) == state,
+                  "only some blocks of a cluster reached its barrier");
+        }
       }
-    }
-    for (const Index number : in_order(volume(grid))) {
-      blockIdx = coordinates(number, grid);
-      run_block(warps);
     }
   }
 
-  const WarpValues& meet_warp(std::uint64_t value) {
+  const unsigned long* meet_warp(unsigned long value) {
     // Two sets in turn, as a lane may reach the next meeting before others have read this one.
-    WarpValues& values = meetings_[running_->number / kLanes][running_->meetings++ % 2];
+    auto& values = meetings_[running_->number / kLanes][running_->meetings++ % 2];
     values[lane()] = value;
     stop(State::kAtWarpBarrier);
-    return values;
+    return values.data();
+  }
+
+  [[nodiscard]] std::byte* own_shared() const { return block_->shared.front().bytes.data(); }
+
+  std::byte* in_block(const void* place, unsigned rank) {
+    const auto offset =
+        static_cast<std::size_t>(static_cast<const std::byte*>(place) - own_shared());
+    require(rank < cluster_.size() && offset < shared_bytes_, "no block has that shared memory");
+    require(cluster_[rank].is_running,
+            "a block's shared memory was used before its start or after its end");
+    return cluster_[rank].shared.front().bytes.data() + offset;
   }
 
   void stop(State state) {
@@ -95,6 +125,17 @@ class Scheduler {
     unsigned meetings = 0;
   };
 
+  struct Block {
+    struct alignas(64) Line {
+      std::array<std::byte, 64> bytes;
+    };
+
+    std::vector<std::vector<Thread*>> warps;
+    uint3 index{};
+    std::vector<Line> shared;  ///< It starts as NaN, and so do the lines after its end.
+    bool is_running = false;
+  };
+
   [[nodiscard]] std::vector<Index> in_order(Index count) {
     const ThreadOrder now =
         order == ThreadOrder::kEachInTurn ? static_cast<ThreadOrder>(1 + launches_ % 3) : order;
@@ -105,8 +146,28 @@ class Scheduler {
     return numbers;
   }
 
-  Thread& prepare(Index number) {
-    Thread& thread = threads_[number];
+  void arrange(Block& block, Index rank) {
+    const Index count = volume(blockDim);
+    block.warps.clear();
+    for (const Index warp : in_order(ceil_div(count, kLanes))) {
+      block.warps.emplace_back();
+      for (const Index lane : in_order(std::min<Index>(kLanes, count - warp * kLanes))) {
+        block.warps.back().push_back(
+            &prepare(threads_[rank][warp * kLanes + lane], warp * kLanes + lane));
+      }
+    }
+    block.shared.resize(shared_bytes_ == 0 ? 0 : shared_bytes_ / sizeof(Block::Line) + kGuardLines);
+  }
+
+  static void start(Block& block, Index number) {
+    block.index = coordinates(number, gridDim);
+    std::ranges::fill(std::as_writable_bytes(std::span(block.shared)), kUnwritten);
+    for (const auto& warp : block.warps) {
+      for (Thread* thread : warp) thread->meetings = 0;
+    }
+  }
+
+  Thread& prepare(Thread& thread, Index number) {
     thread.number = number;
     thread.index = coordinates(number, blockDim);
     if (thread.self) return thread;
@@ -125,16 +186,23 @@ class Scheduler {
     return thread;
   }
 
-  void run_block(const std::vector<std::vector<Thread*>>& warps) {
-    for (const auto& warp : warps) {
-      for (Thread* thread : warp) thread->meetings = 0;
-    }
-    for (State state = State::kReady; state != State::kDone;) {
-      state = run_warp(warps.front());
-      for (const auto& warp : std::span(warps).subspan(1)) {
+  /// To its end, or to the cluster's next barrier.
+  State run_block(Block& block) {
+    block_ = &block;
+    blockIdx = block.index;
+    State state = State::kAtBlockBarrier;
+    while (state == State::kAtBlockBarrier) {
+      block.is_running = true;
+      state = run_warp(block.warps.front());
+      for (const auto& warp : std::span(block.warps).subspan(1)) {
         require(run_warp(warp) == state, "only some warps of a block reached __syncthreads");
       }
     }
+    block.is_running = state != State::kDone;
+    const auto guard = std::as_bytes(std::span(block.shared)).subspan(shared_bytes_);
+    require(std::ranges::count(guard, kUnwritten) == std::ssize(guard),
+            "a kernel wrote beyond its shared memory");
+    return state;
   }
 
   /// To its end, or to the block's next barrier.
@@ -153,8 +221,14 @@ class Scheduler {
     }
   }
 
-  std::array<Thread, kMostThreads> threads_;
-  std::array<std::array<WarpValues, 2>, kMostThreads / kLanes> meetings_{};
+  static constexpr std::size_t kGuardLines = 64;
+  static constexpr std::byte kUnwritten{0xFF};
+
+  std::array<std::array<Thread, kMostThreads>, kMostBlocksInCluster> threads_;
+  std::vector<Block> cluster_;
+  std::size_t shared_bytes_ = 0;
+  Block* block_ = nullptr;
+  std::array<std::array<std::array<unsigned long, kLanes>, 2>, kMostThreads / kLanes> meetings_{};
   const std::function<void()>* kernel_ = nullptr;
   Thread* running_ = nullptr;
   Index launches_ = 0;
@@ -174,12 +248,20 @@ void set_thread_order(ThreadOrder order) {
   scheduler().order = order;
 }
 
-const WarpValues& meet_warp(unsigned mask, std::uint64_t value) {
+const unsigned long* meet_warp(unsigned mask, unsigned long value) {
   if (mask != ~0U) fail("only full masks are emulated");
   return scheduler().meet_warp(value);
 }
 
 void meet_block() { scheduler().stop(State::kAtBlockBarrier); }
+
+void meet_cluster() { scheduler().stop(State::kAtClusterBarrier); }
+
+void* own_shared_memory() { return scheduler().own_shared(); }
+
+void* in_block_of_cluster(const void* shared, unsigned block) {
+  return scheduler().in_block(shared, block);
+}
 
 unsigned own_lane() { return scheduler().lane(); }
 
@@ -191,6 +273,12 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const std::vector<voi
       volume(block) == 0 || volume(block) > kMostThreads || block.z > 64) {
     return cudaErrorInvalidConfiguration;
   }
+  const Shape shape{grid, block, config.numAttrs == 0 ? 1 : config.attrs->val.clusterDim.x,
+                    config.dynamicSmemBytes};
+  if (grid.x % shape.blocks_in_cluster != 0 ||
+      shape.blocks_in_cluster > (properties().clusterLaunch != 0 ? kMostBlocksInCluster : 1)) {
+    return cudaErrorInvalidClusterSize;
+  }
   const auto lock = lock_machine();
   std::vector<std::function<void()>> checks;
   for (void* pointer : pointers) {
@@ -200,12 +288,11 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const std::vector<voi
     std::memcpy(pointer, &address, sizeof address);
   }
   ++counts_of(current_gpu()).launches;
-  queue_of(config.stream)
-      ->push([grid, block, thread = std::move(thread), checks = std::move(checks)] {
-        scheduler().run(grid, block, thread);
-        for (const auto& check : checks) check();
-        return true;
-      });
+  queue_of(config.stream)->push([shape, thread = std::move(thread), checks = std::move(checks)] {
+    scheduler().run(shape, thread);
+    for (const auto& check : checks) check();
+    return true;
+  });
   return cudaSuccess;
 }
 

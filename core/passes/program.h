@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/passes/hoist.h"
+
+namespace troupe {
+
+/// A graph as an executor runs it: in order, with its loops found and its element-wise work fused.
+/// Its values are the graph's, so they keep their types, though fusion leaves some of them out.
+struct Program {
+  struct Instruction {
+    std::shared_ptr<const Op> op;
+    std::vector<ValueId> in;
+    std::vector<ValueId> out;
+  };
+
+  /// One instruction on all its rows, or the body of a loop, which runs for each time step.
+  struct Block {
+    std::vector<Instruction> instructions;
+    std::optional<Loop> loop;
+    /// It never falls from one block to the next. The blocks of a stage do not depend on one
+    /// another, and share no memory that they write.
+    int stage = 0;
+  };
+
+  std::vector<Block> blocks;
+};
+
+enum class Order : std::uint8_t {
+  /// Each block is a stage, and comes soon after what it reads, while that is in cache.
+  kDepthFirst,
+  /// Each block is in the first stage that it can be in, so that a GPU can join their launches.
+  kBreadthFirst,
+};
+
+/// What the outputs need, leaves and ids aside.
+Program lower(const Graph& graph, std::span<const Value> outputs, Order order);
+
+}  // namespace troupe
