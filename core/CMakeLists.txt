@@ -178,6 +178,7 @@ troupe_library(export
   SOURCES
     ${onnx_code}
     export/exported_model.cc
+    export/input_order.cc
     export/onnx_cells.cc
     export/onnx_decoder.cc
     export/onnx_file.cc

@@ -135,7 +135,8 @@ class Parser {
       throw InputError("--layer is for --format vectors");
     }
     if (arguments_.format == "vectors") {
-      for (const char* flag : {"--output", "--states", "--steps", "--external-data"}) {
+      for (const char* flag :
+           {"--output", "--all-heads", "--states", "--steps", "--external-data"}) {
         if (chosen.count(flag) > 0) throw InputError("{} is for --format onnx", flag);
       }
     }
@@ -236,6 +237,9 @@ class Parser {
     app.add_option("--output", arguments_.onnx.output,
                    "For onnx: give this layer's rows instead of the logits")
         ->type_name("LAYER");
+    app.add_flag("--all-heads", arguments_.onnx.has_all_heads,
+                 "For onnx: give the logits of heads that need further inputs too")
+        ->excludes("--output");
     app.add_flag("--states", arguments_.onnx.has_states,
                  "For onnx: take and give the recurrent states, to generate token by token");
     app.add_flag("--steps", arguments_.onnx.has_steps,

@@ -13,6 +13,8 @@ namespace troupe {
 struct OnnxOptions {
   /// A layer whose rows take the place of the heads' logits.
   std::string output;
+  /// Otherwise a head is left out if it needs an input that the last head does not.
+  bool has_all_heads = false;
   /// Makes the recurrent states of a model that generates inputs and outputs too.
   bool has_states = false;
   /// Asks for a start graph and a step graph, which a decoder with a source gets in any case.

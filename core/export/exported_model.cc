@@ -4,6 +4,7 @@
 
 #include "core/config/configured_model.h"
 #include "core/config/model_spec.h"
+#include "core/export/input_order.h"
 #include "core/model/builder.h"
 #include "core/ops/lookup.h"
 #include "core/ops/ops.h"
@@ -38,6 +39,19 @@ void add_tables(const Network& network, ExportedModel& model) {
   for (const auto& head : network.heads) {
     if (head->weight) add({head->name, network.parameters.index_of(head->weight), head->field});
   }
+}
+
+void put_in_order(const InputOrder& order, ExportedModel& model) {
+  for (const std::string& name : order.inputs) {
+    // Only the states along the generated field can be inputs.
+    if (model.encoding.find(name) ||
+        std::ranges::count(model.states, name, &ExportedModel::State::input_name) > 0) {
+      model.first_inputs.push_back(name);
+    }
+  }
+  std::ranges::stable_sort(model.states, {}, [&](const ExportedModel::State& state) {
+    return std::ranges::find(order.layers, state.layer);
+  });
 }
 
 }  // namespace
@@ -76,6 +90,10 @@ ExportedModel load_for_export(const Path& folder, bool has_states) {
   for (const Network::CarriedState& state : network.carried) {
     model.states.push_back(state_of(network, state));
   }
+  const data::Field& target = encoding.fields[network.output().field];
+  put_in_order(input_order(spec, network.output().name,
+                           has_states && target.is_generated ? target.name : ""),
+               model);
   add_tables(network, model);
   return model;
 }

@@ -30,6 +30,9 @@ struct ExportedModel {
 
   /// A recurrent state whose start is a leaf.
   struct State {
+    [[nodiscard]] std::string input_name() const { return layer + "." + name; }
+    [[nodiscard]] std::string output_name() const { return layer + ".last." + name; }
+
     std::string layer;
     std::string name;
     Value before;
@@ -53,7 +56,9 @@ struct ExportedModel {
   std::map<std::string, Value> layers;  ///< By names such as "states" and "states.last".
   std::vector<Input> inputs;
   std::vector<Head> heads;  ///< The model's output is the last.
-  std::vector<State> states;
+  /// The fields and `states` of the last head, in the order of input_order.h. It may lack some.
+  std::vector<std::string> first_inputs;
+  std::vector<State> states;  ///< In the order in which they are outputs.
   std::vector<Table> tables;
   std::optional<StepFunction> step;  ///< If the model's answers come from a search.
   bool is_language_model = false;    ///< It has a step, and no source.

@@ -142,8 +142,9 @@ Cell::Run add_cell_node(Lowering& lowering, const Cell& cell, const Name& x, con
                     attributes_of(cell, reversed));
   const Ints matrix{-1, cell.before[0].type().width};
   Cell::Run run{.outputs = onnx.reshape(onnx.transpose(outputs[0], {2, 0, 1, 3}), matrix)};
-  for (const Name& last : std::span(outputs).subspan(1))
+  for (const Name& last : std::span(outputs).subspan(1)) {
     run.lasts.push_back(onnx.reshape(last, matrix));
+  }
   return run;
 }
 
@@ -159,8 +160,9 @@ std::optional<Cell> Cell::ending_in(Value h) {
     cell.before = {cell.of_state[0].left, in[1]};
     cell.after.emplace_back(graph, h.id() + 1);
   } else if (const auto* gru = graph.op_of<ops::GruGates>(h)) {
-    if (!take_product(in[0], cell.of_input) || !take_product(in[1], cell.of_state))
+    if (!take_product(in[0], cell.of_input) || !take_product(in[1], cell.of_state)) {
       return std::nullopt;
+    }
     cell.options = gru->options;
     cell.before = {in[2]};
     cell.resets_product = true;

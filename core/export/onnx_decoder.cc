@@ -46,7 +46,9 @@ FinishedGraph lower_start(const ExportedModel& model, const StepFunction& step) 
   Interface interface(model, outputs);
   OnnxGraph& onnx = interface.onnx();
   Lowering& lowering = interface.lowering();
-  if (!interface.add_fields()) {
+  const Names fields = inputs_for(model, outputs);
+  interface.add_inputs(fields);
+  if (fields.empty()) {
     lowering.bind_batch_size(onnx.reshape(onnx.add_input("batch_size", INT64, {}), {1}));
   }
   interface.fill_states();
@@ -68,8 +70,9 @@ FinishedGraph lower_start(const ExportedModel& model, const StepFunction& step) 
     onnx.add_output(context_name(at) + "_lengths", lowering.level(context.type().layout).lengths,
                     {"batch"}, INT64);
   }
-  for (const ExportedModel::Head& head : heads)
+  for (const ExportedModel::Head& head : heads) {
     interface.add_output(head.layer + ".logits", head.logits);
+  }
   return std::move(onnx).finish();
 }
 
@@ -88,8 +91,9 @@ FinishedGraph lower_step(const ExportedModel& model, const StepFunction& step) {
   lowering.bind_batch_size(batch_size);
   const Name lengths = onnx.op("Expand", {onnx.size(tokens, 1), batch_size});
   lowering.bind_level(step.hypotheses, Level::of(onnx, beams, tokens, lengths));
-  for (const StepFunction::Link& input : step.inputs)
+  for (const StepFunction::Link& input : step.inputs) {
     lowering.bind(input.leaf, onnx.reshape(tokens, {-1}));
+  }
 
   for (std::size_t at = 0; at < step.states.size(); ++at) {
     const Value before = step.states[at].before;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace troupe::onnx {
 namespace {
@@ -33,6 +34,38 @@ std::vector<LayoutId> levels_of(const Graph& graph, LayoutId layout) {
 
 }  // namespace
 
+Names inputs_for(const ExportedModel& model, std::span<const Value> outputs, bool has_states,
+                 Names given) {
+  const Graph& graph = model.parameters.graph();
+  const std::vector<bool> needed = graph.ancestors(outputs);
+  const auto is_given = [&](const Name& name) { return std::ranges::count(given, name) > 0; };
+  const auto add = [&](const Name& name) {
+    if (!is_given(name)) given.push_back(name);
+  };
+  const auto name_of_field = [&](const ExportedModel::Input& input) {
+    return model.encoding.fields[input.field].name;
+  };
+  for (const ExportedModel::Input& input : model.inputs) {
+    if (needed[graph.producer(input.leaf.id())]) add(name_of_field(input));
+  }
+  // Of some fields only the shape is needed, as where rows are expanded along their sequences.
+  for (ValueId id = 0; id < graph.value_count(); ++id) {
+    if (!needed[graph.producer(id)]) continue;
+    Names shaped;
+    for (const ExportedModel::Input& input : model.inputs) {
+      const std::vector<LayoutId> levels = levels_of(graph, input.leaf.type().layout);
+      if (std::ranges::count(levels, graph.type(id).layout) > 0) {
+        shaped.push_back(name_of_field(input));
+      }
+    }
+    if (!shaped.empty() && std::ranges::none_of(shaped, is_given)) add(shaped.front());
+  }
+  for (const ExportedModel::State& state : model.states) {
+    if (has_states && needed[graph.producer(state.before.id())]) add(state.input_name());
+  }
+  return given;
+}
+
 Interface::Interface(const ExportedModel& model, std::span<const Value> outputs)
     : model_(model),
       graph_(model.parameters.graph()),
@@ -57,20 +90,16 @@ Name Interface::add_parameter(const ParameterSpec& spec) {
                             }});
 }
 
-bool Interface::add_fields() {
-  for (const ExportedModel::Input& input : model_.inputs) {
-    if (needed_[graph_.producer(input.leaf.id())]) add_field(input);
-  }
-  // Of some fields only the shape is needed, as where rows are expanded along their sequences.
-  for (ValueId id = 0; id < graph_.value_count(); ++id) {
-    if (!needed_[graph_.producer(id)]) continue;
-    const LayoutId layout = graph_.type(id).layout;
-    for (const ExportedModel::Input& input : model_.inputs) {
-      const std::vector<LayoutId> levels = levels_of(graph_, input.leaf.type().layout);
-      if (!lowering_.has_level(layout) && std::ranges::count(levels, layout) > 0) add_field(input);
+void Interface::add_inputs(const Names& names) {
+  for (const Name& name : names) {
+    if (const std::optional<int> field = model_.encoding.find(name)) {
+      add_field(*field);
+      continue;
     }
+    const Value before =
+        std::ranges::find(model_.states, name, &ExportedModel::State::input_name)->before;
+    add_input(name, before, shape_of(before.type()));
   }
-  return !fields_.empty();
 }
 
 void Interface::fill_states() {
@@ -81,30 +110,32 @@ void Interface::fill_states() {
   }
 }
 
-void Interface::add_field(const ExportedModel::Input& input) {
-  const data::Field& field = model_.encoding.fields[input.field];
-  const std::vector<LayoutId> levels = levels_of(graph_, input.leaf.type().layout);
+void Interface::add_field(int index) {
+  const data::Field& field = model_.encoding.fields[index];
+  const Value leaf = std::ranges::find(model_.inputs, index, &ExportedModel::Input::field)->leaf;
+  const std::vector<LayoutId> levels = levels_of(graph_, leaf.type().layout);
   const auto stem = [&](LayoutId level) {
     return stem_of(graph_.layout(level).name, model_.encoding);
   };
-  if (!fields_.contains(input.field)) {
-    Shape shape{"batch"};
-    for (const LayoutId level : levels) shape.emplace_back(stem(level) + "_length");
-    const Name values = onnx_.add_input(field.name, type_of(field), shape);
-    if (fields_.empty()) lowering_.bind_batch_size(onnx_.size(values, 0));
-    fields_[input.field] = values;
-    for (auto dimension = shape.begin(); const LayoutId level : levels) {
-      ++dimension;
-      if (lowering_.has_level(level)) continue;
-      const Name lengths =
-          onnx_.add_input(stem(level) + "_lengths", INT64, {shape.begin(), dimension});
-      lowering_.bind_level(level,
-                           Level::of(onnx_, {shape.begin(), dimension + 1}, values, lengths));
-    }
+  Shape shape{"batch"};
+  for (const LayoutId level : levels) shape.emplace_back(stem(level) + "_length");
+  const Name values = onnx_.add_input(field.name, type_of(field), shape);
+  if (!std::exchange(has_batch_size_, true)) lowering_.bind_batch_size(onnx_.size(values, 0));
+  for (auto dimension = shape.begin(); const LayoutId level : levels) {
+    ++dimension;
+    if (lowering_.has_level(level)) continue;
+    const Name lengths =
+        onnx_.add_input(stem(level) + "_lengths", INT64, {shape.begin(), dimension});
+    lowering_.bind_level(level, Level::of(onnx_, {shape.begin(), dimension + 1}, values, lengths));
   }
-  Name rows = onnx_.reshape(fields_[input.field], type_of(field) == FLOAT ? Ints{-1, 1} : Ints{-1});
-  if (type_of(field) == STRING) rows = rows_of_keys(rows, model_.parameters.spec(input.table));
-  lowering_.bind(input.leaf, rows);
+
+  const Name rows = onnx_.reshape(values, type_of(field) == FLOAT ? Ints{-1, 1} : Ints{-1});
+  for (const ExportedModel::Input& use : model_.inputs) {
+    if (use.field != index || !needed_[graph_.producer(use.leaf.id())]) continue;
+    const bool is_keys = type_of(field) == STRING;
+    lowering_.bind(use.leaf,
+                   is_keys ? rows_of_keys(rows, model_.parameters.spec(use.table)) : rows);
+  }
 }
 
 Name Interface::rows_of_keys(const Name& keys, const ParameterSpec& table) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <span>
 #include <string>
 
@@ -9,17 +8,22 @@
 
 namespace troupe::onnx {
 
+/// The inputs that are `given`, and then any others that the outputs need: fields, and with
+/// `has_states` the model's states.
+Names inputs_for(const ExportedModel& model, std::span<const Value> outputs,
+                 bool has_states = false, Names given = {});
+
 /// The ONNX graph of some of a model's values, as it is seen from outside. It ties the leaves to
 /// inputs and weights, and gives values their padded shapes.
 class Interface {
  public:
-  /// There may be no outputs of the graph's, as in the start of a decoder without states.
+  /// `outputs` may be empty, as in the start of a decoder without states.
   Interface(const ExportedModel& model, std::span<const Value> outputs);
   Interface(Interface&&) = delete;
 
-  /// Makes an input of each field that the outputs need, and of the lengths of its levels. Returns
-  /// false if they need none, so that no input tells the number of examples yet.
-  bool add_fields();
+  /// Makes an input of each of these fields and states. A field brings the lengths of its levels,
+  /// and the first one tells the number of examples.
+  void add_inputs(const Names& names);
   /// Starts each of the model's `states` as a stream of text does.
   void fill_states();
 
@@ -34,7 +38,7 @@ class Interface {
 
  private:
   Name add_parameter(const ParameterSpec& spec);
-  void add_field(const ExportedModel::Input& input);
+  void add_field(int index);
   Name rows_of_keys(const Name& keys, const ParameterSpec& table);
 
   const ExportedModel& model_;
@@ -42,7 +46,7 @@ class Interface {
   std::vector<bool> needed_;  ///< By node.
   OnnxGraph onnx_;
   Lowering lowering_;
-  std::map<int, Name> fields_;
+  bool has_batch_size_ = false;
 };
 
 }  // namespace troupe::onnx

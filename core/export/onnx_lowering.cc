@@ -66,8 +66,9 @@ Name Lowering::unfolded(Value sequences) {
 }
 
 Name Lowering::start_of(Value state) {
-  if (const std::vector<Value> inputs = state.inputs(); inputs.size() == 2)
+  if (const std::vector<Value> inputs = state.inputs(); inputs.size() == 2) {
     return root()(inputs[1]);
+  }
   const Type type = state.type();
   return outermost().spread(outermost().real(0), level(type.layout).count, type.width);
 }
@@ -106,8 +107,9 @@ void Lowering::lower_node(Value value) {
     throw InputError("'{}' cannot be an input of an ONNX graph", graph_.leaf_name(value.id()));
   }
   const OpSite site{*this, onnx_, value.inputs(), outputs_of(graph_, id)};
-  for (auto output = site.out.begin(); const Name& name : lower_op(*op, site))
+  for (auto output = site.out.begin(); const Name& name : lower_op(*op, site)) {
     bind(*output++, name);
+  }
   if (!names_.contains(value.id())) {
     throw InputError("an output of the op '{}' cannot be exported to ONNX", op->name());
   }
@@ -121,8 +123,9 @@ void Lowering::lower_as_cell(const Block& loop) {
     if (lasts_.contains(cell->after.front().id())) return;
     const Cell::Run run = cell->lower_sequences(*this);
     bind(cell->after.front(), run.outputs);
-    for (std::size_t at = 0; at < run.lasts.size(); ++at)
+    for (std::size_t at = 0; at < run.lasts.size(); ++at) {
       lasts_[cell->after[at].id()] = run.lasts[at];
+    }
   }
 }
 

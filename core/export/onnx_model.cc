@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -10,43 +12,70 @@
 namespace troupe {
 namespace {
 
-using NamedOutputs = std::vector<std::pair<std::string, Value>>;
+/// What the one graph over whole sequences takes and gives, in order.
+struct Signature {
+  onnx::Names inputs;
+  onnx::Names output_names;
+  std::vector<Value> outputs;
+  std::string note;  ///< On the heads that were left out.
+};
 
-NamedOutputs choose_outputs(const ExportedModel& model, const OnnxOptions& options) {
-  NamedOutputs outputs;
-  if (options.output.empty()) {
-    outputs.emplace_back("logits", model.heads.back().logits);
-  } else if (const auto layer = model.layers.find(options.output); layer != model.layers.end()) {
-    outputs.emplace_back("output", layer->second);
-  } else {
-    throw InputError("--output: there is no layer '{}'; {}", options.output,
-                     suggest_key(options.output, model.layers));
-  }
-  for (const ExportedModel::State& state : model.states) {
-    if (options.has_states) outputs.emplace_back(state.layer + ".last." + state.name, state.after);
-  }
-  for (const ExportedModel::Head& head : std::span(model.heads).first(model.heads.size() - 1)) {
-    if (options.output.empty()) outputs.emplace_back(head.layer + ".logits", head.logits);
-  }
-  return outputs;
+Value layer_named(const ExportedModel& model, const std::string& name) {
+  const auto layer = model.layers.find(name);
+  if (layer != model.layers.end()) return layer->second;
+  throw InputError("--output: there is no layer '{}'; {}", name, suggest_key(name, model.layers));
 }
 
-/// One graph over whole sequences.
-onnx::FinishedGraph lower_whole(const ExportedModel& model, const OnnxOptions& options) {
-  const NamedOutputs outputs = choose_outputs(model, options);
-  std::vector<Value> values;
-  for (const auto& [name, value] : outputs) values.push_back(value);
-  onnx::Interface interface(model, values);
-  interface.add_fields();
-  if (options.has_states) {
-    for (const ExportedModel::State& state : model.states) {
-      interface.add_input(state.layer + "." + state.name, state.before,
-                          interface.shape_of(state.before.type()));
-    }
+/// Unless the options ask for more, another head only adds an output after those of the last, so
+/// a program can feed the graph without knowing of it.
+Signature choose_signature(const ExportedModel& model, const OnnxOptions& options) {
+  Signature signature;
+  const auto inputs_with = [&](Value value) {
+    return onnx::inputs_for(model, std::span(&value, 1), options.has_states, signature.inputs);
+  };
+  const auto give = [&](const std::string& name, Value value) {
+    signature.inputs = inputs_with(value);
+    signature.output_names.push_back(name);
+    signature.outputs.push_back(value);
+  };
+
+  std::span<const ExportedModel::Head> others;
+  if (options.output.empty()) {
+    signature.inputs = model.first_inputs;
+    give("logits", model.heads.back().logits);
+    others = std::span(model.heads).first(model.heads.size() - 1);
   } else {
-    interface.fill_states();
+    give("output", layer_named(model, options.output));
   }
-  for (const auto& [name, value] : outputs) interface.add_output(name, value);
+  for (const ExportedModel::Head& head : others) {
+    if (options.has_all_heads) signature.inputs = inputs_with(head.logits);
+  }
+  for (const ExportedModel::State& state : model.states) {
+    if (std::ranges::count(signature.inputs, state.input_name()) == 0) continue;
+    give(state.output_name(), state.after);
+  }
+  for (const ExportedModel::Head& head : others) {
+    const onnx::Names all = inputs_with(head.logits);
+    const auto further = std::span(all).subspan(signature.inputs.size());
+    if (further.empty()) {
+      give(head.layer + ".logits", head.logits);
+    } else {
+      signature.note +=
+          fmt::format("\nthe head '{}' is left out, as it also needs {}; --all-heads adds it",
+                      head.layer, fmt::join(further, ", "));
+    }
+  }
+  return signature;
+}
+
+onnx::FinishedGraph lower_whole(const ExportedModel& model, const Signature& signature,
+                                bool has_states) {
+  onnx::Interface interface(model, signature.outputs);
+  interface.add_inputs(signature.inputs);
+  if (!has_states) interface.fill_states();
+  for (std::size_t at = 0; at < signature.outputs.size(); ++at) {
+    interface.add_output(signature.output_names[at], signature.outputs[at]);
+  }
   return std::move(interface.onnx()).finish();
 }
 
@@ -78,7 +107,7 @@ std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOpt
   const auto draft = [&](const Path& path, onnx::FinishedGraph graph) {
     return onnx::OnnxFile(path, std::move(graph), metadata_of(model), options.has_external_data);
   };
-  // Logits for a given text are of use for a language model, but a decoder has no text to be given.
+  // One graph scores a given text. That serves a language model, but a decoder must find its text.
   const bool is_whole = model.is_language_model || options.has_states || !options.output.empty();
   if (model.step && (options.has_steps || !is_whole)) {
     onnx::OnnxFile start = draft(out, onnx::lower_start(model, *model.step));
@@ -91,7 +120,8 @@ std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOpt
     throw InputError("--steps is for a language model or a decoder, and {} is neither",
                      model_folder.string());
   }
-  return draft(out, lower_whole(model, options)).commit();
+  const Signature signature = choose_signature(model, options);
+  return draft(out, lower_whole(model, signature, options.has_states)).commit() + signature.note;
 }
 
 }  // namespace troupe

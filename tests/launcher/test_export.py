@@ -1,6 +1,7 @@
 """What `troupe export` does that needs no other program to check."""
 
 import json
+import re
 import struct
 
 from harness import ROOT, TroupeTest, settings
@@ -73,6 +74,87 @@ class Export(TroupeTest):
         self.assertIn("not a plain file", self.export("onnx", out="run", status=2))
         own = "run/model/weights.safetensors"
         self.assertIn("part of the model", self.export("onnx", out=own, status=2))
+
+    def names(self, *arguments, **options):
+        """Those of a graph's inputs, and those of its outputs."""
+        note = self.export("onnx", *arguments, **options)
+        return [" ".join(re.findall(rf"\n  {role} +(\S+):", note)) for role in ("input", "output")]
+
+    def fit(self, model, **data):
+        data = {"train": "train.txt", **data}
+        self.write("c.yaml", json.dumps({"data": data, "model": model, "train": {"max_steps": 1}}))
+        self.train()
+
+    # Programs may feed and read by position. The orders below are those that release 653f73b gives.
+
+    def test_a_stored_model_keeps_the_order_of_its_inputs(self):
+        self.assertEqual(
+            self.names(model=MODELS / "v1-clicks/model"),
+            ["item history history_lengths title title_lengths price", "logits"],
+        )
+
+    def test_inputs_are_in_the_order_in_which_the_last_head_reaches_them(self):
+        fields = {name: {"column": "text"} for name in "abcdefg"}
+        cell = {
+            "inputs": {"x": "f", "y": "spread"},
+            "states": {"h": {"start": "of_e", "next": "new"}},
+            "step": {"seen": {"add": ["x", "of_a"]}, "new": {"add": ["h", "y", "of_b"]}},
+            "outputs": "seen",
+        }
+        model = {name: {"embedding": {"field": name, "dim": 2}} for name in fields}
+        model |= {f"of_{name}": {"pool": {"input": name, "kinds": "sum"}} for name in "abde"}
+        model |= {
+            "shape": {"add": ["g", "c"]},  # Nothing needs its values.
+            "spread": {"expand": {"input": "of_d", "like": "shape"}},
+            "own": {"cell": cell},
+            "pooled": {"pool": {"input": "own", "kinds": "sum"}},
+            "label": {"softmax": {"input": "pooled", "target": "label"}},
+        }
+        self.fit(model, fields=fields)
+        self.assertEqual(self.names(), ["f a_lengths e d g c b a", "logits"])
+
+    def test_states_keep_their_order(self):
+        cell = {
+            "inputs": {"x": "words", "y": "lower"},
+            "states": {"z": {"size": 2, "next": "new"}, "a": {"size": 2, "next": "z"}},
+            "step": {"new": {"add": ["x", "y", "a"]}},
+            "outputs": "new",
+        }
+        model = {
+            "words": {"embedding": {"field": "text", "dim": 2, "previous": True}},
+            "apart": {"gru": {"input": "words", "hidden": 2}},
+            "lower": {"lstm": {"input": "words", "hidden": 2}},
+            "own": {"cell": cell},
+            "side": {"softmax": {"input": "apart", "target": "text"}},
+            "next": {"softmax": {"input": "own", "target": "text"}},
+        }
+        self.fit(model, format="text")
+        inputs = "text text_lengths own.z own.a lower.h lower.c"
+        outputs = "logits lower.last.h lower.last.c own.last.z own.last.a"
+        self.assertEqual(self.names("--states"), [inputs, outputs])
+        self.assertEqual(
+            self.names("--states", "--all-heads"),
+            [f"{inputs} apart.h", f"{outputs} apart.last.h side.logits"],
+        )
+        self.assertEqual(self.names(), ["text text_lengths", "logits side.logits"])
+
+    def test_a_head_that_needs_further_inputs_is_given_on_request(self):
+        model = {
+            "letters": {"embedding": {"field": "letters", "dim": 2}},
+            "words": {"embedding": {"field": "text", "dim": 2}},
+            "spelling": {"pool": {"input": "letters", "kinds": "sum"}},
+            "meaning": {"pool": {"input": "words", "kinds": "sum"}},
+            "far": {"softmax": {"input": "spelling", "target": "label"}},
+            "near": {"softmax": {"input": "meaning", "target": "label"}},
+            "label": {"softmax": {"input": "meaning", "target": "label"}},
+        }
+        self.fit(model, fields={"letters": {"column": "text", "units": "characters"}})
+        self.assertEqual(self.names(), ["text text_lengths", "logits near.logits"])
+        self.assertIn("'far' is left out, as it also needs letters", self.export("onnx"))
+        self.assertEqual(
+            self.names("--all-heads"),
+            ["text text_lengths letters letters_lengths", "logits far.logits near.logits"],
+        )
 
     def test_a_decoder_writes_both_its_graphs_or_neither(self):
         model = MODELS / "v1-translator/model"

@@ -556,6 +556,45 @@ class Onnx(TroupeTest):
             with self.subTest(kind=kind, form=form):
                 check(kind, form, scoring)
 
+    def test_a_decoders_start_gives_a_head_that_reads_only_the_source(self):
+        model = {
+            "words": embedding("source"),
+            "mean": {"pool": {"input": "words", "kinds": "mean"}},
+            "before": embedding("target", previous=True),
+            "decoder": recurrent("gru", "cudnn", "before", hidden=6, initial_h="mean"),
+            "bag": softmax("mean", "target"),
+            "early": softmax("before", "target"),
+            "next": softmax("decoder", "target"),
+        }
+        self.write("target.txt", sources().upper())
+        files = ["train.txt", "target.txt"]
+        self.fit(model, sources(), {"max_steps": 20}, data_files=files, format="aligned")
+        start, _ = self.check_search(["a b c", "", "d new"])
+        heads = [one.name for one in start.get_outputs() if "logits" in one.name]
+        self.assertEqual(heads, ["bag.logits"])
+        [bag] = start.run(heads, feeds_of(start, [{"source": [2, 5, 3]}, {"source": [4]}]))
+        weights = self.tensors()
+        means = [weights["words.weight"][ids].mean(0) for ids in ([2, 5, 3], [4])]
+        self.assert_close(bag, means @ weights["bag.weight"].T + weights["bag.bias"])
+
+    def test_a_head_with_inputs_of_its_own(self):
+        model = {
+            "words": embedding("text"),
+            "keys": embedding("keys"),
+            "mean": {"pool": {"input": "words", "kinds": "mean"}},
+            "most": {"pool": {"input": "keys", "kinds": "max"}},
+            "side": softmax("most", "label"),
+            "label": softmax("mean", "label"),
+        }
+        self.fit(model, reviews(40, 1), fields={"keys": {"column": "text", "raw": True}})
+        self.check_scores(TEXTS)
+        session, ids = self.export("--all-heads")
+        answers = self.predict_json(TEXTS, "--inputs")
+        [side] = session.run(["side.logits"], feeds_of(session, [one["inputs"] for one in answers]))
+        for answer, chances in zip(answers, np.exp(log_softmax(side)), strict=True):
+            own = answer["heads"]["side"]
+            self.assert_close(chances[ids[own["labels"][0]]], own["scores"][0])
+
     def test_a_language_model_without_states_has_steps_too(self):
         model = {"words": embedding("text", previous=True), "next": softmax("words", "text")}
         self.fit(model, reviews(40, 1), format="text")
