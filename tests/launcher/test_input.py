@@ -191,3 +191,27 @@ class Files(TroupeTest):
         (self.folder / "c.yaml").unlink()
         self.train(config="run/config.yaml", out="again")
         self.assertEqual(self.weights("again"), self.weights("run"))
+
+    def test_missing_stands_for_an_empty_weight_or_number_but_not_for_a_class(self):
+        model = {
+            "price": {"numbers": "price"},
+            "stars": {"regression": {"input": "price", "target": "stars", "example_weights": "w"}},
+            "sold": {"logistic": {"input": "price", "target": "sold"}},
+        }
+        fields = {"stars": {"missing": 3}, "w": {"missing": 5}}
+        data = {"train": "train.txt", "format": "table", "fields": fields}
+        self.write("c.yaml", json.dumps({"data": data, "model": model, "train": {"max_steps": 1}}))
+        start = "price,stars,w,sold\n1,2,1,0\n"
+        self.write("train.txt", start + "2,,,1\n")
+        self.write("filled.txt", start + "2,3,5,1\n")
+        self.write("bad.txt", start + "2,3,5,\n")
+        self.train()
+        gaps, filled = (
+            self.run_troupe("eval", "run/model", name).stdout
+            for name in ("train.txt", "filled.txt")
+        )
+        self.assertEqual(gaps, filled)
+        said = self.run_troupe("eval", "run/model", "bad.txt", status=2).stderr
+        self.assertIn("bad.txt:3: 'sold' is a target, but has no value", said)
+        said = self.train("--set", "data.fields.w.missing=", out="other", status=2).stderr
+        self.assertIn("train.txt:3: 'w' has no value; data.fields.w.missing", said)

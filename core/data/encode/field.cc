@@ -195,6 +195,10 @@ void Field::count_tokens(const Example& example, Vocabulary& counts) const {
 void Field::encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
                    Ragged& out) const {
   const Tokens tokens = tokens_of(*this, example);
+  if (is_target && content != Content::kNumbers && column_level.empty() &&
+      std::ranges::count(tokens, "") > 0) {
+    throw InputError("'{}' is a target, but has no value", name);
+  }
   if (content != Content::kTokens) return encode_literally(*this, tokens, out);
   IdWriter writer(*this, known, unseen, out.ids);
   for (const std::string& word : tokens) {

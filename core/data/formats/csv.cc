@@ -177,8 +177,8 @@ class TableCursor {
   Tokens read_row(const std::string& line) {
     DelimitedRow alone = split_cells(line, header_.delimiter);
     if (!alone.has_open_quote) return std::move(alone.cells);
-    // Many TSV files escape nothing. There a quote is text, if its line and the next are whole
-    // rows.
+    // Many TSV files escape nothing. If this line and the next each have as many cells as the
+    // header, the open quote is taken as text rather than as the start of a cell of several lines.
     if (header_.delimiter == '\t' && header_.names.size() > 1 &&
         alone.cells.size() == header_.names.size()) {
       const std::string* ahead = reader_.peek();

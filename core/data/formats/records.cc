@@ -14,7 +14,9 @@ void Records::complete(Example& example, const LineReader& reader) const {
     Tokens& tokens = example.columns[column];
     if (!columns[column].is_sequence()) {
       if (!reads(column)) tokens = {kPlaceholder};
-      if (columns[column].is_target && tokens.front().empty()) {
+      // An empty number is left to its field, which may have the option `missing`.
+      const bool is_number = columns[column].type == ColumnType::kNumber;
+      if (columns[column].is_target && !is_number && tokens.front().empty()) {
         reader.fail("'{}' is a target, but has no value", columns[column].heading());
       }
       continue;
