@@ -14,10 +14,10 @@ class BatchDealer {
  public:
   explicit BatchDealer(const RouteContext& context) : context_(context) {}
 
-  /// This worker's examples after so many steps.
+  /// This worker's examples for the next step, when `steps` have been taken.
   std::vector<Index> deal(Index steps, Index examples, Index size);
   /// In reproducible mode: which of this worker's micro-batches an example was dealt to. Throws
-  /// InputError if it was dealt to none after so many steps.
+  /// InputError if it was dealt to none for the next step.
   [[nodiscard]] Index micro_batch_of(Index steps, Index example) const;
 
  private:

@@ -13,7 +13,7 @@
 
 namespace troupe::api::detail {
 
-/// What stands behind a Model, and its like on a server. It holds this rank's share of each
+/// The implementation of a Model. A server has one too. It holds this rank's share of each
 /// parameter from the declaration on, so no rank ever has all of a split one.
 class ModelState : public std::enable_shared_from_this<ModelState> {
  public:

@@ -19,8 +19,8 @@ struct TrainerSettings {
   std::string folder;  ///< Of the checkpoints, or empty.
 };
 
-/// What stands behind a Trainer, and its like on a server. It drives a TrainingStep on the caller's
-/// thread, with no actors, since a graph cannot be built before the step ahead of it has ended.
+/// The implementation of a Trainer. A server has one too. It drives a TrainingStep on the caller's
+/// thread, with no actors, since a graph cannot be built before the previous step has ended.
 ///
 /// All ranks make the same calls, each after the roll call that announces it.
 class TrainerState {

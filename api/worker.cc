@@ -1,5 +1,5 @@
 #include <cstdio>
-#include <cstdlib>
+#include <exception>
 #include <iostream>
 
 #include "api/access.h"
@@ -28,45 +28,62 @@ void take_part(const std::shared_ptr<WorkerState>& state, const Body& body) {
   state->roll_call().meet({Call::Kind::kEnd});  // Others may still want rows that this rank holds.
 }
 
-/// The program's own exceptions would only be thrown again after a restart.
-Ending take_watched_part(comm::Transport& transport, const Body& body, const WorkerOptions& options,
-                         control::Member& member) {
+/// Only Troupe's own errors, such as of MPI or a device, are worth a restart. The program's would
+/// be thrown again.
+Ending ending_of(const std::exception_ptr& failure) {
   using enum Ending::Kind;
-  const std::string who = transport.size() == 1 ? "" : fmt::format("rank {}: ", transport.rank());
-  std::shared_ptr<WorkerState> state;
+  const comm::JobSlot slot = comm::job_slot().value_or(comm::JobSlot());
+  const std::string who = slot.size > 1 ? fmt::format("rank {}: ", slot.rank) : "";
   try {
-    state = std::make_shared<WorkerState>(&transport, options, &member);
-    take_part(state, body);
-    return {kDone, "", /*is_shared=*/true};
+    std::rethrow_exception(failure);
   } catch (const comm::SharedError& error) {
     return {error.is_input_error() ? kBadInput : kWouldRepeat, error.what()};
   } catch (const InputError& error) {
     return {kBadInput, who + error.what()};
   } catch (const Error& error) {
-    if (state && state->was_stopped()) return {kStopped, "", /*is_shared=*/true};
     return {kBroken, who + error.what()};
   } catch (const std::exception& error) {
     return {kWouldRepeat, who + error.what()};
+  } catch (...) {
+    return {kWouldRepeat, who + "the program threw something that is not a std::exception"};
   }
 }
 
-/// Under `troupe run`. It returns only on a worker of a job that has done its work. Otherwise the
-/// launcher says how the job ended, and the rest of the program must not take it for finished.
+void report(control::Member& member, const Ending& ending) {
+  // The launcher may now kill the process, and an exception that nobody catches flushes nothing.
+  std::cout.flush();
+  std::fflush(nullptr);  // NOLINT(cert-err33-c): the ending is told in any case.
+  member.leave(ending);
+}
+
+/// Under `troupe run`. The launcher hears of a failure or a stop before the program does, so what
+/// the program does with the exception cannot change the job's status or its restarts.
 void run_for_launcher(const Body& body, WorkerOptions options, int servers) {
   options.servers = servers;
   control::take_signals_as_requests();
   if (comm::job_slot()) load_kernels_eagerly();
   const std::unique_ptr<control::Member> member = control::call_launcher();
-  bool goes_on = false;
+  // It outlives the report of a failure, since closing a device may wait for the other ranks.
+  std::shared_ptr<WorkerState> state;
+  std::exception_ptr stop;
   const auto run_rank = [&](comm::Transport& transport) {
-    const Ending ending = take_watched_part(transport, body, options, *member);
-    std::cout.flush();
-    std::fflush(nullptr);  // NOLINT(cert-err33-c): the process may end in the next line.
-    control::leave(*member, ending);
-    goes_on = ending.kind == Ending::Kind::kDone && transport.rank() < transport.size() - servers;
+    state = std::make_shared<WorkerState>(&transport, options, member.get());
+    try {
+      take_part(state, body);
+    } catch (...) {
+      if (!state->was_stopped()) throw;
+      stop = std::current_exception();  // All ranks stop together, so MPI can end in order first.
+    }
+    state.reset();
+    report(*member, {stop ? Ending::Kind::kStopped : Ending::Kind::kDone, "", /*is_shared=*/true});
   };
-  comm::job_slot() ? comm::run_on_mpi(run_rank) : comm::run_on_threads(1, run_rank);
-  if (!goes_on) std::_Exit(0);  // mpirun would take another status for a crash.
+  try {
+    comm::job_slot() ? comm::run_on_mpi(run_rank) : comm::run_on_threads(1, run_rank);
+  } catch (...) {
+    report(*member, ending_of(std::current_exception()));
+    throw;
+  }
+  if (stop) std::rethrow_exception(stop);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 namespace troupe::api::detail {
 
-/// What stands behind a Worker, and its like on a server.
+/// The implementation of a Worker. A server has one too.
 class WorkerState {
  public:
   /// All ranks call this. Without a transport, there is one. `member` is set if a launcher watches.
@@ -31,7 +31,7 @@ class WorkerState {
 
   /// All ranks call this when a trainer is ready. From then on a launcher restarts a broken job.
   void begin_training(Index step);
-  /// The state is saved, as a launcher asked. It throws, to get out of the program's code.
+  /// Called once the checkpoint of a stop is saved. It throws, to get out of the program's code.
   [[noreturn]] void stop();
   [[nodiscard]] bool was_stopped() const { return was_stopped_; }
   /// The transport is about to go. Models may outlive it, and can still predict from what they

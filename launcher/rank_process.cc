@@ -24,9 +24,20 @@ namespace {
 
 using control::Ending;
 using control::give_up;
-using control::leave;
 using control::process_requests;
 constexpr Seconds kShortestMpiDeadline(5);
+
+// The troupe command ends its own process as soon as an attempt has failed, because its threads may
+// be stuck. A user's program is left to the launcher instead.
+[[noreturn]] void end_dismissed() { ::_exit(exit_status(Ending::Kind::kBroken)); }
+
+/// Tells the coordinator, and returns the exit status. Ending MPI waits for all ranks, so unless
+/// they end together the process ends here.
+int leave(control::Member& member, const Ending& ending) {
+  member.leave(ending);
+  if (!ending.is_shared) ::_exit(exit_status(ending.kind));
+  return exit_status(ending.kind);
+}
 
 /// Without a command, if the words are wrong. Running them will say why.
 Arguments peek(std::span<char* const> words) {
@@ -52,7 +63,7 @@ int hand_over_to_program(Arguments arguments, const Briefing& briefing) {
   try {
     become_program(std::move(arguments));
   } catch (const InputError& error) {
-    return leave(*control::call_launcher(), {Ending::Kind::kBadInput, error.what()});
+    return leave(*control::call_launcher(end_dismissed), {Ending::Kind::kBadInput, error.what()});
   }
 }
 
@@ -92,7 +103,7 @@ int run_for_launcher(char* program) {
   if (slot) ::dup2(STDOUT_FILENO, STDERR_FILENO);
   listen_for_signals(arguments);
   if (comm::job_slot()) load_kernels_eagerly();
-  const std::unique_ptr<control::Member> member = control::call_launcher();
+  const std::unique_ptr<control::Member> member = control::call_launcher(end_dismissed);
   const auto body = [&](comm::Transport& transport) {
     comm::Communicator ranks(transport);
     ranks.set_timeout(comm::Communicator::kNoTimeout);
@@ -122,11 +133,12 @@ int run_without_launcher(std::span<char* const> words) {
     alarm = {};
     comm::Communicator ranks(transport);
     ranks.set_timeout(deadline);
-    const auto on_abandoned = [rank = ranks.rank()](const std::string& reason) {
+    const auto on_lost = [rank = ranks.rank()](const std::string& reason) {
       give_up(rank, reason);
     };
     const auto on_end = [](const Ending& ending) { announce(ending); };
-    attendance = control::attend(ranks, {timeout, on_end}, {control::take_request, on_abandoned});
+    attendance =
+        control::attend(ranks, {timeout, on_end}, {control::take_request, end_dismissed, on_lost});
     ranks.set_timeout(comm::Communicator::kNoTimeout);
     status = leave(*attendance.member,
                    run_command(words, {ranks, process_requests(), {}, attendance.member.get()}));

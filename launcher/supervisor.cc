@@ -30,6 +30,8 @@ using Clock = std::chrono::steady_clock;
 
 // All is written by then, and only MPI has yet to end.
 constexpr auto kTimeToFinalize = 5s;
+// For a program's destructors and handlers, after troupe::run has thrown.
+constexpr auto kTimeToUnwind = 5s;
 // The coordinator and mpirun each learn of a rank's death by themselves.
 constexpr auto kTimeToCompareNotes = 250ms;
 constexpr Seconds kTimeToGiveReason = 2s;
@@ -167,6 +169,11 @@ class Supervisor {
     Ending how = ending.get();
     if (ranks_.run_a_program && how.kind == Ending::Kind::kDone) {
       status_of_program_ = wait_for_rest(job);
+      return how;
+    }
+    // The status then tells only what the program did with the exception.
+    if (ranks_.run_a_program && how.is_reported) {
+      job.wait_for(kTimeToUnwind);
       return how;
     }
     const bool is_starting = coordinator.stage() == Stage::kStarting;

@@ -17,7 +17,7 @@ struct WorkerOptions {
   DeviceKind device = DeviceKind::kCpu;
   int threads = 1;
   double timeout_s = 600;  ///< How long a rank waits for the others.
-  /// So many of the job's last ranks only hold parameters, and do not call the body.
+  /// The number of ranks that only hold parameters. They are the job's last.
   int servers = 0;
 };
 
@@ -44,9 +44,11 @@ class Worker {
 /// else as a job of one. Under MPI a process can do so once, and should exit with an error if this
 /// throws.
 ///
-/// Under `troupe run`, the launcher's flags take the place of `timeout_s` and `servers`, and the
-/// launcher reports a failure or a stop. The process then ends inside this call, as a server's
-/// does.
+/// On a server it returns at the job's end, without having called `body`.
+///
+/// Under `troupe run`, the launcher's flags take the place of `timeout_s` and `servers`. This also
+/// throws if the job is stopped. The launcher knows of a failure or a stop by then, and gives the
+/// program five seconds to end.
 void run(const std::function<void(const Worker&)>& body, const WorkerOptions& options = {});
 
 /// The same, for a job whose ranks are threads of this process.

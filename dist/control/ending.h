@@ -23,8 +23,9 @@ struct Ending {
   };
 
   Kind kind{};
-  std::string text;        ///< What is to be printed: the result, or the error.
-  bool is_shared = false;  ///< All ranks end alike, and in order.
+  std::string text;          ///< What is to be printed: the result, or the error.
+  bool is_shared = false;    ///< All ranks end alike, and in order.
+  bool is_reported = false;  ///< A rank told the coordinator, which did not have to find out.
 };
 
 constexpr int exit_status(Ending::Kind kind) {

@@ -104,14 +104,15 @@ class Member::Link {
     } else if (frame.has_request()) {
       if (reactions_.on_request) reactions_.on_request(frame.request().stops());
     } else {
-      if (frame.has_dismissal()) abandon("");
+      if (frame.has_dismissal() && is_watched() && reactions_.on_dismissed)
+        reactions_.on_dismissed();
       if (frame.welcome().timeout_s() > 0) beat(timeout_ = Seconds(frame.welcome().timeout_s()));
       give_answer(frame);
     }
   }
 
   void take_close() {
-    abandon("its coordinator has ended");
+    lose_coordinator("its coordinator has ended");
     give_answer({});
   }
 
@@ -122,7 +123,7 @@ class Member::Link {
   void beat(Seconds timeout) {
     const Seconds period = beat_period(timeout);
     if (silence_.runs_out(period, timeout)) {
-      abandon(fmt::format(
+      lose_coordinator(fmt::format(
           "its coordinator has been silent for {}, so that is stopped or a link is cut. Of rank 0, "
           "the last news is that {}",
           silence_.waited(), last_known(first_ranks_beat_)));
@@ -133,9 +134,10 @@ class Member::Link {
     timer_.async_wait([this, timeout](Failure /*failure*/) { beat(timeout); });
   }
 
-  void abandon(const std::string& reason) {
-    if (is_leaving_ || timeout_ == Seconds() || !reactions_.on_abandoned) return;
-    std::exchange(reactions_.on_abandoned, nullptr)(reason);
+  [[nodiscard]] bool is_watched() const { return timeout_ > Seconds() && !is_leaving_; }
+
+  void lose_coordinator(const std::string& reason) {
+    if (is_watched() && reactions_.on_lost) std::exchange(reactions_.on_lost, nullptr)(reason);
   }
 
   Invitation invitation_;

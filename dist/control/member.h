@@ -16,9 +16,11 @@ class Start;
 /// What a watched rank does when it hears from outside. They are called on the member's thread.
 struct Reactions {
   std::function<void(bool stops)> on_request;
-  /// The attempt is over, and the rank's other threads may be stuck, so its process should end.
-  /// The reason is empty if the coordinator has it already.
-  std::function<void(const std::string& reason)> on_abandoned;
+  /// The coordinator has ended the attempt, and has said why.
+  std::function<void()> on_dismissed;
+  /// The coordinator is gone or silent. The rank's other threads may be stuck, and nobody else can
+  /// end them.
+  std::function<void(const std::string& reason)> on_lost;
 };
 
 /// A rank's connection to its coordinator. If that watches the job, a thread here sends it the

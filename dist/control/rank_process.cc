@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <iostream>
+#include <utility>
 
 #include "core/base/checksum.h"
 #include "core/base/environment.h"
@@ -48,16 +49,16 @@ void unblock_request_signals() {
   ::pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
 }
 
-std::unique_ptr<Member> call_launcher() {
+std::unique_ptr<Member> call_launcher(std::function<void()> on_dismissed) {
   const int rank = comm::job_slot().value_or(comm::JobSlot()).rank;
   const bool ends_daemon = environment("OMPI_COMM_WORLD_LOCAL_RANK") == "0";
-  const auto on_abandoned = [rank, ends_daemon, parent = ::getppid()](const std::string& reason) {
+  const auto on_lost = [rank, ends_daemon, parent = ::getppid()](const std::string& reason) {
     // Beyond a cut link, Open MPI's daemon would wait for many minutes.
-    if (!reason.empty() && ends_daemon && ::getppid() == parent) ::kill(parent, SIGHUP);
+    if (ends_daemon && ::getppid() == parent) ::kill(parent, SIGHUP);
     give_up(rank, reason);
   };
   return std::make_unique<Member>(Invitation::parse(environment(kInvitationVariable).value_or("")),
-                                  rank, Reactions{take_request, on_abandoned});
+                                  rank, Reactions{take_request, std::move(on_dismissed), on_lost});
 }
 
 void join_with_same_build(Member& member, comm::Communicator& ranks) {
@@ -72,14 +73,8 @@ void join_with_same_build(Member& member, comm::Communicator& ranks) {
   ranks.agree("the start", [&] { member.join(mine, ranks.timeout()); });
 }
 
-int leave(Member& member, const Ending& ending) {
-  member.leave(ending);
-  if (!ending.is_shared) ::_exit(exit_status(ending.kind));
-  return exit_status(ending.kind);
-}
-
 void give_up(int rank, const std::string& reason) {
-  if (!reason.empty()) std::cerr << fmt::format("error: rank {} gives up: {}\n", rank, reason);
+  std::cerr << fmt::format("error: rank {} gives up: {}\n", rank, reason);
   ::_exit(exit_status(Ending::Kind::kBroken));
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 // What a process does as a watched rank, whether it is the troupe command or a user's program.
-// Alone in the library, these end the process: when an attempt is over, its threads may be stuck.
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,15 +22,13 @@ void take_request(bool stops);
 void take_signals_as_requests();
 void unblock_request_signals();
 
-/// Connects to the coordinator that the environment names. The process ends if that abandons it.
-std::unique_ptr<Member> call_launcher();
+/// Connects to the coordinator that the environment names. A rank that loses it calls `give_up`.
+std::unique_ptr<Member> call_launcher(std::function<void()> on_dismissed = {});
 /// All ranks call this. It throws a comm::SharedError if they run different programs.
 void join_with_same_build(Member& member, comm::Communicator& ranks);
 
-/// Tells the coordinator, and returns the exit status. Ending MPI waits for all ranks, so unless
-/// they end together the process ends here.
-int leave(Member& member, const Ending& ending);
-/// The reason is empty if the coordinator has it already.
+/// Prints the reason and ends the process, which nothing else in the library does. It is for a rank
+/// that has no coordinator to end it, and whose threads may be stuck where none can throw.
 [[noreturn]] void give_up(int rank, const std::string& reason);
 
 /// `troupe run` leaves the job's number of servers here for the program.

@@ -103,7 +103,9 @@ void Session::take_join(int rank, const Join& join) {
 void Session::take_farewell(int rank, const Farewell& farewell) {
   const auto kind = static_cast<Ending::Kind>(
       std::clamp(farewell.kind(), 0, static_cast<int>(Ending::Kind::kBroken)));
-  if (rank == 0 || !farewell.is_shared()) end({kind, farewell.text(), farewell.is_shared()});
+  if (rank == 0 || !farewell.is_shared()) {
+    end({kind, farewell.text(), farewell.is_shared(), /*is_reported=*/true});
+  }
   watch_.release(rank);
   send_(rank, dismissal());
 }

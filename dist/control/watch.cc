@@ -71,8 +71,8 @@ std::string Watch::describe_silence(int rank) const {
   const Rank& one = ranks_[rank];
   if (!one.process) {
     return fmt::format(
-        "start-up missed its deadline: rank {} has not called in after {}; it was being started by "
-        "mpirun",
+        "start-up missed its deadline: rank {} has not called in after {}; it was still being "
+        "started",
         rank, one.silence.waited());
   }
   return fmt::format("{} has been silent for {}, so it is stopped or its link is cut; {}",

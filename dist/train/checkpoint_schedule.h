@@ -27,9 +27,9 @@ class CheckpointSchedule {
   /// Collective. Returns whether the run is to stop, for which it has asked for a checkpoint.
   bool follow(const Votes& sums);
 
-  /// After a step whose weights were so many updates old.
+  /// After a step whose weights were `staleness` updates old.
   void note_step(Index staleness);
-  /// No step is awaited to show that the present weights are sound.
+  /// Takes the present weights for sound, without waiting for a finite step on them.
   void trust_weights();
 
   /// For a checkpoint of the present state, unless that has one.

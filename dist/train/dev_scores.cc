@@ -19,8 +19,9 @@ BatchScores score_micro_batches(const Job& job, Runner& scorer,
 }
 
 void DevScores::add(const BatchScores& mine, const RouteContext& context, Shard& shard) {
-  for (std::size_t head = 0; head < mine.states.size(); ++head)
+  for (std::size_t head = 0; head < mine.states.size(); ++head) {
     states_[head].merge(mine.states[head]);
+  }
   const Network& network = job_.network();
   if (!network.has_sparse_output()) return;
   network.output().count_scores(mine.queries,

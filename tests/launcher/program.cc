@@ -2,8 +2,14 @@
 //
 // What test_run.py launches. It trains in reproducible mode, with a checkpoint every 5 steps, and
 // rank 0 prints the words at the end. After step 12 each worker writes its process id to
-// OUT.pid.RANK, and the last one does what the files `stall`, `hold` and `throw` say, if they
-// exist.
+// OUT.pid.RANK, and at the end a server writes OUT.served. A test makes these files to choose what
+// else happens:
+//
+//   stall, hold        the last worker waits after step 12, for ever or while the file is there
+//   throw, odd, break  it throws a std::runtime_error, an int, or an error of Troupe's own
+//   wrap               the body turns any exception into one of its own
+//   careless           main catches nothing
+//   fail               main returns 7
 
 #include <troupe/troupe.h>
 #include <unistd.h>
@@ -11,6 +17,8 @@
 #include <fstream>
 #include <iostream>
 #include <thread>
+
+#include "core/base/error.h"
 
 namespace {
 
@@ -25,6 +33,8 @@ void invite_faults(const troupe::Worker& worker, const std::string& out) {
   if (fs::exists("stall")) ::pause();
   while (fs::exists("hold")) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   if (fs::exists("throw")) throw std::runtime_error("the program has had enough");
+  if (fs::exists("odd")) throw 1;  // NOLINT(*-exception-baseclass): a user may.
+  if (fs::exists("break")) throw troupe::Error("the device is gone");
 }
 
 void train(const troupe::Worker& worker, const std::string& out, Index steps) {
@@ -56,19 +66,36 @@ void train(const troupe::Worker& worker, const std::string& out, Index steps) {
   model.save(fs::path(out) / "model");
 }
 
-}  // namespace
-
-int main(int argc, char** argv) try {
-  if (argc < 3) throw std::runtime_error("usage: test_program OUT STEPS [WORD...]");
+int run_job(const std::vector<std::string>& words) {
+  if (words.size() < 3) throw std::runtime_error("usage: test_program OUT STEPS [WORD...]");
   int rank = -1;
   troupe::run([&](const troupe::Worker& worker) {
     rank = worker.rank();
-    train(worker, argv[1], std::stoi(argv[2]));
+    try {
+      train(worker, words[1], std::stoi(words[2]));
+    } catch (const std::exception& error) {
+      if (fs::exists("wrap")) throw std::logic_error(std::string("in training: ") + error.what());
+      throw;
+    }
   });
-  if (rank < 0) return 9;
-  for (int at = 3; at < argc && rank == 0; ++at) std::cout << '<' << argv[at] << ">\n";
+  if (rank < 0) std::ofstream(words[1] + ".served") << '\n';
+  for (std::size_t at = 3; at < words.size() && rank == 0; ++at) {
+    std::cout << '<' << words[at] << ">\n";
+  }
   return rank == 0 && fs::exists("fail") ? 7 : 0;
-} catch (const std::exception& error) {
-  std::cerr << "the program says: " << error.what() << '\n';
-  return 1;
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): the tests ask for that.
+int main(int argc, char** argv) {
+  if (fs::exists("careless")) return run_job({argv, argv + argc});
+  try {
+    return run_job({argv, argv + argc});
+  } catch (const std::exception& error) {
+    // A launcher that did not wait would cut this short.
+    std::this_thread::sleep_for(std::chrono::milliseconds(400));
+    std::cerr << std::string("the program says: ") + error.what() + '\n';
+    return 3;
+  }
 }

@@ -21,6 +21,10 @@ def children_of(parent: int) -> set[int]:
     return children
 
 
+def lines_of_launcher(messages: str) -> list[str]:
+    return re.findall(r"^(?:error|warning): .*", messages, re.MULTILINE)
+
+
 class Run(TroupeTest):
     def undisturbed(self, steps: int) -> bytes:
         self.run_program(PROGRAM, "alone", steps)
@@ -42,6 +46,7 @@ class Run(TroupeTest):
             result = self.run_troupe("run", *flags, "--", PROGRAM, out, 10)
             self.assertEqual((result.stdout, result.stderr), ("after step 0\n", ""))
             self.assertEqual(self.weights(out), expected, out)
+            self.assertEqual((self.folder / f"{out}.served").exists(), servers > 0)
 
     def test_the_program_gets_its_arguments_and_gives_its_output_and_status(self) -> None:
         words = [":", "--mca", "[a,b]", "--", "", "two words", "$HOME", "--help"]
@@ -85,7 +90,8 @@ class Run(TroupeTest):
     def test_a_signal_saves_and_stops_and_the_same_command_goes_on(self) -> None:
         job, ranks = self.start("--servers", 1, steps=10**9)
         job.terminate()
-        self.assertEqual(self.assert_ends(job, ranks, 75), "")
+        said = set(self.assert_ends(job, ranks, 75).splitlines())
+        self.assertEqual(said, {"the program says: the job was stopped, and its state is saved"})
         self.assertFalse((self.folder / "run/model").exists())
         newest = max(int(path.name[5:]) for path in self.folder.glob("run/checkpoints/step-*"))
         self.assertGreater(newest, 12)
@@ -93,10 +99,44 @@ class Run(TroupeTest):
         self.assertEqual(later, f"after step {newest}\n")
         self.assertEqual(self.weights("run"), self.undisturbed(newest + 3))
 
-    def test_an_exception_of_the_program_is_reported_once_and_not_retried(self) -> None:
+    def test_a_stop_is_a_stop_whatever_the_program_does_with_the_exception(self) -> None:
+        self.write("wrap", "")
+        self.write("careless", "")
+        job, ranks = self.start(steps=10**9)
+        job.terminate()
+        said = self.assert_ends(job, ranks, 75)
+        self.assertIn("in training: the job was stopped", said)
+        self.assertEqual(lines_of_launcher(said), [])
+
+    def test_an_exception_reaches_the_program_and_the_launcher_and_is_not_retried(self) -> None:
         self.write("throw", "")
-        said = self.run_troupe("run", "--workers", 2, "--", PROGRAM, "run", 30, status=1).stderr
-        self.assertEqual(said, "error: rank 1: the program has had enough\n")
+        for workers, who in ((1, ""), (2, "rank 1: ")):
+            words = ["run", "--workers", workers, "--", PROGRAM, f"run-{workers}", 30]
+            self.assertEqual(
+                self.run_troupe(*words, status=1).stderr,
+                "the program says: the program has had enough\n"
+                f"error: {who}the program has had enough\n",
+            )
+
+    def test_an_exception_that_nobody_catches_changes_neither_message_nor_restarts(self) -> None:
+        self.write("careless", "")
+        gone = "rank 1: the device is gone"
+        no_more = "--max-restarts allows no more restarts; the same command goes on"
+        for fault, expected in (
+            ("throw", ["error: rank 1: the program has had enough"]),
+            ("odd", ["error: rank 1: the program threw something that is not a std::exception"]),
+            (
+                "break",
+                [
+                    f"warning: {gone}. Restart 1 of 1",
+                    f"error: {gone}. {no_more} from the last checkpoint",
+                ],
+            ),
+        ):
+            self.write(fault, "")
+            words = ["run", "--workers", 2, "--max-restarts", 1, "--", PROGRAM, f"run-{fault}", 30]
+            self.assertEqual(lines_of_launcher(self.run_troupe(*words, status=1).stderr), expected)
+            (self.folder / fault).unlink()
 
     def test_a_killed_launcher_leaves_no_rank(self) -> None:
         job, ranks = self.start(steps=10**9)
@@ -109,7 +149,7 @@ class Run(TroupeTest):
             ([], 2, "go after --"),
             ([PROGRAM], 2, "go after --"),
             (["--workers", 2, "--", "./missing"], 2, "cannot run './missing'"),
-            (["--", PROGRAM], 1, "ended with status 1 before it called troupe::run"),
+            (["--", PROGRAM], 1, "ended with status 3 before it called troupe::run"),
             (["--", TROUPE, "--version"], 0, "never called troupe::run"),
         ):
             self.assertEqual(self.run_troupe("run", *words, status=status).stderr.count(message), 1)
