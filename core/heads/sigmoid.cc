@@ -19,7 +19,8 @@ class SigmoidHead final : public Head {
         threshold_(site.options.number("threshold")) {
     if (site.target().is_generated) throw InputError("a model that generates needs a softmax");
     weight = site.scope.matrix("weight", classes_, site.input.type().width);
-    bias = site.scope.vector("bias", classes_, 0);
+    // About one label applies at first. From zero, the many that do not would swamp early training.
+    bias = site.scope.vector("bias", classes_, -std::log(static_cast<double>(classes_)));
     logits = ops::linear(site.input, weight, bias);
     if (answers_each_token() && site.read_target({}).type().layout != logits.type().layout) {
       throw InputError("'{}' has no label for each row of the input; pool the input first",

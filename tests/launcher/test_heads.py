@@ -286,9 +286,8 @@ class Layers(HeadsTest):
     def values(self, *layers):
         """The layer `out` of each row, through a head that passes on the sum of its columns."""
         changes = ["data.column_types=", "model.words=", "model.pooled=", "model.x.numbers=x"]
-        changes += [
-            "model.head={regression: {input: out, target: y}, parameters: {weight: {init: {constant: 1}}}}"
-        ]
+        changes += ["model.head.regression={input: out, target: y}"]
+        changes += ["model.head.parameters.weight.init.constant=1"]
         self.summary(*changes, "train.max_steps=0", *layers)
         return [answer["values"][0] for answer in self.predict_json("x\n0.5\n-2\n")]
 
@@ -308,16 +307,16 @@ class Layers(HeadsTest):
         self.assertIn("model.out: there is no layer 'poled'; did you mean 'pooled'?", said)
 
     def test_a_formula_in_a_cell_trains_as_the_layers_that_it_stands_for(self):
-        cell = "model.pooled={cell: {inputs: {x: words}, states: {h: {size: 8, next: new}}, outputs: new, step: {f: {linear: {input: h, size: 8, activation: sigmoid}}, %s}}}"
-        head = "model.head.regression={input: pooled.last.h, target: y}"
-        losses = [
-            self.summary(cell % step, head)["loss"]
-            for step in (
-                'new: {formula: "f * h + tanh(x)"}',
-                "a: {multiply: [f, h]}, b: {activation: {input: x, function: tanh}}, new: {add: [a, b]}",
-            )
-        ]
-        self.assertAlmostEqual(*losses, 10)
+        def loss_with(**layers):
+            gate = {"linear": {"input": "h", "size": 8, "activation": "sigmoid"}}
+            cell = {"inputs": {"x": "words"}, "states": {"h": {"size": 8, "next": "new"}}}
+            cell |= {"outputs": "new", "step": {"f": gate, **layers}}
+            head = "model.head.regression={input: pooled.last.h, target: y}"
+            return self.summary(f"model.pooled={json.dumps({'cell': cell})}", head)["loss"]
+
+        tanh = {"activation": {"input": "x", "function": "tanh"}}
+        composed = loss_with(a={"multiply": ["f", "h"]}, b=tanh, new={"add": ["a", "b"]})
+        self.assertAlmostEqual(loss_with(new={"formula": "f * h + tanh(x)"}), composed, 10)
 
     def test_a_row_softmax_weighs_the_columns(self):
         layers = ["model.twice.formula=2 * x", "model.both.concat=[x, twice]"]
