@@ -44,8 +44,9 @@ Outputs expect_the_cpus_result(ToyJob& job, Cluster cluster, const Settings& set
   EXPECT_GT(cluster.servers == 0 ? second_gpu.nccl_operations : second_gpu.launches, 0);
   EXPECT_THAT(on_gpus.messages, HasSubstr("among 2 GPUs"));
   EXPECT_LT(on_gpus.distance_to(on_cpu), tolerance);
-  for (const auto& [name, value] : on_cpu.summary["dev"].items()) {
-    EXPECT_NEAR(on_gpus.summary["dev"][name], value, tolerance * 100) << name;
+  for (const auto& [name, value] : metrics_in(on_cpu.summary["dev"])) {
+    EXPECT_NEAR(metric_named(metrics_in(on_gpus.summary["dev"]), name), value, tolerance * 100)
+        << name;
   }
   return on_gpus;
 }
@@ -59,6 +60,11 @@ TEST(Jobs, AClassifierGivesTheCpusWeightsInEitherPrecision) {
 TEST(Jobs, ATaggerGivesTheCpusWeights) {
   ToyJob job(kToyTagger, toy_sentences(20, 1));
   expect_the_cpus_result(job, {2}, {"train.max_steps=4", "data.dev.held_out=0.3"});
+}
+
+TEST(Jobs, HeadsOfEveryKindGiveTheCpusWeightsAndScores) {
+  ToyJob job(kToyClicks, clicks(40, 1));
+  expect_the_cpus_result(job, {2}, more_toy_heads() + Settings{"train.max_steps=4"});
 }
 
 TEST(Jobs, ADecoderGivesTheCpusWeightsAndOutputs) {

@@ -32,7 +32,8 @@ std::vector<Toy> toys() {
           {"LanguageModel", kToyLanguageModel, counting_lines(61, 1), {"train.batch_size=9"}},
           {"Decoder", kToyTranslator, counting_lines(30, 1, true), {"train.batch_tokens=45"}},
           {"Recommender", kToyRecommender, lines_of(histories(40))},
-          {"RawKeys", kToyClicks, clicks(60, 1), {"train.batch_size=11"}}};
+          {"RawKeys", kToyClicks, clicks(60, 1), {"train.batch_size=11"}},
+          {"Heads", kToyClicks, clicks(60, 1), more_toy_heads()}};
 }
 
 struct Arrangement {

@@ -97,6 +97,19 @@ model:
 train: {dtype: float64, batch_size: 8, epochs: 3, weight_decay: 0.1, clip_norm: 1, optimizer: {adam: {rate: 0.1}}}
 )";
 
+/// Settings that give that model a head of each kind, with every kind of weight.
+inline std::vector<std::string> more_toy_heads() {
+  return {"data.fields.amount.column=clicked",
+          "data.fields.kind.column=clicked",
+          "model.share.row_softmax=all",
+          "model.mixed.formula=gelu(all) * share - price / 2",
+          "model.click.logistic.class_weights={1: 2.5}",
+          "model.amount.regression={input: mixed, target: amount, loss: huber, weight: 0.3}",
+          "model.kinds.sigmoid={input: mixed, target: kind, example_weights: price}",
+          "train.calibrate=true",
+          "data.dev.held_out=0.3"};
+}
+
 /// Seeded CoNLL sentences of words, parts of speech and chunk tags, which a model can learn.
 std::string toy_sentences(int count, int seed);
 
