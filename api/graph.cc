@@ -62,7 +62,7 @@ double Expr::scalar(Where where) const {
 
 std::vector<Index> Expr::argmax(Where where) const {
   return with_ref(*this, where, [](Recording& graph, Trace::Ref ref) {
-    return nn::top_columns(graph.value(ref), 1, graph.model().stream()).columns;
+    return decode::top_columns(graph.value(ref), 1, graph.model().stream()).columns;
   });
 }
 

@@ -51,7 +51,7 @@ class SearchStepper {
     for (const SearchSource& source : sources) states_.push_back(source.cell.states);
   }
 
-  nn::Chooser advance(const nn::Frontier& frontier) {
+  decode::Chooser advance(const decode::Frontier& frontier) {
     std::vector<NamedExprs> next;
     std::vector<Expr> scores;
     for (std::size_t source = 0; source < sources_.size(); ++source) {
@@ -68,7 +68,7 @@ class SearchStepper {
     const Expr all = stack(scores, where_);
     Recording& graph = *Recording::of(all);
     Stream& stream = graph.model().stream();
-    return nn::chooser_of(graph.value(Access::ref(all)), options_.end_token, stream);
+    return decode::chooser_of(graph.value(Access::ref(all)), options_.end_token, stream);
   }
 
  private:
@@ -137,11 +137,11 @@ Unrolled unroll(const StateCell& cell, const NamedExprs& step_inputs, Where wher
 std::vector<std::vector<Hypothesis>> beam_search(const std::vector<SearchSource>& sources,
                                                  const SearchOptions& options, Where where) {
   if (!options.feed) fail(where, "a search needs `feed`, which turns a token into step inputs");
-  const nn::SearchOptions own{options.end_token, options.beam, options.n_best,
-                              options.length_penalty};
+  const decode::SearchOptions own{options.end_token, options.beam, options.n_best,
+                                  options.length_penalty};
   // With no sources it only checks the options, whose faults are this line's and not a step's.
-  blame(where, [&] { return nn::search({}, {}, own); });
-  std::vector<nn::SearchSource> limits;
+  blame(where, [&] { return decode::search({}, {}, own); });
+  std::vector<decode::SearchSource> limits;
   for (const SearchSource& source : sources) {
     if (source.max_length < 0) fail(where, "each source needs a max_length");
     if (source.min_length < 0 || source.max_length < source.min_length) {
@@ -153,7 +153,7 @@ std::vector<std::vector<Hypothesis>> beam_search(const std::vector<SearchSource>
   SearchStepper stepper(sources, options, where);
   std::vector<std::vector<Hypothesis>> results;
   for (const auto& found :
-       nn::search(std::bind_front(&SearchStepper::advance, &stepper), limits, own)) {
+       decode::search(std::bind_front(&SearchStepper::advance, &stepper), limits, own)) {
     std::vector<Hypothesis>& best = results.emplace_back();
     for (const auto& [tokens, log_probability, score] : found) {
       best.push_back({tokens, log_probability, score});

@@ -6,7 +6,7 @@
 #include "core/tensor/tensor.h"
 #include "kernels/kernels.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 
 TopColumns top_columns(ConstView x, Index count, Stream& stream) {
   Tensor values(stream.device(), x.dtype, x.rows, count);
@@ -49,4 +49,4 @@ Chooser chooser_of(ConstView logits, Index end_token, Stream& stream) {
   };
 }
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

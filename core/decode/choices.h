@@ -6,7 +6,7 @@
 
 #include "kernels/device.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 
 /// The highest values of each row, and their columns. Ties go to the lower column.
 struct TopColumns {
@@ -32,4 +32,4 @@ using Chooser = std::function<Choices(std::span<const Index> rows, Index count)>
 
 Chooser chooser_of(ConstView logits, Index end_token, Stream& stream);
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

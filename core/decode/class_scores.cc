@@ -11,7 +11,7 @@
 #include "core/tensor/tensor.h"
 #include "kernels/kernels.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 namespace {
 
 using Class = ClassScores::Class;
@@ -233,4 +233,4 @@ ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
   return scores;
 }
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

@@ -10,7 +10,7 @@
 #include "core/tensor/row_range.h"
 #include "kernels/device.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 
 struct ClassQueries {
   [[nodiscard]] Index size() const { return std::ssize(targets); }
@@ -71,4 +71,4 @@ ClassScores score_classes(const ClassQueries& queries, Index best_count, const C
 ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
                                   const Classes& classes, Stream& stream, Stream& host);
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

@@ -18,7 +18,7 @@ struct DecodeOptions {
   };
 
   Index batch_size = 1;
-  nn::SearchOptions search;
+  decode::SearchOptions search;
   LengthLimit min_length;
   LengthLimit max_length;
   RandomKey seed;

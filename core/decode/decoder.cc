@@ -5,7 +5,7 @@
 
 #include "kernels/kernels.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 namespace {
 
 // Sources are searched in groups with no more scores than this in a step, however many the classes.
@@ -85,4 +85,4 @@ void Decoder::keep_states(const Executor* encoded, Index sources) {
   }
 }
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

@@ -8,7 +8,7 @@
 #include "core/passes/extract_step.h"
 #include "core/tensor/tensor.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 
 /// Searches with a step whose inputs are the ids of the previous token, and whose output is the
 /// scores of the next. Each step gathers every state by parent.
@@ -35,4 +35,4 @@ class Decoder {
   std::vector<Tensor> states_;  ///< Of the step before, out of the arena that the next one reuses.
 };
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <tuple>
 
-namespace troupe::nn {
+namespace troupe::decode {
 namespace {
 
 // Any hypothesis might fill the whole beam, but few do, and asking each for that many tokens would
@@ -273,4 +273,4 @@ std::vector<std::vector<Hypothesis>> search(const Advance& advance,
   return results;
 }
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

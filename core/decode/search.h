@@ -9,7 +9,7 @@
 #include "core/base/random.h"
 #include "core/decode/choices.h"
 
-namespace troupe::nn {
+namespace troupe::decode {
 
 /// The live hypotheses of a batch, source after source. A finished source has none.
 struct Frontier {
@@ -59,4 +59,4 @@ std::vector<std::vector<Hypothesis>> search(const Advance& advance,
                                             std::span<const SearchSource> sources,
                                             const SearchOptions& options);
 
-}  // namespace troupe::nn
+}  // namespace troupe::decode

@@ -28,9 +28,9 @@ class LanguageHead : public Head {
   [[nodiscard]] std::vector<Answer> predict(const HeadRun& run,
                                             std::optional<Index> /*top_k*/) const override {
     std::vector<Answer> all;
-    for (const std::vector<nn::Hypothesis>& hypotheses : generate(run)) {
+    for (const std::vector<decode::Hypothesis>& hypotheses : generate(run)) {
       std::vector<Choice>& choices = all.emplace_back(1).front();
-      for (const nn::Hypothesis& one : hypotheses) {
+      for (const decode::Hypothesis& one : hypotheses) {
         choices.push_back({joined(words_of(run, one)), one.score});
       }
     }
@@ -38,7 +38,7 @@ class LanguageHead : public Head {
   }
 
   void allow_top_k(Index top_k, DecodeOptions& decode) const override {
-    nn::SearchOptions& search = decode.search;
+    decode::SearchOptions& search = decode.search;
     if (!search.sampling && top_k > search.beam) {
       throw InputError(
           "--top-k {0}: a beam of {1} gives no more than {1}; add --set decode.beam={0}", top_k,
@@ -53,9 +53,9 @@ class LanguageHead : public Head {
   }
 
   /// For each example, the best first. In predicting, what it has of the target is a prompt.
-  [[nodiscard]] std::vector<std::vector<nn::Hypothesis>> generate(const HeadRun& run) const {
+  [[nodiscard]] std::vector<std::vector<decode::Hypothesis>> generate(const HeadRun& run) const {
     const bool has_source = run.batch.fields.size() > 1;
-    std::vector<nn::SearchSource> sources;
+    std::vector<decode::SearchSource> sources;
     for (const Index example : run.batch.examples->example_numbers()) {
       const Index tokens = has_source ? run.dataset.tokens(example) : 0;
       const std::span<const Index> given = run.dataset.field(field).ids_of(example);
@@ -67,7 +67,7 @@ class LanguageHead : public Head {
     return run.decoder->decode(run.executor, sources, run.decode.search);
   }
 
-  [[nodiscard]] Words words_of(const HeadRun& run, const nn::Hypothesis& hypothesis) const {
+  [[nodiscard]] Words words_of(const HeadRun& run, const decode::Hypothesis& hypothesis) const {
     const data::Encoding& encoding = run.dataset.encoding();
     return encoding.fields[field].decode(hypothesis.tokens, encoding.vocabulary(field));
   }
@@ -85,7 +85,7 @@ class DecoderHead final : public LanguageHead {
   void score(const HeadRun& run, MetricState& state) const override {
     score_loss(run, state);
     const std::span<const Index> numbers = run.batch.examples->example_numbers();
-    for (std::size_t row = 0; const std::vector<nn::Hypothesis>& hypotheses : generate(run)) {
+    for (std::size_t row = 0; const std::vector<decode::Hypothesis>& hypotheses : generate(run)) {
       const std::span<const Words> references = run.dataset.references(numbers[row++]);
       if (references.empty()) continue;
       const Words best = words_of(run, hypotheses.front());

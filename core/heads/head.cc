@@ -83,7 +83,7 @@ std::vector<double> Head::row_weights(const data::Batch& batch, bool is_training
 
 void Head::score_loss(const HeadRun& run, MetricState& state) const {
   if (queries) {
-    const nn::ClassQueries asked = ask(run);
+    const decode::ClassQueries asked = ask(run);
     return count_scores(asked, score_queries(run, asked, ranked_classes), state);
   }
   const std::vector<double> weights = row_weights(run.batch, /*is_training=*/false);
@@ -129,21 +129,21 @@ std::vector<std::vector<double>> Head::losses(const HeadRun& run) const {
                     queries ? score_queries(run, ask(run), 0).cross_entropies() : run.read(loss));
 }
 
-nn::ClassQueries Head::ask(const HeadRun& run) const {
+decode::ClassQueries Head::ask(const HeadRun& run) const {
   const std::vector<Index>& targets = run.batch.fields[field].ids;
   return {.features = run.read(queries),
           .targets = targets,
           .excluded_ends = std::vector<Index>(targets.size())};
 }
 
-nn::ClassScores Head::score_queries(const HeadRun& run, const nn::ClassQueries& asked,
-                                    Index best_count) const {
+decode::ClassScores Head::score_queries(const HeadRun& run, const decode::ClassQueries& asked,
+                                        Index best_count) const {
   const ConstView rows = run.parameter(weight);
-  return nn::score_classes(asked, best_count, {rows, run.parameter(bias), RowRange::all(rows.rows)},
-                           run.stream);
+  return decode::score_classes(asked, best_count,
+                               {rows, run.parameter(bias), RowRange::all(rows.rows)}, run.stream);
 }
 
-void Head::count_scores(const nn::ClassQueries& asked, const nn::ClassScores& scores,
+void Head::count_scores(const decode::ClassQueries& asked, const decode::ClassScores& scores,
                         MetricState& state) const {
   state.add("loss", scores.cross_entropies());
   state.add("loss terms", static_cast<double>(asked.size()));

@@ -37,7 +37,7 @@ struct HeadRun {
   const Executor& executor;
   Stream& stream;
   std::function<ConstView(Value)> parameter;  ///< As it is bound. Null gives an empty view.
-  nn::Decoder* decoder = nullptr;             ///< Of the output's step.
+  decode::Decoder* decoder = nullptr;         ///< Of the output's step.
   bool is_scoring = false;                    ///< Or else the targets are placeholders or prompts.
   Index first_number = 0;  ///< Random samples depend on this plus the example's own number.
 };
@@ -81,8 +81,8 @@ class Head {
 
   /// If there are `queries`: what to score against the rows of `weight`. Where those lie on other
   /// ranks, the caller does so there in place of `score`, and hands the result to `count_scores`.
-  [[nodiscard]] virtual nn::ClassQueries ask(const HeadRun& run) const;
-  virtual void count_scores(const nn::ClassQueries& asked, const nn::ClassScores& scores,
+  [[nodiscard]] virtual decode::ClassQueries ask(const HeadRun& run) const;
+  virtual void count_scores(const decode::ClassQueries& asked, const decode::ClassScores& scores,
                             MetricState& state) const;
 
   // Answering.
@@ -129,8 +129,8 @@ class Head {
   bool fits_temperature = false;  ///< It then has the metric `temperature`.
 
   std::optional<StepFunction> step;  ///< Of an output that generates.
-  /// Set for an output that is scored by nn::score_classes rather than within the graph: what the
-  /// logits are a linear function of, at the positions that count.
+  /// Set for an output that is scored by decode::score_classes rather than within the graph: what
+  /// the logits are a linear function of, at the positions that count.
   Value queries;
   Index ranked_classes = 0;        ///< So many of the best classes of each query are scored.
   bool is_scored_by_loss = false;  ///< Scoring needs no answers, and cannot give them.
@@ -150,8 +150,9 @@ class Head {
   void score_loss(const HeadRun& run, MetricState& state) const;
   [[nodiscard]] static double mean_loss(const MetricState& state);
   /// Against `weight`, which must be bound whole.
-  [[nodiscard]] nn::ClassScores score_queries(const HeadRun& run, const nn::ClassQueries& asked,
-                                              Index best_count) const;
+  [[nodiscard]] decode::ClassScores score_queries(const HeadRun& run,
+                                                  const decode::ClassQueries& asked,
+                                                  Index best_count) const;
 
   /// Whether the target has a list for each row of the logits, rather than one id.
   [[nodiscard]] bool has_lists(const data::Batch& batch) const;

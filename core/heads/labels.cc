@@ -22,7 +22,7 @@ class LabelHead final : public Head {
   void score(const HeadRun& run, MetricState& state) const override {
     score_loss(run, state);
     const std::vector<Index> best =
-        nn::top_columns(run.executor.result(logits), 1, run.stream).columns;
+        decode::top_columns(run.executor.result(logits), 1, run.stream).columns;
     double right = 0;
     std::vector<std::string_view> truth;
     for (Index row = 0; row < std::ssize(best); ++row) {
@@ -45,7 +45,8 @@ class LabelHead final : public Head {
     const ConstView scores = run.executor.result(logits);
     Answer rows(scores.rows);
     if (rows.empty()) return by_example(run.batch, rows);
-    const nn::Choices best = nn::choose(scores, top_k.value_or(1), /*end_token=*/0, run.stream);
+    const decode::Choices best =
+        decode::choose(scores, top_k.value_or(1), /*end_token=*/0, run.stream);
     for (Index at = 0; at < std::ssize(best.tokens); ++at) {
       rows[at / best.count].push_back(
           {run.dataset.label(field, best.tokens[at]), std::exp(best.log_probabilities[at])});

@@ -21,9 +21,9 @@ class RankingHead final : public Head {
 
   void score(const HeadRun& run, MetricState& state) const override { score_loss(run, state); }
 
-  [[nodiscard]] nn::ClassQueries ask(const HeadRun& run) const override {
+  [[nodiscard]] decode::ClassQueries ask(const HeadRun& run) const override {
     const data::FieldBatch& items = run.batch.fields[field];
-    nn::ClassQueries asked{run.read(queries)};
+    decode::ClassQueries asked{run.read(queries)};
     std::vector<Index>& excluded = asked.excluded;
     for (Index start = 0; const Index end : items.layout->offsets().subspan(1)) {
       asked.targets.push_back(items.ids[end - 1]);
@@ -37,12 +37,13 @@ class RankingHead final : public Head {
     return asked;
   }
 
-  void count_scores(const nn::ClassQueries& asked, const nn::ClassScores& scores,
+  void count_scores(const decode::ClassQueries& asked, const decode::ClassScores& scores,
                     MetricState& state) const override {
     Head::count_scores(asked, scores, state);
     for (Index query = 0; query < asked.size(); ++query) {
       const auto best = scores.best_of(query);
-      const auto found = std::ranges::find(best, asked.targets[query], &nn::ClassScores::Class::id);
+      const auto found =
+          std::ranges::find(best, asked.targets[query], &decode::ClassScores::Class::id);
       if (found == best.end()) continue;
       state.add("hits", 1);
       state.add("discounted hits", 1 / std::log2(found - best.begin() + 2));
@@ -52,7 +53,7 @@ class RankingHead final : public Head {
   [[nodiscard]] std::vector<Answer> predict(const HeadRun& run,
                                             std::optional<Index> top_k) const override {
     const Index count = top_k.value_or(run.is_scoring ? ranked_classes : run.decode.items);
-    const nn::ClassScores scores =
+    const decode::ClassScores scores =
         score_queries(run, ask(run), std::min(count, logits.type().width));
     Answer rows(scores.losses.size());
     for (Index row = 0; row < std::ssize(rows); ++row) {

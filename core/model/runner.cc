@@ -8,11 +8,12 @@
 namespace troupe {
 namespace {
 
-std::unique_ptr<nn::Decoder> decoder_for(const Head& output, Runner::Purpose purpose,
-                                         Stream& stream) {
+std::unique_ptr<decode::Decoder> decoder_for(const Head& output, Runner::Purpose purpose,
+                                             Stream& stream) {
   const bool searches = purpose == Runner::Purpose::kPredict ||
                         (purpose == Runner::Purpose::kScore && !output.is_scored_by_loss);
-  return output.step && searches ? std::make_unique<nn::Decoder>(*output.step, stream) : nullptr;
+  return output.step && searches ? std::make_unique<decode::Decoder>(*output.step, stream)
+                                 : nullptr;
 }
 
 std::vector<int> trained_by(const Network& network, Runner::Purpose purpose) {
@@ -144,7 +145,7 @@ void Runner::add_losses(const MicroBatch& micro_batch, BatchCounts& counts, View
 }
 
 void Runner::score(const MicroBatch& micro_batch, const data::Dataset& dataset,
-                   std::span<MetricState> states, nn::ClassQueries& put_off) const {
+                   std::span<MetricState> states, decode::ClassQueries& put_off) const {
   const HeadRun run = results(micro_batch, dataset);
   for (std::size_t at = 0; const auto& head : network_.heads) {
     MetricState& state = states[at++];

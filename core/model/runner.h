@@ -62,7 +62,7 @@ class Runner {
   /// In scoring: adds to the state of each head. If the network has a sparse output, that head's
   /// queries are appended to `put_off` in place of being scored.
   void score(const MicroBatch& micro_batch, const data::Dataset& dataset,
-             std::span<MetricState> states, nn::ClassQueries& put_off) const;
+             std::span<MetricState> states, decode::ClassQueries& put_off) const;
   /// For a head to answer from.
   [[nodiscard]] HeadRun results(const MicroBatch& micro_batch, const data::Dataset& dataset,
                                 Index first_number = 0) const;
@@ -77,7 +77,7 @@ class Runner {
   const Network& network_;
   Purpose purpose_;
   Stream& stream_;
-  std::unique_ptr<nn::Decoder> decoder_;  ///< If it generates.
+  std::unique_ptr<decode::Decoder> decoder_;  ///< If it generates.
   std::vector<int> trained_;  ///< The parameters whose gradients are the executor's first outputs.
   Executor executor_;
   std::vector<ConstView> parameters_;

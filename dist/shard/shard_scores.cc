@@ -15,8 +15,8 @@ void for_arrays(Queries& queries, const Visit& visit) {
 }
 
 /// On an owner, returns each worker's queries.
-std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners owners, Index width,
-                                           const nn::ClassQueries& mine) {
+std::vector<decode::ClassQueries> send_queries(const RouteContext& context, Owners owners,
+                                               Index width, const decode::ClassQueries& mine) {
   using Sizes = std::array<std::size_t, 2>;
   const int senders = owners.contains(context.rank()) ? context.plan.cluster.workers : 0;
   const int end = owners.first + (context.is_worker() ? owners.count : 0);
@@ -30,7 +30,7 @@ std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners o
   }
   context.ranks.run(std::move(counts), context.stream, "the counts of queries");
 
-  std::vector<nn::ClassQueries> all(senders);
+  std::vector<decode::ClassQueries> all(senders);
   comm::Round round;
   for (int owner = owners.first; owner < end; ++owner) {
     for_arrays(mine, [&](auto array) { round.send(owner, array); });
@@ -48,43 +48,44 @@ std::vector<nn::ClassQueries> send_queries(const RouteContext& context, Owners o
 
 }  // namespace
 
-nn::ClassScores score_across_shards(const RouteContext& context, const Network& network,
-                                    std::span<const Loan> loans, const nn::ClassQueries& mine) {
+decode::ClassScores score_across_shards(const RouteContext& context, const Network& network,
+                                        std::span<const Loan> loans,
+                                        const decode::ClassQueries& mine) {
   const int table = network.parameters.index_of(network.output().weight);
   const Index best_count = network.output().ranked_classes;
   const bool is_exact = context.options.is_reproducible();
-  const auto score_own_rows = [&](const nn::ClassQueries& queries) {
+  const auto score_own_rows = [&](const decode::ClassQueries& queries) {
     const Weights& rows = *std::get<Weights*>(loans[table].share);
-    const nn::Classes classes{rows.values(), {}, rows.range(), rows.scale()};
+    const decode::Classes classes{rows.values(), {}, rows.range(), rows.scale()};
     Stream& stream = *loans[table].stream;
-    return is_exact ? nn::score_classes_exactly(queries, best_count, classes, stream,
-                                                context.host_stream)
-                    : nn::score_classes(queries, best_count, classes, stream);
+    return is_exact ? decode::score_classes_exactly(queries, best_count, classes, stream,
+                                                    context.host_stream)
+                    : decode::score_classes(queries, best_count, classes, stream);
   };
-  nn::ClassScores merged(mine.size(), best_count, is_exact);
+  decode::ClassScores merged(mine.size(), best_count, is_exact);
   if (context.plan.is_replicated(table)) return context.is_worker() ? score_own_rows(mine) : merged;
 
   const Owners owners = context.plan.owners(table);
-  std::vector<nn::ClassScores> answers;
-  for (const nn::ClassQueries& queries :
+  std::vector<decode::ClassScores> answers;
+  for (const decode::ClassQueries& queries :
        send_queries(context, owners, network.output().queries.type().width, mine)) {
     answers.push_back(score_own_rows(queries));
   }
-  std::vector<nn::ClassScores> parts(owners.count, merged);
+  std::vector<decode::ClassScores> parts(owners.count, merged);
   comm::Round round;
-  for (int worker = 0; const nn::ClassScores& answer : answers) {
+  for (int worker = 0; const decode::ClassScores& answer : answers) {
     if (worker == context.rank()) parts[worker] = answer;
     round.send(worker, std::span(answer.losses));
     round.send(worker, std::span(answer.normalizers));
     round.send(worker++, std::span(answer.best));
   }
-  for (int owner = owners.first; nn::ClassScores & part : parts) {
+  for (int owner = owners.first; decode::ClassScores & part : parts) {
     round.receive(owner, std::span(part.losses));
     round.receive(owner, std::span(part.normalizers));
     round.receive(owner++, std::span(part.best));
   }
   context.ranks.run(std::move(round), context.stream, "the scores of an evaluation");
-  for (const nn::ClassScores& part : parts) merged.merge(part);
+  for (const decode::ClassScores& part : parts) merged.merge(part);
   return merged;
 }
 

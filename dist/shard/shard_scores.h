@@ -9,7 +9,8 @@ namespace troupe {
 /// Scores a worker's queries against the whole table of the model's output, wherever its rows are.
 /// The queries go to the rows, so no rank needs the table. All ranks call this, a server with no
 /// queries.
-nn::ClassScores score_across_shards(const RouteContext& context, const Network& network,
-                                    std::span<const Loan> loans, const nn::ClassQueries& mine);
+decode::ClassScores score_across_shards(const RouteContext& context, const Network& network,
+                                        std::span<const Loan> loans,
+                                        const decode::ClassQueries& mine);
 
 }  // namespace troupe

@@ -11,7 +11,7 @@ namespace troupe {
 /// What a worker finds in its part of a batch of the dev set.
 struct BatchScores {
   std::vector<MetricState> states;  ///< By head. A server has none.
-  nn::ClassQueries queries;         ///< Yet to be scored against the output's table.
+  decode::ClassQueries queries;     ///< Yet to be scored against the output's table.
 };
 
 BatchScores score_micro_batches(const Job& job, Runner& scorer,

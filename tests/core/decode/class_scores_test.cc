@@ -16,7 +16,7 @@ constexpr Index kWidth = 2;
 TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
   const Workbench bench;
   const Numbers weights = random_numbers(kTableRows * kWidth, 1);
-  nn::ClassQueries queries{random_numbers(kQueries * kWidth, 2)};
+  decode::ClassQueries queries{random_numbers(kQueries * kWidth, 2)};
   const auto score_of = [&](Index query, Index id) {
     return 0.5 * (queries.features[query * kWidth] * weights[id * kWidth] +
                   queries.features[query * kWidth + 1] * weights[id * kWidth + 1]);
@@ -35,12 +35,12 @@ TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
 
   Tensor table(*bench.device, bench.dtype, kTableRows, kWidth);
   write_values(*bench.stream, weights, table.view());
-  nn::ClassScores merged(kQueries, 3);
+  decode::ClassScores merged(kQueries, 3);
   for (Index part = 0; part < 3; ++part) {
     const RowRange range = RowRange::dealt(kTableRows, part, 3);
     const ConstView rows{table.view().slice_rows(part, 1).data, bench.dtype, range.count, kWidth,
                          3 * kWidth};
-    merged.merge(nn::score_classes(queries, 3, {rows, {}, range, 0.5}, *bench.stream));
+    merged.merge(decode::score_classes(queries, 3, {rows, {}, range, 0.5}, *bench.stream));
   }
 
   for (Index query = 0; query < kQueries; query += 500) {
@@ -58,18 +58,18 @@ TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
 TEST(ClassScores, ExactOnesHaveTheSameBitsFromAnyParts) {
   constexpr Index kCols = 37;
   const Workbench bench;
-  const nn::ClassQueries queries{random_numbers(3 * kCols, 2), {5, 77, 300}, {}, {0, 0, 0}};
+  const decode::ClassQueries queries{random_numbers(3 * kCols, 2), {5, 77, 300}, {}, {0, 0, 0}};
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
     Tensor table(*bench.device, dtype, 301, kCols);
     write_values(*bench.stream, random_numbers(301 * kCols, 1), table.view());
     const auto losses_from = [&](Index parts) {
-      nn::ClassScores merged(3, 1, /*is_exact=*/true);
+      decode::ClassScores merged(3, 1, /*is_exact=*/true);
       for (Index part = parts; part-- > 0;) {
         const RowRange range = RowRange::dealt(301, part, parts);
         const ConstView rows{table.view().slice_rows(part, 1).data, dtype, range.count, kCols,
                              parts * kCols};
-        merged.merge(nn::score_classes_exactly(queries, 1, {rows, {}, range, 9}, *bench.stream,
-                                               *bench.stream));
+        merged.merge(decode::score_classes_exactly(queries, 1, {rows, {}, range, 9}, *bench.stream,
+                                                   *bench.stream));
       }
       Numbers all;
       for (const auto& [normalizer, target] : merged.losses) all.push_back(normalizer - target);
@@ -77,7 +77,7 @@ TEST(ClassScores, ExactOnesHaveTheSameBitsFromAnyParts) {
     };
     for (const Index parts : {2, 7, 301}) EXPECT_EQ(losses_from(parts), losses_from(1)) << parts;
     const auto [normalizer, target] =
-        nn::score_classes(queries, 1, {table.view(), {}, RowRange::all(301), 9}, *bench.stream)
+        decode::score_classes(queries, 1, {table.view(), {}, RowRange::all(301), 9}, *bench.stream)
             .losses[1];
     EXPECT_NEAR(losses_from(1)[1], normalizer - target, dtype == DType::kFloat32 ? 1e-4 : 1e-11);
   }

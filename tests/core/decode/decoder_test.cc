@@ -14,7 +14,7 @@ namespace troupe::test {
 namespace {
 
 using Ids = std::vector<Index>;
-using Results = std::vector<std::vector<nn::Hypothesis>>;
+using Results = std::vector<std::vector<decode::Hypothesis>>;
 using enum nn::AttentionKind;
 
 constexpr Index kClasses = 4;  // Class 0 ends a sequence.
@@ -65,16 +65,17 @@ class Translator : public Workbench {
     }
   }
 
-  Results decode(const std::vector<Ids>& sources, const nn::SearchOptions& options,
+  Results decode(const std::vector<Ids>& sources, const decode::SearchOptions& options,
                  Index max_length) {
     Executor encoder(graph, step_.preamble(), *stream);
     const Ids ids = bind_sequences(encoder, Layout::flat(std::ssize(sources)), source_, sources);
     bind_weights(encoder);
     encoder.run();
-    nn::Decoder decoder(step_, *stream);
+    decode::Decoder decoder(step_, *stream);
     bind_weights(decoder);
     return decoder.decode(
-        encoder, std::vector(sources.size(), nn::SearchSource{.max_length = max_length}), options);
+        encoder, std::vector(sources.size(), decode::SearchSource{.max_length = max_length}),
+        options);
   }
 
   /// By teacher forcing.
@@ -133,13 +134,13 @@ TEST(Decoder, TheScoreOfAHypothesisIsTheTrainingDecodersLogProbabilityOfIt) {
   const std::vector<Ids> sources{{1, 2}, {}, {3, 3, 1, 2, 2}};
   for (const nn::AttentionKind kind : {kDot, kGeneral, kAdditive}) {
     Translator model(kind);
-    for (const nn::SearchOptions& options :
-         {nn::SearchOptions{.beam = 5, .n_best = 5, .length_penalty = 1},
-          nn::SearchOptions{.n_best = 5, .sampling = nn::Sampling{.temperature = 3}}}) {
+    for (const decode::SearchOptions& options :
+         {decode::SearchOptions{.beam = 5, .n_best = 5, .length_penalty = 1},
+          decode::SearchOptions{.n_best = 5, .sampling = decode::Sampling{.temperature = 3}}}) {
       const Results results = model.decode(sources, options, 6);
       for (std::size_t source = 0; source < sources.size(); ++source) {
         ASSERT_EQ(results[source].size(), 5);
-        for (const nn::Hypothesis& found : results[source]) {
+        for (const decode::Hypothesis& found : results[source]) {
           EXPECT_NEAR(found.log_probability, model.log_probability(sources[source], found.tokens),
                       1e-12);
         }
@@ -150,7 +151,7 @@ TEST(Decoder, TheScoreOfAHypothesisIsTheTrainingDecodersLogProbabilityOfIt) {
 
 TEST(Decoder, ASourceDecodesAlikeAloneAndBesideAMuchLongerOne) {
   Translator model(kGeneral);
-  const nn::SearchOptions options{.beam = 3, .n_best = 3, .length_penalty = 1};
+  const decode::SearchOptions options{.beam = 3, .n_best = 3, .length_penalty = 1};
   const Results alone = model.decode({{1, 2}}, options, 8);
   const Results beside = model.decode({Ids(200, 3), {1, 2}}, options, 8);
   for (int rank = 0; rank < 3; ++rank) {
@@ -209,8 +210,9 @@ TEST(TopColumns, AreInOrderWithTiesToTheLowerAndNaNLast) {
   const Workbench bench;
   Tensor x(*bench.device, bench.dtype, 1, 6);
   write_values(*bench.stream, Numbers{NAN, 1, 5, -2, 5, 3}, x.view());
-  EXPECT_THAT(nn::top_columns(x.view(), 3, *bench.stream).columns, ElementsAre(2, 4, 5));
-  EXPECT_THAT(nn::top_columns(x.view(), 6, *bench.stream).columns, ElementsAre(2, 4, 5, 1, 3, 0));
+  EXPECT_THAT(decode::top_columns(x.view(), 3, *bench.stream).columns, ElementsAre(2, 4, 5));
+  EXPECT_THAT(decode::top_columns(x.view(), 6, *bench.stream).columns,
+              ElementsAre(2, 4, 5, 1, 3, 0));
 }
 
 }  // namespace

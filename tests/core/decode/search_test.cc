@@ -18,14 +18,15 @@ class TableModel {
  public:
   explicit TableModel(std::function<Scores(const Ids&)> after) : after_(std::move(after)) {}
 
-  std::vector<std::vector<nn::Hypothesis>> search(const std::vector<nn::SearchSource>& sources,
-                                                  const nn::SearchOptions& options) {
+  std::vector<std::vector<decode::Hypothesis>> search(
+      const std::vector<decode::SearchSource>& sources, const decode::SearchOptions& options) {
     rows_by_step.clear();
-    return nn::search([&](const nn::Frontier& frontier) { return advance(frontier); }, sources,
-                      options);
+    return decode::search([&](const decode::Frontier& frontier) { return advance(frontier); },
+                          sources, options);
   }
 
-  std::vector<nn::Hypothesis> search(const nn::SearchOptions& options, Index max_length = 10) {
+  std::vector<decode::Hypothesis> search(const decode::SearchOptions& options,
+                                         Index max_length = 10) {
     return search({{.max_length = max_length}}, options).front();
   }
 
@@ -33,7 +34,7 @@ class TableModel {
   Index choices_given = 0;
 
  private:
-  nn::Chooser advance(const nn::Frontier& frontier) {
+  decode::Chooser advance(const decode::Frontier& frontier) {
     std::vector<Ids> prefixes(frontier.tokens.size());
     for (std::size_t row = 0; !rows_by_step.empty() && row < prefixes.size(); ++row) {
       prefixes[row] = prefixes_[frontier.parents[row]];
@@ -44,8 +45,8 @@ class TableModel {
     return std::bind_front(&TableModel::choose, this);
   }
 
-  nn::Choices choose(std::span<const Index> rows, Index count) {
-    nn::Choices choices;
+  decode::Choices choose(std::span<const Index> rows, Index count) {
+    decode::Choices choices;
     for (const Index row : rows) {
       const Scores scores = after_(prefixes_[row]);
       Ids order(scores.size());
@@ -105,7 +106,7 @@ TEST(Search, TiesGoToTheEarlierHypothesisThenTheLowerToken) {
   const auto found = always({0.25, 0.25, 0.25, 0.25})
                          .search({{.min_length = 2, .max_length = 2}}, {.beam = 4, .n_best = 4})[0];
   std::vector<Ids> outputs;
-  for (const nn::Hypothesis& hypothesis : found) outputs.push_back(hypothesis.tokens);
+  for (const decode::Hypothesis& hypothesis : found) outputs.push_back(hypothesis.tokens);
   EXPECT_THAT(outputs, ElementsAre(Ids{1, 1}, Ids{1, 2}, Ids{1, 3}, Ids{2, 1}));
 }
 
@@ -146,7 +147,7 @@ TEST(Search, AWideBeamFindsWhatAllCandidatesGiveFromFewChoices) {
     std::vector<Ids> found;
     const auto results =
         model.search({{.min_length = 3, .max_length = 3}}, {.beam = kBeam, .n_best = kBeam});
-    for (const nn::Hypothesis& hypothesis : results[0]) found.push_back(hypothesis.tokens);
+    for (const decode::Hypothesis& hypothesis : results[0]) found.push_back(hypothesis.tokens);
     EXPECT_EQ(found, plain_beam_search(after, kBeam)) << spread;
     EXPECT_LT(model.choices_given, 4 * kBeam * 20) << spread;
   }
@@ -179,22 +180,22 @@ TEST(Search, APromptIsFedInAndNotScored) {
     return prefix == Ids{2, 1} ? Scores{-9, -9, -0.5} : Scores{-0.25, -9, -9};
   });
   const Ids prompt{2, 1};
-  const nn::Hypothesis best =
+  const decode::Hypothesis best =
       model.search({{.max_length = 5, .prompt = prompt}}, {.beam = 2})[0][0];
   EXPECT_THAT(best.tokens, ElementsAre(2));
   EXPECT_EQ(best.log_probability, -0.75);
 }
 
 TEST(Sampling, FollowsTheTemperatureAndTheTopK) {
-  const auto shares = [](nn::Sampling sampling) {
-    std::vector<nn::SearchSource> sources;
+  const auto shares = [](decode::Sampling sampling) {
+    std::vector<decode::SearchSource> sources;
     for (int source = 0; source < 40; ++source) {
       sources.push_back({.min_length = 1, .max_length = 1, .random = RandomKey(source)});
     }
     Scores counts(4);
     for (const auto& samples :
          always({0.4, 0.3, 0.2, 0.1}).search(sources, {.n_best = 100, .sampling = sampling})) {
-      for (const nn::Hypothesis& sample : samples) counts[sample.tokens.at(0)] += 1.0 / 4000;
+      for (const decode::Hypothesis& sample : samples) counts[sample.tokens.at(0)] += 1.0 / 4000;
     }
     return counts;
   };
