@@ -231,7 +231,7 @@ train: {max_steps: 20, optimizer: {adam: {rate: 0.1}}}
   const auto find = [&] {
     return find_dev_errors(job, weights_file(run.model()), *host, Seconds(1));
   };
-  EXPECT_EQ(find().worst.at(0).input, "good");
+  EXPECT_EQ(find().heads.at("label").worst.at(0).input, "good");
   replace_file(dev, "down bad\n");
   EXPECT_THAT(error_of<Error>(find), HasSubstr("the dev data has changed"));
 }
