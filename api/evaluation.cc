@@ -66,7 +66,7 @@ void Evaluation::backpropagate(View loss,
   std::vector<Value> outputs = differentiate({&losses, 1}, leaves);
   outputs.push_back(losses);
 
-  Executor executor(batched_->graph, outputs, model_.stream(),
+  Executor executor(batched_->graph, outputs, model_.stream(), Runs::kOnce,
                     std::exchange(model_.spares().arena, {}));
   bind(executor);
   executor.run(recording_.run_options());

@@ -136,7 +136,7 @@ ConstView Recording::value(Ref ref) {
 void Recording::compute_new_nodes(Computed& computed) {
   Evaluation evaluation(*this, count([&] { return computed.batcher.rewrite_new_nodes(); }));
   const BatchedGraph& batched = evaluation.batched();
-  Executor executor(batched.graph, batched.blocks, model_->stream());
+  Executor executor(batched.graph, batched.blocks, model_->stream(), Runs::kOnce);
   for (const auto& [block, leaf] : batched.earlier_blocks) {
     executor.bind(leaf, computed.blocks[block]);
   }

@@ -21,13 +21,13 @@ Operand operand_of(std::span<const Index> ids) {
 
 }  // namespace
 
-Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream& stream,
+Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream& stream, Runs runs,
                    Arena arena)
     : graph_(graph),
       stream_(stream),
       is_output_(graph.value_count()),
       program_(lower(graph, outputs,
-                     stream.device().is_host() ? Order::kDepthFirst : Order::kBreadthFirst)),
+                     stream.device().is_host() ? Order::kDepthFirst : Order::kBreadthFirst, runs)),
       plan_(graph, program_, outputs),
       layouts_(graph.layout_count()),
       operands_(graph.value_count()),

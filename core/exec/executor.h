@@ -24,7 +24,8 @@ struct Arena {
 class Executor {
  public:
   /// It may start with the arena that an earlier executor left.
-  Executor(const Graph& graph, const std::vector<Value>& outputs, Stream& stream, Arena arena = {});
+  Executor(const Graph& graph, const std::vector<Value>& outputs, Stream& stream,
+           Runs runs = Runs::kMany, Arena arena = {});
 
   /// Binds the layout and those that it is nested in.
   void bind_layout(LayoutId id, LayoutPtr layout);

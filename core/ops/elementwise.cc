@@ -35,7 +35,9 @@ Exprs worth_saving(expr::Trace& trace, const Elementwise::Blocks& in, const Expr
     if (blocks.size() > 1) found.insert(found.end(), blocks.begin(), blocks.end());
   }
   const std::vector<bool> is_computed = trace.needed(flattened(in), outputs);
-  for (int place = 0; place < std::ssize(is_computed); ++place) {
+  // A long formula computes the rest again, so that its memory does not grow with its length.
+  constexpr std::size_t kMostSaved = 12;
+  for (int place = 0; place < std::ssize(is_computed) && found.size() < kMostSaved; ++place) {
     if (is_computed[place] && is_costly(trace.primitive_at(place)))
       found.push_back({&trace, place});
   }

@@ -28,6 +28,7 @@ class Fuser {
  public:
   Fuser(const Graph& graph, std::span<const Value> outputs, Program& program)
       : graph_(graph),
+        program_(program),
         producer_(graph.value_count(), kAbsent),
         readers_(graph.value_count()),
         uses_(graph.value_count()) {
@@ -61,20 +62,18 @@ class Fuser {
     for (const ValueId output : instruction.out) producer_[output] = position;
     for (const ValueId input : instruction.in) {
       ++uses_[input];
-      // A carry reads the time step before, so it holds nothing up.
-      if (!instruction.op->carries() || input != instruction.in[0]) {
-        readers_[input].push_back(position);
-      }
+      // What a carry reads from later in its own loop is of the time step before.
+      if (producer_[input] != kAbsent) readers_[input].push_back(position);
     }
   }
 
   /// 0 for an instruction that is not element-wise.
   [[nodiscard]] Index block_width(const Instruction& instruction) const {
     const auto width_of = [&](ValueId value) { return graph_.type(value).width; };
-    if (const auto* op = dynamic_cast<const ops::Elementwise*>(instruction.op.get())) {
+    if (const auto* op = dynamic_cast<const ops::Elementwise*>(instruction.op)) {
       return width_of(instruction.out[0]) / op->output_blocks[0];
     }
-    const auto* concat = dynamic_cast<const ops::Concat*>(instruction.op.get());
+    const auto* concat = dynamic_cast<const ops::Concat*>(instruction.op);
     if (concat == nullptr || concat->axis != ops::Axis::kColumns) return 0;
     const auto [least, most] = std::ranges::minmax(instruction.in, {}, width_of);
     const bool is_even = width_of(least) == width_of(most);
@@ -175,13 +174,15 @@ class Fuser {
     }
     auto op = std::make_shared<ops::Elementwise>();
     op->define(name, trace, in, out);
-    last = {std::move(op), std::move(given), std::move(made)};
+    const std::span<const ValueId> reads = program_.value_lists.emplace_back(std::move(given));
+    last = {op.get(), reads, program_.value_lists.emplace_back(std::move(made))};
+    program_.fused_ops.push_back(std::move(op));
   }
 
   /// Adds the blocks of a member's results, and of its inputs that come from outside the group.
   void record(const Instruction& member, expr::Trace& trace, std::map<ValueId, expr::Exprs>& blocks,
               std::vector<ValueId>& given) const {
-    const auto* op = dynamic_cast<const ops::Elementwise*>(member.op.get());
+    const auto* op = dynamic_cast<const ops::Elementwise*>(member.op);
     expr::Exprs operands;
     for (std::size_t at = 0; at < member.in.size(); ++at) {
       const ValueId input = member.in[at];
@@ -207,6 +208,7 @@ class Fuser {
   }
 
   const Graph& graph_;
+  Program& program_;
   // By position.
   std::vector<Instruction*> all_;
   std::vector<int> loop_of_;   ///< 0 outside the loops.
@@ -223,7 +225,7 @@ class Fuser {
 void fuse_elementwise(const Graph& graph, std::span<const Value> outputs, Program& program) {
   Fuser(graph, outputs, program).run();
   for (Program::Block& block : program.blocks) {
-    std::erase_if(block.instructions, [](const Instruction& one) { return !one.op; });
+    std::erase_if(block.instructions, [](const Instruction& one) { return one.op == nullptr; });
   }
   std::erase_if(program.blocks, [](const Program::Block& one) { return one.instructions.empty(); });
 }

@@ -33,7 +33,8 @@ class LoopDescriber {
       if (!body().lacks.empty()) break;
       // The states change one after another, so none may be read for another's sake.
       state->next = columns_of(next);
-      if (is_state(state->next.value)) state->next = {copy_of(next)};
+      const int source = state->next.value;
+      if (is_state(source) || body().values[source].is_given) state->next = {copy_of(next)};
       ++state;
     }
   }
@@ -58,8 +59,8 @@ class LoopDescriber {
   [[nodiscard]] Index width_of(ValueId value) const { return graph_.type(value).width; }
 
   void add(const Program::Instruction& instruction) {
-    const Op* op = instruction.op.get();
-    const std::vector<ValueId>& in = instruction.in;
+    const Op* op = instruction.op;
+    const std::span<const ValueId> in = instruction.in;
     if (op->carries()) {
       body().states.push_back({.value = make(instruction.out[0])});
       if (in.size() == 2) body().states.back().initial = columns_of(in[1]).value;

@@ -2,17 +2,36 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/passes/fuse.h"
 
 namespace troupe {
 namespace {
 
-Program::Instruction instruction_of(const Graph& graph, NodeId id) {
-  const Graph::Node& node = graph.node(id);
-  std::vector<ValueId> out(node.output_count);
-  std::iota(out.begin(), out.end(), node.first_output);
-  return {node.op, {graph.inputs(id).begin(), graph.inputs(id).end()}, std::move(out)};
+/// The lists of values are copied, since the graph's move when it grows.
+Program unfused(const Graph& graph, std::span<const Value> outputs) {
+  std::size_t count = graph.value_count();
+  for (NodeId id = 0; id < graph.node_count(); ++id) count += graph.inputs(id).size();
+  Program program;
+  std::vector<ValueId>& values = program.value_lists.emplace_back(count);
+  std::iota(values.begin(), values.begin() + graph.value_count(), 0);
+  auto next = values.begin() + graph.value_count();
+
+  const std::vector<Block> blocks = hoist(graph, outputs);
+  program.blocks.reserve(blocks.size());
+  for (const auto& [nodes, loop] : blocks) {
+    Program::Block& block = program.blocks.emplace_back(Program::Block{.loop = loop});
+    for (const NodeId id : nodes) {
+      const Graph::Node& node = graph.node(id);
+      const auto first = std::exchange(next, std::ranges::copy(graph.inputs(id), next).out);
+      block.instructions.push_back(
+          {node.op.get(),
+           {first, next},
+           std::span(values).subspan(node.first_output, node.output_count)});
+    }
+  }
+  return program;
 }
 
 void put_in_earliest_stages(const Graph& graph, std::vector<Program::Block>& blocks) {
@@ -42,13 +61,9 @@ void put_in_earliest_stages(const Graph& graph, std::vector<Program::Block>& blo
 
 }  // namespace
 
-Program lower(const Graph& graph, std::span<const Value> outputs, Order order) {
-  Program program;
-  for (const Block& found : hoist(graph, outputs)) {
-    Program::Block& block = program.blocks.emplace_back(Program::Block{.loop = found.loop});
-    for (const NodeId id : found.nodes) block.instructions.push_back(instruction_of(graph, id));
-  }
-  fuse_elementwise(graph, outputs, program);
+Program lower(const Graph& graph, std::span<const Value> outputs, Order order, Runs runs) {
+  Program program = unfused(graph, outputs);
+  if (runs == Runs::kMany) fuse_elementwise(graph, outputs, program);
   if (order == Order::kBreadthFirst) {
     put_in_earliest_stages(graph, program.blocks);
   } else {

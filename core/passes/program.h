@@ -13,9 +13,9 @@ namespace troupe {
 /// Its values are the graph's, so they keep their types, though fusion leaves some of them out.
 struct Program {
   struct Instruction {
-    std::shared_ptr<const Op> op;
-    std::vector<ValueId> in;
-    std::vector<ValueId> out;
+    const Op* op = nullptr;
+    std::span<const ValueId> in;
+    std::span<const ValueId> out;
   };
 
   /// One instruction on all its rows, or the body of a loop, which runs for each time step.
@@ -27,7 +27,13 @@ struct Program {
     int stage = 0;
   };
 
+  Program() = default;
+  Program(Program&&) = default;  // A copy would point into the original.
+
   std::vector<Block> blocks;
+  // What the instructions point to, besides the graph's ops.
+  std::vector<std::shared_ptr<const Op>> fused_ops;
+  std::vector<std::vector<ValueId>> value_lists;
 };
 
 enum class Order : std::uint8_t {
@@ -37,7 +43,11 @@ enum class Order : std::uint8_t {
   kBreadthFirst,
 };
 
-/// What the outputs need, leaves and ids aside.
-Program lower(const Graph& graph, std::span<const Value> outputs, Order order);
+/// Fusing costs more than one run gains from it.
+enum class Runs : std::uint8_t { kMany, kOnce };
+
+/// What the outputs need, leaves and ids aside. The graph must outlive it.
+Program lower(const Graph& graph, std::span<const Value> outputs, Order order,
+              Runs runs = Runs::kMany);
 
 }  // namespace troupe

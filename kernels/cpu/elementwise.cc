@@ -19,7 +19,7 @@ namespace {
 
 using expr::Primitive;
 
-constexpr Index kTileElements = 256;
+constexpr Index kTileElements = 512;
 
 struct Tile {
   Index first_row = 0;
@@ -35,21 +35,31 @@ struct Place {
   Index stride = 0;
 };
 
+/// `ahead` is memory that a later tile will use. Asking for it a line at a time, amid the
+/// arithmetic, hides the wait for it.
 template <class T, Primitive kPrimitive>
 HWY_FLATTEN void run_instruction(const Place<T>* places, const int* operands, Place<T> out,
-                                 Index rows, Index cols) {
+                                 Place<T> ahead, Index rows, Index cols) {
   constexpr int kLast = std::max(expr::arity(kPrimitive), 1) - 1;
   const Place<T> a = places[operands[0]];
   const Place<T> b = places[operands[std::min(1, kLast)]];
   const Place<T> c = places[operands[kLast]];
   for (Index row = 0; row < rows; ++row) {
-    const auto load = [row](Place<T> from, Index col)
-                          HWY_ATTR { return Pack<T>::load(from.data + row * from.stride + col); };
-#pragma GCC unroll 2
-    for (Index col = 0; col < cols; col += Pack<T>::kLanes) {
-      evaluate(kPrimitive, load(a, col), load(b, col), load(c, col))
-          .store(out.data + row * out.stride + col);
+    const auto at = [row](Place<T> place, Index col) {
+      return place.data + row * place.stride + col;
+    };
+    const auto compute = [&](Index col) HWY_ATTR {
+      evaluate(kPrimitive, Pack<T>::load(at(a, col)), Pack<T>::load(at(b, col)),
+               Pack<T>::load(at(c, col)))
+          .store(at(out, col));
+    };
+    Index col = 0;
+    for (; col + Pack<T>::kLanes < cols; col += 2 * Pack<T>::kLanes) {
+      __builtin_prefetch(at(ahead, col));
+      compute(col);
+      compute(col + Pack<T>::kLanes);
     }
+    if (col < cols) compute(col);
   }
 }
 
@@ -99,16 +109,18 @@ class Interpreter {
     const bool is_direct = tile.cols % Pack<T>::kLanes == 0;
     const Index rows = is_direct ? tile.rows : 1;
     const Index cols = is_direct ? tile.cols : tile.rows * tile.cols;
+    std::size_t computed = 0;
     Place<T>* const places = space_.places.data();
     for (std::size_t at = 0; at < function_.instructions.size(); ++at) {
       const auto& [primitive, operands] = function_.instructions[at];
-      if (is_direct) prefetch(at, tile);
+
       if (primitive == Primitive::kInput) {
         places[at] = read(args_.inputs[operands[0]], tile, is_direct, register_of(at));
       } else if (primitive != Primitive::kConstant) {
         const View* out = is_direct ? space_.outs[at] : nullptr;
         places[at] = out != nullptr ? within(*out, tile) : Place<T>{register_of(at), cols};
-        kRun[static_cast<std::size_t>(primitive)](places, operands.data(), places[at], rows, cols);
+        kRun[static_cast<std::size_t>(primitive)](places, operands.data(), places[at],
+                                                  ahead_of(computed++, tile), rows, cols);
       }
     }
     for (std::size_t at = 0; at < args_.outputs.size(); ++at) {
@@ -145,20 +157,12 @@ class Interpreter {
   }
 
   /// A cell's operands are too many, and its rows too short, for the processor to follow. So each
-  /// instruction asks for one of them in the rows below.
-  void prefetch(std::size_t instruction, const Tile& tile) const {
+  /// instruction asks for the rows below in one of them.
+  Place<T> ahead_of(std::size_t instruction, Tile tile) const {
+    tile.first_row += tile.rows;
     const std::size_t inputs = args_.inputs.size();
-    const std::size_t operands = inputs + args_.outputs.size();
-    const std::size_t to_last = function_.instructions.size() - 1 - instruction;
-    if (operands <= 4 || to_last >= operands) return;
-    const ConstView view =
-        to_last < inputs ? args_.inputs[to_last] : args_.outputs[to_last - inputs];
-    for (Index row = 0; view.cols > 1 && row < tile.rows; ++row) {
-      const T* values = view.row<T>(tile.first_row + tile.rows + row) + tile.first_col;
-      for (Index col = 0; col < tile.cols; col += kCacheLine / sizeof(T)) {
-        __builtin_prefetch(values + col);
-      }
-    }
+    const std::size_t operand = instruction % (inputs + args_.outputs.size());
+    return within(operand < inputs ? args_.inputs[operand] : args_.outputs[operand - inputs], tile);
   }
 
   const kernels::Elementwise& args_;

@@ -231,6 +231,7 @@ __global__ void search_and_add_kernel(const __grid_constant__ Jobs<Search, 8> al
         add_found(kGroup);
         count -= kGroup;
         if (lane < count) found[lane] = found[kGroup + lane];
+        __syncwarp();
       }
       if (count > 0) add_found(count);
     }

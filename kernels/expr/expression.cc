@@ -99,6 +99,12 @@ Expr Trace::constant(double value) {
 }
 
 Expr Trace::apply(Primitive primitive, Expr a, Expr b, Expr c) {
+  // Gradients add many negations, and a subtraction has the same bits.
+  for (const auto& [kept, negated] : {std::pair(a, b), {b, a}}) {
+    if (primitive == Primitive::kAdd && primitive_at(negated.place) == Primitive::kNegate) {
+      return record({Primitive::kSubtract, {kept.place, instructions_[negated.place].operands[0]}});
+    }
+  }
   return record({primitive, {a.place, b.place, c.place}});
 }
 

@@ -92,9 +92,11 @@ class Trace {
   /// Records a function's instructions again. An input that it does not read may be null.
   Exprs call(const Function& function, const Exprs& inputs);
 
-  /// The value of y, which depends on x alone, with `slope` for its derivative in place of what
-  /// its instructions would give.
-  Expr with_slope(Expr y, Expr x, Expr (*slope)(Expr x, Expr y));
+  /// The gradient by x, from that by y.
+  using Backward = Expr (*)(Expr d_y, Expr x, Expr y);
+  /// The value of y, which depends on x alone, with a gradient of its own in place of what its
+  /// instructions would give.
+  Expr with_gradient(Expr y, Expr x, Backward backward);
   /// Reverse mode: records the gradient by each input, which is null where it is zero.
   Exprs gradient(const Exprs& outputs, const Exprs& d_outputs, const Exprs& inputs);
 
@@ -106,17 +108,17 @@ class Trace {
   [[nodiscard]] Primitive primitive_at(int place) const { return instructions_[place].primitive; }
 
  private:
-  struct Slope {
+  struct OwnGradient {
     int y = 0;
     int x = 0;
-    int slope = 0;
+    Backward backward = nullptr;
   };
 
   Expr record(const Instruction& instruction);
 
   std::vector<Instruction> instructions_;
   std::vector<double> constants_;
-  std::vector<Slope> slopes_;
+  std::vector<OwnGradient> own_gradients_;
   int input_count_ = 0;
 };
 

@@ -19,17 +19,21 @@ Expr larger(Expr a, Expr b) { return max(a, b); }
 
 // Its slope at 0 is 0, as in PyTorch, where that of max(x, 0) is a half.
 Expr relu(Expr x) {
-  return x.trace->with_slope(max(0, x), x, [](Expr /*x*/, Expr y) { return less(0, y); });
+  return x.trace->with_gradient(max(0, x), x,
+                                [](Expr d, Expr /*x*/, Expr y) { return select(y, d, 0); });
 }
 
 Expr elu(Expr x) {
-  return x.trace->with_slope(select(less(x, 0), exp(x) - 1, x), x,
-                             [](Expr /*x*/, Expr y) { return select(less(y, 0), y + 1, 1); });
+  const auto backward = [](Expr d, Expr /*x*/, Expr y) { return select(-y, d * (y + 1), d); };
+  return x.trace->with_gradient(select(-x, exp(x) - 1, x), x, backward);
 }
 
 Expr hard_sigmoid(Expr x) {
-  return x.trace->with_slope(select(less(x, -3), 0, select(less(3, x), 1, x * (1.0 / 6) + 0.5)), x,
-                             [](Expr /*x*/, Expr y) { return less(0, y * (1 - y)) * (1.0 / 6); });
+  const auto backward = [](Expr d, Expr /*x*/, Expr y) {
+    return select(y * (1 - y), d * (1.0 / 6), 0);
+  };
+  return x.trace->with_gradient(select(less(x, -3), 0, select(less(3, x), 1, x * (1.0 / 6) + 0.5)),
+                                x, backward);
 }
 
 /// The exact form, and not the one with tanh.
@@ -39,8 +43,8 @@ Expr silu(Expr x) { return x * sigmoid(x); }
 
 // Written so that no exponential overflows.
 Expr softplus(Expr x) {
-  return x.trace->with_slope(max(0, x) + log(1 + exp(-abs(x))), x,
-                             [](Expr at, Expr /*y*/) { return sigmoid(at); });
+  return x.trace->with_gradient(max(0, x) + log(1 + exp(-abs(x))), x,
+                                [](Expr d, Expr at, Expr /*y*/) { return d * sigmoid(at); });
 }
 
 template <Expr (*kBody)(Expr)>

@@ -10,6 +10,11 @@ namespace {
 
 using ThreeExprs = std::array<Expr, 3>;
 
+/// Equals split it. It is selected rather than multiplied, so that an infinity stops here.
+Expr through_max(Expr own, Expr other, Expr d) {
+  return select(less(own, other), 0, select(less(other, own), d, d * 0.5));
+}
+
 /// The gradient by each operand of y = primitive(a, b, c), from that by y. A slope is written in
 /// terms of y where it can be, so that the backward pass need not keep the operand.
 ThreeExprs chain_rule(Primitive primitive, ThreeExprs operands, Expr y, Expr d) {
@@ -28,10 +33,7 @@ ThreeExprs chain_rule(Primitive primitive, ThreeExprs operands, Expr y, Expr d) 
     case Primitive::kMultiply: return {d * b, d * a};
     case Primitive::kDivide: return {d / b, -(d / b * y)};
     case Primitive::kSelect: return {Expr(), select(a, d, 0), select(a, 0, d)};
-    case Primitive::kMax: {
-      const Expr share = select(less(a, b), 0, select(less(b, a), 1, 0.5));  // Equals split it.
-      return {d * share, d * (1 - share)};
-    }
+    case Primitive::kMax: return {through_max(a, b, d), through_max(b, a, d)};
     case Primitive::kInput:
     case Primitive::kConstant:
     case Primitive::kLess: break;
@@ -42,11 +44,11 @@ ThreeExprs chain_rule(Primitive primitive, ThreeExprs operands, Expr y, Expr d) 
 
 }  // namespace
 
-Expr Trace::with_slope(Expr y, Expr x, Expr (*slope)(Expr x, Expr y)) {
-  // A copy, so that other uses of the same instruction keep their own slope.
+Expr Trace::with_gradient(Expr y, Expr x, Backward backward) {
+  // A copy, so that other uses of the same instruction keep their own gradient.
   const Expr own{this, static_cast<int>(instructions_.size())};
   instructions_.push_back(instructions_[y.place]);
-  slopes_.push_back({own.place, x.place, slope(x, own).place});
+  own_gradients_.push_back({own.place, x.place, backward});
   return own;
 }
 
@@ -59,8 +61,9 @@ Exprs Trace::gradient(const Exprs& outputs, const Exprs& d_outputs, const Exprs&
 
   for (int place = static_cast<int>(sums.size()) - 1; place >= 0; --place) {
     if (!sums[place]) continue;
-    if (const auto own = std::ranges::find(slopes_, place, &Slope::y); own != slopes_.end()) {
-      add_term(own->x, sums[place] * Expr{this, own->slope});
+    const auto own = std::ranges::find(own_gradients_, place, &OwnGradient::y);
+    if (own != own_gradients_.end()) {
+      add_term(own->x, own->backward(sums[place], {this, own->x}, {this, place}));
       continue;
     }
     const auto [primitive, of] = instructions_[place];

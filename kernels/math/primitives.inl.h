@@ -13,6 +13,13 @@ TROUPE_MATH V hyperbolic_tangent(V x) {
   return V(2) * sigmoid(x + x) - V(1);
 }
 
+/// A back end's `exp` may saturate, which suits a sigmoid. Its square overflows where it should.
+template <class V>
+TROUPE_MATH V exponential(V x) {
+  const V root = exp(x * V(0.5));
+  return root * root;
+}
+
 /// Operands that the primitive does not have are ignored.
 template <class V>
 TROUPE_MATH V evaluate(expr::Primitive primitive, V a, V b, V c) {
@@ -20,7 +27,7 @@ TROUPE_MATH V evaluate(expr::Primitive primitive, V a, V b, V c) {
   // clang-format off
   switch (primitive) {
     case Primitive::kNegate: return -a;
-    case Primitive::kExp: return exp(a);
+    case Primitive::kExp: return exponential(a);
     case Primitive::kLog: return log(a);
     case Primitive::kSqrt: return sqrt(a);
     case Primitive::kErf: return erf(a);

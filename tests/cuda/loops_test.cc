@@ -52,6 +52,15 @@ Value composed_cell(Workbench& bench, LayoutId tokens) {
   return ops::concat(std::array{scan.output(next), scan.output(parts[2])});
 }
 
+/// A state on no cycle is a loop of its own, with nothing in it but its carry.
+Value delay(Workbench& bench, LayoutId tokens) {
+  const ops::Scan scan(bench.graph, tokens);
+  const Value before = scan.state(5, bench.dtype);
+  const Value now = ops::activate(scan.step_input(bench.input(tokens, 5)), Activation::kTanh);
+  scan.set(before, now);
+  return scan.output(ops::add(now, before));
+}
+
 Value running_sum(Workbench& bench, LayoutId tokens) {
   const ops::Scan scan(bench.graph, tokens, /*reversed=*/true);
   const Value sum = scan.state(600, bench.dtype);
@@ -76,10 +85,14 @@ std::vector<LoopCase> loop_cases() {
       {"lstm_of_128", layer_of(kLstm, 128), {3, 0, 2}},
       {"lstm_of_256", layer_of(kLstm, 256), {3, 1, 2}, DType::kFloat32, /*needs_clusters=*/true},
       {"lstm_of_300", layer_of(kLstm, 300), {2}, DType::kFloat32, /*needs_clusters=*/true},
+      {"lstm_of_128_in_fours", layer_of(kLstm, 128), std::vector<Index>(14, 2)},
+      {"lstm_of_200_in_fours", layer_of(kLstm, 200), {2, 2, 2, 1}, DType::kFloat32, true},
+      {"lstm_of_256_in_fours", layer_of(kLstm, 256), {2, 2, 2, 1}, DType::kFloat32, true},
       // More groups than a GPU runs at once, of four sequences each.
       {"many_sequences", layer_of(kGru, 7, true), short_lengths(3001)},
       {"composed", composed_cell},
       {"composed_on_many", composed_cell, short_lengths(301)},
+      {"delay", delay},
       {"without_a_product", running_sum},
   };
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/ops/elementwise.h"
 #include "core/ops/ops.h"
 #include "core/passes/differentiate.h"
 #include "kernels/expr/functions.h"
@@ -75,6 +76,26 @@ TEST(Formula, SlopesAtCornersAreThoseOfPyTorch) {
   EXPECT_EQ(slope_at("max(0, x) + 10 * relu(x)", {0}), Numbers{0.5});
   EXPECT_EQ(slope_at("softplus(x)", {-1000, 0, 1000})[1], 0.5);
   EXPECT_EQ(formula_at("softplus(x)", {1000}), Numbers{1000});
+  for (const char* guarded : {"sqrt(relu(x))", "sqrt(max(x, 0))", "sqrt(-min(0, -x))"}) {
+    EXPECT_EQ(slope_at(guarded, {-1, 4}), (Numbers{0, 0.25})) << guarded;
+  }
+}
+
+TEST(Formula, AnExponentialOverflowsWhereItsTypeDoes) {
+  const Numbers found = formula_at("exp(x)", {88.5, 89, 1e30, -1e30}, DType::kFloat32);
+  EXPECT_NEAR(found[0] / std::exp(88.5), 1, 1e-6);
+  EXPECT_THAT(Numbers(found.begin() + 1, found.end()), ElementsAre(HUGE_VAL, HUGE_VAL, 0));
+}
+
+TEST(Formula, ALongOneSavesFewResultsAndHasItsGradient) {
+  std::string text = "0";
+  double slope = 0;
+  for (int term = 1; term <= 100; ++term) {
+    text += fmt::format("+tanh(x/{})", term);
+    slope += (1 - std::pow(std::tanh(0.5 / term), 2)) / term;
+  }
+  EXPECT_NEAR(slope_at(text, {0.5})[0], slope, 1e-12);
+  EXPECT_THAT(ops::Formula(text).op->output_blocks, ElementsAre(1, 12));
 }
 
 TEST(Formula, NamesItsFaults) {

@@ -138,6 +138,7 @@ const void* Compiler::kernel(const char* entry, const std::string& name,
                              const std::function<std::string()>& source) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = kernels_.find(name); found != kernels_.end()) return found->second;
+  const void*& kernel = kernels_[name];
 
   const std::vector<std::string> options{fmt::format("--gpu-architecture=sm_{}", architecture_),
                                          "--std=c++20", "--prec-div=false"};
@@ -156,7 +157,7 @@ const void* Compiler::kernel(const char* entry, const std::string& name,
         "loading a compiled kernel");
   cudaKernel_t loaded = nullptr;
   check(cudaLibraryGetKernel(&loaded, library, entry), "loading a compiled kernel");
-  return kernels_[name] = loaded;
+  return kernel = loaded;
 }
 
 }  // namespace troupe::cuda

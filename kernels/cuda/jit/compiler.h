@@ -21,7 +21,8 @@ class Compiler {
   [[nodiscard]] static const std::string& why_missing();
 
   /// The kernel `entry` of a source, which may include those of jit/headers.h. `name` stands for
-  /// the source, which is written only if the name is new. Throws Error if it does not compile.
+  /// the source, which is written only if the name is new. If it does not compile, the first
+  /// call throws Error and later ones give null.
   const void* kernel(const char* entry, const std::string& name,
                      const std::function<std::string()>& source);
 

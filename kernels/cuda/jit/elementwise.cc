@@ -81,6 +81,7 @@ std::string source_of(const kernels::Elementwise& args, Index lanes, Index jobs)
 Index lanes_for(const kernels::Elementwise& args) {
   const auto reads_wide = [](ConstView view) { return view.cols == 1 || takes_wide_packs(view); };
   const bool is_wide = args.outputs[0].dtype == DType::kFloat32 &&
+                       args.function->instructions.size() * kWideLanes <= kMostInstructions &&
                        std::ranges::all_of(args.inputs, reads_wide) &&
                        std::ranges::all_of(args.outputs, takes_wide_packs);
   return is_wide ? kWideLanes : 1;
@@ -91,7 +92,11 @@ JobKernel kernel_for(Jit& jit, const kernels::Elementwise& args, Index lanes) {
   const Index matrices = std::ssize(args.inputs) + std::ssize(args.outputs);
   const Index job_bytes = JobWriter::kWord * (2 + 2 * matrices + constant_slots(*args.function));
   const Index jobs = std::min(jobs_that_fit(job_bytes), kMostJobs);
-  if (jobs == 0 || !jit.can_compile()) return {};
+  if (!jit.can_compile()) return {};
+  if (jobs == 0 || args.function->instructions.size() > kMostInstructions) {
+    jit.note("a formula is interpreted on the GPU, as it is too long to compile");
+    return {};
+  }
   thread_local std::string name;
   name.assign({static_cast<char>(args.outputs[0].dtype), static_cast<char>(lanes)});
   name += args.function->shape;

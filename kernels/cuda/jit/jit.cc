@@ -32,6 +32,16 @@ bool Jit::can_compile() {
   return false;
 }
 
+const void* Jit::kernel(const char* entry, const std::string& name,
+                        const std::function<std::string()>& source) {
+  try {
+    return compiler_.kernel(entry, name, source);
+  } catch (const Error& error) {
+    note(fmt::format("a kernel takes the plain path, as {}", error.what()));
+    return nullptr;
+  }
+}
+
 bool Jit::trusts(const void* kernel, const Trial& compiled, const Trial& plain) {
   if (!options_.checks_new_kernels) return true;
   std::unique_lock lock(mutex_);

@@ -27,11 +27,9 @@ class Jit {
   /// If NVRTC is missing, it says so.
   bool can_compile();
 
-  /// See Compiler::kernel.
+  /// See Compiler::kernel. It is null, with a note of the reason, if it does not compile.
   const void* kernel(const char* entry, const std::string& name,
-                     const std::function<std::string()>& source) {
-    return compiler_.kernel(entry, name, source);
-  }
+                     const std::function<std::string()>& source);
 
   /// Where new kernels are checked, the first call for each runs both trials and compares them.
   bool trusts(const void* kernel, const Trial& compiled, const Trial& plain);

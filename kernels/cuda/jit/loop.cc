@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/base/environment.h"
 #include "kernels/cuda/cuda_stream.h"
 #include "kernels/cuda/jit/loop_source.h"
 #include "kernels/cuda/jit/source.h"
@@ -25,6 +24,7 @@ class CudaLoop final : public CompiledLoop {
     for (const auto& work : body_.work) {
       if (const auto* map = std::get_if<LoopBody::Map>(&work)) {
         std::ranges::copy(map->function->constants, std::back_inserter(constants_));
+        instructions_ += map->function->instructions.size();
       }
     }
     constants_.push_back(0);
@@ -75,6 +75,7 @@ class CudaLoop final : public CompiledLoop {
       return nullptr;
     };
     if (!body_.lacks.empty()) return none(fmt::format("it has {}", body_.lacks));
+    if (instructions_ > kMostInstructions) return none("its formulas are too long");
     if (variants_.empty() || jobs_that_fit(job_bytes()) == 0) {
       return none(fmt::format("its {} weights and its states do not fit the chip", weights()));
     }
@@ -82,6 +83,7 @@ class CudaLoop final : public CompiledLoop {
     if (std::ranges::any_of(call.values, is_huge)) return none("its batch is too large");
     Variant& variant = choose(call);
     if (variant.kernel.function == nullptr) build(variant, stream);
+    if (variant.kernel.function == nullptr) return nullptr;
     return variant.kernel.most_clusters > 0 ? &variant
                                             : none("the GPU has no room for its cluster");
   }
@@ -125,8 +127,7 @@ class CudaLoop final : public CompiledLoop {
   Variant& choose(const LoopCall& call) {
     const Index clusters = jit_.gpu().multiProcessorCount / variants_.front().plan.blocks;
     const Index tokens = call.step_offsets.back() * call.loops_at_once;
-    Index rows = ceil_div(tokens, std::max<Index>(clusters, 1) * call.lengths.front());
-    if (const auto forced = environment("TROUPE_TUNE_ROWS")) rows = std::stoi(*forced);
+    const Index rows = ceil_div(tokens, std::max<Index>(clusters, 1) * call.lengths.front());
     const auto enough =
         std::ranges::find_if(variants_.begin(), variants_.end() - 1,
                              [&](const Variant& one) { return one.plan.rows >= rows; });
@@ -145,6 +146,7 @@ class CudaLoop final : public CompiledLoop {
                      .threads = plan.threads,
                      .blocks_in_cluster = plan.blocks,
                      .shared_bytes = plan.shared_bytes};
+    if (kernel.function == nullptr) return;
     stream.select_gpu();
     check(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(plan.shared_bytes)),
@@ -164,6 +166,7 @@ class CudaLoop final : public CompiledLoop {
 
   LoopBody body_;
   Jit& jit_;
+  std::size_t instructions_ = 0;
   std::vector<double> constants_;
   std::vector<Variant> variants_;  ///< By rising rows.
   // Scratch that is kept from run to run.

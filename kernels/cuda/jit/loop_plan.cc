@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "core/base/environment.h"
 #include "kernels/expr/expression.h"
 
 namespace troupe::cuda {
@@ -127,9 +126,6 @@ std::optional<LoopPlan> in_cluster(Index blocks, Index most_threads, const LoopB
 }  // namespace
 
 std::optional<LoopPlan> plan_loop(const LoopBody& body, const GpuLimits& limits) {
-  if (const auto forced = environment("TROUPE_TUNE_BLOCKS")) {
-    if (auto plan = in_cluster(std::stoi(*forced), kMostThreads, body, limits)) return plan;
-  }
   std::optional<LoopPlan> plan;
   for (Index blocks = 1; blocks <= limits.blocks_in_cluster; blocks *= 2) {
     plan = in_cluster(blocks, kMostThreads, body, limits);

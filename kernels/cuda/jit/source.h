@@ -12,6 +12,9 @@
 
 namespace troupe::cuda {
 
+/// In one kernel. NVRTC's time grows much faster than their number.
+inline constexpr std::size_t kMostInstructions = 400;
+
 constexpr std::string_view c_type_of(DType dtype) {
   return dtype == DType::kFloat32 ? "float" : "double";
 }

@@ -148,6 +148,15 @@ Value sparse_input(Inputs& in) {
                        in.per_example(kWidth));
 }
 
+/// The state is on no cycle, and its next value is made before it and read again after it.
+Value delayed_state(Inputs& in) {
+  const ops::Scan scan(in.graph, in.tokens);
+  const Value now = ops::activate(scan.step_input(in.x()), kTanh);
+  const Value before = scan.state(3, in.dtype);
+  scan.set(before, now);
+  return scan.output(ops::multiply(now, ops::add(now, before)));
+}
+
 std::vector<Case> cases() {
   // clang-format off
   std::vector<Case> all{
@@ -185,6 +194,7 @@ std::vector<Case> cases() {
     {"dropout_same_mask", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site", ops::Mask::kPerSequence); }},
     {"attention_pooling", [](Inputs& in) { return ops::attend(in.per_example(9), in.x(9), in.x(2)); }},
     {"merge_rows", merged_rows},
+    {"delayed_state", delayed_state},
     {"coupled_states", coupled_states},
     {"from_zeros", [](Inputs& in) { return recurrent(in, {}, false); }},
     {"reverse", [](Inputs& in) { return recurrent(in, {.reverse = true}); }},
