@@ -184,6 +184,8 @@ std::string AnswerWriter::as_text(const data::Example& example, const Head& head
   std::vector<std::string> cells;
   for (const std::vector<Choice>& choices : answer) {
     cells.push_back(join(head, choices, is_one_cell || is_among_words ? in_one_cell : kTabs));
+    // A token that no label applies to must keep its place among the others.
+    if (is_among_words && choices.empty()) cells.back() += '_';
   }
   return format.write(example, model_.encoding.fields[head.field].column, cells);
 }

@@ -264,6 +264,17 @@ class IndependentLabels(HeadsTest):
         scores = self.evaluate("test.txt")
         self.assertEqual([scores[name] for name in ("f1", "macro_f1", "p_at_1")], [0.5, 1 / 3, 0.5])
 
+    def test_a_token_without_a_label_keeps_its_place(self):
+        self.write("train.txt", "cat X\noak Y\n\noak Y\n")
+        model = {
+            "words": {"embedding": {"field": "word", "dim": 2}},
+            "tag": {"sigmoid": {"input": "words", "target": "tag", "threshold": 0.999}},
+        }
+        data = {"train": "train.txt", "format": "conll"}
+        self.write("c.yaml", json.dumps({"data": data, "model": model, "train": {"max_steps": 1}}))
+        self.train()
+        self.assertEqual(self.predict("oak\ncat\n").split(), ["oak", "_", "cat", "_"])
+
     def test_the_loss_is_the_mean_binary_cross_entropy(self):
         loss = self.summary(*self.HEAD, "train.max_steps=2")["dev"]["loss"]
         terms = [
