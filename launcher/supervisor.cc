@@ -123,7 +123,8 @@ class Supervisor {
 
   [[nodiscard]] std::string why_no_restart() const {
     if (reached_ == Stage::kStarting) {
-      return "A job that never got through its start is not restarted";
+      return ranks_.run_a_program ? "A program is restarted only after it has made a Trainer"
+                                  : "A job that never got through its start is not restarted";
     }
     if (has_folder_ && reached_ == Stage::kTraining && RunPaths{out_}.is_taken_from(launch_)) {
       return "Its folder now holds another run, so it is not restarted";

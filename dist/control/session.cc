@@ -74,9 +74,10 @@ void Session::request(bool stops) {
   request_.reset();
 }
 
+// A program may take steps before it joins, with a model of its own that heeds no request.
 Stage Session::stage() const {
-  if (watch_.last_beat(0).has_step()) return Stage::kTraining;
-  return watch_.have_all_joined() ? Stage::kJoined : Stage::kStarting;
+  if (!watch_.have_all_joined()) return Stage::kStarting;
+  return watch_.last_beat(0).has_step() ? Stage::kTraining : Stage::kJoined;
 }
 
 void Session::take_join(int rank, const Join& join) {

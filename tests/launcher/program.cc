@@ -8,6 +8,7 @@
 //   stall, hold        the last worker waits after step 12, for ever or while the file is there
 //   throw, odd, break  it throws a std::runtime_error, an int, or an error of Troupe's own
 //   wrap               the body turns any exception into one of its own
+//   apart              the model is not given the worker
 //   careless           main catches nothing
 //   fail               main returns 7
 
@@ -38,7 +39,7 @@ void invite_faults(const troupe::Worker& worker, const std::string& out) {
 }
 
 void train(const troupe::Worker& worker, const std::string& out, Index steps) {
-  troupe::Model model(worker);
+  troupe::Model model(fs::exists("apart") ? troupe::Worker() : worker);
   const troupe::Parameter words =
       model.table("words", 50, 8, {.placement = troupe::Placement::kSharded});
   const troupe::Parameter classes = model.table("classes", 3, 8);

@@ -38,6 +38,10 @@ class Run(TroupeTest):
         wait_until(lambda: all(file.exists() for file in files))
         return job, [int(file.read_text()) for file in files]
 
+    def newest_checkpoint(self) -> int:
+        steps = [path.name[5:] for path in self.folder.glob("run/checkpoints/step-*")]
+        return max((int(step) for step in steps if step.isdigit()), default=0)
+
     def test_any_workers_and_servers_give_the_same_bytes(self) -> None:
         expected = self.undisturbed(10)
         for workers, servers in ((1, 0), (2, 0), (3, 0), (2, 1)):
@@ -93,7 +97,7 @@ class Run(TroupeTest):
         said = set(self.assert_ends(job, ranks, 75).splitlines())
         self.assertEqual(said, {"the program says: the job was stopped, and its state is saved"})
         self.assertFalse((self.folder / "run/model").exists())
-        newest = max(int(path.name[5:]) for path in self.folder.glob("run/checkpoints/step-*"))
+        newest = self.newest_checkpoint()
         self.assertGreater(newest, 12)
         later = self.run_troupe("run", "--", PROGRAM, "run", newest + 3).stdout
         self.assertEqual(later, f"after step {newest}\n")
@@ -107,6 +111,13 @@ class Run(TroupeTest):
         said = self.assert_ends(job, ranks, 75)
         self.assertIn("in training: the job was stopped", said)
         self.assertEqual(lines_of_launcher(said), [])
+
+    def test_a_signal_ends_a_program_whose_model_is_not_given_the_worker(self) -> None:
+        self.write("apart", "")
+        job = self.start_troupe("run", "--", PROGRAM, "run", 10**9, stdout=PIPE, stderr=PIPE)
+        wait_until(lambda: self.newest_checkpoint() > 1000)  # The launcher has heard of some steps.
+        job.terminate()
+        self.assert_ends(job, [], 75)
 
     def test_an_exception_reaches_the_program_and_the_launcher_and_is_not_retried(self) -> None:
         self.write("throw", "")
@@ -150,6 +161,7 @@ class Run(TroupeTest):
             ([PROGRAM], 2, "go after --"),
             (["--workers", 2, "--", "./missing"], 2, "cannot run './missing'"),
             (["--", PROGRAM], 1, "ended with status 3 before it called troupe::run"),
+            (["--", "false"], 1, "restarted only after it has made a Trainer"),
             (["--", TROUPE, "--version"], 0, "never called troupe::run"),
         ):
             self.assertEqual(self.run_troupe("run", *words, status=status).stderr.count(message), 1)
