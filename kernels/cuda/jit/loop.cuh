@@ -16,6 +16,19 @@ TROUPE_MATH void* shared_memory() {
   extern __shared__ __align__(32) char all[];
   return all;
 }
+
+/// To the same place in the shared memory of a block of the cluster. CUDA's own way takes a pointer
+/// of 64 bits.
+template <class T>
+TROUPE_MATH void store_in_block(T* place, int block, T value) {
+  auto address = static_cast<unsigned>(__cvta_generic_to_shared(place));
+  asm volatile("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+  } else {
+    asm volatile("st.shared::cluster.f64 [%0], %1;" ::"r"(address), "d"(value) : "memory");
+  }
+}
 #endif
 
 /// A time step of a group.
@@ -40,14 +53,6 @@ struct Cluster {
       __cluster_barrier_wait();
 #endif
     }
-  }
-
-  /// The same place in another block's shared memory.
-  TROUPE_MATH static T* in_block(T* place, [[maybe_unused]] int block) {
-#if __CUDA_ARCH__ >= 900
-    if constexpr (kBlocks > 1) return static_cast<T*>(__cluster_map_shared_rank(place, block));
-#endif
-    return place;
   }
 
   /// The groups are sorted by length, so a cluster that starts with a long one goes on with a
@@ -156,10 +161,14 @@ struct Cluster {
 
     /// Writes a result to its place in every block.
     TROUPE_MATH static void share(T* place, T result) {
+      if constexpr (kBlocks == 1) {
+        if (is_first_copy()) *place = result;
+      } else {
 #pragma unroll
-      for (int first = 0; first < kBlocks; first += kCopies) {
-        const int block = first + part() % kCopies;
-        if (block < kBlocks) *in_block(place, block) = result;
+        for (int first = 0; first < kBlocks; first += kCopies) {
+          const int block = first + part() % kCopies;
+          if (block < kBlocks) store_in_block(place, block, result);
+        }
       }
     }
 

@@ -17,7 +17,6 @@ constexpr Index kRegistersOfBlock = 65536;
 constexpr Index kMostRegisters = 255;
 /// For addresses, counters and the element-wise work.
 constexpr Index kOtherRegisters = 44;
-constexpr Index kPassingWeights = 12;
 constexpr Index kMostCols = 8;
 /// Below this many weights for a thread, more threads would only add shuffles.
 constexpr Index kFewWeights = 16;
@@ -35,11 +34,11 @@ Index threads_of(const LoopPlan::Product& tile, Index cols) {
   return round_up(ceil_div(cols, tile.cols) * tile.split, kLanesOfWarp);
 }
 
-/// The one with the fewest weights for a thread. Four columns suit its loads and its reads of x.
+/// The one with the fewest weights, and reads of x, for a thread. Four columns suit its loads.
 std::optional<LoopPlan::Product> best_tile(Index depth, Index cols, Index most_threads) {
   const auto cost = [&](const LoopPlan::Product& tile) {
-    return std::tuple(std::max(4 * tile.quads * tile.cols, kFewWeights), std::abs(tile.cols - 4),
-                      threads_of(tile, cols));
+    return std::tuple(std::max(4 * tile.quads * tile.cols, kFewWeights) + 2 * tile.quads,
+                      std::abs(tile.cols - 4), threads_of(tile, cols));
   };
   std::optional<LoopPlan::Product> best;
   for (Index split = 1; split <= kLanesOfWarp; split *= 2) {
@@ -149,8 +148,9 @@ std::optional<LoopPlan> with_rows(LoopPlan plan, Index rows, const LoopBody& bod
 
   Index weights = 0;
   for (const LoopPlan::Product& tile : plan.products) weights += 4 * tile.quads * tile.cols;
-  // Those that come from shared memory pass through registers too.
-  if (weights > spare) spare = std::max<Index>(spare - kPassingWeights, 0);
+  // Those that come from shared memory pass through registers too, the more of them at once the
+  // more room the compiler sees.
+  if (weights > spare) spare = std::max<Index>(spare - (registers > 128 ? 48 : 12), 0);
   Index elements = plan.value_elements;
   for (LoopPlan::Product& tile : plan.products) {
     tile.held = std::min(tile.quads, spare / (4 * tile.cols));

@@ -41,12 +41,15 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline void __cluster_barrier_arrive() {}
 inline void __cluster_barrier_wait() { troupe::emulator::meet_cluster(); }
-inline void* __cluster_map_shared_rank(const void* shared, unsigned block) {
-  return troupe::emulator::in_block_of_cluster(shared, block);
-}
 
-/// Stands for an `extern __shared__` array.
+// These two stand for those of kernels/cuda/jit/loop.cuh, which are not C++.
+
 inline void* shared_memory() { return troupe::emulator::own_shared_memory(); }
+
+template <class T>
+void store_in_block(T* place, int block, T value) {
+  *static_cast<T*>(troupe::emulator::in_block_of_cluster(place, block)) = value;
+}
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, unsigned lane) {
