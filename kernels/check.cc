@@ -31,13 +31,13 @@ expr::Function all_functions() {
 }
 
 void run_elementwise(CheckRig& rig) {
-  static const expr::Function kFunction = all_functions();
+  static const expr::Function function = all_functions();
   std::array<ConstView, 3> inputs{rig.matrix(), rig.matrix(), rig.matrix()};
   if (rig.rows % 2 == 0) inputs[1] = rig.matrix(1, rig.cols).broadcast(rig.rows);
   if (rig.rows % 3 == 0) inputs[2] = rig.matrix(rig.rows, 1);
-  std::vector<View> outputs(kFunction.outputs.size());
+  std::vector<View> outputs(function.outputs.size());
   std::ranges::generate(outputs, [&] { return rig.matrix(); });
-  rig.launch(Elementwise{&kFunction, inputs, outputs});
+  rig.launch(Elementwise{&function, inputs, outputs});
 }
 
 void run_scale_add(CheckRig& rig) {

@@ -131,15 +131,7 @@ class Parser {
     if (chosen.get_option_no_throw("CONFIG") != nullptr) {
       arguments_.subject = find_config(arguments_.subject);
     }
-    if (!arguments_.layer.empty() && arguments_.format != "vectors") {
-      throw InputError("--layer is for --format vectors");
-    }
-    if (arguments_.format == "vectors") {
-      for (const char* flag :
-           {"--output", "--all-heads", "--states", "--steps", "--external-data"}) {
-        if (chosen.count(flag) > 0) throw InputError("{} is for --format onnx", flag);
-      }
-    }
+    check_export_flags(chosen);
     if (arguments_.tf32 && device_ == "cpu") throw InputError("--tf32 is for GPUs");
     if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
     if (device_ == "cuda") arguments_.device = Arguments::DeviceKind::kCuda;
@@ -147,6 +139,16 @@ class Parser {
   }
 
  private:
+  void check_export_flags(const CLI::App& chosen) const {
+    if (arguments_.format != "vectors") {
+      if (!arguments_.layer.empty()) throw InputError("--layer is for --format vectors");
+      return;
+    }
+    for (const char* flag : {"--output", "--all-heads", "--states", "--steps", "--external-data"}) {
+      if (chosen.count(flag) > 0) throw InputError("{} is for --format onnx", flag);
+    }
+  }
+
   CLI::App& add_command(Command command, const std::string& name, const std::string& purpose,
                         const std::string& example) {
     CLI::App& app = *app_.add_subcommand(name, purpose);

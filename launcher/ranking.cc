@@ -50,7 +50,7 @@ std::vector<std::string> metrics_of(std::span<const Standing> standings) {
     if (std::erase(names, first) == 0 && dev.contains("heads")) {
       const std::string last_head = std::prev(dev["heads"].end()).key();
       const MetricName parts(first);
-      std::erase(names, parts.head.empty() ? last_head + "." + first : parts.metric);
+      std::erase(names, parts.head.empty() ? fmt::format("{}.{}", last_head, first) : parts.metric);
     }
     names.insert(names.begin(), std::move(first));
     return names;

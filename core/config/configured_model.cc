@@ -67,8 +67,9 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   model.encoding.vocabularies = std::move(manifest.vocabularies);
   load_subwords(folder, model.encoding);
   model.decode = config::make_decode_options(model.document);
-  if (model.document.config.train().calibrate())
+  if (model.document.config.train().calibrate()) {
     model.temperatures = std::move(manifest.temperatures);
+  }
   model.network = config::build_network(model.document, model.encoding, model.temperatures);
   return model;
 }

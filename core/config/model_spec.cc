@@ -11,6 +11,22 @@ namespace {
 
 LayerSpec spec_of(const Layer& layer);
 
+/// For a field that is an enum, a number or a string.
+void add_plain_value(const Message& message, const FieldDescriptor* field, int at,
+                     nn::Options::Entry& entry) {
+  const auto& values = *message.GetReflection();
+  const bool is_list = field->is_repeated();
+  if (field->enum_type() != nullptr) {
+    entry.texts.push_back(spelling_of(
+        *(is_list ? values.GetRepeatedEnum(message, field, at) : values.GetEnum(message, field))));
+  } else if (const std::optional<double> value = number_at(message, field, at)) {
+    entry.numbers.push_back(*value);
+  } else {
+    entry.texts.push_back(is_list ? values.GetRepeatedString(message, field, at)
+                                  : values.GetString(message, field));
+  }
+}
+
 /// By reflection, so that a new kind of layer needs no code here. Nested layers go to `step`.
 nn::Options options_of(const Message& message, std::vector<LayerSpec>& step) {
   const auto& values = *message.GetReflection();
@@ -18,24 +34,17 @@ nn::Options options_of(const Message& message, std::vector<LayerSpec>& step) {
   for (int number = 0; number < message.GetDescriptor()->field_count(); ++number) {
     const FieldDescriptor* field = message.GetDescriptor()->field(number);
     nn::Options::Entry& entry = options.declare(std::string(field->name()));
-    const bool is_list = field->is_repeated();
     for (int at = 0; at < count_of(message, field); ++at) {
-      if (field->message_type() != nullptr) {
-        const Message& part = is_list ? values.GetRepeatedMessage(message, field, at)
-                                      : values.GetMessage(message, field);
-        if (part.GetDescriptor() == Layer::descriptor()) {
-          step.push_back(spec_of(static_cast<const Layer&>(part)));
-        } else {
-          entry.parts.push_back(options_of(part, step));
-        }
-      } else if (field->enum_type() != nullptr) {
-        entry.texts.push_back(spelling_of(*(is_list ? values.GetRepeatedEnum(message, field, at)
-                                                    : values.GetEnum(message, field))));
-      } else if (const std::optional<double> value = number_at(message, field, at)) {
-        entry.numbers.push_back(*value);
+      if (field->message_type() == nullptr) {
+        add_plain_value(message, field, at, entry);
+        continue;
+      }
+      const Message& part = field->is_repeated() ? values.GetRepeatedMessage(message, field, at)
+                                                 : values.GetMessage(message, field);
+      if (part.GetDescriptor() == Layer::descriptor()) {
+        step.push_back(spec_of(static_cast<const Layer&>(part)));
       } else {
-        entry.texts.push_back(is_list ? values.GetRepeatedString(message, field, at)
-                                      : values.GetString(message, field));
+        entry.parts.push_back(options_of(part, step));
       }
     }
   }
@@ -80,8 +89,9 @@ ModelSpec model_spec(const Config& config, Temperatures temperatures) {
 std::vector<FieldUse> field_uses(const Config& config) {
   std::vector<FieldUse> uses = troupe::field_uses(model_spec(config));
   for (FieldUse& use : uses) {
-    if (use.may_be_raw && field_options(config, use.field).raw())
+    if (use.may_be_raw && field_options(config, use.field).raw()) {
       use.content = data::Content::kKeys;
+    }
   }
   return uses;
 }

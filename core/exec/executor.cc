@@ -120,8 +120,8 @@ void Executor::run(const RunOptions& options, const std::function<void(int)>& on
   const Stream::Batch batch(stream_, host_arrays());
   announce(outputs_after_.front());
   for (std::size_t at = 0; at < program_.blocks.size(); ++at) {
-    if (program_.blocks[at].loop) {
-      run_loop(at, options);
+    if (const std::optional<Loop>& loop = program_.blocks[at].loop) {
+      run_loop(at, *loop, options);
     } else {
       run_instruction(program_.blocks[at].instructions.front(), options, nullptr, 0);
     }
@@ -261,9 +261,9 @@ void Executor::place_windows() {
   }
 }
 
-void Executor::run_loop(std::size_t block, const RunOptions& options) {
+void Executor::run_loop(std::size_t block, const Loop& loop, const RunOptions& options) {
   const auto whole = whole_loops_.find(block);
-  if (whole == whole_loops_.end()) return run_step_by_step(program_.blocks[block], options);
+  if (whole == whole_loops_.end()) return run_step_by_step(program_.blocks[block], loop, options);
   const auto& [kernel, values, loops_in_stage] = whole->second;
   loop_values_.clear();
   for (const ValueId value : values) {
@@ -271,18 +271,18 @@ void Executor::run_loop(std::size_t block, const RunOptions& options) {
         loop_values_.emplace_back(value == kAbsent ? ConstView() : operands_[value].view);
     if (view.rows == 1) view.stride = 0;  // It may stand for all rows.
   }
-  const Layout& layout = *layouts_[index_of(program_.blocks[block].loop->layout)];
+  const Layout& layout = *layouts_[index_of(loop.layout)];
   const Packing& packing = layout.packing();
   const profile::Span span(profile::Category::kOp, "whole_loop");
   kernel->run(stream_,
               {loop_values_, packing.step_offsets, packing.lengths,
                layout.owners().first(packing.lengths.size()), loops_in_stage},
-              [&] { run_step_by_step(program_.blocks[block], options); });
+              [&] { run_step_by_step(program_.blocks[block], loop, options); });
   if (span.is_recorded()) stream_.synchronize();
 }
 
-void Executor::run_step_by_step(const Program::Block& block, const RunOptions& options) {
-  const Loop& loop = *block.loop;
+void Executor::run_step_by_step(const Program::Block& block, const Loop& loop,
+                                const RunOptions& options) {
   const Index steps = layouts_[index_of(loop.layout)]->packing().steps();
   for (Index count = 0; count < steps; ++count) {
     const Index step = loop.direction == Direction::kForward ? count : steps - 1 - count;

@@ -70,8 +70,8 @@ class Executor {
   void place_windows();
   void compile_loops(std::span<const Value> outputs);
   [[nodiscard]] std::span<const std::span<const std::byte>> host_arrays();
-  void run_loop(std::size_t block, const RunOptions& options);
-  void run_step_by_step(const Program::Block& block, const RunOptions& options);
+  void run_loop(std::size_t block, const Loop& loop, const RunOptions& options);
+  void run_step_by_step(const Program::Block& block, const Loop& loop, const RunOptions& options);
   void run_instruction(const Program::Instruction& instruction, const RunOptions& options,
                        const Loop* loop, Index step);
   template <class Byte>

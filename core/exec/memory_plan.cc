@@ -58,8 +58,9 @@ class FreeSpace {
 MemoryPlan::MemoryPlan(const Graph& graph, const Program& program, std::span<const Value> outputs)
     : buffer_of_(graph.value_count(), kAbsent) {
   for (const auto& [instructions, loop, stage] : program.blocks) {
-    for (const Program::Instruction& each : instructions)
+    for (const Program::Instruction& each : instructions) {
       add_outputs(each, stage, loop.has_value());
+    }
     for (const Program::Instruction& each : instructions) {
       if (each.op->window(0)) continue;
       for (const ValueId input : each.in) use(input, stage, !each.op->carries());

@@ -10,7 +10,7 @@ namespace {
 
 /// The options that name other layers, in the order of the walk.
 std::vector<std::string_view> reference_keys(const LayerSpec& layer) {
-  static const std::map<std::string, std::vector<std::string_view>> kKeys{
+  static const std::map<std::string, std::vector<std::string_view>> keys{
       {"linear", {"input"}},
       {"activation", {"input"}},
       {"concat", {"inputs"}},
@@ -27,8 +27,8 @@ std::vector<std::string_view> reference_keys(const LayerSpec& layer) {
       {"softmax", {"input"}},
       {"logistic", {"input"}},
   };
-  const auto found = kKeys.find(layer.kind);
-  return found == kKeys.end() ? std::vector<std::string_view>() : found->second;
+  const auto found = keys.find(layer.kind);
+  return found == keys.end() ? std::vector<std::string_view>() : found->second;
 }
 
 class LayerWalk {

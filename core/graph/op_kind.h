@@ -59,7 +59,7 @@ inline std::vector<std::type_index>& op_kinds() {
 ///
 /// `apply<Normalize>({x}, 1e-5)` adds a node, and `graph.op_of<Normalize>(y)->epsilon` reads it.
 template <class Self, class Base = Op>
-class OpKind : public Base {
+class OpKind : public Base {  // NOLINT(bugprone-crtp-constructor-accessibility): kinds nest.
  public:
   using Base::Base;
 
@@ -86,6 +86,7 @@ class OpKind : public Base {
  private:
   [[nodiscard]] const Self& self() const { return static_cast<const Self&>(*this); }
 
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization): only a lack of memory would.
   static inline const bool kIsListed = (op_kinds().emplace_back(typeid(Self)), true);
 };
 

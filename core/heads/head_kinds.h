@@ -32,9 +32,9 @@ HeadKind regression_head();
 HeadKind sigmoid_head();
 
 inline const std::vector<HeadKind>& head_kinds() {
-  static const std::vector kKinds{softmax_head(), logistic_head(), regression_head(),
-                                  sigmoid_head()};
-  return kKinds;
+  static const std::vector kinds{softmax_head(), logistic_head(), regression_head(),
+                                 sigmoid_head()};
+  return kinds;
 }
 
 /// The name may have a head's before it.

@@ -28,8 +28,9 @@ class LabelHead final : public Head {
     for (Index row = 0; row < std::ssize(best); ++row) {
       const std::string_view given = run.dataset.label(field, best[row]);
       truth.clear();
-      for (const Index id : targets_of(run.batch, row))
+      for (const Index id : targets_of(run.batch, row)) {
         truth.emplace_back(run.dataset.label(field, id));
+      }
       right += std::ranges::count(truth, given) > 0 ? 1 : 0;
       if (!has_chunks_) count_labels(state, std::span(&given, 1), truth);
       if (truth.size() == 1) count_confusion(state, given, truth.front());

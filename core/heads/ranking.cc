@@ -81,8 +81,9 @@ class RankingHead final : public Head {
     Index repeats = 0;
     for (Index example = 0; decode.excludes_seen && example < dataset.size(); ++example) {
       const std::span<const Index> items = dataset.field(field).ids_of(example);
-      if (items.back() != data::kUnknownId && std::ranges::count(items, items.back()) > 1)
+      if (items.back() != data::kUnknownId && std::ranges::count(items, items.back()) > 1) {
         ++repeats;
+      }
     }
     if (repeats == 0) return {};
     return {

@@ -33,8 +33,9 @@ void TemperatureSlopes::add(std::span<const double> logits, double true_logit) {
 }
 
 void TemperatureSlopes::count(MetricState& state, double weight) const {
-  for (int point = 0; point < kCount; ++point)
+  for (int point = 0; point < kCount; ++point) {
     state.add(slope_at(point), weight * slopes_.at(point));
+  }
 }
 
 double best_temperature(const MetricState& state) {

@@ -38,7 +38,7 @@ struct StateReader {
     T value{};
     if constexpr (std::is_trivially_copyable_v<T>) {
       if (bytes.size() < sizeof(T)) throw Error("another rank's scores are cut short");
-      std::memcpy(&value, bytes.data(), sizeof(T));
+      bytes.copy(reinterpret_cast<char*>(&value), sizeof(T));
       bytes.remove_prefix(sizeof(T));
     } else if constexpr (requires { value.second; }) {
       value.first = read<typename T::first_type>();
@@ -85,9 +85,9 @@ double MetricState::ratio(std::string_view part, std::string_view whole) const {
 }
 
 const MetricState::Table& MetricState::table(std::string_view name) const {
-  static const Table kEmpty;
+  static const Table empty;
   const auto found = tables_.find(name);
-  return found == tables_.end() ? kEmpty : found->second;
+  return found == tables_.end() ? empty : found->second;
 }
 
 std::span<const MetricState::Sample> MetricState::samples(std::string_view name) const {

@@ -144,8 +144,9 @@ std::string AnswerWriter::error(const std::string& message) const {
 std::string AnswerWriter::reply(const std::string& text) const {
   if (style_.is_json) return "";
   const auto heads = model_.network->answering_heads();
-  if (text.empty() || !model_.decode.prints_all_heads || heads.size() == 1)
+  if (text.empty() || !model_.decode.prints_all_heads || heads.size() == 1) {
     return printable(text) + "\n";
+  }
   std::vector<std::string> names;
   for (const auto& head : heads) names.push_back(as_cell(head->name));
   return printable(fmt::format("{}\n", fmt::join(names, "\t")));

@@ -306,7 +306,7 @@ LayerOutputs one(const Site& site) {
 
 const Definition& definition_of(const LayerSpec& layer) {
   using enum Place;
-  static const std::map<std::string, Definition> kKinds{
+  static const std::map<std::string, Definition> kinds{
       {"embedding", {one<embedding>, kOutsideCells, embedding_fields}},
       {"numbers", {one<numbers>, kOutsideCells, numbers_fields}},
       {"sparse_input", {one<sparse_input>, kOutsideCells, sparse_input_fields}},
@@ -329,8 +329,8 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"gru_cell", {recurrent_step}},
       {"cell", {cell, kOutsideCells}},
   };
-  const auto found = kKinds.find(layer.kind);
-  if (found == kKinds.end()) throw InputError("there is no kind of layer '{}'", layer.kind);
+  const auto found = kinds.find(layer.kind);
+  if (found == kinds.end()) throw InputError("there is no kind of layer '{}'", layer.kind);
   return found->second;
 }
 

@@ -39,14 +39,13 @@ Value constant_row(Value like, double value) {
 }
 
 Value add(Value a, Value b) {
-  static const auto kOp = make_elementwise("add", 2, [](const auto& x) { return x[0] + x[1]; });
-  return first_output_of(kOp, {a, b});
+  static const auto op = make_elementwise("add", 2, [](const auto& x) { return x[0] + x[1]; });
+  return first_output_of(op, {a, b});
 }
 
 Value multiply(Value a, Value b) {
-  static const auto kOp =
-      make_elementwise("multiply", 2, [](const auto& x) { return x[0] * x[1]; });
-  return first_output_of(kOp, {a, b});
+  static const auto op = make_elementwise("multiply", 2, [](const auto& x) { return x[0] * x[1]; });
+  return first_output_of(op, {a, b});
 }
 
 Value scale(Value x, double factor) {
@@ -55,7 +54,7 @@ Value scale(Value x, double factor) {
 }
 
 Value activate(Value x, Activation activation) {
-  static const auto kOps = [] {
+  static const auto all_ops = [] {
     std::array<std::shared_ptr<const Op>, static_cast<int>(Activation::kHardSigmoid) + 1> all;
     for (int number = 0; auto& op : all) {
       const std::string name(name_of(static_cast<Activation>(number++)));
@@ -64,7 +63,7 @@ Value activate(Value x, Activation activation) {
     return all;
   }();
   if (activation == Activation::kIdentity) return x;
-  return first_output_of(kOps.at(static_cast<std::size_t>(activation)), {x});
+  return first_output_of(all_ops.at(static_cast<std::size_t>(activation)), {x});
 }
 
 Formula::Formula(std::string_view text) {

@@ -38,8 +38,9 @@ Exprs worth_saving(expr::Trace& trace, const Elementwise::Blocks& in, const Expr
   // A long formula computes the rest again, so that its memory does not grow with its length.
   constexpr std::size_t kMostSaved = 12;
   for (int place = 0; place < std::ssize(is_computed) && found.size() < kMostSaved; ++place) {
-    if (is_computed[place] && is_costly(trace.primitive_at(place)))
+    if (is_computed[place] && is_costly(trace.primitive_at(place))) {
       found.push_back({&trace, place});
+    }
   }
   std::erase_if(found, [&](Expr one) { return std::ranges::count(outputs, one) > 0; });
   return found;

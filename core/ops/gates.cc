@@ -27,8 +27,7 @@ std::string to_string(const GateOptions& options) {
                      options.forget_bias == 0 ? "" : fmt::format(", bias {}", options.forget_bias));
 }
 
-LstmGates::LstmGates(const GateOptions& given) {
-  options = given;
+LstmGates::LstmGates(const GateOptions& given) : Gates(given) {
   expr::Trace trace;
   const Exprs z = trace.inputs(4);
   const Expr c_before = trace.input();
@@ -42,8 +41,7 @@ LstmGates::LstmGates(const GateOptions& given) {
                        {{o * activate(options.cell, c)}, {c}});
 }
 
-GruGates::GruGates(const GateOptions& given) {
-  options = given;
+GruGates::GruGates(const GateOptions& given) : Gates(given) {
   expr::Trace trace;
   const Exprs of_x = trace.inputs(3);
   const Exprs of_h = trace.inputs(3);
@@ -54,8 +52,7 @@ GruGates::GruGates(const GateOptions& given) {
   define_with_gradient("gru_gates", trace, {of_x, of_h, {h}}, {{n + u * (h - n)}});
 }
 
-GruReset::GruReset(const GateOptions& given) {
-  options = given;
+GruReset::GruReset(const GateOptions& given) : Gates(given) {
   expr::Trace trace;
   const Exprs z = trace.inputs(2);
   const Expr h = trace.input();
@@ -63,8 +60,7 @@ GruReset::GruReset(const GateOptions& given) {
                        {{activate(options.gate, z[0]) * h}, {activate(options.gate, z[1])}});
 }
 
-GruBlend::GruBlend(const GateOptions& given) {
-  options = given;
+GruBlend::GruBlend(const GateOptions& given) : Gates(given) {
   expr::Trace trace;
   const Expr z_n = trace.input();
   const Expr u = trace.input();

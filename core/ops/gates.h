@@ -14,6 +14,10 @@ template <class Self>
 struct Gates : OpKind<Self, Elementwise> {
   GateOptions options;
   static constexpr std::tuple kAttributes{Attribute("options", &Gates::options)};
+
+ private:
+  friend Self;
+  explicit Gates(const GateOptions& given) : options(given) {}
 };
 
 /// Inputs: the four gates before their activations, and c. Outputs: h and c.

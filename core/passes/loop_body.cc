@@ -13,19 +13,18 @@ namespace {
 using Columns = LoopBody::Columns;
 
 const expr::Function& identity_function() {
-  static const expr::Function kFunction = [] {
+  static const expr::Function function = [] {
     expr::Trace trace;
     const expr::Exprs x = trace.inputs(1);
     return trace.function(x, x);
   }();
-  return kFunction;
+  return function;
 }
 
 class LoopDescriber {
  public:
   LoopDescriber(const Graph& graph, const Program::Block& loop) : graph_(graph) {
     body().dtype = graph.type(loop.instructions.front().out[0]).dtype;
-    body().is_backward = loop.loop->direction == Direction::kBackward;
     for (const Program::Instruction& instruction : loop.instructions) {
       if (body().lacks.empty()) add(instruction);
     }
@@ -65,10 +64,12 @@ class LoopDescriber {
       body().states.push_back({.value = make(instruction.out[0])});
       if (in.size() == 2) body().states.back().initial = columns_of(in[1]).value;
       next_values_.push_back(in[0]);
+      body().is_backward = op->carries() == Direction::kBackward;
     } else if (op->window(0)) {
       const Columns whole = columns_of(in[0]);
       for (int part = 0; const ValueId window : instruction.out) {
-        columns_[window] = {whole.value, whole.first + op->window(part++)->first_col};
+        columns_[window] = {whole.value,
+                            whole.first + op->window(part++).value_or(Window()).first_col};
       }
     } else if (const auto* elementwise = dynamic_cast<const ops::Elementwise*>(op)) {
       add_map(*elementwise, instruction);

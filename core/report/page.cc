@@ -105,7 +105,8 @@ void Page::matrix(std::span<const std::string> names, std::span<const std::vecto
     html_ += "</tr>\n<tr>" + element("th", names[row]);
     const Index total = std::accumulate(counts[row].begin(), counts[row].end(), Index{0});
     for (std::size_t column = 0; const Index count : counts[row]) {
-      const bool is_right = column++ == row && !(has_rest && column == names.size());
+      const bool is_right = column == row && !(has_rest && column + 1 == names.size());
+      ++column;
       // The least shade is still plain to see, since a rare error is what one looks for.
       html_ += count == 0
                    ? "<td></td>"

@@ -104,8 +104,9 @@ class Member::Link {
     } else if (frame.has_request()) {
       if (reactions_.on_request) reactions_.on_request(frame.request().stops());
     } else {
-      if (frame.has_dismissal() && is_watched() && reactions_.on_dismissed)
+      if (frame.has_dismissal() && is_watched() && reactions_.on_dismissed) {
         reactions_.on_dismissed();
+      }
       if (frame.welcome().timeout_s() > 0) beat(timeout_ = Seconds(frame.welcome().timeout_s()));
       give_answer(frame);
     }

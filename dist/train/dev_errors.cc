@@ -214,8 +214,9 @@ DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Sec
   }
   Inference inference(job.model(), weights, Runner::Purpose::kScore, host);
   std::vector<Judge> judges;
-  for (const auto& head : job.network().answering_heads())
+  for (const auto& head : job.network().answering_heads()) {
     judges.emplace_back(*head, job.dev_set());
+  }
   DevErrors errors;
   for (Index example = 0; example < job.dev_set().size(); ++example) {
     errors.all += counts(job, example) ? 1 : 0;

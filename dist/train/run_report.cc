@@ -203,8 +203,9 @@ class RunReport {
     try {
       const DevErrors errors = find_dev_errors(details.job, weights_file(paths_.model()),
                                                details.target.rank.host, time);
-      for (const auto& head : details.job.network().answering_heads())
+      for (const auto& head : details.job.network().answering_heads()) {
         add_errors_of(*head, errors, page_);
+      }
     } catch (const std::exception& error) {  // The run itself has succeeded.
       excuse(fmt::format(": {}", error.what()));
     }

@@ -24,10 +24,12 @@ __global__ void move_kernel(const __grid_constant__ Jobs<Move, 12> all) {
                    [&]<class P>(P /*pack*/, Index row, Index col) {
                      const Index from = job.rows == nullptr ? row : job.rows[row];
                      P result(from < 0 ? 0 : args.factor);
-                     if (args.x.data != nullptr && from >= 0)
+                     if (args.x.data != nullptr && from >= 0) {
                        result = result * load<P>(args.x, from, col);
-                     if (args.addend.data != nullptr)
+                     }
+                     if (args.addend.data != nullptr) {
                        result = result + load<P>(args.addend, row, col);
+                     }
                      store(args.out, row, col, result);
                    });
 }
@@ -191,49 +193,57 @@ struct Search {
   bool is_wide = false;
 };
 
-/// A warp owns a stretch of a row, and reads all the ids to find its terms. It adds them in the
-/// same groups as the kernels above do.
+/// Adds a group of a row's terms, as the kernels above do.
+template <class P>
+TROUPE_MATH void add_found(const kernels::ScatterAddRows& args, Index row, Index col,
+                           const int* found, int count, bool is_first) {
+  __syncwarp();
+  if (col < args.out.cols) {
+    const P before = load<P>(args.out, row, col);
+    P sum = is_first ? before : P(0);
+#pragma unroll 8
+    for (int at = 0; at < count; ++at) sum = sum + load<P>(args.source, found[at], col);
+    store(args.out, row, col, is_first ? sum : before + sum);
+  }
+  __syncwarp();
+}
+
+/// The warp reads all the ids, and lists those of its row in `found`.
+template <class P>
+TROUPE_MATH void search_and_add(const kernels::ScatterAddRows& args, Index row, Index stretch,
+                                int* found) {
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  const Index col = (stretch * kWarp + lane) * P::kLanes;
+  bool is_first = true;
+  int count = 0;
+#pragma unroll 4
+  for (int at = lane; at < args.source.rows + lane; at += kWarp) {
+    const bool is_own = at < args.source.rows && args.rows[at] == row;
+    const unsigned owners = __ballot_sync(kAllLanes, is_own);
+    if (is_own) found[count + __popc(owners & ((1U << lane) - 1))] = at;
+    count += __popc(owners);
+    if (count < kGroup) continue;
+    add_found<P>(args, row, col, found, kGroup, is_first);
+    is_first = false;
+    count -= kGroup;
+    if (lane < count) found[lane] = found[kGroup + lane];
+    __syncwarp();
+  }
+  if (count > 0) add_found<P>(args, row, col, found, count, is_first);
+}
+
+/// A warp owns a stretch of a row.
 template <class T>
 __global__ void search_and_add_kernel(const __grid_constant__ Jobs<Search, 8> all) {
-  constexpr int kWarps = kBlock / kWarp;
+  constexpr Index kWarps = kBlock / kWarp;
   __shared__ int lists[kWarps][kGroup + kWarp];  // NOLINT(modernize-avoid-c-arrays)
-  int* const found = lists[threadIdx.x / kWarp];
-  const int lane = static_cast<int>(threadIdx.x % kWarp);
   const Turn turn(all.count);
   const Search& job = all.jobs[turn.job];
-  const kernels::ScatterAddRows& args = job.args;
+  const unsigned own = threadIdx.x / kWarp;
   with_job_pack<T>(job.is_wide, [&]<class P>(P /*pack*/) {
-    for (Index warp = turn.first * kWarps + threadIdx.x / kWarp;
-         warp < args.out.rows * job.stretches; warp += turn.step * kWarps) {
-      const Index row = warp / job.stretches;
-      const Index col = (warp % job.stretches * kWarp + lane) * P::kLanes;
-      bool is_first = true;
-      const auto add_found = [&](int count) {
-        __syncwarp();
-        if (col < args.out.cols) {
-          const P before = load<P>(args.out, row, col);
-          P sum = is_first ? before : P(0);
-#pragma unroll 8
-          for (int at = 0; at < count; ++at) sum = sum + load<P>(args.source, found[at], col);
-          store(args.out, row, col, is_first ? sum : before + sum);
-        }
-        is_first = false;
-        __syncwarp();
-      };
-      int count = 0;
-#pragma unroll 4
-      for (int at = lane; at < args.source.rows + lane; at += kWarp) {
-        const bool is_own = at < args.source.rows && args.rows[at] == row;
-        const unsigned owners = __ballot_sync(kAllLanes, is_own);
-        if (is_own) found[count + __popc(owners & ((1U << lane) - 1))] = at;
-        count += __popc(owners);
-        if (count < kGroup) continue;
-        add_found(kGroup);
-        count -= kGroup;
-        if (lane < count) found[lane] = found[kGroup + lane];
-        __syncwarp();
-      }
-      if (count > 0) add_found(count);
+    for (Index warp = turn.first * kWarps + own; warp < job.args.out.rows * job.stretches;
+         warp += turn.step * kWarps) {
+      search_and_add<P>(job.args, warp / job.stretches, warp % job.stretches, lists[own]);
     }
   });
 }

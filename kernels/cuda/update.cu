@@ -84,8 +84,9 @@ __global__ void update_kernel(const __grid_constant__ Jobs<UpdateJob, 16> all) {
                      const Index row = weight_row(args, gradient_row);
                      P first = kHasFirst ? load<P>(args.first_moment, row, col) : P(0);
                      P second = kHasSecond ? load<P>(args.second_moment, row, col) : P(0);
-                     if (kRule == UpdateRule::kRowAdagrad)
+                     if (kRule == UpdateRule::kRowAdagrad) {
                        second = P(element<T>(args.second_moment, row));
+                     }
                      store(args.weights, row, col,
                            update<kRule>(args.factors, load<P>(args.weights, row, col),
                                          load<P>(args.gradient, gradient_row, col), first, second));

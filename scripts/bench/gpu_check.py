@@ -85,7 +85,10 @@ def time_workload(
             for setup in setups
         }
         packed, padded = (
-            max((run["tokens_per_s"] for setup, run in runs.items() if setup.padded == form), default=0)
+            max(
+                (run["tokens_per_s"] for setup, run in runs.items() if setup.padded == form),
+                default=0,
+            )
             for form in (False, True)
         )
         speeds = [f"{speed:,.0f}" if speed else "" for speed in (ours, plain, packed, padded)]
@@ -178,7 +181,9 @@ def main() -> int:
     unmet = [name for name, task in tasks.items() if not attempt(name, task, deadline)]
 
     print(f"## Tokens a second on --device {arguments.device}")
-    print_header("Workload", "Batch", "Troupe", "Its plain path", "PyTorch packed", "Padded", "Ratio")
+    print_header(
+        "Workload", "Batch", "Troupe", "Its plain path", "PyTorch packed", "Padded", "Ratio"
+    )
     for row in rows:
         print_row(row)
     print(f"\n{time.monotonic() - start:.0f} s. Failed: {'; '.join(unmet) or 'nothing'}.")

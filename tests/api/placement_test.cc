@@ -11,18 +11,20 @@ namespace {
 
 using Holder = api::Placement;
 
-const std::vector<Spread> kSpreads{{2},
-                                   {3},
-                                   {2, 0, Holder::kSharded},
-                                   {3, 0, Holder::kSharded},
-                                   {1, 1},
-                                   {2, 1, Holder::kSharded, Holder::kServer},
-                                   {3, 4, Holder::kServer, Holder::kServer}};
+std::vector<Spread> spreads() {
+  return {{2},
+          {3},
+          {2, 0, Holder::kSharded},
+          {3, 0, Holder::kSharded},
+          {1, 1},
+          {2, 1, Holder::kSharded, Holder::kServer},
+          {3, 4, Holder::kServer, Holder::kServer}};
+}
 
 TEST(ApiPlacement, ShardedAndServedEqualReplicated) {
   const Numbers alone = train_mixture({}, 3);
   ASSERT_GT(distance(alone, train_mixture({}, 0)), 0.01);
-  for (const Spread& spread : kSpreads) {
+  for (const Spread& spread : spreads()) {
     EXPECT_LT(distance(train_mixture(spread, 3), alone), 1e-10)
         << spread.workers << " workers and " << spread.servers << " servers";
   }
@@ -35,7 +37,7 @@ TEST(ApiPlacement, ReproducibleModeSavesTheSameBytesOnAnyRanks) {
     return read_file(folder / "model/weights.safetensors");
   };
   const std::string alone = bytes_on({}, {.reproducible = true});
-  for (const Spread& spread : kSpreads) {
+  for (const Spread& spread : spreads()) {
     EXPECT_TRUE(bytes_on(spread, {.reproducible = true}) == alone)
         << spread.workers << " workers and " << spread.servers << " servers";
   }

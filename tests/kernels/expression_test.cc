@@ -29,8 +29,9 @@ TEST(Formula, FollowsTheUsualPrecedence) {
       {"1 - x - 2", -4},    {"12 / x / 2", 2},        {"1 + 2 * x", 7}, {"(1 + 2) * x", 9},
       {"-x^2", -9},         {"2 * x**3", 54},         {"x - -1", 4},    {"1e-1 * x + .5", 0.8},
       {"max(x, 4) * 2", 8}, {"min(1 + x, 2 * x)", 4}, {"\n x\t* x ", 9}};
-  for (const auto& [text, value] : cases)
+  for (const auto& [text, value] : cases) {
     EXPECT_NEAR(formula_at(text, {3})[0], value, 1e-12) << text;
+  }
 }
 
 TEST(Formula, EveryFunctionMatchesTheCLibrary) {

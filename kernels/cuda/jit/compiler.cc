@@ -56,8 +56,8 @@ struct Nvrtc {
 };
 
 const Nvrtc& nvrtc() {
-  static const Nvrtc kLoaded;
-  return kLoaded;
+  static const Nvrtc loaded;
+  return loaded;
 }
 
 std::string build(const std::string& source, const std::vector<std::string>& options) {

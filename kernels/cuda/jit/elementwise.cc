@@ -133,8 +133,9 @@ std::vector<double> results_of(CudaStream& stream, const kernels::Elementwise& l
     made.data = memory.emplace_back(stream.device().allocate(made.bytes())).get();
     with_real_type(made.dtype, [&]<class T>() {
       std::vector<T> values(kRows * made.cols);
-      for (Index at = 0; T & value : values)
+      for (Index at = 0; T & value : values) {
         value = 2 * RandomKey(memory.size()).with(at++).uniform() - 0.5;
+      }
       stream.upload(values.data(), made);
     });
     return made;

@@ -50,8 +50,9 @@ bool Jit::trusts(const void* kernel, const Trial& compiled, const Trial& plain) 
   const std::vector<double> found = compiled();
   const double difference = relative_difference(found, plain());
   const bool matches = difference < (options_.tf32 ? 3e-2 : 1e-3);
-  if (!matches)
+  if (!matches) {
     note("a compiled kernel does not give the plain path's result, so that runs instead");
+  }
   lock.lock();
   return verdicts_[kernel] = matches;
 }

@@ -139,7 +139,7 @@ class CudaLoop final : public CompiledLoop {
   void build(Variant& variant, CudaStream& stream) {
     const LoopPlan& plan = variant.plan;
     const Index jobs = std::min(jobs_that_fit(job_bytes()), kMostLoops);
-    const std::string source = loop_source(body_, plan, jobs);
+    std::string source = loop_source(body_, plan, jobs);
     JobKernel kernel{.function = jit_.kernel("whole_loop", source, [&] { return source; }),
                      .job_bytes = job_bytes(),
                      .most_jobs = jobs,

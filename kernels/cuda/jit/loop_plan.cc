@@ -44,8 +44,9 @@ std::optional<LoopPlan::Product> best_tile(Index depth, Index cols, Index most_t
   for (Index split = 1; split <= kLanesOfWarp; split *= 2) {
     for (Index own = 1; own <= kMostCols; ++own) {
       const LoopPlan::Product tile{own, split, ceil_div(depth, 4 * split)};
-      if (threads_of(tile, cols) <= most_threads && (!best || cost(tile) < cost(*best)))
+      if (threads_of(tile, cols) <= most_threads && (!best || cost(tile) < cost(*best))) {
         best = tile;
+      }
     }
   }
   return best;

@@ -86,8 +86,9 @@ class LoopWriter {
   [[nodiscard]] std::string source(Index jobs) const {
     constexpr std::array kBarriers{"", "      __syncthreads();\n", "      Group::sync();\n"};
     std::string step;
-    for (const Phase& phase : phases_)
+    for (const Phase& phase : phases_) {
       step += kBarriers.at(static_cast<int>(phase.before)) + phase.code;
+    }
     using fmt::arg;
     return fmt::format(fmt::runtime(kLoopSource), arg("type", c_type_of(body_.dtype)),
                        arg("rows", plan_.rows), arg("blocks", plan_.blocks),

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "core/base/environment.h"
 #include "tests/cuda/emulator/cuda_language.h"
@@ -178,8 +179,9 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library,
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
   const auto lock = lock_machine();
   require(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize, "that is not emulated");
-  if (static_cast<std::size_t>(value) > properties().sharedMemPerBlockOptin)
+  if (std::cmp_greater(value, properties().sharedMemPerBlockOptin)) {
     return cudaErrorInvalidValue;
+  }
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the signature is CUDA's.
   static_cast<CUkern_st*>(const_cast<void*>(kernel))->most_shared_bytes = value;
   return cudaSuccess;

@@ -117,7 +117,7 @@ std::shared_ptr<Queue> queue_of(cudaStream_t stream) {
 
 // Few multiprocessors, so that small tests make a cluster take several groups of sequences.
 const cudaDeviceProp& properties() {
-  static const cudaDeviceProp kProperties = [] {
+  static const cudaDeviceProp common = [] {
     const bool is_hopper = environment("TROUPE_EMULATED_ARCHITECTURE").value_or("90") == "90";
     cudaDeviceProp made{};
     made.major = is_hopper ? 9 : 8;
@@ -126,7 +126,7 @@ const cudaDeviceProp& properties() {
     made.multiProcessorCount = 16;
     return made;
   }();
-  return kProperties;
+  return common;
 }
 
 int current_gpu() { return selected_gpu(); }

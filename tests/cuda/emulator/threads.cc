@@ -28,7 +28,7 @@ using boost::context::fiber;
 
 constexpr unsigned kLanes = 32;
 constexpr unsigned kMostThreads = 1024;
-constexpr unsigned kMostBlocksInCluster = 8;
+constexpr Index kMostBlocksInCluster = 8;
 constexpr std::size_t kStackBytes = 128 << 10;
 
 enum class State : std::uint8_t {
@@ -74,8 +74,9 @@ class Scheduler {
     for (Index rank = 0; Block & block : cluster_) arrange(block, rank++);
     const std::vector<Index> ranks = in_order(shape.blocks_in_cluster);
     for (const Index cluster : in_order(volume(shape.grid) / shape.blocks_in_cluster)) {
-      for (const Index rank : ranks)
+      for (const Index rank : ranks) {
         start(cluster_[rank], cluster * shape.blocks_in_cluster + rank);
+      }
       for (State state = State::kReady; state != State::kDone;) {
         state = run_block(cluster_[ranks.front()]);
         for (const Index rank : std::span(ranks).subspan(1)) {
