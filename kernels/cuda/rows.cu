@@ -240,10 +240,11 @@ __global__ void search_and_add_kernel(const __grid_constant__ Jobs<Search, 8> al
   const Turn turn(all.count);
   const Search& job = all.jobs[turn.job];
   const unsigned own = threadIdx.x / kWarp;
+  int* const found = lists[own];
   with_job_pack<T>(job.is_wide, [&]<class P>(P /*pack*/) {
     for (Index warp = turn.first * kWarps + own; warp < job.args.out.rows * job.stretches;
          warp += turn.step * kWarps) {
-      search_and_add<P>(job.args, warp / job.stretches, warp % job.stretches, lists[own]);
+      search_and_add<P>(job.args, warp / job.stretches, warp % job.stretches, found);
     }
   });
 }

@@ -7,6 +7,7 @@
 #include "core/config/encoding.h"
 #include "core/data/batch/batch.h"
 #include "core/data/encode/vectors.h"
+#include "core/ops/elementwise.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/temp_folder.h"
 
@@ -160,11 +161,21 @@ std::vector<std::string> vectors_seeds() {
   return {"The 0.5 -1e-3\n. . . 1 2\n", "2 2\n</s> 1 2 \ncafé\t3\t4\r\n"};
 }
 
+// Reading a formula derives its gradient too.
+bool feed_formula(std::string_view input) {
+  return is_taken([&] { const ops::Formula formula(input); });
+}
+
+std::vector<std::string> formula_seeds() {
+  return {"(1 - f) * h + f * gelu(x)", "-max(gates.0, 1e-3)^2 / softplus(relu(x) ** 3)"};
+}
+
 }  // namespace
 
 std::map<std::string, FuzzTarget> input_targets() {
   return {{"config", {feed_config, config_seeds}},
           {"data", {feed_data, data_seeds}},
+          {"formula", {feed_formula, formula_seeds}},
           {"vectors", {feed_vectors, vectors_seeds}}};
 }
 
