@@ -109,7 +109,7 @@ void Elementwise::define_with_gradient(std::string name, expr::Trace& trace, con
 }
 
 std::vector<std::string> Elementwise::describe_attributes(const Graph& /*graph*/) const {
-  if (name_ != "formula" && name_ != "fused" && name_ != "scale") return {};
+  if (name_ != "formula" && name_ != "scale") return {};
   return {to_string(function)};
 }
 

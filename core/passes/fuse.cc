@@ -136,6 +136,16 @@ class Fuser {
     instruction = {};
   }
 
+  /// In a profile, a cell's gates or a long formula keep their name.
+  [[nodiscard]] std::string_view name_of(const Group& group) const {
+    constexpr std::size_t kLong = 10;
+    for (const int member : group.members) {
+      const auto* op = dynamic_cast<const ops::Elementwise*>(all_[member]->op);
+      if (op != nullptr && op->function.instructions.size() > kLong) return op->name();
+    }
+    return group.members.size() == 1 ? all_[group.members.front()]->op->name() : "fused";
+  }
+
   void replace(const Group& group) {
     Instruction& last = *all_[group.members.back()];
     if (group.members.size() == 1 && typeid(*last.op) != typeid(ops::Concat) &&
@@ -143,7 +153,7 @@ class Fuser {
         std::ranges::none_of(last.in, [&](ValueId value) { return constant_of(value); })) {
       return;
     }
-    const std::string name(group.members.size() == 1 ? last.op->name() : "fused");
+    const std::string name(name_of(group));
     expr::Trace trace;
     std::map<ValueId, expr::Exprs> blocks;
     std::vector<ValueId> given;

@@ -20,7 +20,8 @@ class TensorBoard(TroupeTest):
         for text in (self.folder / "run/metrics.jsonl").read_text().splitlines():
             line = json.loads(text)
             if "dev" in line:
-                values = {f"dev/{name}": line["dev"][name] for name in ("loss", "accuracy")}
+                names = ("loss", "accuracy", "macro_f1")
+                values = {f"dev/{name}": line["dev"][name] for name in names}
             else:
                 names = ("loss", "rate", "gradient_norm", "tokens_per_s")
                 values = {f"train/{name}": line[name] for name in names}
