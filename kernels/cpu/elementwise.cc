@@ -127,8 +127,8 @@ class Interpreter {
       const Place<T> from = places[function_.outputs[at]];
       const Place<T> to = within(args_.outputs[at], tile);
       for (Index row = 0; from.data != to.data && row < tile.rows; ++row) {
-        std::copy_n(from.data + row * (is_direct ? from.stride : tile.cols), tile.cols,
-                    to.data + row * to.stride);
+        scale_row(from.data + row * (is_direct ? from.stride : tile.cols), tile.cols, 1,
+                  to.data + row * to.stride);
       }
     }
   }
@@ -159,7 +159,7 @@ class Interpreter {
   /// A cell's operands are too many, and its rows too short, for the processor to follow. So each
   /// instruction asks for the rows below in one of them.
   Place<T> ahead_of(std::size_t instruction, Tile tile) const {
-    tile.first_row += tile.rows;
+    if (tile.first_row + tile.rows < args_.outputs[0].rows) tile.first_row += tile.rows;
     const std::size_t inputs = args_.inputs.size();
     const std::size_t operand = instruction % (inputs + args_.outputs.size());
     return within(operand < inputs ? args_.inputs[operand] : args_.outputs[operand - inputs], tile);
