@@ -145,7 +145,7 @@ endforeach()
 set_tests_properties(Launcher.public_data PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")
 
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
-set(suites onnx pytorch tensorboard)
+set(suites onnx onnx_decoders onnx_outputs pytorch tensorboard)
 if(NOT TROUPE_SANITIZE)
   list(APPEND suites tutorial)
 endif()

@@ -1,4 +1,4 @@
-// What the lowering computes is tested under ONNX Runtime, in tests/launcher/test_onnx.py.
+// What the lowering computes is tested under ONNX Runtime, in tests/launcher/test_onnx*.py.
 
 #include <gmock/gmock.h>
 
