@@ -98,6 +98,8 @@ troupe_library(data
     data/formats/json_lines.cc
     data/formats/line_formats.cc
     data/formats/recommendation_formats.cc
+    data/formats/record_batch.cc
+    data/formats/record_source.cc
     data/formats/records.cc
     data/formats/sequence_formats.cc
     data/formats/table_format.cc

@@ -29,6 +29,25 @@ Warnings Format::read_files(std::span<const Path> files, const Visitor& visit) c
   return warnings;
 }
 
+std::vector<Part> Format::split(std::span<const Path> files, std::int64_t /*bytes*/) const {
+  if (files.empty()) return {};
+  return {{.files = {files.begin(), files.end()}}};
+}
+
+PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
+  RecordBatch batch(columns().size(), "");  // `read_files` names the place of a fault.
+  PartReport report;
+  for (std::string& warning : read_files(part.files, [&](const Example& example) {
+         if (example.is_blank) return;
+         batch.add_record(example.columns, 0);
+         visit(batch);
+         batch.clear();
+       })) {
+    report.doubts.push_back({.text = std::move(warning)});
+  }
+  return report;
+}
+
 std::string Format::write(const Example& /*example*/, int /*wanted*/,
                           std::span<const std::string> answer) const {
   return fmt::format("{}\n", fmt::join(answer, " "));

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/data/formats/record_source.h"
 #include "core/data/io/line_reader.h"
 #include "core/data/io/text.h"
 
@@ -62,7 +63,7 @@ class HeaderError : public InputError {
 };
 
 /// A way of laying out examples in a text file.
-class Format {
+class Format : public RecordSource {
  public:
   using Visitor = std::function<void(const Example&)>;
 
@@ -73,7 +74,10 @@ class Format {
   /// `named` are its columns as a table or JSON Lines would hold them, if it can be read from
   /// those.
   explicit Format(std::vector<TableColumn> named = {}) : named_(std::move(named)) {}
-  virtual ~Format() = default;
+
+  [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
+                                        std::int64_t bytes) const override;
+  PartReport read(const Part& part, const BatchVisitor& visit) const override;
 
   /// Throws InputError if there is no such column to find by name.
   void rename_in_files(const std::string& column, std::string name);

@@ -1,0 +1,94 @@
+#include "core/data/formats/record_batch.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "core/base/activity.h"
+#include "core/base/error.h"
+
+namespace troupe::data {
+
+void Cells::add_null_whole() {
+  null_wholes_.push_back(std::ssize(wholes_));
+  wholes_.push_back(0);
+}
+
+bool Cells::is_null_whole(Index entry) const {
+  return std::ranges::binary_search(null_wholes_, entry);
+}
+
+double Cells::number(Index entry) const {
+  if (wholes_.empty()) return reals_[entry];
+  return is_null_whole(entry) ? std::numeric_limits<double>::quiet_NaN()
+                              : static_cast<double>(wholes_[entry]);
+}
+
+std::string_view Cells::spell(Index entry, Digits& digits) const {
+  const auto spelt = [&](auto value) {
+    return std::string_view(digits.data(),
+                            std::to_chars(digits.data(), std::to_address(digits.end()), value).ptr);
+  };
+  const double value = number(entry);
+  if (std::isnan(value)) return {};
+  if (!wholes_.empty()) return spelt(wholes_[entry]);
+  const bool is_whole = std::abs(value) < 0x1p63 && value == std::trunc(value);
+  return is_whole ? spelt(static_cast<std::int64_t>(value)) : spelt(value);
+}
+
+void Cells::clear() {
+  texts_.clear();
+  wholes_.clear();
+  null_wholes_.clear();
+  reals_.clear();
+  ends_.clear();
+  list_ends_.clear();
+  lists_before_.resize(1);
+}
+
+std::string_view RecordBatch::keep(std::string_view text) {
+  if (text.empty()) return {};
+  char* const copy = static_cast<char*>(kept_->allocate(text.size(), 1));
+  kept_bytes_ += text.size();
+  return {copy, text.copy(copy, text.size())};
+}
+
+void RecordBatch::end_record(Index place) {
+  note_progress();
+  entries_ = 0;
+  for (Cells& cells : columns_) {
+    cells.end_record();
+    entries_ += cells.size();
+  }
+  places_.push_back(place);
+}
+
+void RecordBatch::add_record(std::span<const std::vector<std::string>> columns, Index place) {
+  for (std::size_t index = 0; index < columns.size(); ++index) {
+    for (const std::string& token : columns[index]) columns_.at(index).add_text(keep(token));
+  }
+  end_record(place);
+}
+
+void RecordBatch::clear() {
+  for (Cells& cells : columns_) cells.clear();
+  places_.clear();
+  entries_ = 0;
+  kept_bytes_ = 0;
+  kept_->release();
+}
+
+bool RecordBatch::is_full() const {
+  constexpr Index kMostEntries = 1 << 13;
+  constexpr std::size_t kMostBytes = 64 << 10;
+  return std::max(entries_, size()) >= kMostEntries || kept_bytes_ >= kMostBytes;
+}
+
+void RecordBatch::fail(Index record, std::string_view cause) const {
+  if (file_.empty()) throw InputError("{}", cause);
+  throw InputError("{}:{}{}: {}", file_, unit_ == Unit::kRow ? " row " : "", places_.at(record),
+                   cause);
+}
+
+}  // namespace troupe::data

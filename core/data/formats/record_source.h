@@ -1,0 +1,85 @@
+#pragma once
+
+// Where examples come from: files, cut into parts that any thread of any rank can read alone.
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/file.h"
+#include "core/data/formats/record_batch.h"
+
+namespace troupe::data {
+
+/// What some records are read for. Only a source that makes its own splits needs to know.
+enum class Split : std::uint8_t { kTraining, kDev, kEvaluation };
+
+/// Some consecutive records. The parts of some files, one after another, have each record once.
+struct Part {
+  static constexpr std::int64_t kToTheEnd = std::numeric_limits<std::int64_t>::max();
+
+  [[nodiscard]] bool is_whole() const { return begin == 0 && end == kToTheEnd; }
+
+  /// One, unless a record takes several, as in aligned files or a log of events.
+  std::vector<Path> files;
+  /// In the source's own unit: bytes of text, or row groups.
+  std::int64_t begin = 0;
+  std::int64_t end = kToTheEnd;
+
+  // The caller of `read` sets the rest.
+
+  /// The lines of the file before `begin`, which a source adds to those that it reports. They are 0
+  /// at first, since nobody has counted them. A part that fails is read again with the true number.
+  Index lines_before = 0;
+  Split split = Split::kEvaluation;
+  /// The caller drops so many items from the end of each history.
+  std::size_t dropped_items = 0;
+};
+
+/// What a source had to take a view of, in one or more lines of a file.
+struct Doubt {
+  /// "FILE:LINE: TEXT (COUNT times in all)", or without a file, the text alone.
+  [[nodiscard]] std::string message() const;
+
+  std::string file;
+  Index first_line = 0;
+  std::string text;
+  Index count = 1;
+};
+
+struct PartReport {
+  Index lines = 0;  ///< In the part. It is 0 if the source knows its records' places by itself.
+  std::vector<Doubt> doubts;
+};
+
+/// A part's reader throws this if its file cannot be read in parts after all, as when the part ends
+/// within a quoted cell. The file is then read as one part. What later parts gave or threw does not
+/// count, so they may have begun at a wrong place.
+class CannotSplit : public std::exception {};
+
+/// All functions may be called from several threads at once.
+class RecordSource {
+ public:
+  using BatchVisitor = std::function<void(const RecordBatch&)>;
+
+  virtual ~RecordSource() = default;
+
+  /// Parts of about `bytes` each, or larger where a file cannot be cut. They depend on the files
+  /// alone. It reads little, and nothing of a pipe, which is one part.
+  [[nodiscard]] virtual std::vector<Part> split(std::span<const Path> files,
+                                                std::int64_t bytes) const = 0;
+
+  /// Hands over the part's records in their order, without blank ones. Before it throws InputError
+  /// for a malformed record, it hands over those before, so that a file's first fault is the one
+  /// that is reported. What `visit` throws names its place already, and passes through.
+  virtual PartReport read(const Part& part, const BatchVisitor& visit) const = 0;
+
+  /// Files that the records depend on too, such as tables that are joined to them.
+  [[nodiscard]] virtual std::vector<Path> other_files() const { return {}; }
+};
+
+}  // namespace troupe::data
