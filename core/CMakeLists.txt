@@ -86,6 +86,8 @@ troupe_library(data
   SOURCES
     data/io/array_file.cc
     data/io/cache.cc
+    data/io/external_sort.cc
+    data/io/instant.cc
     data/io/line_reader.cc
     data/io/paths.cc
     data/io/text.cc
@@ -108,6 +110,7 @@ troupe_library(data
     data/encode/encoding.cc
     data/encode/field.cc
     data/encode/line_sample.cc
+    data/encode/number_statistics.cc
     data/encode/subwords.cc
     data/encode/vectors.cc
     data/encode/vocabulary.cc

@@ -37,6 +37,8 @@ add_executable(core_tests
   core/config/config_test.cc
   core/data/batch_test.cc
   core/data/cache_test.cc
+  core/data/external_sort_test.cc
+  core/data/number_statistics_test.cc
   core/data/reader_test.cc
   core/data/table_test.cc
   core/decode/class_scores_test.cc
