@@ -49,6 +49,7 @@ list(TRANSFORM own_libraries PREPEND troupe_)
 set(other_libraries
   ${Protobuf_LIBRARY} ${SentencePiece_LINK_LIBRARIES} ${Utf8proc_LINK_LIBRARIES}
   ${Yaml_LINK_LIBRARIES} ${Highway_LINK_LIBRARIES} ${XxHash_LINK_LIBRARIES} ${ZLIB_LIBRARIES}
+  ${Csv_LIBRARY} ${Simdjson_LINK_LIBRARIES} ${Zstd_LINK_LIBRARIES}
   ${MPI_C_LIBRARIES} $<TARGET_LINKER_FILE:fmt::fmt>)
 list(JOIN own_libraries .a:lib hidden_archives)
 set(hidden_archives lib${hidden_archives}.a)

@@ -1,6 +1,7 @@
 # scripts/install-packages installs all of these on Debian and Ubuntu.
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)
+find_library(Csv_LIBRARY csv REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt 9 REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
@@ -11,9 +12,11 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
+pkg_check_modules(Simdjson REQUIRED IMPORTED_TARGET simdjson>=3)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(XxHash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(Yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(Zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # SentencePiece carries another version of Protocol Buffers under the same names, and the two crash
 # if either sees the other. So ours is linked statically, and programs export none of it. Naming
@@ -28,5 +31,6 @@ set_target_properties(troupe::protobuf PROPERTIES
 target_link_options(troupe_options INTERFACE LINKER:--exclude-libs,ALL)
 
 # Those with the libraries that a user's program links beside Troupe's own.
-set(TROUPE_DEVELOPMENT_PACKAGES "libfmt-dev libhwy-dev libopenmpi-dev libprotobuf-dev \
-libsentencepiece-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev zlib1g-dev")
+set(TROUPE_DEVELOPMENT_PACKAGES "libcsv-dev libfmt-dev libhwy-dev libopenmpi-dev libprotobuf-dev \
+libsentencepiece-dev libsimdjson-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev libzstd-dev \
+zlib1g-dev")

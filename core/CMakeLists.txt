@@ -86,23 +86,24 @@ troupe_library(data
   SOURCES
     data/io/array_file.cc
     data/io/cache.cc
+    data/io/codec.cc
+    data/io/csv_splitter.cc
     data/io/external_sort.cc
+    data/io/guesses.cc
     data/io/instant.cc
     data/io/line_reader.cc
     data/io/paths.cc
     data/io/text.cc
-    data/io/text_decoder.cc
-    data/io/utf16.cc
+    data/io/text_stream.cc
     data/formats/column_formats.cc
     data/formats/csv.cc
-    data/formats/delimited_row.cc
     data/formats/format.cc
     data/formats/json_lines.cc
     data/formats/line_formats.cc
     data/formats/recommendation_formats.cc
     data/formats/record_batch.cc
-    data/formats/record_source.cc
     data/formats/records.cc
+    data/formats/rows.cc
     data/formats/sequence_formats.cc
     data/formats/table_format.cc
     data/encode/cached_dataset.cc
@@ -118,7 +119,10 @@ troupe_library(data
     data/batch/batch_order.cc
     data/batch/shuffle.cc
   PUBLIC troupe_engine
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB
+    PkgConfig::Simdjson PkgConfig::Zstd ${Csv_LIBRARY})
+# simdjson's header takes long to compile, and only this file needs it.
+set_source_files_properties(data/formats/json_lines.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A new head is a new file, which needs no line here.
 file(GLOB heads CONFIGURE_DEPENDS heads/*.cc)

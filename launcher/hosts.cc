@@ -41,7 +41,9 @@ void add_host(std::string_view entry, Hosts& hosts) {
 Hosts parse_hosts(std::string_view list) {
   Hosts hosts;
   try {
-    for (const std::string& entry : data::split_list(list)) add_host(entry, hosts);
+    data::TokenViews entries;
+    data::split_list(list, entries);
+    for (const std::string_view entry : entries) add_host(std::string(entry), hosts);
   } catch (const InputError& error) {
     throw InputError("--hosts: {}", error.what());
   }

@@ -37,6 +37,7 @@ add_executable(core_tests
   core/config/config_test.cc
   core/data/batch_test.cc
   core/data/cache_test.cc
+  core/data/dialect_test.cc
   core/data/external_sort_test.cc
   core/data/number_statistics_test.cc
   core/data/reader_test.cc
@@ -57,7 +58,7 @@ add_executable(core_tests
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
   op_table troupe_config troupe_export GTest::gtest_main
-  nlohmann_json::nlohmann_json PkgConfig::Highway ZLIB::ZLIB)
+  nlohmann_json::nlohmann_json PkgConfig::Highway PkgConfig::Zstd ZLIB::ZLIB)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST)
 
 # One suite for the collectives, linked once with threads as its ranks and once with MPI.

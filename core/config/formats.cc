@@ -7,6 +7,7 @@
 namespace troupe::config {
 namespace {
 
+static_assert(Data::NONE == static_cast<int>(data::Quoting::kNone));
 static_assert(ColumnType::NUMBER == static_cast<int>(data::ColumnType::kNumber));
 
 /// The columns that the model reads. A file may have others.
@@ -53,17 +54,45 @@ std::vector<data::TableColumn> table_columns(const Document& document,
   return columns;
 }
 
+void check_dialect(const Document& document) {
+  const Data& options = document.config.data();
+  const auto refuse_if = [&](bool is_wrong, const std::string& key, std::string_view message) {
+    if (is_wrong) document.locations.fail("data." + key, "{}", message);
+  };
+  const bool is_fixed = options.format() == Data::CONLLU || options.format() == Data::LIBSVM;
+  const bool has_no_table = is_fixed || options.format() == Data::CONLL;
+  refuse_if(is_fixed && options.columns_size() > 0, "columns", "this format's columns are fixed");
+  refuse_if(is_fixed && options.has_delimiter(), "delimiter", "this format's delimiter is fixed");
+  refuse_if(has_no_table && options.has_quoting() && options.quoting() != Data::NONE, "quoting",
+            "this format has no quoting");
+  refuse_if(has_no_table && options.header(), "header",
+            "this format has no header; data.comment can skip a line by how it starts");
+  if (options.format() == Data::TABLE) {
+    refuse_if(options.plain(), "plain", "for a table without a header, set data.columns instead");
+    refuse_if(options.has_header() && !options.header() && options.columns().empty(), "header",
+              "a table without a header needs the names of its columns in data.columns");
+  }
+  const std::string_view quote = options.quoting() == Data::SINGLE ? "'" : "\"";
+  refuse_if(
+      options.has_delimiter() && (options.delimiter().empty() ||
+                                  options.delimiter().find_first_of("\r\n") != std::string::npos ||
+                                  options.delimiter().find(quote) != std::string::npos),
+      "delimiter", "expected tab, space, or some text without quotes and line ends");
+  refuse_if(options.has_comment() && options.comment().empty(), "comment",
+            "expected the text that a comment starts with, such as '#' in quotes");
+  if (!options.has_encoding() || data::is_utf8(options.encoding())) return;
+  // After a slash, iconv takes options that drop what it cannot decode.
+  refuse_if(options.encoding().empty() || options.encoding().find('/') != std::string::npos,
+            "encoding", "expected the name of an encoding, such as utf-8 or shift_jis");
+  document.locations.blame("data.encoding", [&] { data::Codec::decoder_of(options.encoding()); });
+}
+
 void check_own_options(const Document& document) {
   const Data& options = document.config.data();
   const auto only_for = [&](Data::Format format, bool is_given, const std::string& key,
                             std::string_view message) {
     if (is_given && options.format() != format) document.locations.fail(key, "{}", message);
   };
-  only_for(Data::CONLL, options.columns_size() > 0, "data.columns",
-           "only the conll format has columns to name");
-  if (options.plain() && options.format() == Data::TABLE) {
-    document.locations.fail("data.plain", "a table has a header, or is JSON Lines");
-  }
   only_for(Data::TABLE, options.column_types_size() > 0, "data.column_types",
            "is for the table format");
   only_for(Data::HISTORIES, options.test_items() > 0, "data.test_items",
@@ -105,6 +134,22 @@ std::unique_ptr<data::Format> chosen_format(const Document& document,
 
 }  // namespace
 
+data::Dialect dialect_of(const Document& document) {
+  check_dialect(document);
+  const Data& options = document.config.data();
+  data::Dialect dialect{.encoding = options.encoding(),
+                        .comment = options.comment(),
+                        .delimiter = options.delimiter(),
+                        .columns = {options.columns().begin(), options.columns().end()},
+                        .is_plain = options.plain(),
+                        .as_released = options.as_released()};
+  if (dialect.delimiter == "tab" || dialect.delimiter == "\\t") dialect.delimiter = "\t";
+  if (dialect.delimiter == "space") dialect.delimiter = " ";
+  if (options.has_quoting()) dialect.quoting = static_cast<data::Quoting>(options.quoting());
+  if (options.has_header()) dialect.has_header = options.header();
+  return dialect;
+}
+
 std::unique_ptr<data::Format> make_format(const Document& document,
                                           std::span<const FieldUse> uses) {
   check_own_options(document);
@@ -113,7 +158,7 @@ std::unique_ptr<data::Format> make_format(const Document& document,
     document.locations.blame("data.column_names." + column.key(),
                              [&] { format->rename_in_files(column.key(), column.name()); });
   }
-  if (document.config.data().plain()) format->forget_named_columns();
+  format->set_dialect(dialect_of(document));
   return format;
 }
 

@@ -8,6 +8,9 @@
 
 namespace troupe::config {
 
+/// Throws InputError for keys that do not go with `data.format`.
+data::Dialect dialect_of(const Document& document);
+
 /// The reader of `data.format`. Throws InputError for options that do not go with that format.
 std::unique_ptr<data::Format> make_format(const Document& document, std::span<const FieldUse> uses);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/config/formats.h"
+
 namespace troupe::config {
 namespace {
 
@@ -58,7 +60,11 @@ Sources resolve_sources(Document& document) {
       for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
     }
     if (!options.has_column_count()) {
-      options.set_column_count(data::count_conll_columns(sources.train.files[0]));
+      const data::Dialect dialect = dialect_of(document);
+      const data::ConllShape shape =
+          data::find_conll_shape(sources.train.files[0], dialect, dialect.columns);
+      options.set_column_count(shape.count);
+      if (shape.needs_tabs) options.set_delimiter("tab");
     }
   }
   return sources;

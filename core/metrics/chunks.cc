@@ -20,7 +20,7 @@ bool has_prefix(std::string_view tag, std::string_view letters) {
          (tag.size() == 1 || tag[1] == '-');
 }
 
-bool is_in_chunk(std::string_view tag) { return has_prefix(tag, "BIESLU"); }
+bool is_in_chunk(std::string_view tag) { return has_prefix(tag, "BIMESLU"); }
 
 std::string_view type_of(std::string_view tag) { return tag.size() > 1 ? tag.substr(2) : ""; }
 
@@ -30,12 +30,12 @@ std::vector<Chunk> find_chunks(std::span<const std::string_view> tags) {
   bool is_open = false;
   for (std::size_t at = 0; at < tags.size(); ++at) {
     const std::string_view tag = tags[at];
-    if (is_open && has_prefix(tag, "IEL") && type_of(tag) == chunks.back().type) {
+    if (is_open && has_prefix(tag, "IMEL") && type_of(tag) == chunks.back().type) {
       chunks.back().end = at + 1;
     } else if (is_in_chunk(tag)) {
       chunks.push_back({at, at + 1, type_of(tag)});
     }
-    is_open = has_prefix(tag, "BI");
+    is_open = has_prefix(tag, "BIM");
   }
   return chunks;
 }

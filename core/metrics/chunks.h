@@ -6,7 +6,7 @@
 
 namespace troupe {
 
-/// Whether the labels are O and tags such as B-NP and I-NP (or E, S, L and U).
+/// Whether the labels are O and tags such as B-NP and I-NP (or M, E, S, L and U).
 bool are_chunk_tags(std::span<const std::string> labels);
 
 /// Counts those of one sentence, with their types as the classes of classes.h.

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "core/base/edit_distance.h"
 
@@ -14,7 +16,35 @@ constexpr int kBleuOrders = 4;
 
 using Ngram = std::vector<std::string_view>;
 
-std::vector<Ngram> sorted_ngrams(const Words& words, std::size_t order) {
+/// How many bytes the white space at the start of the text has, by the rules of Python's `split`.
+std::size_t space_bytes(std::string_view text) {
+  const char first = text.front();
+  if ((first >= '\t' && first <= '\r') || (first >= '\x1C' && first <= ' ')) return 1;
+  if (text.starts_with("\u0085") || text.starts_with("\u00A0")) return 2;
+  constexpr std::array<std::string_view, 6> kOthers{"\u1680", "\u2028", "\u2029",
+                                                    "\u202F", "\u205F", "\u3000"};
+  const std::string_view three = text.substr(0, 3);
+  return (three >= "\u2000" && three <= "\u200A") || std::ranges::count(kOthers, three) > 0 ? 3 : 0;
+}
+
+/// A word of the data may hold a no-break space, at which sacreBLEU splits it.
+Ngram split_as_sacrebleu(const Words& words) {
+  Ngram parts;
+  for (std::string_view word : words) {
+    for (std::size_t at = 0; !word.empty();) {
+      const std::size_t space = at == word.size() ? 0 : space_bytes(word.substr(at));
+      if (space == 0 && at < word.size()) {
+        ++at;
+        continue;
+      }
+      if (at > 0) parts.push_back(word.substr(0, at));
+      word.remove_prefix(std::exchange(at, 0) + space);
+    }
+  }
+  return parts;
+}
+
+std::vector<Ngram> sorted_ngrams(const Ngram& words, std::size_t order) {
   std::vector<Ngram> ngrams;
   for (std::size_t first = 0; first + order <= words.size(); ++first) {
     ngrams.emplace_back(&words[first], &words[first] + order);
@@ -49,12 +79,13 @@ double token_error_rate(const MetricState& state) {
 }
 
 void count_translation(MetricState& state, const Words& output, const Words& reference) {
-  state.add("reference words", static_cast<double>(reference.size()));
+  const Ngram given = split_as_sacrebleu(output);
+  const Ngram right = split_as_sacrebleu(reference);
+  state.add("reference words", static_cast<double>(right.size()));
   for (int order = 1; order <= kBleuOrders; ++order) {
-    const std::vector<Ngram> ngrams = sorted_ngrams(output, order);
+    const std::vector<Ngram> ngrams = sorted_ngrams(given, order);
     std::vector<Ngram> matched;
-    std::ranges::set_intersection(ngrams, sorted_ngrams(reference, order),
-                                  std::back_inserter(matched));
+    std::ranges::set_intersection(ngrams, sorted_ngrams(right, order), std::back_inserter(matched));
     state.add(all_ngrams(order), static_cast<double>(ngrams.size()));
     state.add(matched_ngrams(order), static_cast<double>(matched.size()));
   }

@@ -34,6 +34,8 @@ class AnswerWriter {
 
   /// In place of the answer to a malformed example.
   [[nodiscard]] std::string error(const std::string& message) const;
+  /// For a row of empty cells that the model cannot read.
+  [[nodiscard]] std::string no_answer() const { return style_.is_json ? "null\n" : "\n"; }
   /// For a line that is no example, such as a header.
   [[nodiscard]] std::string reply(const std::string& text) const;
 

@@ -13,7 +13,9 @@ const data::Tokens& tagged_words(const data::Example& example, const data::Encod
   const auto precedence = [&](const data::Field& field) {
     return std::tuple(field.column_level != tags.column_level, field.is_target, field.column);
   };
-  return example.columns[std::ranges::min_element(encoding.fields, {}, precedence)->column];
+  const auto& columns =
+      example.verbatim_columns.empty() ? example.columns : example.verbatim_columns;
+  return columns[std::ranges::min_element(encoding.fields, {}, precedence)->column];
 }
 
 Inference::Inference(const Model& model, const Path& weights, Runner::Purpose purpose,

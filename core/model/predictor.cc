@@ -7,7 +7,7 @@ namespace {
 
 /// The rest of a malformed one, which would otherwise be answered as another.
 void skip_sentence(data::LineReader& input) {
-  for (std::string line; input.next(line) && !data::trimmed(line).empty();) continue;
+  for (std::string_view line; input.next_verbatim(line) && !data::trimmed(line).empty();) continue;
 }
 
 }  // namespace
@@ -42,9 +42,13 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
       if (!example) return flush();
       if (!example->reply) input.blame([&] { dataset.add(*example); });
     } catch (const InputError& error) {
-      const bool can_go_on = input.line_number() > line_before &&
-                             dynamic_cast<const data::HeaderError*>(&error) == nullptr;
+      const bool can_go_on = input.line_number() > line_before;
       flush();  // All that came before a malformed line is answered.
+      // A spreadsheet leaves rows of empty cells, which a model of numbers can say nothing about.
+      if (example && example->is_blank) {
+        flush(writer_.no_answer());
+        continue;
+      }
       if (!keeps_going_ || !can_go_on) throw;
       flush(writer_.error(error.what()));
       ++refused_;

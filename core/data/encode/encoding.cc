@@ -22,7 +22,10 @@ void learn_subwords(const Source& source, Encoding& encoding) {
     LineSample sample(kMostSampledBytes);
     source.for_each_example(*encoding.format, [&](const Example& example) {
       for (const Field& other : encoding.fields) {
-        if (other.vocabulary == field.vocabulary) sample.add(line_of(other.words(example)));
+        if (other.vocabulary != field.vocabulary) continue;
+        const std::string line = line_of(other.words(example));
+        for (const std::string_view part : Subwords::stretches_of(line))
+          sample.add(std::string(part));
       }
     });
     const std::vector<std::string>& lines = sample.lines();

@@ -8,6 +8,7 @@
 
 #include "core/base/checksum.h"
 #include "core/base/parse.h"
+#include "core/data/formats/rows.h"
 
 namespace troupe::data {
 namespace {
@@ -25,7 +26,8 @@ class VectorReader {
   /// Returns false at the end of the file.
   bool next() {
     while (reader_.next(line_)) {
-      split();
+      cells_.clear();
+      within_memory(reader_, [&] { split_words(line_, cells_); });
       if (cells_.empty()) continue;
       if (std::exchange(is_first_, false) && read_header()) continue;
       ++count_;
@@ -60,17 +62,6 @@ class VectorReader {
   [[nodiscard]] Warnings warnings() const { return reader_.warnings(); }
 
  private:
-  void split() {
-    cells_.clear();
-    const char* start = line_.data();
-    const char* const end = start + line_.size();
-    for (const char* at = start; at <= end; ++at) {
-      if (at != end && *at != ' ' && *at != '\t') continue;
-      if (at > start) cells_.emplace_back(start, at);
-      start = at + 1;
-    }
-  }
-
   bool read_header() {
     if (cells_.size() != 2) return false;
     const std::optional<Index> count = parse<Index>(cells_[0]);
@@ -84,6 +75,8 @@ class VectorReader {
   void check_width() const {
     // The first line decides between a wrong `dim` and a faulty line.
     if (count_ > 1 && std::ssize(cells_) == width_ + 1) return;
+    // Once the file has said its width, all before the last numbers is the word, as "gate 12" is.
+    if (promised_ && std::ssize(cells_) > width_ + 1 && ends_in_numbers()) return;
     const bool has_blank_word =
         count_ > 1 && line_.starts_with(' ') && std::ssize(cells_) == width_;
     Index numbers = 0;
@@ -99,7 +92,16 @@ class VectorReader {
       reader_.fail("expected a word and {} numbers, but found '{}' among them", width_,
                    cells_[cells_.size() - 1 - numbers]);
     }
-    reader_.fail("expected a word and {} numbers, found {}", width_, numbers);
+    reader_.fail("expected a word and {} numbers, found {}{}", width_, numbers,
+                 numbers > width_ ? "; a word can end in a number only in a file whose first line "
+                                    "has the count and the width of the vectors"
+                                  : "");
+  }
+
+  [[nodiscard]] bool ends_in_numbers() const {
+    return std::ranges::all_of(std::span(cells_).last(width_), [](std::string_view cell) {
+      return parse<double>(cell).has_value();
+    });
   }
 
   [[noreturn]] void fail_for_width(Index found) const {

@@ -12,9 +12,27 @@ namespace {
 
 constexpr int kMissing = -1;
 
-bool is_blank(std::string_view line) { return trimmed(line).empty(); }
-
 bool is_document_start(std::string_view line) { return line.starts_with("-DOCSTART-"); }
+
+/// Trimmed, and without the empty ones at the end beyond `count`.
+void split_cells(std::string_view line, std::string_view delimiter, int count, TokenViews& cells) {
+  cells.clear();
+  if (delimiter == " ") return split_words(line, cells);
+  split_at(line, delimiter, cells);
+  std::ranges::transform(cells, cells.begin(), trimmed);
+  while (std::ssize(cells) > count && cells.back().empty()) cells.pop_back();
+}
+
+/// Runs of tabs count as one, since they are used to line columns up.
+void split_at_tabs(std::string_view line, TokenViews& cells) {
+  split_cells(line, "\t", 0, cells);
+  std::erase(cells, "");
+}
+
+std::string with_cell_replaced(std::string_view line, std::string_view cell,
+                               std::string_view text) {
+  return std::string(line).replace(cell.data() - line.data(), cell.size(), text);
+}
 
 class ColumnFormat : public Format {
  public:
@@ -35,35 +53,6 @@ class ColumnFormat : public Format {
 
   [[nodiscard]] bool has_sentences() const final { return true; }
 
-  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final {
-    return [this, &reader, wanted] { return read(reader, wanted); };
-  }
-
-  std::optional<Example> read(LineReader& reader, std::optional<int> wanted) const {
-    Example example{.columns = std::vector<Tokens>(places_.size())};
-    std::size_t bytes = 0;
-    for (std::string line; reader.next(line);) {
-      bytes += line.size() + 1;
-      if (bytes > kLongestLineMib << 20) {
-        reader.fail("the sentence is longer than the limit of {} MiB; an empty line ends one",
-                    kLongestLineMib);
-      }
-      example.lines.push_back(line);
-      if (is_blank(line)) break;
-      Tokens cells = read_token(reader, line, wanted ? places_[*wanted].cell : kMissing);
-      if (cells.empty()) continue;
-      example.token_lines.push_back(example.lines.size() - 1);
-      for (std::size_t column = 0; column < places_.size(); ++column) {
-        const int cell = places_[column].cell;
-        if (wanted && std::cmp_equal(column, *wanted)) cells.at(cell) = std::string(kPlaceholder);
-        example.columns[column].push_back(cell == kMissing ? "_" : std::move(cells[cell]));
-      }
-    }
-    if (example.lines.empty()) return std::nullopt;
-    example.is_blank = example.token_lines.empty();
-    return example;
-  }
-
   [[nodiscard]] std::string write(const Example& example, int wanted,
                                   std::span<const std::string> answer) const final {
     std::vector<std::string> lines = example.lines;
@@ -74,10 +63,61 @@ class ColumnFormat : public Format {
     return fmt::format("{}\n", fmt::join(lines, "\n"));
   }
 
+ protected:
+  [[nodiscard]] std::unique_ptr<Rows> open_rows(LineReader& reader,
+                                                std::optional<int> wanted) const override {
+    return std::make_unique<Sentences>(*this, reader, wanted);
+  }
+
  private:
-  /// All cells of a token's line, or none if the line holds no token.
-  virtual Tokens read_token(const LineReader& reader, std::string_view line,
-                            int wanted_cell) const = 0;
+  class Sentences final : public Rows {
+   public:
+    Sentences(const ColumnFormat& format, LineReader& reader, std::optional<int> wanted)
+        : format_(format), reader_(reader), wanted_(wanted) {}
+
+    bool next(Row& row) override {
+      std::size_t bytes = 0;
+      for (std::string_view line; reader_.next_verbatim(line);) {
+        bytes += line.size() + 1;
+        if (bytes > kLongestLineMib << 20) {
+          reader_.fail("the sentence is longer than the limit of {} MiB; an empty line ends one",
+                       kLongestLineMib);
+        }
+        line = row.keep(line);
+        if (wanted_) row.lines.push_back(line);
+        if (trimmed(line).empty()) break;
+        if (!reader_.is_comment(line)) add_token(line, row);
+      }
+      row.is_blank = row.columns.front().empty();
+      return bytes > 0;
+    }
+
+   private:
+    void add_token(std::string_view line, Row& row) {
+      const std::vector<Place>& places = format_.places_;
+      const int wanted_cell = wanted_ ? places[*wanted_].cell : kMissing;
+      if (!format_.read_token(reader_, line, wanted_cell, cells_)) return;
+      if (wanted_) {
+        row.token_lines.push_back(row.lines.size() - 1);
+        cells_.at(wanted_cell) = kPlaceholder;
+      }
+      check_room_for_tokens(row.columns.front().size() * places.size());
+      for (std::size_t column = 0; column < places.size(); ++column) {
+        const int cell = places[column].cell;
+        row.columns[column].push_back(cell == kMissing ? "_" : cells_[cell]);
+      }
+    }
+
+    const ColumnFormat& format_;
+    LineReader& reader_;
+    std::optional<int> wanted_;
+    TokenViews cells_;
+  };
+
+  /// Gives all cells of a token's line. Returns false if the line holds no token.
+  virtual bool read_token(LineReader& reader, std::string_view line, int wanted_cell,
+                          TokenViews& cells) const = 0;
+  /// All else stays as it is.
   [[nodiscard]] virtual std::string fill_in(std::string_view line, int cell,
                                             const std::string& tag) const = 0;
 
@@ -88,32 +128,66 @@ class Conll final : public ColumnFormat {
  public:
   Conll(std::vector<Place> places, int count) : ColumnFormat(std::move(places)), count_(count) {}
 
- private:
-  [[nodiscard]] Tokens split_with_room(std::string_view line, int wanted_cell) const {
-    Tokens cells = split_words(line);
-    if (wanted_cell != kMissing && std::ssize(cells) == count_ - 1) {
-      cells.emplace(cells.begin() + wanted_cell);
-    }
-    return cells;
+  [[nodiscard]] bool allows_spaces_in_tags() const override {
+    return !dialect().delimiter.empty() && dialect().delimiter != " ";
   }
 
-  Tokens read_token(const LineReader& reader, std::string_view line,
-                    int wanted_cell) const override {
-    if (is_document_start(line)) return {};
-    Tokens cells = split_with_room(line, wanted_cell);
-    if (std::ssize(cells) != count_) {
-      reader.fail("expected {} columns{}, found {}", count_,
-                  wanted_cell == kMissing ? "" : " as in training, or all but the tag",
-                  cells.size());
+ private:
+  [[nodiscard]] std::unique_ptr<Rows> open_rows(LineReader& reader,
+                                                std::optional<int> wanted) const override {
+    // A line without its tag is then one word, such as a number in groups of three digits.
+    if (wanted && count_ == 2) reader.keep_no_break_spaces();
+    return ColumnFormat::open_rows(reader, wanted);
+  }
+
+  /// Returns false if a line with tabs had to be split at its spaces too.
+  bool split_line(std::string_view line, bool may_lack_tag, TokenViews& cells) const {
+    if (!dialect().delimiter.empty()) {
+      split_cells(line, dialect().delimiter, count_, cells);
+      return true;
     }
-    return cells;
+    const bool has_tabs = line.find('\t') != std::string::npos;
+    if (has_tabs) {
+      split_at_tabs(line, cells);
+      if (std::ssize(cells) == count_ || (may_lack_tag && std::ssize(cells) == count_ - 1))
+        return true;
+    }
+    const std::size_t between_tabs = has_tabs ? cells.size() : 0;
+    split_cells(line, " ", count_, cells);
+    return !has_tabs || cells.size() == between_tabs;
+  }
+
+  bool read_token(LineReader& reader, std::string_view line, int wanted_cell,
+                  TokenViews& cells) const override {
+    if (is_document_start(line)) return false;
+    const bool predicts = wanted_cell != kMissing;
+    const bool is_clear = split_line(line, predicts, cells);
+    if (predicts && std::ssize(cells) == count_ - 1) cells.emplace(cells.begin() + wanted_cell);
+    if (std::ssize(cells) != count_) {
+      if (!is_clear) split_at_tabs(line, cells);
+      reader.fail("expected {} columns{}, found {}{}", count_,
+                  predicts ? " as in training, or all but the tag" : "", cells.size(),
+                  dialect().delimiter == "\t" || !is_clear ? " between tabs" : "");
+    }
+    if (!is_clear) {
+      reader.warn("the line has too few cells between its tabs, and is split at spaces too");
+    }
+    for (int cell = 0; cell < count_; ++cell) {
+      if (cells[cell].empty() && cell != wanted_cell) reader.fail("column {} is empty", cell + 1);
+    }
+    return true;
   }
 
   [[nodiscard]] std::string fill_in(std::string_view line, int cell,
                                     const std::string& tag) const override {
-    Tokens cells = split_with_room(line, cell);
-    cells.at(cell) = tag;
-    return fmt::format("{}", fmt::join(cells, line.find('\t') == std::string::npos ? " " : "\t"));
+    TokenViews cells;
+    split_line(line, /*may_lack_tag=*/true, cells);
+    if (std::ssize(cells) == count_) return with_cell_replaced(line, cells[cell], tag);
+    std::string gap = dialect().delimiter;
+    if (gap.empty()) gap = line.find('\t') == std::string::npos ? " " : "\t";
+    if (cell < std::ssize(cells))
+      return with_cell_replaced(line, cells[cell].substr(0, 0), tag + gap);
+    return fmt::format("{}{}{}", std::string_view(line.begin(), cells.back().end()), gap, tag);
   }
 
   int count_;
@@ -128,36 +202,31 @@ class Conllu final : public ColumnFormat {
   [[nodiscard]] bool allows_spaces_in_tags() const override { return true; }
 
  private:
-  Tokens read_token(const LineReader& reader, std::string_view line,
-                    int /*wanted_cell*/) const override {
-    if (line.starts_with('#')) return {};
-    Tokens cells = split_at(line.substr(0, line.find_last_not_of(" \t") + 1), '\t');
+  bool read_token(LineReader& reader, std::string_view line, int /*wanted_cell*/,
+                  TokenViews& cells) const override {
+    if (line.starts_with('#')) return false;
+    split_cells(line, "\t", 0, cells);
     if (cells.size() != 10) reader.fail("expected 10 columns between tabs, found {}", cells.size());
-    for (std::string& cell : cells) {
-      cell = std::string(trimmed(cell));
-      if (cell.empty()) {
-        reader.fail("column {} is empty; CoNLL-U writes _ there", &cell - cells.data() + 1);
-      }
+    if (const auto empty = std::ranges::find(cells, ""); empty != cells.end()) {
+      reader.fail("column {} is empty; CoNLL-U writes _ there", empty - cells.begin() + 1);
     }
-    const std::string& id = cells.front();
+    const std::string_view id = cells.front();
     if (id.find_first_not_of("0123456789-.") != std::string::npos) {
       reader.fail("expected a word's number in the first column, found '{}'", id);
     }
     const bool is_range_or_empty_node = id.find_first_of("-.") != std::string::npos;
-    return is_range_or_empty_node ? Tokens() : cells;
+    return !is_range_or_empty_node;
   }
 
   [[nodiscard]] std::string fill_in(std::string_view line, int cell,
                                     const std::string& tag) const override {
-    Tokens cells = split_at(line, '\t');
-    cells[cell] = tag;
-    return fmt::format("{}", fmt::join(cells, "\t"));
+    TokenViews cells;
+    split_at(line, "\t", cells);
+    return with_cell_replaced(line, cells[cell], tag);
   }
 };
 
-}  // namespace
-
-std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count) {
+std::vector<ColumnFormat::Place> places_of(std::span<const std::string> names, int count) {
   const auto is_required = [](const std::string& name) {
     return name != "..." && !name.ends_with('?');
   };
@@ -180,15 +249,59 @@ std::unique_ptr<Format> conll_format(std::span<const std::string> names, int cou
       places.push_back({name.substr(0, name.size() - 1), spare-- > 0 ? cell++ : kMissing});
     }
   }
-  return std::make_unique<Conll>(std::move(places), count);
+  return places;
 }
 
-int count_conll_columns(const Path& path) {
+/// Of a file whose first token line has tabs. Its spaces separate cells too if every line then has
+/// equally many.
+ConllShape shape_with_tabs(int words, int between_tabs, LineReader& reader) {
+  constexpr int kLinesLookedAt = 1000;
+  bool has_equal_words = true;
+  bool has_equal_tabs = true;
+  TokenViews cells;
+  std::string_view line;
+  for (int at = 0; at < kLinesLookedAt && reader.next_verbatim(line); ++at) {
+    if (trimmed(line).empty() || is_document_start(line) || reader.is_comment(line)) continue;
+    split_at_tabs(line, cells);
+    has_equal_tabs = has_equal_tabs && std::ssize(cells) == between_tabs;
+    split_cells(line, " ", 0, cells);
+    has_equal_words = has_equal_words && std::ssize(cells) == words;
+  }
+  if (has_equal_words || between_tabs == 1) return {words};
+  return {between_tabs, has_equal_tabs};
+}
+
+}  // namespace
+
+std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count) {
+  return std::make_unique<Conll>(places_of(names, count), count);
+}
+
+ConllShape find_conll_shape(const Path& path, const Dialect& dialect,
+                            std::span<const std::string> names) {
   LineReader reader(path);
-  for (std::string line; reader.next(line);) {
-    if (!is_blank(line) && !is_document_start(line)) {
-      return static_cast<int>(split_words(line).size());
+  reader.set_dialect(dialect);
+  for (std::string_view line; reader.next_verbatim(line);) {
+    if (trimmed(line).empty() || is_document_start(line) || reader.is_comment(line)) continue;
+    const Index number = reader.line_number();
+    const bool is_hashed = line.starts_with('#') && dialect.comment.empty();
+    const ConllShape shape = within_memory(reader, [&] {
+      TokenViews cells;
+      split_cells(line, dialect.delimiter.empty() ? " " : dialect.delimiter, 0, cells);
+      const auto count = static_cast<int>(cells.size());
+      if (!dialect.delimiter.empty() || line.find('\t') == std::string::npos)
+        return ConllShape{count};
+      split_at_tabs(line, cells);
+      return shape_with_tabs(count, static_cast<int>(cells.size()), reader);
+    });
+    try {
+      places_of(names, shape.count);
+    } catch (const InputError& error) {
+      throw InputError("{}:{}: {}; {}", path.string(), number, error.what(),
+                       is_hashed ? "if this line is a comment, set data.comment to '#'"
+                                 : "see data.columns and data.delimiter");
     }
+    return shape;
   }
   throw InputError("{}: there are no examples", path.string());
 }

@@ -1,319 +1,334 @@
-// CSV and TSV with a header.
+// CSV, TSV and other tables with delimiters.
 
 #include <algorithm>
-#include <array>
-#include <deque>
-#include <set>
-#include <utility>
 
 #include "core/base/parse.h"
-#include "core/data/formats/delimited_row.h"
 #include "core/data/formats/records.h"
+#include "core/data/io/csv_splitter.h"
+#include "core/data/io/guesses.h"
 
 namespace troupe::data {
 namespace {
 
-constexpr int kUnnamed = -1;
-constexpr std::size_t kMostTitleLines = 10;
-constexpr std::size_t kLongestHeader = 1 << 20;
-constexpr std::string_view kDelimiters = "\t,;";
+using Fault = CsvSplitter::Fault;
 
-bool is_named_as_table(const LineReader& reader) {
-  const std::string extension = extension_of(reader.name());
-  return extension == ".csv" || extension == ".tsv";
+[[noreturn]] void fail_for_column(const Records& records, const Header& header,
+                                  const LineReader& reader, std::string_view advice) {
+  const TableColumn& column = records.columns[header.lacking.value_or(0)];
+  reader.fail_at(header.line,
+                 format_message("the header has no column '{}'; {}; {}", column.heading(),
+                                Records::hint(column, header.names), advice));
 }
 
-struct Header {
-  Header() = default;
+/// What to try if the first line is taken for a header that lacks a column.
+std::string advice_on(const Header& header, const Records& records, const Dialect& dialect) {
+  if (header.names.size() == 1 && records.columns.size() > 1 && !records.wanted) {
+    return "if the line has several cells, data.delimiter says what is between them";
+  }
+  return dialect.has_header == true ? "`--set data.header=false` reads a file without a header"
+                                    : "if the file has no header, list its columns in data.columns";
+}
 
-  /// With the delimiter that finds the most columns.
-  Header(const Records& records, const std::string& text, Index line_number) {
-    for (const char candidate : kDelimiters) {
-      Header other(records,
-                   text.size() > kLongestHeader ? Tokens(1) : split_cells(text, candidate).cells);
-      other.delimiter = candidate;
-      if (names.empty() || other.merit() > merit()) *this = std::move(other);
+bool is_alike(std::string_view cell, std::string_view name) {
+  if (cell.size() != name.size()) return false;
+  if (cell.empty()) return true;
+  const bool differs = (cell[0] & 0x80) == 0 && (cell[0] | 0x20) != (name[0] | 0x20);
+  return !differs && lowercase(cell) == lowercase(name);
+}
+
+/// Matches the names of data.columns with a file's first row. In a prediction the row may lack the
+/// targets, or all that the model does not read.
+class NamedColumns {
+ public:
+  NamedColumns(const Records& records, LineReader& reader)
+      : records_(records), headings_(records.headings()), reader_(reader) {
+    Tokens all = reader.dialect().columns;
+    if (all.empty()) std::ranges::transform(headings_, std::back_inserter(all), &Heading::name);
+    whole_ = Header(headings_, all, possible_delimiters(reader.dialect()).front());
+    if (whole_.lacking) {
+      const TableColumn& column = records.columns[*whole_.lacking];
+      throw InputError("data.columns has no '{}'; {}", column.heading(),
+                       Records::hint(column, all));
     }
-    line = line_number;
   }
 
-  Header(const Records& records, Tokens cells) : names(std::move(cells)) {
-    for (const TableColumn& column : records.columns) {
-      auto found = std::ranges::find(names, column.heading());
-      if (found == names.end()) {
-        found = std::ranges::find(names, lowercase(column.heading()), lowercase);
+  [[nodiscard]] Header match(std::string_view first_row) const {
+    const Tokens inputs = names_where([&](int column) { return column >= 0 && reads(column); });
+    std::vector<Tokens> shapes{whole_.names};
+    if (records_.wanted) {
+      shapes.push_back(names_where([&](int column) { return column < 0 || reads(column); }));
+      shapes.push_back(inputs);
+    }
+    const bool may_be_one_cell = records_.wanted && inputs.size() == 1;
+    for (const Tokens& names : shapes) {
+      for (const std::string_view delimiter : possible_delimiters(reader_.dialect())) {
+        if (names.size() == 1 || !fits(first_row, delimiter, names.size())) continue;
+        if (!may_be_one_cell || !may_be_prose(delimiter)) return {headings_, names, delimiter};
       }
-      const bool is_needed = records.reads(static_cast<int>(places.size()));
-      places.push_back(found == names.end() ? kUnnamed : static_cast<int>(found - names.begin()));
-      if (found == names.end() && is_needed && lacking == nullptr) lacking = &column;
     }
-  }
-
-  [[nodiscard]] Index columns_found() const {
-    return std::ssize(places) - std::ranges::count(places, kUnnamed);
-  }
-  [[nodiscard]] std::pair<Index, Index> merit() const {
-    return {columns_found(), std::ssize(names)};
-  }
-
-  void check_complete(const LineReader& reader, std::string_view advice = "") const {
-    if (lacking == nullptr) return;
-    reader.fail_at(line, format_message("the header has no column '{}'; {}{}", lacking->heading(),
-                                        Records::hint(*lacking, names), advice));
-  }
-
-  Index line = 0;
-  char delimiter = ',';
-  Tokens names;
-  std::vector<int> places;               ///< Each column's among the names.
-  const TableColumn* lacking = nullptr;  ///< The first that is needed and not there.
-};
-
-/// Whether the mark could as well separate thousands, as in 1,234.
-bool may_be_thousands(std::string_view number, std::size_t mark) {
-  const std::size_t first = number.find_first_not_of("+-");
-  return number.size() - mark == 4 && mark > first && mark - first <= 3 && number[first] != '0';
-}
-
-/// Reads the decimal marks of one column.
-class DecimalMarks {
- public:
-  /// Leaves alone what is not clearly a number, for its field to refuse.
-  std::string with_point(std::string number, char delimiter) {
-    const std::size_t mark = number.find_first_of(".,");
-    if (mark == std::string::npos || mark != number.find_last_of(".,")) return number;
-    const bool is_doubtful = may_be_thousands(number, mark);
-    if (number[mark] == '.') {
-      if (is_doubtful) with_doubtful_point_ = number;
-      has_sure_point_ = has_sure_point_ || !is_doubtful;
-    } else if (delimiter == ';' || !is_doubtful) {
-      with_comma_ = number;
-      number[mark] = '.';
-    }
-    if (with_comma_.empty() || with_doubtful_point_.empty()) return number;
-    throw InputError(
-        "a column has both '{}' and '{}', whose point may separate thousands; write numbers with "
-        "one kind of decimal mark and no separators",
-        with_comma_, with_doubtful_point_);
-  }
-
-  /// Empty, unless every point so far could separate thousands.
-  [[nodiscard]] std::string doubt() const { return has_sure_point_ ? "" : with_doubtful_point_; }
-
- private:
-  bool has_sure_point_ = false;
-  std::string with_comma_;
-  std::string with_doubtful_point_;
-};
-
-/// Reads one file.
-class TableCursor {
- public:
-  TableCursor(const Records& records, LineReader& reader)
-      : records_(records), reader_(reader), marks_(records.columns.size()) {}
-
-  std::optional<Example> operator()() {
-    try {
-      if (header_.names.empty() && !find_header()) return std::nullopt;
-    } catch (const InputError& error) {
-      throw HeaderError("{}", error.what());
-    }
-    if (!replies_.empty()) {
-      Example line{.is_blank = true, .reply = replies_.front()};
-      replies_.pop_front();
-      return line;
-    }
-    std::string line;
-    if (!reader_.next(line)) {
-      warn_of_whole();
-      return std::nullopt;
-    }
-    const Tokens cells = read_row(line);
-    if (std::ranges::all_of(cells, &std::string::empty) || repeats_header(cells)) {
-      return Example{.is_blank = true, .reply = ""};
-    }
-    totals_line_ = is_title_of_totals(cells.front()) ? reader_.line_number() : 0;
-    return example_of(cells);
+    if (may_be_one_cell) return {headings_, inputs, CsvSplitter::kNoDelimiter};
+    // The row will be refused, and the message should count its real cells.
+    return {headings_, whole_.names, as_header({}, first_row, reader_.dialect()).delimiter};
   }
 
  private:
-  void warn_of_whole() {
-    if (totals_line_ != 0) {
-      reader_.warn_at(std::exchange(totals_line_, 0),
-                      "the last row looks like totals, and is read as an example");
+  [[nodiscard]] bool reads(int column) const { return headings_[column].is_needed; }
+
+  /// `keeps` gets the column of each name, or -1 for one that the model does not have.
+  template <class Keeps>
+  [[nodiscard]] Tokens names_where(const Keeps& keeps) const {
+    Tokens names;
+    for (int place = 0; place < std::ssize(whole_.names); ++place) {
+      const auto found = std::ranges::find(whole_.places, place);
+      const auto column = found == whole_.places.end() ? -1 : found - whole_.places.begin();
+      if (keeps(static_cast<int>(column))) names.push_back(whole_.names[place]);
+    }
+    return names;
+  }
+
+  [[nodiscard]] bool fits(std::string_view row, std::string_view delimiter,
+                          std::size_t width) const {
+    CsvSplitter splitter(delimiter, reader_.dialect().quoting, width);
+    const bool goes_on = splitter.split(row) == Fault::kOpenQuote;
+    return splitter.fits() || (goes_on && splitter.count() > 1);
+  }
+
+  /// A sentence that is typed at `predict` may have commas, and is still one text.
+  [[nodiscard]] bool may_be_prose(std::string_view delimiter) const {
+    if (delimiter == " ") return true;
+    if (is_named_as_table(reader_) || (delimiter != "," && delimiter != ";")) return false;
+    reader_.warn_at(1,
+                    "each line is read as one cell; only in a file named .csv is it a whole row");
+    return true;
+  }
+
+  const Records& records_;
+  std::vector<Heading> headings_;
+  LineReader& reader_;
+  Header whole_;
+};
+
+class TableRows final : public LineRows {
+ public:
+  TableRows(const Records& records, LineReader& lines, bool has_header)
+      : LineRows(lines),
+        records_(records),
+        has_header_(has_header),
+        marks_(records.columns.size()),
+        spellings_(records.columns.size()) {
+    const Dialect& dialect = lines.dialect();
+    const bool is_named = !has_header || !dialect.columns.empty();
+    is_named ? name_columns() : find_header();
+    if (header_.names.empty()) return;
+    for (const int place : header_.places) {
+      if (place == Header::kUnnamed ||
+          std::ranges::count(header_.names, header_.names[place]) == 1) {
+        continue;
+      }
+      if (is_named) throw InputError("data.columns has '{}' twice", header_.names[place]);
+      lines.fail("the header has two columns named '{}'", header_.names[place]);
+    }
+    if (has_header && records.wanted) reply_with(records.columns[*records.wanted].heading());
+    const bool is_lines =
+        header_.delimiter == CsvSplitter::kNoDelimiter && !is_named_as_table(lines);
+    quoting_ = is_lines ? Quoting::kNone : dialect.quoting;
+    splitter_ = std::make_unique<CsvSplitter>(header_.delimiter, quoting_, width());
+  }
+
+  void finish(const Part& part) override {
+    if (totals_line_ != 0 && reader().lines_past_range() == 0) {
+      reader().warn_at(totals_line_, "the last row looks like totals, and is read as an example");
     }
     // Semicolons are the custom where the comma is the decimal mark.
-    for (DecimalMarks& column : marks_) {
-      const std::string number = std::exchange(column, {}).doubt();
-      if (number.empty() || header_.delimiter != ';') continue;
-      reader_.warn_at(header_.line, format_message("the point in numbers like '{}' is read as a "
-                                                   "decimal mark, though it may separate thousands",
-                                                   number));
-    }
-  }
-
-  static bool is_title_of_totals(std::string_view cell) {
-    constexpr std::array<std::string_view, 5> kTitles{"total", "totals", "total:", "sum",
-                                                      "grand total"};
-    return cell.size() <= kTitles.back().size() && std::ranges::count(kTitles, lowercase(cell)) > 0;
-  }
-
-  /// As in files that were joined.
-  [[nodiscard]] bool repeats_header(const Tokens& cells) const {
-    const auto is_alike = [](const std::string& cell, const std::string& name) {
-      return cell.size() == name.size() && lowercase(cell) == lowercase(name);
-    };
-    if (std::ranges::equal(cells, header_.names, is_alike)) return true;
-    const auto is_among_cells = [&](const std::string& name) {
-      return std::ranges::any_of(cells, [&](const auto& cell) { return is_alike(cell, name); });
-    };
-    if (cells.size() == header_.names.size() &&
-        std::ranges::all_of(header_.names, is_among_cells)) {
-      reader_.fail("the header comes again, with its columns in another order");
-    }
-    return false;
-  }
-
-  Tokens read_row(const std::string& line) {
-    DelimitedRow alone = split_cells(line, header_.delimiter);
-    if (!alone.has_open_quote) return std::move(alone.cells);
-    // Many TSV files escape nothing. If this line and the next each have as many cells as the
-    // header, the open quote is taken as text rather than as the start of a cell of several lines.
-    if (header_.delimiter == '\t' && header_.names.size() > 1 &&
-        alone.cells.size() == header_.names.size()) {
-      const std::string* ahead = reader_.peek();
-      for (std::size_t blanks = 1; ahead != nullptr && ahead->empty() && blanks <= kMostTitleLines;
-           ++blanks) {
-        ahead = reader_.peek(blanks);
+    const bool has_semicolons = header_.delimiter == ";";
+    for (const DecimalMarks& column : marks_) {
+      const bool is_doubtful = has_semicolons && !column.doubt().empty();
+      // Only the whole column can show whether its marks contradict each other.
+      if (!part.is_whole() && (is_doubtful || (!has_semicolons && column.has_commas()))) {
+        throw CannotSplit();
       }
-      if (ahead == nullptr || split_at(*ahead, '\t').size() == header_.names.size()) {
-        return std::move(alone.cells);
+      if (!is_doubtful) continue;
+      reader().warn_at(std::max<Index>(header_.line, 1),
+                       format_message("the point in numbers like '{}' is read as a decimal mark, "
+                                      "though it may separate thousands",
+                                      column.doubt()));
+    }
+  }
+
+ private:
+  [[nodiscard]] std::size_t width() const { return header_.names.size(); }
+
+  void name_columns() {
+    const NamedColumns names(records_, reader());
+    std::string_view line;
+    if (has_header_) {
+      while (take_line(line) && trimmed(line).empty()) line = {};
+      if (trimmed(line).empty()) return;
+    } else {
+      for (std::size_t at = 0; at <= kMostTitleLines && reader().peek(at) != nullptr; ++at) {
+        line = *reader().peek(at);
+        if (!trimmed(line).empty() || (records_.wanted && !is_named_as_table(reader()))) break;
       }
     }
-    const Index first_line = reader_.line_number();
-    std::size_t bytes = line.size();
-    DelimitedRow joined = split_cells(line, header_.delimiter, [&](std::string& more) {
-      return reader_.next(more) && (bytes += more.size() + 1) <= kLongestLineMib << 20;
-    });
-    if (joined.has_open_quote) {
-      reader_.fail_at(first_line, "a quote opens here, and is not closed at the end of a cell");
-    }
-    return std::move(joined.cells);
+    header_ = names.match(line);
   }
 
-  /// Returns false for a file with no text.
-  bool find_header() {
+  /// Leaves the header without names if the file has no text.
+  void find_header() {
+    const Dialect& dialect = reader().dialect();
+    const std::vector<Heading> headings = records_.headings();
     Header best;
-    Index first_text = 0;
-    for (std::string line; replies_.size() <= kMostTitleLines && reader_.next(line);) {
-      replies_.emplace_back();
+    std::string_view line;
+    for (std::size_t at = 0; at <= kMostTitleLines && take_line(line); ++at) {
       if (trimmed(line).empty()) continue;
-      if (first_text == 0) first_text = reader_.line_number();
-      Header header(records_, line, reader_.line_number());
-      if (header.lacking == nullptr) {
-        take_header(std::move(header), first_text);
-        return true;
+      Header header = as_header(headings, line, dialect);
+      header.line = reader().line_number();
+      if (!header.lacking) {
+        if (best.lacking)
+          reader().warn("this is taken as the header, and the text above it is skipped");
+        header_ = std::move(header);
+        return;
       }
       if (header.merit() > best.merit()) best = std::move(header);
+      if (dialect.has_header == true) break;
     }
-    best.check_complete(reader_);
-    if (reader_.peek() != nullptr) reader_.fail("there is no header in the first lines");
+    if (best.lacking) fail_for_column(records_, best, reader(), advice_on(best, records_, dialect));
+    if (take_line(line)) reader().fail("there is no header in the first lines");
+  }
+
+  void parse(std::string_view line, Row& row) override {
+    // Under one name, an empty line is a row with an empty cell.
+    if (width() > 1 && line.find_first_not_of(' ') == std::string::npos) return row.set_reply("");
+    split_row(line);
+    const std::span<const std::string_view> cells = splitter_->cells();
+    row.is_blank =
+        std::ranges::all_of(cells, &std::string_view::empty) && !splitter_->has_extra_text();
+    if (row.is_blank && (!records_.wanted || !splitter_->fits())) return row.set_reply("");
+    if (has_header_ && repeats_header(cells)) return row.set_reply("");
+    if (!splitter_->fits()) fail_for_width();
+    totals_line_ = guess_if_totals(cells.front()) ? reader().line_number() : 0;
+    reader().blame([&] {
+      for (int column = 0; column < std::ssize(records_.columns); ++column) {
+        if (records_.reads(column)) take_cell(cells[header_.places[column]], column, row);
+      }
+      records_.complete(row.columns);
+    });
+  }
+
+  void split_row(std::string_view line) {
+    Fault fault = splitter_->split(line);
+    const Index first_line = reader().line_number();
+    if (fault == Fault::kOpenQuote) {
+      const std::string start(line);
+      if (has_quote_as_text()) return;
+      std::size_t bytes = start.size();
+      fault = splitter_->split(start, [&](std::string_view& more) {
+        if (!reader().next_verbatim(more)) return false;
+        if ((bytes += more.size() + 1) <= kLongestLineMib << 20) return true;
+        reader().fail_at(first_line, fmt::format("a quote opens here, and the row is longer than "
+                                                 "the limit of {} MiB",
+                                                 kLongestLineMib));
+      });
+    }
+    if (fault == Fault::kOpenQuote || (fault != Fault::kNone && quoting_ != Quoting::kGuessed)) {
+      reader().fail_at(first_line,
+                       "a quote opens here, and is not closed at the end of a cell; data.quoting "
+                       "can say that quotes are text, or are escaped with a backslash");
+    }
+  }
+
+  bool has_quote_as_text() {
+    const bool is_tsv =
+        width() > 1 ? header_.delimiter == "\t"
+                    : extension_of(reader().name()) == ".tsv" && !reader().dialect().as_released;
+    if (quoting_ != Quoting::kGuessed || !is_tsv || splitter_->count() != width() ||
+        !guess_if_quote_is_text(width(), reader())) {
+      return false;
+    }
+    reader().warn("a quote that its line does not close is read as text; data.quoting can say so");
+    return true;
+  }
+
+  /// As in files that were joined. A text that is asked about may well be the word "text".
+  [[nodiscard]] bool repeats_header(std::span<const std::string_view> cells) const {
+    if (splitter_->count() != width() || (width() == 1 && records_.wanted)) return false;
+    if (std::ranges::equal(cells, header_.names, is_alike)) return true;
+    const auto is_among_cells = [&](std::string_view name) {
+      return std::ranges::any_of(cells,
+                                 [&](std::string_view cell) { return is_alike(cell, name); });
+    };
+    if (std::ranges::all_of(header_.names, is_among_cells)) {
+      reader().fail("the header comes again, with its columns in another order");
+    }
     return false;
   }
 
-  void take_header(Header header, Index first_text) {
-    for (const int place : header.places) {
-      if (place == kUnnamed || std::ranges::count(header.names, header.names[place]) == 1) continue;
-      reader_.fail("the header has two columns named '{}'", header.names[place]);
+  [[noreturn]] void fail_for_width() const {
+    const std::size_t count = splitter_->count();
+    const bool is_listed = !reader().dialect().columns.empty();
+    const std::string_view source = is_listed     ? "data.columns"
+                                    : has_header_ ? "the header"
+                                                  : "the format";
+    std::string_view advice =
+        count > width() ? "; a cell that holds the delimiter needs quotes" : "";
+    if (!has_header_ && !is_listed && count > width()) {
+      advice = "; list all the columns in data.columns, or quote a cell that holds the delimiter";
     }
-    if (first_text < header.line) {
-      reader_.warn_at(header.line, "this is taken as the header, and the text above it is skipped");
-    }
-    if (records_.wanted) replies_.back() = records_.columns[*records_.wanted].heading();
-    header_ = std::move(header);
+    reader().fail("{} has {} columns, but this row has {}{}", source, width(), count, advice);
   }
 
-  [[nodiscard]] Example example_of(const Tokens& cells) {
-    const std::size_t count = header_.names.size();
-    if (cells.size() < count ||
-        !std::ranges::all_of(std::span(cells).subspan(count), &std::string::empty)) {
-      reader_.fail("the header has {} columns, but this row has {}{}", count, cells.size(),
-                   cells.size() < count ? "" : "; a cell that holds the delimiter needs quotes");
-    }
-    Example example{.columns = std::vector<Tokens>(records_.columns.size())};
-    for (int column = 0; column < std::ssize(records_.columns); ++column) {
-      if (!records_.reads(column)) continue;
-      const ColumnType type = records_.columns[column].type;
-      const std::string& cell = cells[header_.places[column]];
-      Tokens& tokens = example.columns[column] = tokens_of_cell(cell, type);
-      if (type == ColumnType::kNumber) {
-        reader_.blame([&] { tokens[0] = marks_[column].with_point(cell, header_.delimiter); });
-      } else if (type == ColumnType::kId && cell.find("E+") != std::string::npos &&
-                 parse<double>(cell)) {
-        reader_.warn_at(reader_.line_number(),
-                        "an id has an exponent; a spreadsheet may have rounded it");
+  void take_cell(std::string_view cell, int column, Row& row) {
+    const TableColumn& named = records_.columns[column];
+    TokenViews& tokens = row.columns[column];
+    if (named.type == ColumnType::kNumber) {
+      if (const auto comma = marks_[column].find_comma(cell, header_.delimiter == ";")) {
+        return tokens.push_back(row.keep(std::string(cell).replace(*comma, 1, ".")));
       }
     }
-    records_.complete(example, reader_);
-    return example;
+    append_tokens(row.keep(cell), named.type, tokens);
+    if (named.type != ColumnType::kId) return;
+    if (named.is_target) spellings_[column].note(cell, tokens.front(), reader());
+    if (cell.find("E+") != std::string::npos && troupe::parse<double>(cell)) {
+      reader().warn("an id has an exponent; a spreadsheet may have rounded it");
+    }
   }
 
   Records records_;
-  LineReader& reader_;
-  Header header_;  ///< Without names until it is found.
+  bool has_header_;
+  Header header_;
+  Quoting quoting_{};
+  std::unique_ptr<CsvSplitter> splitter_;  ///< Null if the file has no text.
   std::vector<DecimalMarks> marks_;
-  std::deque<std::string> replies_;  ///< To the lines down to the header.
-  Index totals_line_ = 0;            ///< The last row's, if it looks like totals.
+  std::vector<LabelSpellings> spellings_;
+  Index totals_line_ = 0;  ///< The last row's, if it looks like totals.
 };
-
-bool is_all_names(const Header& header) {
-  return header.names.size() > 1 && std::ranges::none_of(header.names, [](const std::string& name) {
-           return name.find(' ') != std::string::npos;
-         });
-}
-
-/// Whether the lines after the first have as many cells as it has, and that is several.
-bool starts_a_grid(const Header& first, LineReader& reader) {
-  std::size_t at = 1;
-  for (; at <= kMostTitleLines && reader.peek(at) != nullptr && !reader.peek(at)->empty(); ++at) {
-    if (split_cells(*reader.peek(at), first.delimiter).cells.size() != first.names.size()) {
-      return false;
-    }
-  }
-  return first.names.size() > 1 && at > 1;
-}
 
 }  // namespace
 
-bool has_header(const Records& records, LineReader& reader) {
-  if (records.columns.empty()) return false;
-  const bool is_named = is_named_as_table(reader);
-  // One name alone is as likely to be text, so only a file's extension makes it a header.
-  if (!is_named && records.columns.size() == 1) return false;
-  Header first;
-  const std::size_t lines = records.wanted && !is_named ? 1 : kMostTitleLines + 1;
-  for (std::size_t at = 0; at < lines && reader.peek(at) != nullptr; ++at) {
-    const Header header(records, *reader.peek(at), static_cast<Index>(at) + 1);
-    // One column's name, or a line further down, takes more to tell from a line of text.
-    const int signs = static_cast<int>(header.columns_found() > 1) + static_cast<int>(is_named) +
-                      static_cast<int>(is_all_names(header) && (at > 0 || records.wanted));
-    const bool is_clear = signs >= (at == 0 ? 1 : 2);
-    if (header.lacking == nullptr && is_clear) {
-      if (!is_named && header.columns_found() == 1) reader.warn_at(1, "this is taken as a header");
-      return true;
-    }
-    if (at == 0) first = header;
-  }
-  const bool is_csv = extension_of(reader.name()) == ".csv" && first.delimiter != '\t';
-  const bool is_table = is_csv
-                            ? is_all_names(first) || starts_a_grid(first, reader)
-                            : !records.wanted && is_all_names(first) && first.columns_found() > 0;
-  if (is_table) first.check_complete(reader, "; data.plain reads a file without a header");
-  return false;
+std::unique_ptr<Rows> open_table(const Records& records, LineReader& reader) {
+  const Dialect& dialect = reader.dialect();
+  return std::make_unique<TableRows>(records, reader,
+                                     dialect.has_header.value_or(dialect.columns.empty()));
 }
 
-Format::Cursor open_table(const Records& records, LineReader& reader) {
-  return TableCursor(records, reader);
+std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader) {
+  const Dialect& dialect = reader.dialect();
+  if (dialect.has_header == true || !dialect.columns.empty()) return open_table(records, reader);
+  if (!dialect.has_header && !dialect.is_plain) {
+    const std::optional<Header> header =
+        guess_header(records.headings(), records.wanted.has_value(), reader);
+    if (header && header->lacking) {
+      fail_for_column(records, *header, reader,
+                      is_named_as_table(reader) || !dialect.delimiter.empty()
+                          ? advice_on(*header, records, dialect)
+                          : "data.plain reads a file without a header");
+    }
+    if (header) return open_table(records, reader);
+  }
+  if (dialect.delimiter.empty() && !(dialect.has_header == false && is_named_as_table(reader))) {
+    return nullptr;
+  }
+  return std::make_unique<TableRows>(records, reader, /*has_header=*/false);
 }
 
 }  // namespace troupe::data

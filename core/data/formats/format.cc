@@ -6,6 +6,43 @@
 #include "core/data/formats/records.h"
 
 namespace troupe::data {
+namespace {
+
+std::vector<Tokens> owned(std::span<const TokenViews> columns) {
+  std::vector<Tokens> all;
+  for (const TokenViews& tokens : columns) all.emplace_back(tokens.begin(), tokens.end());
+  return all;
+}
+
+Example example_at(const RecordBatch& batch, Index record) {
+  Example example{.columns = std::vector<Tokens>(batch.column_count())};
+  Cells::Digits digits;
+  for (std::size_t index = 0; index < batch.column_count(); ++index) {
+    const Cells& cells = batch.column(index);
+    for (Index entry = cells.start(record); entry < cells.start(record + 1); ++entry) {
+      example.columns[index].emplace_back(cells.text(entry, digits));
+    }
+  }
+  return example;
+}
+
+/// Returns whether any token may have needed it.
+bool compose_row(Row& row, const LineReader& reader) {
+  if (!row.has_escapes && !reader.may_be_decomposed()) return false;
+  reader.blame([&] { row.compose(); });
+  return true;
+}
+
+/// The part before this one reads the lines that are skipped here.
+void go_to_start(const Part& part, bool has_sentences, LineReader& reader) {
+  reader.seek(part.begin);
+  for (std::string_view line; reader.lines_past_range() == 0 && reader.next_verbatim(line);) {
+    if (!has_sentences || trimmed(line).empty()) break;
+  }
+  reader.count_from(part.lines_before);
+}
+
+}  // namespace
 
 void Format::rename_in_files(const std::string& column, std::string name) {
   if (named_.empty()) throw InputError("this format has no header to find its columns by");
@@ -18,34 +55,79 @@ void Format::rename_in_files(const std::string& column, std::string name) {
   throw InputError("the data has no column '{}'; {}", column, suggest(column, names));
 }
 
+std::vector<Part> Format::split(std::span<const Path> files, std::int64_t bytes) const {
+  const auto can_seek = [&](const Path& file) {
+    LineReader reader(file);
+    reader.set_dialect(dialect_);
+    return reader.can_seek();
+  };
+  std::vector<Part> parts;
+  for (const Path& file : files) {
+    std::error_code is_no_regular_file;
+    const auto size = static_cast<std::int64_t>(file_size(file, is_no_regular_file));
+    const std::int64_t count = size > bytes && can_seek(file) ? (size - 1) / bytes + 1 : 1;
+    for (std::int64_t index = 0; index < count; ++index) {
+      parts.push_back({{file}, index * (size / count), (index + 1) * (size / count)});
+    }
+    parts.back().end = Part::kToTheEnd;
+  }
+  return parts;
+}
+
+PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
+  LineReader reader(part.files.front());
+  reader.set_dialect(dialect_);
+  reader.set_range_end(part.end);
+  const std::unique_ptr<Rows> rows =
+      within_memory(reader, [&] { return open_rows(reader, std::nullopt); });
+  if (part.begin > 0) go_to_start(part, has_sentences(), reader);
+  const auto next = [&](Row& row) {
+    if (reader.lines_past_range() > 0 || !rows->next(row)) return false;
+    compose_row(row, reader);
+    return true;
+  };
+  read_batches(columns().size(), reader, next, visit);
+  if (reader.lines_past_range() > 1 && !has_sentences()) throw CannotSplit();
+  rows->finish(part);
+  return {reader.line_number() - part.lines_before, reader.doubts()};
+}
+
 Warnings Format::read_files(std::span<const Path> files, const Visitor& visit) const {
+  const auto visit_each = [&](const RecordBatch& batch) {
+    for (Index record = 0; record < batch.size(); ++record) {
+      try {
+        visit(example_at(batch, record));
+      } catch (const InputError& error) {
+        batch.fail(record, error.what());
+      }
+    }
+  };
   Warnings warnings;
-  for (const Path& path : files) {
-    LineReader reader(path);
-    const Cursor next = open(reader, std::nullopt);
-    while (const std::optional<Example> example = next()) reader.blame([&] { visit(*example); });
-    std::ranges::move(reader.warnings(), std::back_inserter(warnings));
+  for (const Part& part : split(files, Part::kToTheEnd)) {
+    for (const Doubt& doubt : read(part, visit_each).doubts) warnings.push_back(doubt.message());
   }
   return warnings;
 }
 
-std::vector<Part> Format::split(std::span<const Path> files, std::int64_t /*bytes*/) const {
-  if (files.empty()) return {};
-  return {{.files = {files.begin(), files.end()}}};
-}
-
-PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
-  RecordBatch batch(columns().size(), "");  // `read_files` names the place of a fault.
-  PartReport report;
-  for (std::string& warning : read_files(part.files, [&](const Example& example) {
-         if (example.is_blank) return;
-         batch.add_record(example.columns, 0);
-         visit(batch);
-         batch.clear();
-       })) {
-    report.doubts.push_back({.text = std::move(warning)});
-  }
-  return report;
+Format::Cursor Format::open(LineReader& reader, std::optional<int> wanted) const {
+  reader.set_dialect(dialect_);
+  const std::shared_ptr<Rows> rows = open_rows(reader, wanted);
+  const auto text = std::make_shared<RecordBatch>(columns().size(), reader.name());
+  const auto next = [&reader, rows, text]() -> std::optional<Example> {
+    text->clear();
+    Row row(*text);
+    if (!rows->next(row)) return std::nullopt;
+    Example example{.columns = owned(row.columns),
+                    .is_blank = row.is_blank,
+                    .reply = row.reply,
+                    .lines = {row.lines.begin(), row.lines.end()},
+                    .token_lines = row.token_lines};
+    if (compose_row(row, reader)) {
+      example.verbatim_columns = std::exchange(example.columns, owned(row.columns));
+    }
+    return example;
+  };
+  return [&reader, next] { return within_memory(reader, next); };
 }
 
 std::string Format::write(const Example& /*example*/, int /*wanted*/,
@@ -53,17 +135,15 @@ std::string Format::write(const Example& /*example*/, int /*wanted*/,
   return fmt::format("{}\n", fmt::join(answer, " "));
 }
 
-Format::Cursor PlainFormat::open(LineReader& reader, std::optional<int> wanted) const {
-  std::optional<Cursor> named = open_named(reader, wanted);
-  return named ? std::move(*named) : open_plain(reader, wanted);
+std::unique_ptr<Rows> PlainFormat::open_rows(LineReader& reader, std::optional<int> wanted) const {
+  std::unique_ptr<Rows> named = open_named(reader, wanted);
+  return named ? std::move(named) : open_plain(reader, wanted);
 }
 
-std::optional<Format::Cursor> PlainFormat::open_named(LineReader& reader,
-                                                      std::optional<int> wanted) const {
+std::unique_ptr<Rows> PlainFormat::open_named(LineReader& reader, std::optional<int> wanted) const {
   const Records records{named_columns(), wanted};
   if (is_json_lines(records, reader)) return open_json_lines(records, reader);
-  if (has_header(records, reader)) return open_table(records, reader);
-  return std::nullopt;
+  return open_if_table(records, reader);
 }
 
 }  // namespace troupe::data

@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "core/data/formats/record_source.h"
-#include "core/data/io/line_reader.h"
-#include "core/data/io/text.h"
+#include "core/data/formats/rows.h"
 
 namespace troupe::data {
 
@@ -43,10 +42,12 @@ struct TableColumn {
 /// Stands in a column that is to be predicted. Any kind of field can read it.
 inline constexpr const char* kPlaceholder = "0";
 
-/// One example as it stands in a file.
+/// A Row that owns its text.
 struct Example {
   std::vector<Tokens> columns;
-  bool is_blank = false;  ///< Only empty lines or comments: nothing to train on or to score.
+  /// The same before their accents were composed. It is empty if none needed that.
+  std::vector<Tokens> verbatim_columns;
+  bool is_blank = false;  ///< Only empty lines, empty cells or comments.
 
   /// Set for a line that no model is shown, such as a header: what `predict` answers it with.
   std::optional<std::string> reply;
@@ -54,12 +55,6 @@ struct Example {
   // For writing a tagger's answer.
   std::vector<std::string> lines;
   std::vector<std::size_t> token_lines;  ///< For each token, its place in `lines`.
-};
-
-/// A fault in a table's header, without which none of its rows can be read.
-class HeaderError : public InputError {
- public:
-  using InputError::InputError;
 };
 
 /// A way of laying out examples in a text file.
@@ -75,15 +70,11 @@ class Format : public RecordSource {
   /// those.
   explicit Format(std::vector<TableColumn> named = {}) : named_(std::move(named)) {}
 
-  [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
-                                        std::int64_t bytes) const override;
-  PartReport read(const Part& part, const BatchVisitor& visit) const override;
-
   /// Throws InputError if there is no such column to find by name.
   void rename_in_files(const std::string& column, std::string name);
 
-  /// No file is then taken for a table or for JSON Lines.
-  void forget_named_columns() { named_.clear(); }
+  void set_dialect(Dialect dialect) { dialect_ = std::move(dialect); }
+  [[nodiscard]] const Dialect& dialect() const { return dialect_; }
 
   [[nodiscard]] virtual std::vector<Column> columns() const = 0;
 
@@ -96,12 +87,17 @@ class Format : public RecordSource {
   /// Whether a tag in what `write` gives may hold a space.
   [[nodiscard]] virtual bool allows_spaces_in_tags() const { return false; }
 
-  /// Reads labelled examples; by default, from one file after another. An InputError from
-  /// `visit` gets the file and the line.
-  virtual Warnings read_files(std::span<const Path> files, const Visitor& visit) const;
+  /// A part starts after the first line, or empty line between sentences, that starts in its range.
+  [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
+                                        std::int64_t bytes) const override;
+  PartReport read(const Part& part, const BatchVisitor& visit) const override;
 
-  /// `wanted` is a column that is to be predicted, and that the file therefore need not have.
-  [[nodiscard]] virtual Cursor open(LineReader& reader, std::optional<int> wanted) const = 0;
+  /// The same records one by one. An InputError from `visit` gets the file and the line.
+  Warnings read_files(std::span<const Path> files, const Visitor& visit) const;
+
+  /// For a prediction. `wanted` is the column that is to be predicted, which the file need not
+  /// have. Throws InputError for a fault in the header.
+  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const;
 
   /// The lines that `predict` answers an example with. The answer is one label, or one for each
   /// token.
@@ -111,23 +107,30 @@ class Format : public RecordSource {
  protected:
   [[nodiscard]] std::span<const TableColumn> named_columns() const { return named_; }
 
+  /// Looks at the start of the file, and reads any header. The reader has its dialect.
+  [[nodiscard]] virtual std::unique_ptr<Rows> open_rows(LineReader& reader,
+                                                        std::optional<int> wanted) const = 0;
+
  private:
   std::vector<TableColumn> named_;
+  Dialect dialect_;
 };
 
-/// A format with a plain layout of its own, which needs no header. A file that is JSON Lines, or
-/// that does have a header, is read as such.
+/// A format with a plain layout of its own, which needs no header. A file that is JSON Lines or a
+/// table is read as such.
 class PlainFormat : public Format {
  public:
   using Format::Format;
 
-  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const final;
-
  protected:
-  /// Nothing if the file has the plain layout. It only peeks.
-  [[nodiscard]] virtual std::optional<Cursor> open_named(LineReader& reader,
+  [[nodiscard]] std::unique_ptr<Rows> open_rows(LineReader& reader,
+                                                std::optional<int> wanted) const final;
+
+  /// Null if the file has the plain layout, and then it has only peeked.
+  [[nodiscard]] virtual std::unique_ptr<Rows> open_named(LineReader& reader,
                                                          std::optional<int> wanted) const;
-  [[nodiscard]] virtual Cursor open_plain(LineReader& reader, std::optional<int> wanted) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Rows> open_plain(LineReader& reader,
+                                                         std::optional<int> wanted) const = 0;
 };
 
 /// A label, a space, the text.
@@ -141,8 +144,14 @@ std::unique_ptr<Format> fasttext_format();
 /// reads as "_" if there are too few.
 std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count);
 
-/// The number of columns on the first token line of a file for `conll_format`.
-int count_conll_columns(const Path& path);
+struct ConllShape {
+  int count = 0;
+  bool needs_tabs = false;  ///< Its cells hold spaces.
+};
+
+/// From the first lines of a file. Throws InputError if the names do not fit them.
+ConllShape find_conll_shape(const Path& path, const Dialect& dialect,
+                            std::span<const std::string> names);
 
 /// Universal Dependencies' ten columns, without multiword tokens and empty nodes.
 std::unique_ptr<Format> conllu_format();
@@ -163,7 +172,7 @@ std::unique_ptr<Format> histories_format();
 /// A label, then FEATURE:VALUE pairs.
 std::unique_ptr<Format> libsvm_format();
 
-/// CSV or TSV with a header, or JSON Lines, that has at least these columns, in any order and case.
+/// CSV, TSV or JSON Lines that has at least these columns, in any order and case.
 std::unique_ptr<Format> table_format(std::vector<TableColumn> columns);
 
 }  // namespace troupe::data

@@ -1,211 +1,230 @@
-// A JSON object on each line.
+// A JSON object on each line. simdjson looks into only those values that are asked for, so whatever
+// a program wrote under other keys, such as Python's Infinity, does no harm.
+
+#include <simdjson.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <set>
+#include <unordered_map>
 
+#include "core/base/parse.h"
 #include "core/data/formats/records.h"
+#include "core/data/io/guesses.h"
 
 namespace troupe::data {
 namespace {
 
-using Json = nlohmann::json;
+namespace json = simdjson::ondemand;
 
-constexpr std::size_t kDeepestNesting = 64;
-constexpr std::size_t kMostLinesBefore = 10;
+void check_json(simdjson::error_code error) {
+  if (error == simdjson::SUCCESS) return;
+  if (error == simdjson::MEMALLOC) throw std::bad_alloc();
+  if (error == simdjson::STRING_ERROR) {
+    throw InputError("not valid JSON: a string has a bad escape, or half a surrogate pair");
+  }
+  const std::string_view reason = simdjson::error_message(error);
+  throw InputError("not valid JSON ({}); JSON Lines has one whole object on each line",
+                   reason.substr(0, reason.find_last_not_of('.') + 1));
+}
 
-/// Builds a line's value with each number as it was spelt, since a double would round a long id.
-class ValueBuilder final : public nlohmann::json_sax<Json> {
+template <class Value>
+Value take(simdjson::simdjson_result<Value> result) {
+  Value value;
+  check_json(std::move(result).get(value));
+  return value;
+}
+
+/// What a line has under a column's name.
+struct JsonCell {
+  enum class Kind : std::uint8_t { kScalar, kList, kNestedList, kObject };
+
+  int match = 0;  ///< How well the key matches the name. It is 0 if there is none.
+  Kind kind{};
+  TokenViews texts;
+};
+
+class JsonRows final : public LineRows {
  public:
-  explicit ValueBuilder(Json& root) : root_(root) {}
-
-  bool null() override { return add(nullptr); }
-  bool boolean(bool value) override { return add(value ? "true" : "false"); }
-  bool number_integer(number_integer_t value) override { return add(std::to_string(value)); }
-  bool number_unsigned(number_unsigned_t value) override { return add(std::to_string(value)); }
-  bool number_float(number_float_t /*value*/, const string_t& text) override { return add(text); }
-  bool string(string_t& text) override { return add(std::move(text)); }
-  bool binary(binary_t& /*bytes*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
-  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
-  bool end_object() override { return end_array(); }
-
-  bool end_array() override {
-    open_.pop_back();
-    return true;
-  }
-
-  bool key(string_t& name) override {
-    if (open_.back()->contains(name)) throw InputError("the key '{}' is given twice", name);
-    key_ = std::move(name);
-    return true;
-  }
-
-  bool parse_error(std::size_t place, const std::string& /*token*/,
-                   const Json::exception& error) override {
-    // The library's message starts with its own numbering, and may end with the whole line.
-    std::string_view reason = error.what();
-    reason = reason.substr(0, reason.find("; last read"));
-    if (const std::size_t dash = reason.find(" - "); dash != std::string::npos) {
-      reason.remove_prefix(dash + 3);
+  JsonRows(const Records& records, LineReader& lines)
+      : LineRows(lines),
+        records_(records),
+        cells_(records.columns.size()),
+        spellings_(records.columns.size()) {
+    for (int column = 0; column < std::ssize(records.columns); ++column) {
+      if (!records.reads(column)) continue;
+      const std::string path = lowercase(records.columns[column].heading());
+      wanted_[path].columns.push_back(column);
+      for (std::size_t dot = 0; (dot = path.find('.', dot)) != std::string::npos; ++dot) {
+        wanted_[path.substr(0, dot)].leads_further = true;
+      }
     }
-    const bool is_cut = reason.find("surrogate") == std::string_view::npos;
-    throw InputError("not valid JSON at byte {}: {}{}", place, reason,
-                     is_cut ? "; JSON Lines has one whole object on each line" : "");
   }
 
  private:
-  Json& place_for_value() {
-    if (open_.empty()) return root_;
-    return open_.back()->is_array() ? open_.back()->emplace_back() : (*open_.back())[key_];
+  /// A key in lower case, or a path of keys with dots between them.
+  struct Wanted {
+    std::vector<int> columns;
+    bool leads_further = false;
+  };
+
+  void parse(std::string_view line, Row& row) override {
+    line = trimmed(line);
+    if (line.empty()) return row.set_reply("");
+    row.has_escapes = line.find('\\') != std::string::npos;
+    line_.reserve(line.size() + simdjson::SIMDJSON_PADDING);
+    line_ = line;
+    for (JsonCell& cell : cells_) cell.match = 0;
+    reader().blame([&] {
+      if (!line.starts_with('{')) {
+        throw InputError(
+            "expected an object; JSON Lines has one on each line, with no list around them");
+      }
+      json::document document = take(parser_.iterate(line_, line_.capacity()));
+      read_object(take(document.get_object()), "", row);
+      if (document.current_location().error() != simdjson::OUT_OF_BOUNDS) {
+        check_json(simdjson::TRAILING_CONTENT);
+      }
+      for (int column = 0; column < std::ssize(cells_); ++column) {
+        if (records_.reads(column)) take_cell(column, row);
+      }
+      records_.complete(row.columns);
+    });
+    row.is_blank = std::ranges::all_of(row.columns, &TokenViews::empty);
   }
 
-  bool add(Json value) {
-    place_for_value() = std::move(value);
-    return true;
-  }
-
-  bool open(Json container) {
-    if (open_.size() == kDeepestNesting) {
-      throw InputError("it is nested more deeply than the limit of {}", kDeepestNesting);
+  /// `outer` is the path of the object, with a dot at its end.
+  void read_object(json::object object, const std::string& outer, Row& row) {
+    std::string path;
+    for (auto result : object) {
+      json::field field = take(std::move(result));
+      path.assign(outer).append(trimmed(take(field.unescaped_key())));
+      if (!is_surely_composed(path)) path = composed(path);
+      lower_.clear();
+      append_lowercase(path, lower_);
+      const auto wanted = wanted_.find(lower_);
+      if (wanted == wanted_.end()) continue;
+      read_value(field.value(), row);
+      // A key that is spelt like the name beats one in another case, and both beat a path.
+      for (const int column : wanted->second.columns) {
+        const bool is_exact = path == records_.columns[column].heading();
+        value_.match = (outer.empty() ? 3 : 1) + (is_exact ? 1 : 0);
+        if (value_.match == cells_[column].match)
+          throw InputError("the key '{}' is given twice", path);
+        if (value_.match > cells_[column].match) cells_[column] = value_;
+      }
+      if (wanted->second.leads_further && value_.kind == JsonCell::Kind::kObject) {
+        read_object(take(field.value().get_object()), path + '.', row);
+      }
     }
-    open_.push_back(&(place_for_value() = std::move(container)));
-    return true;
   }
 
-  Json& root_;
-  std::vector<Json*> open_;
-  std::string key_;
-};
-
-/// Python writes a missing number as NaN, which is not JSON.
-void replace_nan_by_null(std::string& line) {
-  if (line.find("NaN") == std::string::npos) return;
-  std::string result;
-  bool in_string = false;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    if (!in_string && line.compare(at, 3, "NaN") == 0) {
-      result += "null";
-      at += 2;
-      continue;
+  /// Into `value_`. It leaves an object unread.
+  void read_value(json::value value, Row& row) {
+    using enum JsonCell::Kind;
+    value_.texts.clear();
+    const char first = value.raw_json_token().front();
+    value_.kind = first == '{' ? kObject : first == '[' ? kList : kScalar;
+    if (value_.kind == kScalar) value_.texts.push_back(text_of(value, row));
+    if (value_.kind != kList) return;
+    for (auto result : take(value.get_array())) {
+      json::value entry = take(std::move(result));
+      const char start = entry.raw_json_token().front();
+      if (start == '{' || start == '[') {
+        value_.kind = kNestedList;
+      } else {
+        value_.texts.push_back(text_of(entry, row));
+        check_room_for_tokens(2 * value_.texts.size());
+      }
     }
-    result += line[at];
-    if (line[at] == '"') in_string = !in_string;
-    if (line[at] == '\\' && at + 1 < line.size()) result += line[++at];
   }
-  line = std::move(result);
-}
 
-/// An escape can hide from the line reader what it would have cleaned.
-std::string cleaned(std::string text) {
-  if (text.find('\0') != std::string::npos) throw InputError("a string holds a NUL character");
-  std::ranges::replace_if(text, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
-  make_canonical(text);
-  return text;
-}
+  /// A number keeps its digits, since a double would round a long id.
+  std::string_view text_of(json::value scalar, Row& row) {
+    const std::string_view token = trimmed(scalar.raw_json_token());
+    if (token == "null" || token == "NaN") return {};  // NaN is how Python writes a missing number.
+    if (!token.starts_with('"')) {
+      if (token == "true" || token == "false" || is_number(token)) return row.keep(token);
+      throw InputError("not valid JSON: '{}' is no value; a string needs double quotes", token);
+    }
+    const std::string_view text = take(scalar.get_string());
+    if (!row.has_escapes) return row.keep(text);
+    if (text.find('\0') != std::string::npos) throw InputError("a string holds a NUL character");
+    if (!is_valid_utf8(text)) check_json(simdjson::STRING_ERROR);
+    unescaped_ = text;
+    std::ranges::replace_if(
+        unescaped_, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+    return row.keep(reader().dialect().as_released ? composed(unescaped_) : unescaped_);
+  }
 
-/// By its key, in any case, or by a path of keys with dots between them.
-const Json* find_value(const Json& object, const std::string& name) {
-  if (!object.is_object()) return nullptr;
-  if (const auto found = object.find(name); found != object.end()) return &*found;
-  const std::string lower = lowercase(name);
-  for (auto entry = object.begin(); entry != object.end(); ++entry) {
-    if (lowercase(trimmed(cleaned(entry.key()))) == lower) return &*entry;
+  static bool is_number(std::string_view token) {
+    const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
+    return (!token.empty() && std::ranges::all_of(token, is_digit)) || troupe::parse<double>(token);
   }
-  const std::size_t dot = name.find('.');
-  const Json* inner = dot == std::string::npos ? nullptr : find_value(object, name.substr(0, dot));
-  return inner == nullptr ? nullptr : find_value(*inner, name.substr(dot + 1));
-}
 
-Tokens tokens_of(const Json& value, const TableColumn& column) {
-  if (value.is_object()) {
-    throw InputError("'{0}' is an object; data.column_names.{1} can name a key of it, as {0}.KEY",
-                     column.heading(), column.name);
-  }
-  if (!value.is_array()) {
-    return tokens_of_cell(value.is_null() ? "" : cleaned(value.get<std::string>()), column.type);
-  }
-  if (column.type == ColumnType::kId || column.type == ColumnType::kNumber) {
-    throw InputError(
-        "'{}' should be one value, but is a list; the fasttext format takes several labels, and "
-        "in the table format data.column_types makes a column a list",
-        column.heading());
-  }
-  Tokens tokens;
-  for (const Json& entry : value) {
-    if (entry.is_structured()) throw InputError("the list '{}' is nested", column.heading());
-    const std::string token = entry.is_null() ? "" : cleaned(entry.get<std::string>());
-    tokens.push_back(column.type == ColumnType::kList ? plain_integer(token) : token);
-  }
-  return tokens;
-}
-
-Example example_of(const Records& records, const Json& object) {
-  if (!object.is_object()) {
-    throw InputError(
-        "expected an object; JSON Lines has one on each line, with no list around them");
-  }
-  Example example{.columns = std::vector<Tokens>(records.columns.size())};
-  for (int index = 0; index < std::ssize(records.columns); ++index) {
-    if (!records.reads(index)) continue;
-    const TableColumn& column = records.columns[index];
-    const Json* value = find_value(object, column.heading());
-    if (value == nullptr) {
-      Tokens keys;
-      for (const auto& entry : object.items()) keys.push_back(entry.key());
+  void take_cell(int index, Row& row) {
+    using enum JsonCell::Kind;
+    const TableColumn& column = records_.columns[index];
+    const JsonCell& cell = cells_[index];
+    TokenViews& tokens = row.columns[index];
+    if (cell.match == 0) {
       throw InputError("the object has no key '{}'; {}", column.heading(),
-                       Records::hint(column, keys));
+                       Records::hint(column, keys_of_line()));
     }
-    example.columns[index] = tokens_of(*value, column);
+    if (cell.kind == kObject) {
+      throw InputError("'{0}' is an object; data.column_names.{1} can name a key of it, as {0}.KEY",
+                       column.heading(), column.name);
+    }
+    if (cell.kind == kScalar) {
+      append_tokens(cell.texts.front(), column.type, tokens);
+      if (column.is_target && column.type == ColumnType::kId) {
+        spellings_[index].note(trimmed(cell.texts.front()), tokens.front(), reader());
+      }
+      return;
+    }
+    if (!column.is_sequence()) {
+      throw InputError(
+          "'{}' should be one value, but is a list; the fasttext format takes several labels, and "
+          "in the table format data.column_types makes a column a list",
+          column.heading());
+    }
+    if (cell.kind == kNestedList) throw InputError("the list '{}' is nested", column.heading());
+    for (const std::string_view entry : cell.texts) {
+      tokens.push_back(column.type == ColumnType::kList ? plain_integer(entry) : entry);
+    }
   }
-  return example;
-}
 
-bool starts_an_object(std::string_view line) {
-  if (line.starts_with('[')) line = trimmed(line.substr(1));
-  return line.starts_with('{') && trimmed(line.substr(1)).starts_with('"');
-}
+  Tokens keys_of_line() {
+    Tokens keys;
+    json::document document = take(parser_.iterate(line_, line_.capacity()));
+    for (auto field : take(document.get_object())) keys.emplace_back(take(field.unescaped_key()));
+    return keys;
+  }
+
+  Records records_;
+  std::unordered_map<std::string, Wanted> wanted_;
+  std::vector<JsonCell> cells_;  ///< By column.
+  std::vector<LabelSpellings> spellings_;
+  json::parser parser_;
+  // Only their memory is kept from line to line.
+  std::string line_;
+  std::string lower_;
+  std::string unescaped_;
+  JsonCell value_;
+};
 
 }  // namespace
 
 bool is_json_lines(const Records& records, LineReader& reader) {
-  if (records.columns.empty()) return false;
-  const std::set<std::string_view> extensions{".json", ".jsonl", ".ndjson"};
-  if (extensions.contains(extension_of(reader.name()))) return true;
-  const std::string* line = reader.peek();
-  for (std::size_t skipped = 1; line != nullptr && trimmed(*line).empty(); ++skipped) {
-    if (records.wanted || skipped > kMostLinesBefore) return false;
-    line = reader.peek(skipped);
-  }
-  if (line == nullptr || !starts_an_object(trimmed(*line))) return false;
-  // Where any text may stand, it takes a key as well.
-  if (!records.wanted && records.columns.size() > 1) return true;
-  const std::string text = lowercase(*line);
-  for (const TableColumn& column : records.columns) {
-    const std::string key = lowercase(column.heading());
-    if (text.find('"' + key.substr(0, key.find('.'))) != std::string::npos) return true;
-  }
-  reader.warn_at(1, "this looks like JSON, but names no column, and is read as text");
-  return false;
+  const Dialect& dialect = reader.dialect();
+  if (dialect.is_plain) return false;
+  const std::string extension = extension_of(reader.name());
+  if (extension == ".json" || extension == ".jsonl" || extension == ".ndjson") return true;
+  const bool predicts = records.wanted.has_value();
+  return (predicts || !dialect.describes_table()) &&
+         guess_if_json(records.headings(), predicts, reader);
 }
 
-Format::Cursor open_json_lines(const Records& records, LineReader& reader) {
-  return [records, &reader]() -> std::optional<Example> {
-    std::string line;
-    if (!reader.next(line)) return std::nullopt;
-    if (trimmed(line).empty()) return Example{.is_blank = true, .reply = ""};
-    replace_nan_by_null(line);
-    Example example;
-    reader.blame([&] {
-      Json value;
-      ValueBuilder builder(value);
-      Json::sax_parse(line, &builder);
-      example = example_of(records, value);
-    });
-    records.complete(example, reader);
-    example.is_blank = std::ranges::all_of(example.columns, &Tokens::empty);
-    return example;
-  };
+std::unique_ptr<Rows> open_json_lines(const Records& records, LineReader& reader) {
+  return std::make_unique<JsonRows>(records, reader);
 }
 
 }  // namespace troupe::data

@@ -24,6 +24,9 @@ class Cells {
 
   /// Borrows the text, which must last until the batch is cleared. See RecordBatch::keep.
   void add_text(std::string_view text) { texts_.push_back(text); }
+  void add_texts(std::span<const std::string_view> texts) {
+    texts_.insert(texts_.end(), texts.begin(), texts.end());
+  }
   void add_whole(std::int64_t number) { wholes_.push_back(number); }
   void add_null_whole();
   /// A null is NaN.

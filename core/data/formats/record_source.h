@@ -12,6 +12,7 @@
 
 #include "core/base/file.h"
 #include "core/data/formats/record_batch.h"
+#include "core/data/io/doubt.h"
 
 namespace troupe::data {
 
@@ -38,17 +39,6 @@ struct Part {
   Split split = Split::kEvaluation;
   /// The caller drops so many items from the end of each history.
   std::size_t dropped_items = 0;
-};
-
-/// What a source had to take a view of, in one or more lines of a file.
-struct Doubt {
-  /// "FILE:LINE: TEXT (COUNT times in all)", or without a file, the text alone.
-  [[nodiscard]] std::string message() const;
-
-  std::string file;
-  Index first_line = 0;
-  std::string text;
-  Index count = 1;
 };
 
 struct PartReport {

@@ -2,7 +2,10 @@
 
 // Examples whose columns are found by name: the rows of a table, and the objects of JSON Lines.
 
+#include <map>
+
 #include "core/data/formats/format.h"
+#include "core/data/io/header.h"
 
 namespace troupe::data {
 
@@ -10,9 +13,11 @@ namespace troupe::data {
 struct Records {
   /// Whether the column is taken from the file. In a prediction, the answers are not.
   [[nodiscard]] bool reads(int column) const;
+  [[nodiscard]] std::vector<Heading> headings() const;
 
-  /// Gives placeholders to the columns that were not read, and checks the others.
-  void complete(Example& example, const LineReader& reader) const;
+  /// Gives placeholders to the columns that were not read, and checks the others. Its InputError
+  /// names no place.
+  void complete(std::span<TokenViews> row) const;
 
   /// The end of a message about a column that the file lacks.
   [[nodiscard]] static std::string hint(const TableColumn& column, const Tokens& names);
@@ -21,15 +26,29 @@ struct Records {
   std::optional<int> wanted;
 };
 
-/// A cell that is given as text.
-Tokens tokens_of_cell(std::string_view cell, ColumnType type);
+/// Of a cell that is given as text.
+void append_tokens(std::string_view cell, ColumnType type, TokenViews& tokens);
 
-// Each of these two only peeks, and in a prediction never past the first line of a pipe.
+/// Notices when two labels become one, as 250 and 250.0 do.
+class LabelSpellings {
+ public:
+  /// `label` is what was made of `spelling`.
+  void note(std::string_view spelling, std::string_view label, LineReader& reader);
+
+ private:
+  std::map<std::string, std::string, std::less<>> first_spellings_;
+  bool has_warned_ = false;
+};
+
+/// It only peeks, and in a prediction never past the first line of a pipe.
 bool is_json_lines(const Records& records, LineReader& reader);
-/// Throws InputError for a first line that is a header with other names.
-bool has_header(const Records& records, LineReader& reader);
+std::unique_ptr<Rows> open_json_lines(const Records& records, LineReader& reader);
 
-Format::Cursor open_json_lines(const Records& records, LineReader& reader);
-Format::Cursor open_table(const Records& records, LineReader& reader);
+std::unique_ptr<Rows> open_table(const Records& records, LineReader& reader);
+/// Null if neither the dialect nor a header makes the file a table, and then it has only peeked.
+std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader);
+
+/// The text of a cell in a plain layout with tabs, which a spreadsheet may have put in quotes.
+std::string_view without_quotes(std::string_view cell, Quoting quoting, Row& row);
 
 }  // namespace troupe::data

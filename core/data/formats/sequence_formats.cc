@@ -3,20 +3,26 @@
 #include <algorithm>
 
 #include "core/base/parse.h"
-#include "core/data/formats/delimited_row.h"
-#include "core/data/formats/format.h"
+#include "core/data/formats/records.h"
+#include "core/data/io/csv_splitter.h"
 
 namespace troupe::data {
 namespace {
 
-Example example_of(std::vector<Tokens> columns) {
-  const bool is_blank = std::ranges::all_of(columns, &Tokens::empty);
-  return {.columns = std::move(columns), .is_blank = is_blank};
+/// The words of some texts, one for each column.
+void fill_row(std::initializer_list<std::string_view> texts, Row& row) {
+  for (std::size_t column = 0; const std::string_view text : texts) {
+    split_words(text, row.columns[column++]);
+  }
+  row.is_blank = std::ranges::all_of(row.columns, &TokenViews::empty);
 }
 
-bool holds_a_pair(std::string_view line) {
-  const Tokens sides = split_at(line, '\t');
-  return sides.size() == 2 && !split_words(sides[0]).empty() && !split_words(sides[1]).empty();
+/// The two sides, if the line has one tab and words on each side of it.
+std::optional<std::array<std::string_view, 2>> as_pair(std::string_view line) {
+  const std::size_t tab = line.find('\t');
+  if (tab == std::string::npos || tab != line.rfind('\t')) return std::nullopt;
+  const std::array sides{trimmed(line.substr(0, tab)), trimmed(line.substr(tab))};
+  return sides[0].empty() || sides[1].empty() ? std::nullopt : std::optional(sides);
 }
 
 class RunningText final : public PlainFormat {
@@ -26,13 +32,9 @@ class RunningText final : public PlainFormat {
   [[nodiscard]] std::vector<Column> columns() const override { return {{"text", "tokens"}}; }
 
  private:
-  [[nodiscard]] Cursor open_plain(LineReader& reader,
-                                  std::optional<int> /*wanted*/) const override {
-    return [&reader]() -> std::optional<Example> {
-      std::string line;
-      if (!reader.next(line)) return std::nullopt;
-      return example_of({split_words(line)});
-    };
+  [[nodiscard]] std::unique_ptr<Rows> open_plain(LineReader& reader,
+                                                 std::optional<int> /*wanted*/) const override {
+    return rows_of_lines(reader, [](std::string_view line, Row& row) { fill_row({line}, row); });
   }
 };
 
@@ -43,24 +45,16 @@ class PairFormat : public PlainFormat {
       : PlainFormat(
             {{std::move(first), ColumnType::kText}, {std::move(second), ColumnType::kText}}) {}
 
- protected:
-  using Splitter = std::function<std::vector<Tokens>(std::string_view line)>;
-
  private:
-  [[nodiscard]] Cursor open_plain(LineReader& reader, std::optional<int> wanted) const final {
-    return [&reader, wanted,
-            split = wanted ? Splitter() : splitter_for(reader)]() -> std::optional<Example> {
-      std::string line;
-      if (!reader.next(line)) return std::nullopt;
-      if (!wanted && !trimmed(line).empty()) return example_of(split(line));
-      std::vector<Tokens> columns{split_words(line), {}};
-      if (wanted == 0) std::swap(columns[0], columns[1]);
-      return example_of(std::move(columns));
-    };
+  [[nodiscard]] std::unique_ptr<Rows> open_plain(LineReader& reader,
+                                                 std::optional<int> wanted) const final {
+    if (!wanted) return open_pairs(reader);
+    return rows_of_lines(reader, [wanted](std::string_view line, Row& row) {
+      wanted == 0 ? fill_row({"", line}, row) : fill_row({line}, row);
+    });
   }
 
-  /// For the lines of the reader, which has given none yet.
-  virtual Splitter splitter_for(LineReader& reader) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Rows> open_pairs(LineReader& reader) const = 0;
 };
 
 /// Whether the extensions say that each source is followed by its target.
@@ -73,6 +67,60 @@ bool come_in_turn(std::span<const Path> files) {
          std::ranges::equal(files.first(files.size() - 2), files.subspan(2), are_alike);
 }
 
+/// The lines of a file of sources, each with that of a file of targets.
+class LinePairs {
+ public:
+  LinePairs(const Part& part, const Dialect& dialect)
+      : sources_(part.files[0]), targets_(part.files[1]) {
+    sources_.set_dialect(dialect);
+    targets_.set_dialect(dialect);
+  }
+
+  PartReport read(const RecordSource::BatchVisitor& visit) {
+    const auto starts_with_pair = [](LineReader& reader) {
+      return reader.peek() != nullptr && as_pair(*reader.peek());
+    };
+    if (starts_with_pair(sources_) && starts_with_pair(targets_)) {
+      sources_.fail_at(1, fmt::format("this looks like a source, a tab and a target, as {} does; "
+                                      "with `data.delimiter: tab`, each file is read as pairs",
+                                      targets_.name()));
+    }
+    read_batches(2, sources_, [&](Row& row) { return next(row); }, visit);
+    if (has_unpaired_text_) {
+      throw InputError("aligned files need equally many lines, but {} has {} and {} has {}",
+                       sources_.name(), sources_.line_number(), targets_.name(),
+                       targets_.line_number());
+    }
+    PartReport report{.doubts = sources_.doubts()};
+    std::ranges::copy(targets_.doubts(), std::back_inserter(report.doubts));
+    return report;
+  }
+
+ private:
+  bool next(Row& row) {
+    const bool has_source = read_side(sources_, 0, row);
+    const bool has_target = read_side(targets_, 1, row);
+    row.is_blank = std::ranges::all_of(row.columns, &TokenViews::empty);
+    // Blank lines at the end of one file do no harm.
+    if (has_source != has_target && !std::exchange(row.is_blank, true)) has_unpaired_text_ = true;
+    return has_source || has_target;
+  }
+
+  static bool read_side(LineReader& reader, int column, Row& row) {
+    for (std::string_view line; reader.next_verbatim(line);) {
+      if (reader.is_comment(line)) continue;
+      within_memory(reader, [&] { split_words(row.keep(line), row.columns[column]); });
+      if (reader.may_be_decomposed()) reader.blame([&] { row.compose(); });
+      return true;
+    }
+    return false;
+  }
+
+  LineReader sources_;
+  LineReader targets_;
+  bool has_unpaired_text_ = false;
+};
+
 class Aligned final : public PairFormat {
  public:
   Aligned() : PairFormat("source", "target") {}
@@ -81,8 +129,10 @@ class Aligned final : public PairFormat {
     return {{"source", "source tokens"}, {"target", "target tokens"}};
   }
 
-  Warnings read_files(std::span<const Path> files, const Visitor& visit) const override {
-    if (files.size() <= 1 || names_its_columns(files)) return Format::read_files(files, visit);
+  [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
+                                        std::int64_t bytes) const override {
+    if (files.size() <= 1 || holds_both_sides(files.front())) return Format::split(files, bytes);
+    const std::size_t half = files.size() / 2;
     if (files.size() % 2 != 0) {
       throw InputError(
           "aligned files are the sources and then as many targets, but there are {} files",
@@ -91,91 +141,73 @@ class Aligned final : public PairFormat {
     if (come_in_turn(files)) {
       throw InputError(
           "aligned files are all the sources and then all the targets, which would pair {} with {}",
-          files[0].string(), files[files.size() / 2].string());
+          files[0].string(), files[half].string());
     }
-    Warnings warnings;
-    for (std::size_t index = 0; index < files.size() / 2; ++index) {
-      LineReader sources(files[index]);
-      LineReader targets(files[index + files.size() / 2]);
-      read_pair(sources, targets, visit);
-      for (const LineReader* reader : {&sources, &targets}) {
-        std::ranges::move(reader->warnings(), std::back_inserter(warnings));
-      }
+    std::vector<Part> parts;
+    for (std::size_t index = 0; index < half; ++index) {
+      parts.push_back({.files = {files[index], files[index + half]}});
     }
-    return warnings;
+    return parts;
+  }
+
+  PartReport read(const Part& part, const BatchVisitor& visit) const override {
+    if (part.files.size() == 1) return Format::read(part, visit);
+    return LinePairs(part, dialect()).read(visit);
   }
 
  private:
-  /// Whether the first file does, and so holds both sides. A pipe cannot be looked at beforehand.
-  [[nodiscard]] bool names_its_columns(std::span<const Path> files) const {
+  /// A pipe cannot be looked at beforehand.
+  [[nodiscard]] bool holds_both_sides(const Path& file) const {
     std::error_code ignored;  // Opening the file will report it.
-    if (!std::filesystem::is_regular_file(files.front(), ignored)) return false;
-    LineReader reader(files.front());
-    return open_named(reader, std::nullopt).has_value();
+    if (!std::filesystem::is_regular_file(file, ignored)) return dialect().describes_table();
+    LineReader reader(file);
+    reader.set_dialect(dialect());
+    return open_named(reader, std::nullopt) != nullptr;
   }
 
-  Splitter splitter_for(LineReader& reader) const override {
+  [[nodiscard]] std::unique_ptr<Rows> open_pairs(LineReader& reader) const override {
+    return rows_of_lines(reader, [&reader, quoting = look_at_start(reader)](std::string_view line,
+                                                                            Row& row) {
+      if (trimmed(line).empty()) return fill_row({}, row);
+      const std::size_t tab = line.find('\t');
+      const std::size_t end = tab == std::string::npos ? tab : line.find('\t', tab + 1);
+      if (tab == std::string::npos || !trimmed(line.substr(std::min(end, line.size()))).empty()) {
+        reader.fail(
+            "expected a source, one tab and a target, found {} tabs; any other table needs a "
+            "header with 'source' and 'target', or data.columns; or else name two files, the "
+            "source and the target",
+            std::ranges::count(line.substr(0, line.find_last_not_of(" \t")), '\t'));
+      }
+      fill_row({without_quotes(line.substr(0, tab), quoting, row),
+                without_quotes(line.substr(tab + 1), quoting, row)},
+               row);
+    });
+  }
+
+  /// Returns the file's quoting.
+  static Quoting look_at_start(LineReader& reader) {
     constexpr std::size_t kLinesLookedAt = 20;
-    std::vector<Tokens> rows;
+    std::vector<std::array<std::string_view, 2>> pairs;
     for (std::size_t at = 0; at < kLinesLookedAt && reader.peek(at) != nullptr; ++at) {
-      if (holds_a_pair(*reader.peek(at))) rows.push_back(split_at(*reader.peek(at), '\t'));
+      if (const auto pair = as_pair(*reader.peek(at))) pairs.push_back(*pair);
     }
-    const auto is_two_words = [](const Tokens& row) {
-      return split_words(row[0]).size() + split_words(row[1]).size() == 2;
+    const Dialect& dialect = reader.dialect();
+    if (pairs.size() < 2) return dialect.quoting;
+    const auto is_two_words = [](const auto& pair) {
+      return pair[0].find(' ') == std::string::npos && pair[1].find(' ') == std::string::npos;
     };
-    if (rows.size() > 1 && is_two_words(rows[0]) &&
-        std::ranges::count_if(rows, is_two_words) == 1) {
+    if (!dialect.has_header && is_two_words(pairs[0]) &&
+        std::ranges::count_if(pairs, is_two_words) == 1) {
       reader.warn_at(1, fmt::format("'{0}' and '{1}' are read as a pair; if they are a header, set "
                                     "data.column_names to {{source: {0}, target: {1}}}",
-                                    trimmed(rows[0][0]), trimmed(rows[0][1])));
+                                    excerpt(pairs[0][0]), excerpt(pairs[0][1])));
     }
-    const bool quotes_all = rows.size() > 1 && std::ranges::all_of(rows, [](const Tokens& row) {
-                              return unquoted(row[0]) && unquoted(row[1]);
-                            });
-    return [&reader, quotes_all](std::string_view line) {
-      std::vector<Tokens> pair;
-      for (const std::string& side : sides_of(reader, line)) {
-        pair.push_back(split_words(quotes_all ? unquoted(side).value_or(side) : unescaped(side)));
-      }
-      return pair;
+    const auto is_quoted = [](const auto& pair) {
+      return unquoted(pair[0], Quoting::kDouble) && unquoted(pair[1], Quoting::kDouble);
     };
-  }
-
-  static Tokens sides_of(const LineReader& reader, std::string_view line) {
-    Tokens sides = split_at(line, '\t');
-    while (sides.size() > 2 && split_words(sides.back()).empty()) sides.pop_back();
-    if (sides.size() != 2) {
-      reader.fail(
-          "expected a source, one tab and a target, found {} tabs; any other table needs a header "
-          "with 'source' and 'target'; or else name two files, the source and the target",
-          sides.size() - 1);
-    }
-    return sides;
-  }
-
-  static void read_pair(LineReader& sources, LineReader& targets, const Visitor& visit) {
-    bool has_unpaired_text = false;  // Blank lines at the end of one file do no harm.
-    for (std::string source, target;; source.clear(), target.clear()) {
-      const bool has_source = sources.next(source);
-      const bool has_target = targets.next(target);
-      if (!has_source && !has_target) break;
-      if (sources.line_number() == 1 && holds_a_pair(source) && holds_a_pair(target)) {
-        sources.fail(
-            "this looks like a source, a tab and a target, as {} does; join such files into one",
-            targets.name());
-      }
-      const Example example = example_of({split_words(source), split_words(target)});
-      if (has_source && has_target) {
-        sources.blame([&] { visit(example); });
-      } else if (!example.is_blank) {
-        has_unpaired_text = true;
-      }
-    }
-    if (has_unpaired_text) {
-      throw InputError("aligned files need equally many lines, but {} has {} and {} has {}",
-                       sources.name(), sources.line_number(), targets.name(),
-                       targets.line_number());
-    }
+    const bool quotes_all =
+        dialect.quoting == Quoting::kGuessed && std::ranges::all_of(pairs, is_quoted);
+    return quotes_all ? Quoting::kDouble : dialect.quoting;
   }
 };
 
@@ -189,30 +221,34 @@ class Lexicon final : public PairFormat {
   [[nodiscard]] bool has_alternatives() const override { return true; }
 
  private:
-  Splitter splitter_for(LineReader& reader) const override {
-    return [&reader](std::string_view line) { return split_entry(reader, line); };
+  [[nodiscard]] std::unique_ptr<Rows> open_pairs(LineReader& reader) const override {
+    return rows_of_lines(
+        reader, [&reader](std::string_view line, Row& row) { split_entry(reader, line, row); });
   }
 
-  static std::vector<Tokens> split_entry(LineReader& reader, std::string_view line) {
+  static void split_entry(LineReader& reader, std::string_view line, Row& row) {
     // The CMU dictionary has both kinds of comment.
     if (line.find('\t') == std::string::npos) line = line.substr(0, line.find(" # "));
-    if (line.starts_with(";;;") || split_words(line).empty()) return {{}, {}};
+    if (line.starts_with(";;;") || trimmed(line).empty()) return fill_row({}, row);
     line = trimmed(line);
     // Before a tab, an entry may be several words.
     const std::size_t gap = line.find(line.find('\t') == std::string::npos ? ' ' : '\t');
     if (gap == std::string::npos) {
       reader.fail("expected a word and its phonemes, but the line is only '{}'", line);
     }
-    // Tabs alone may separate phonemes, but a number is a pronunciation's probability.
     const std::string_view rest = trimmed(line.substr(gap));
-    if (const std::size_t tab = rest.find('\t');
-        tab != std::string::npos &&
-        (rest.find(' ') != std::string::npos || parse<double>(rest.substr(0, tab)))) {
-      reader.warn_at(reader.line_number(),
-                     "there are over two columns, and all but the first are read as phonemes");
+    fill_row({without_variant_number(line.substr(0, gap)), rest}, row);
+    // Tabs alone may separate phonemes, but a number is a pronunciation's probability.
+    const TokenViews& phonemes = row.columns[1];
+    const bool has_tab = rest.find('\t') != std::string::npos;
+    const bool has_number = phonemes.size() > 1 && parse<double>(phonemes[0]) &&
+                            (has_tab || phonemes[0].find('.') != std::string::npos);
+    if (has_number || (has_tab && rest.find(' ') != std::string::npos)) {
+      reader.warn(
+          "there are over two columns, and all but the first are read as phonemes; to leave out a "
+          "probability, set data.columns to [word, probability, phonemes], and data.delimiter to "
+          "tab or space");
     }
-    return {split_words(without_variant_number(line.substr(0, gap))),
-            split_words(line.substr(gap))};
   }
 
   /// The CMU dictionary writes a second pronunciation of READ under READ(2).

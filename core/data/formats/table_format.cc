@@ -19,7 +19,9 @@ class Table final : public Format {
     return columns;
   }
 
-  [[nodiscard]] Cursor open(LineReader& reader, std::optional<int> wanted) const override {
+ private:
+  [[nodiscard]] std::unique_ptr<Rows> open_rows(LineReader& reader,
+                                                std::optional<int> wanted) const override {
     const Records records{named_columns(), wanted};
     return is_json_lines(records, reader) ? open_json_lines(records, reader)
                                           : open_table(records, reader);

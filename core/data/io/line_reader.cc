@@ -3,133 +3,227 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/activity.h"
+#include "core/data/io/guesses.h"
 
 namespace troupe::data {
 namespace {
 
-constexpr std::size_t kChunkBytes = 1 << 16;
+constexpr std::string_view kHoldsNul = "this is not text: it holds a NUL byte";
 
-/// A no-break space belongs to its word, as in "2 1/2". But text pasted from a web page can have
-/// one in place of every space, and would be a single word. Returns whether any is left.
-bool restore_spaces(std::string& line) {
-  const std::size_t first = line.find(kNoBreakSpace);
-  if (first == std::string::npos) return false;
-  if (line.find_first_of(" \t") != std::string::npos || first == line.rfind(kNoBreakSpace)) {
-    return true;
+/// ASCII without a NUL or a CR. It has no branch, so that the compiler makes vectors of it.
+bool needs_no_cleaning(std::string_view line) {
+  unsigned char odd = 0;
+  for (const char byte : line) {
+    odd |= static_cast<unsigned char>(static_cast<signed char>(byte) <= 0) |
+           static_cast<unsigned char>(byte == '\r');
   }
-  for (std::size_t at = first; (at = line.find(kNoBreakSpace, at)) != std::string::npos;) {
-    std::fill_n(&line[at], kNoBreakSpace.size(), ' ');
-  }
-  return false;
+  return odd == 0;
 }
 
 }  // namespace
 
+void LineReader::set_dialect(const Dialect& dialect) {
+  dialect_ = dialect;
+  is_data_ = true;
+  stream_.set_encoding(dialect.encoding);
+}
+
 bool LineReader::next(std::string& line) {
-  if (ahead_.empty()) return read_line(line);
-  line = std::move(ahead_.front());
-  ahead_.pop_front();
+  std::string_view verbatim;
+  if (!next_verbatim(verbatim)) return false;
+  blame([&] { line = composed(verbatim); });
+  return true;
+}
+
+bool LineReader::next_verbatim(std::string_view& line) {
+  std::int64_t offset = 0;
+  Flaws flaws;
+  if (ahead_.empty()) {
+    if (!read_line(line, offset, flaws)) return false;
+  } else {
+    line = mended_ = std::move(ahead_.front().text);
+    offset = ahead_.front().offset;
+    flaws = std::move(ahead_.front().flaws);
+    ahead_.pop_front();
+  }
+  if (offset >= range_end_) ++lines_past_range_;
+  if (line.starts_with("```")) last_fence_ = line_number();
+  if (line.starts_with('#')) last_hash_ = line_number();
+  report(flaws);
+  if (dialect_.as_released && may_be_decomposed_) blame([&] { line = mended_ = composed(line); });
   return true;
 }
 
 const std::string* LineReader::peek(std::size_t skipped) {
-  for (std::string line; ahead_.size() <= skipped; ahead_.push_back(std::exchange(line, {}))) {
-    if (!read_line(line)) return nullptr;
+  for (std::size_t at = 0;; ++at) {
+    if (at == ahead_.size()) {
+      Peeked peeked;
+      std::string_view line;
+      if (!read_line(line, peeked.offset, peeked.flaws)) return nullptr;
+      peeked.text = line;
+      ahead_.push_back(std::move(peeked));
+    }
+    if (!ahead_[at].flaws.refusal.empty()) return nullptr;
+    if (!is_comment(ahead_[at].text) && skipped-- == 0) return &ahead_[at].text;
   }
-  return &ahead_[skipped];
 }
 
-bool LineReader::read_line(std::string& line) {
-  if (is_in_refused_line_) {
-    unread_ = find_line_end() + 1;
-    is_in_refused_line_ = false;
+Index LineReader::number_of(const std::string* peeked) const {
+  const auto is_it = [&](const Peeked& line) { return &line.text == peeked; };
+  return line_number() + 1 + (std::ranges::find_if(ahead_, is_it) - ahead_.begin());
+}
+
+bool LineReader::read_line(std::string_view& line, std::int64_t& offset, Flaws& flaws) {
+  if (std::exchange(is_in_refused_line_, false)) {
+    drop_rest_of_line(std::numeric_limits<std::int64_t>::max());
   }
-  const std::size_t end = find_line_end();
+  const std::optional<std::size_t> end = find_line_end(flaws);
   if (unread_ >= text_.size()) return false;
-  line.assign(text_, unread_, end - unread_);
-  unread_ = end + 1;
+  offset = text_offset_ + static_cast<std::int64_t>(unread_);
   ++lines_read_;
-  note_progress();
-  clean(line);
+  is_in_refused_line_ = !end;
+  if (!end) {
+    line = {};
+    return true;
+  }
+  line = std::string_view(text_).substr(unread_, *end - unread_);
+  unread_ = std::min(*end + 1, text_.size());
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  if (!needs_no_cleaning(line)) line = clean(line, flaws);
   return true;
 }
 
-std::size_t LineReader::find_line_end() {
-  for (std::size_t searched = std::min(unread_, text_.size());;) {
+std::optional<std::size_t> LineReader::find_line_end(Flaws& flaws) {
+  for (std::size_t searched = unread_;;) {
     const std::size_t end = std::min(text_.find('\n', searched), text_.size());
-    if (is_in_refused_line_) {
-      unread_ = end;
-    } else if (std::string_view(text_).substr(searched, end - searched).find('\0') !=
-               std::string::npos) {
-      refuse_line("this is not text: it holds a NUL byte");
-    } else if (end > unread_ + (longest_line_mib_ << 20)) {
-      refuse_line(fmt::format("the line is longer than the limit of {} MiB", longest_line_mib_));
+    if (end > unread_ + (longest_line_mib_ << 20)) {
+      flaws.refusal = fmt::format("the line is longer than the limit of {} MiB", longest_line_mib_);
+      return std::nullopt;
     }
     if (end < text_.size() || exhausted_) return end;
-    text_.erase(0, std::exchange(unread_, 0));
-    searched = text_.size();
-    std::string chunk(kChunkBytes, '\0');
-    chunk.resize(file_.read_some(chunk));
-    exhausted_ = chunk.empty();
-    note_progress();
-    try {
-      text_ += decoder_.decode(std::move(chunk));
-    } catch (const InputError& error) {
-      throw InputError("{}: {}", file_.name(), error.what());
+    // Binary data need not ever come to the end of a line.
+    if (text_.find('\0', searched) != std::string::npos) {
+      flaws.refusal = kHoldsNul;
+      return std::nullopt;
     }
+    searched = text_.size() - unread_;
+    read_more();
   }
 }
 
-void LineReader::refuse_line(std::string_view why) {
-  is_in_refused_line_ = true;
-  fail_at(++lines_read_, why);
+void LineReader::drop_rest_of_line(std::int64_t give_up_at) {
+  for (;; read_more()) {
+    const std::size_t end = text_.find('\n', unread_);
+    unread_ = end == std::string::npos ? text_.size() : end + 1;
+    if (end != std::string::npos) return;
+    exhausted_ = exhausted_ || text_offset_ + std::ssize(text_) >= give_up_at;
+    if (exhausted_) return;
+  }
 }
 
-void LineReader::clean(std::string& line) {
-  line.erase(line.find_last_not_of('\r') + 1);
-  if (line.find('\r') != std::string::npos) {
-    warn_at(lines_read_, "a carriage return within a line is read as a space");
-    std::ranges::replace(line, '\r', ' ');
+void LineReader::read_more() {
+  text_offset_ += static_cast<std::int64_t>(unread_);
+  text_.erase(0, std::exchange(unread_, 0));
+  const std::size_t start = text_.size();
+  try {
+    exhausted_ = !stream_.read(text_);
+  } catch (const EncodingError& error) {
+    fail_at(lines_read_ + 1, error.what());
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", name(), error.what());
+  }
+  if (!cr_ends_lines_)
+    cr_ends_lines_ = guess_if_cr_ends_lines(std::string_view(text_).substr(start));
+  if (cr_ends_lines_ != true) return;
+  std::size_t kept = start;
+  for (const char byte : std::span(text_).subspan(start)) {
+    if (std::exchange(is_after_cr_, byte == '\r') && byte == '\n') continue;
+    text_[kept++] = byte == '\r' ? '\n' : byte;
+  }
+  text_.resize(kept);
+}
+
+std::string_view LineReader::clean(std::string_view line, Flaws& flaws) {
+  if (line.find('\0') != std::string::npos) {
+    flaws.refusal = kHoldsNul;
+    return {};
   }
   // Files that were joined can have a byte-order mark on any line.
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (line.starts_with("```")) last_fence_ = lines_read_;
-  try {
-    if (!make_canonical(line)) {
-      warn_at(lines_read_, "bytes that are not UTF-8 are read as Windows-1252");
-    }
-  } catch (const InputError& error) {
-    fail_at(lines_read_, error.what());
+  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  flaws.has_stray_bytes = !is_valid_utf8(line);
+  if (flaws.has_stray_bytes && !dialect_.encoding.empty()) {
+    flaws.refusal = "this is not UTF-8 text; data.encoding says what it is";
+    return {};
   }
-  if (restore_spaces(line)) warn_at(lines_read_, "a no-break space is kept as part of its word");
+  mended_ = flaws.has_stray_bytes ? with_stray_bytes_as_windows_1252(line) : line;
+  flaws.has_stray_cr = mended_.find('\r') != std::string::npos;
+  if (flaws.has_stray_cr) std::ranges::replace(mended_, '\r', ' ');
+  if (restores_spaces_) restore_spaces(mended_);
+  flaws.has_no_break_space = mended_.find(kNoBreakSpace) != std::string::npos;
+  may_be_decomposed_ = may_be_decomposed_ || !is_surely_composed(mended_);
+  return mended_;
+}
+
+void LineReader::report(const Flaws& flaws) {
+  if (!flaws.refusal.empty()) fail_at(line_number(), flaws.refusal);
+  if (flaws.has_stray_cr) warn("a carriage return within a line is read as a space");
+  if (flaws.has_stray_bytes) {
+    warn(is_data_ ? "bytes that are not UTF-8 are read as Windows-1252; data.encoding can name "
+                    "another encoding"
+                  : "bytes that are not UTF-8 are read as Windows-1252");
+  }
+  if (flaws.has_no_break_space) warn("a no-break space is kept as part of its word");
 }
 
 bool LineReader::would_wait() const {
   return ahead_.empty() && !exhausted_ && text_.find('\n', unread_) == std::string::npos &&
-         !file_.is_ready();
+         stream_.would_wait();
+}
+
+bool LineReader::can_seek() {
+  if (text_.empty() && !exhausted_) read_more();
+  return stream_.is_verbatim() && cr_ends_lines_ == false;
+}
+
+void LineReader::seek(std::int64_t offset) {
+  // From one byte earlier, so that a line that starts right at the offset is not dropped.
+  stream_.seek(offset - 1);
+  text_offset_ = offset - 1;
+  text_.clear();
+  unread_ = 0;
+  ahead_.clear();
+  exhausted_ = is_in_refused_line_ = false;
+  cr_ends_lines_ = false;
+  lines_past_range_ = 0;
+  drop_rest_of_line(range_end_);
+}
+
+void LineReader::count_from(Index line) {
+  lines_read_ = line + std::ssize(ahead_);
+  last_fence_ = last_hash_ = -1;
+  doubts_.clear();
 }
 
 void LineReader::fail_at(Index line, std::string_view text) const {
-  throw InputError("{}:{}: {}{}", file_.name(), line, text,
-                   last_fence_ < 0 ? ""
-                                   : fmt::format("; line {} is a Markdown fence, which is not data",
-                                                 last_fence_));
+  std::string hint;
+  if (last_fence_ >= 0) {
+    hint = fmt::format("; line {} is a Markdown fence, which is not data", last_fence_);
+  } else if (last_hash_ >= line - 1 && last_hash_ > 0 && is_data_ && dialect_.comment.empty()) {
+    hint = fmt::format("; if line {} is a comment, set data.comment to '#'", last_hash_);
+  }
+  throw InputError("{}:{}: {}{}", name(), line, text, hint);
 }
 
 void LineReader::warn_at(Index line, std::string_view text) {
-  const auto known = std::ranges::find(warnings_, text, &Warning::text);
-  if (known == warnings_.end()) return warnings_.push_back({std::string(text), line, 1});
+  const auto known = std::ranges::find(doubts_, text, &Doubt::text);
+  if (known == doubts_.end()) return doubts_.push_back({name(), line, std::string(text)});
   ++known->count;
 }
 
 Warnings LineReader::warnings() const {
   Warnings all;
-  for (const auto& [text, line, count] : warnings_) {
-    all.push_back(fmt::format("{}:{}: {}{}", file_.name(), line, text,
-                              count == 1 ? "" : fmt::format(" ({} times in all)", count)));
-  }
+  for (const Doubt& doubt : doubts_) all.push_back(doubt.message());
   return all;
 }
 

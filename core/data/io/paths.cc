@@ -4,7 +4,7 @@
 
 #include "core/base/environment.h"
 #include "core/base/error.h"
-#include "core/data/io/text.h"
+#include "core/data/io/guesses.h"
 
 namespace troupe::data {
 namespace {
@@ -16,8 +16,8 @@ Path entry_meant(const Path& folder, const Path& name) {
   std::error_code ignored;  // Opening the file will report it.
   if (fs::exists(folder / name, ignored)) return folder / name;
   for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, ignored)) {
-    std::string spelt = entry.path().filename();
-    make_canonical(spelt);
+    const std::string spelt =
+        composed(with_stray_bytes_as_windows_1252(entry.path().filename().native()));
     if (spelt == name) return folder / entry.path().filename();
   }
   return folder / name;
@@ -68,7 +68,7 @@ std::vector<Path> expand_globs(const std::vector<std::string>& patterns) {
 
 std::string extension_of(const Path& file) {
   const std::string last = lowercase(file.extension().string());
-  return last == ".gz" ? lowercase(file.stem().extension().string()) : last;
+  return last == ".gz" || last == ".zst" ? lowercase(file.stem().extension().string()) : last;
 }
 
 }  // namespace troupe::data

@@ -18,7 +18,7 @@ void check_rereadable(const Path& path);
 /// that matches nothing.
 std::vector<Path> expand_globs(const std::vector<std::string>& patterns);
 
-/// In lower case, and without that of gzip: ".csv" of "Train.CSV.gz".
+/// In lower case, and without that of gzip or zstd: ".csv" of "Train.CSV.gz".
 std::string extension_of(const Path& file);
 
 }  // namespace troupe::data

@@ -1,6 +1,8 @@
 #include <fmt/ranges.h>
 #include <zlib.h>
+#include <zstd.h>
 
+#include "core/data/encode/subwords.h"
 #include "core/data/encode/vectors.h"
 #include "core/data/formats/format.h"
 #include "tests/support/errors.h"
@@ -12,9 +14,10 @@ namespace {
 using namespace std::string_literals;
 using Lines = std::vector<std::string>;
 
-Lines lines_of(const std::string& bytes) {
+Lines lines_of(const std::string& bytes, const std::string& encoding = "") {
   const TempFolder folder;
   data::LineReader reader(folder.write("in.txt", bytes));
+  reader.set_dialect({.encoding = encoding});
   Lines lines;
   for (std::string line; reader.next(line);) lines.push_back(line);
   return lines;
@@ -28,13 +31,21 @@ std::string gzip(const std::string& text) {
   return read_file(folder / "out");
 }
 
+std::string zstd(const std::string& text) {
+  std::string bytes(ZSTD_compressBound(text.size()), '\0');
+  bytes.resize(ZSTD_compress(bytes.data(), bytes.size(), text.data(), text.size(), 1));
+  return bytes;
+}
+
 TEST(LineReader, EveryWayOfSavingATextReadsAlike) {
   const Lines expected{"café", "", "x"};
   for (const std::string& bytes :
        {"café\n\nx\n"s, "café\n\nx"s, "café\r\n\r\nx\r\n"s, "café\r\rx\r"s,
         "\xEF\xBB\xBF"s + "café\n\nx\n", "caf\xE9\n\nx\n"s, "cafe\u0301\n\nx\n"s,
         "\xFF\xFE"s + "c\0a\0f\0\xE9\0\n\0\n\0x\0"s, "\0c\0a\0f\0\xE9\0\n\0\n\0x"s,
-        gzip("café\n\nx\n"), gzip("caf") + gzip("é\n\nx\n")}) {
+        gzip("café\n\nx\n"), gzip("caf") + gzip("é\n\nx\n"),
+        gzip("café\n\nx\n") + std::string(100000, '\0'), zstd("café\n\nx\n"),
+        zstd("caf") + zstd("é\n\nx\n"), zstd("\xFF\xFE"s + "c\0a\0f\0\xE9\0\r\0\r\0x\0"s)}) {
     EXPECT_EQ(lines_of(bytes), expected);
   }
 }
@@ -44,6 +55,33 @@ TEST(LineReader, LinesAndLineEndsMayStraddleItsChunks) {
   const std::string second(200000, 'b');
   EXPECT_EQ(lines_of(first + "\r\n" + second), (Lines{first, second}));
   EXPECT_EQ(lines_of(gzip(first + "\r\n" + second)), (Lines{first, second}));
+  EXPECT_EQ(lines_of(zstd(first + "\r\n" + second)), (Lines{first, second}));
+  EXPECT_EQ(lines_of(first + "\x93\xFA\n", "shift_jis"), Lines{first + "日"});
+}
+
+TEST(LineReader, AnEncodingThatIsNamedIsNotGuessedAt) {
+  EXPECT_THAT(lines_of("\xE4\xE0\r\n\xC3\xA9", "cp1251"), ElementsAre("да", "Г©"));
+  EXPECT_THAT(lines_of("\xFF\xFE\0\0a\0\0\0"s, "utf-32"), ElementsAre("a"));
+  EXPECT_THAT(error_of([] { lines_of("a\ncaf\xE9\n", "UTF-8"); }),
+              HasSubstr("in.txt:2: this is not UTF-8 text"));
+  EXPECT_THAT(error_of([] { lines_of("a\nb\n\xFF\xFF\n", "shift_jis"); }),
+              HasSubstr("in.txt:3: this is not shift_jis text"));
+  EXPECT_THAT(error_of([] { lines_of("\xFF\xFE\n\0a"s); }),
+              HasSubstr("in.txt:2: the UTF-16LE text ends within a character"));
+}
+
+TEST(Text, TheQuickTestNeverMissesWhatComposingWouldChange) {
+  const auto nfc = [](const std::string& text) {
+    // A mark at the start joins nothing, and makes the quick test fail.
+    return data::composed("\u0301 " + text).substr(3);
+  };
+  for (std::int32_t code = 1; code < 0x10000; ++code) {
+    if (code >= 0xD800 && code < 0xE000) continue;
+    for (std::string text : {"", "a", "\u1100", "\uAC00", "\u0B47", "\u0DD9", "\u30AB"}) {
+      data::append_character(code, text);
+      ASSERT_EQ(data::composed(text), nfc(text)) << code;
+    }
+  }
 }
 
 TEST(LineReader, AStrayCarriageReturnDoesNotSplitALine) {
@@ -54,6 +92,9 @@ TEST(LineReader, RefusesWhatIsNotWholeText) {
   const std::string whole = gzip("one\ntwo\n");
   EXPECT_THAT(error_of([&] { lines_of(whole.substr(0, whole.size() - 4)); }),
               HasSubstr("in.txt: the gzip data is cut short"));
+  EXPECT_THAT(error_of([&] { lines_of(whole + "more\n"); }), HasSubstr("the gzip data is damaged"));
+  EXPECT_THAT(error_of([] { lines_of(zstd("one\ntwo\n").substr(0, 12)); }),
+              HasSubstr("in.txt: the zstd data is cut short"));
   EXPECT_THAT(error_of([] { lines_of("text\nmo\0re"s); }), HasSubstr("in.txt:2: this is not text"));
 }
 
@@ -178,7 +219,7 @@ TEST(Formats, AlignedFilesOrOneWithTabs) {
   EXPECT_THAT(error_of([&] { count({"a\nb\nc\n", "x\n"}); }),
               AllOf(HasSubstr("0.txt has 3"), HasSubstr("1.txt has 1")));
   EXPECT_THAT(error_of([&] { count({"a", "b", "c"}); }), HasSubstr("there are 3 files"));
-  EXPECT_THAT(error_of([&] { count({"a\tx", "b\ty"}); }), HasSubstr("join such files into one"));
+  EXPECT_THAT(error_of([&] { count({"a\tx", "b\ty"}); }), HasSubstr("each file is read as pairs"));
   const std::vector<Path> interleaved{"1.de", "1.en.gz", "2.de.gz", "2.en"};
   EXPECT_THAT(error_of([&] { format->read_files(interleaved, {}); }),
               HasSubstr("would pair 1.de with 2.de.gz"));
@@ -254,7 +295,56 @@ TEST(Formats, JsonLinesNameTheLineAndTheCause) {
   EXPECT_THAT(error(R"({"label": [1], "text": ""})"), HasSubstr("should be one value"));
   EXPECT_THAT(error(R"({"label": null, "text": ""})"), HasSubstr("has no value"));
   EXPECT_THAT(error(R"({"label": 1, "text": "\u0000"})"), HasSubstr("NUL"));
-  EXPECT_THAT(error(std::string(100000, '[')), HasSubstr("the limit of 64"));
+  EXPECT_THAT(error(R"({"label": 1, "text": "\ud83d"})"), HasSubstr("half a surrogate pair"));
+  EXPECT_THAT(error(R"({"label": 1, "text": "\ude00"})"), HasSubstr("half a surrogate pair"));
+  EXPECT_THAT(error(R"({"label": pos, "text": ""})"), HasSubstr("'pos' is no value"));
+  EXPECT_THAT(error(R"({"label": 1, "text": ""}{"label": 2, "text": ""})"),
+              HasSubstr("one whole object on each line"));
+  EXPECT_THAT(error(R"({"label": 1, "text": "", "x": {"y": 1})"), HasSubstr("not valid JSON"));
+  EXPECT_THAT(error(R"({"text": )" + std::string(100000, '[') + "}"), HasSubstr("not valid JSON"));
+}
+
+TEST(Formats, JsonUnderKeysThatAreNotReadMayBeAnything) {
+  EXPECT_THAT(examples_of(*data::labelled_text_format(),
+                          R"({"a": -Infinity, "label": 1, "b": ["\ud83d", 1e999], "text": "x"})"),
+              ElementsAre("1 | x"));
+}
+
+TEST(Formats, StructureIsParsedBeforeAccentsAreComposed) {
+  const auto format = data::labelled_text_format();
+  EXPECT_THAT(examples_of(*format, "{\"label\": 1, \"text\": \"x\\n\u0301y\"}"),
+              ElementsAre("1 | x,\u0301y"));
+  EXPECT_THAT(examples_of(*format, "label;text\n1;a\u037E e\u0301\n"), ElementsAre("1 | a;,é"));
+
+  const auto histories = data::histories_format();
+  EXPECT_THAT(examples_of(*histories, "u a\u037Eb\n"), ElementsAre("u | a;b"));
+  histories->set_dialect({.as_released = true});
+  EXPECT_THAT(examples_of(*histories, "u a\u037Eb\n"), ElementsAre("u | a,b"));
+}
+
+TEST(Formats, ConllIsSplitAtTabsAndEchoedAsItWas) {
+  const auto format = data::conll_format(default_columns(), 3);
+  EXPECT_THAT(examples_of(*format, "San Remo\tN\tB-LOC\na N\tO\nb\t\tN\tO\t\n"),
+              ElementsAre("San Remo,a,b | N,N,N | B-LOC,O,O"));
+  data::LineReader reader(File::in_memory("in", "cafe\u0301   N\nSan Remo\tN\na  N  _ \n"));
+  const data::Example example = format->open(reader, 2)().value_or(data::Example());
+  EXPECT_THAT(example.columns.at(0), ElementsAre("café", "San Remo", "a"));
+  EXPECT_EQ(format->write(example, 2, Lines{"X", "Y", "Z"}),
+            "cafe\u0301   N X\nSan Remo\tN\tY\na  N  Z \n");
+}
+
+TEST(Formats, AConllFileShowsItsColumns) {
+  const TempFolder folder;
+  const auto shape = [&](const std::string& text) {
+    const auto [count, needs_tabs] =
+        data::find_conll_shape(folder.write("in", text), {}, default_columns());
+    return std::pair(count, needs_tabs);
+  };
+  EXPECT_EQ(shape("a\tO\nb\tO\n"), std::pair(2, false));
+  EXPECT_EQ(shape("San Remo\tB-LOC\nb\tO\n"), std::pair(2, true));
+  EXPECT_EQ(shape("a N\tO\nb V\tO\n"), std::pair(3, false));
+  EXPECT_THAT(error_of([&] { shape("#\na O\n"); }),
+              AllOf(HasSubstr("in:1:"), HasSubstr("data.comment")));
 }
 
 TEST(Formats, OneFileOfPairsMayHaveAHeaderAndQuotes) {
@@ -276,6 +366,21 @@ TEST(Formats, OneFileOfPairsMayHaveAHeaderAndQuotes) {
               ElementsAre(HasSubstr("data.column_names to {source: de, target: en}")));
 }
 
+TEST(Subwords, AnyLineIsLearntFromAndCutWhole) {
+  std::string unspaced;
+  for (int at = 0; at < 400000; ++at) data::append_character(0x4E00 + at * at % 97, unspaced);
+  std::string spaced;
+  while (spaced.size() < 1100000) spaced += "word ";
+  spaced += "end";
+  Lines lines;
+  for (const std::string& line : {unspaced.substr(0, 3 * 70000), spaced}) {
+    for (const std::string_view part : data::Subwords::stretches_of(line)) lines.emplace_back(part);
+  }
+  const data::Subwords subwords(data::Subwords::learn(lines, 80));
+  EXPECT_EQ(subwords.join(subwords.split(unspaced)), Lines{unspaced});
+  EXPECT_EQ(subwords.join(subwords.split(spaced)), data::split_words(spaced));
+}
+
 /// Of the tokens "the", "Paris", ". . ." and "rare", each as its first number, or -1.
 std::vector<float> vectors_of(const std::string& text) {
   const TempFolder folder;
@@ -295,6 +400,10 @@ TEST(Vectors, TheExactSpellingWinsAndThenTheFirstInAnotherCase) {
   for (const std::string& text : {lines, "7 2\n" + lines, gzip("7 2 \r\n\n" + lines)}) {
     EXPECT_THAT(vectors_of(text), ElementsAre(1, 2, 3, -1));
   }
+}
+
+TEST(Vectors, AWordMayEndInANumberIfTheFileSaysItsWidth) {
+  EXPECT_THAT(vectors_of("2 2\nthe 12 9 0\nthe 1 0\n"), ElementsAre(1, -1, -1, -1));
 }
 
 TEST(Vectors, MalformedFilesAreRefused) {

@@ -34,6 +34,7 @@ TEST(Chunks, AreTheSameInEveryScheme) {
   EXPECT_EQ(f1({"I-A", "I-A", "I-B", "O", "I-A"}, truth), 1);
   EXPECT_EQ(f1({"B-A", "E-A", "S-B", "O", "S-A"}, truth), 1);
   EXPECT_EQ(f1({"B-A", "L-A", "U-B", "O", "U-A"}, truth), 1);
+  EXPECT_EQ(f1({"B-A", "M-A", "M-A", "E-A"}, {"B-A", "I-A", "I-A", "I-A"}), 1);
 }
 
 TEST(Chunks, AreToldFromPartsOfSpeech) {
@@ -56,6 +57,8 @@ TEST(Bleu, AgreesWithSacreBleu) {
                     {"", "hello there"}}),
               31.893303986361015, 1e-10);
   EXPECT_NEAR(bleu({{"a b c d e f", "a b x d e"}}), 22.957488466614336, 1e-10);
+  EXPECT_NEAR(bleu({{"a\u00A0b c\u3000\u2009d e f\u202F", "a b\u202Fx d e"}}), 22.957488466614336,
+              1e-10);
   EXPECT_EQ(bleu({{"a b c", "a b c"}}), 0);
   EXPECT_EQ(bleu({{"w x y z", "a b c d"}}), 0);
 }

@@ -1,0 +1,75 @@
+#include "core/data/formats/rows.h"
+
+namespace troupe::data {
+
+void Row::compose() {
+  for (TokenViews& tokens : columns) {
+    for (std::string_view& token : tokens) {
+      if (!is_surely_composed(token)) token = keep(composed(token));
+    }
+  }
+}
+
+void Row::clear() {
+  constexpr std::size_t kMostTokensKept = 1 << 16;
+  for (TokenViews& tokens : columns) {
+    if (tokens.capacity() > kMostTokensKept) tokens = TokenViews();
+    tokens.clear();
+  }
+  is_blank = has_escapes = false;
+  reply.reset();
+  lines.clear();
+  token_lines.clear();
+}
+
+bool LineRows::next(Row& row) {
+  if (!replies_.empty()) {
+    row.set_reply(std::move(replies_.front()));
+    replies_.pop_front();
+    return true;
+  }
+  std::string_view line;
+  if (!reader_.next_verbatim(line)) return false;
+  reader_.is_comment(line) ? row.set_reply("") : parse(line, row);
+  return true;
+}
+
+bool LineRows::take_line(std::string_view& line) {
+  while (reader_.next_verbatim(line)) {
+    replies_.emplace_back();
+    if (!reader_.is_comment(line)) return true;
+  }
+  return false;
+}
+
+void read_batches(std::size_t columns, const LineReader& reader,
+                  const std::function<bool(Row&)>& next, const RecordSource::BatchVisitor& visit) {
+  RecordBatch batch(columns, reader.name());
+  Row row(batch);
+  const auto hand_over = [&] {
+    if (batch.size() > 0) visit(batch);
+    batch.clear();
+  };
+  const auto add_next = [&] {
+    if (!next(row)) return false;
+    if (row.is_blank) return true;
+    for (std::size_t index = 0; index < columns; ++index) {
+      batch.column(index).add_texts(row.columns[index]);
+    }
+    batch.end_record(reader.line_number());
+    return true;
+  };
+  for (bool has_more = true; has_more;) {
+    try {
+      has_more = within_memory(reader, add_next);
+    } catch (const InputError&) {
+      hand_over();
+      throw;
+    }
+    row.clear();
+    // A huge example fills the batch, so it is the last one.
+    if (!has_more || batch.is_full()) within_memory(reader, hand_over);
+  }
+}
+
+}  // namespace troupe::data
