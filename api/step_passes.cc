@@ -69,8 +69,7 @@ void StepPasses::run(const PulledTask& pulled, GradientAccumulator& gradients) {
       if (!use.pulled_places) return gradients.add(at, use.parameter, gradient);
       const std::vector<Index>& places = *use.pulled_places;
       gradients.add(at, use.parameter, [&](View sum, bool is_new) {
-        add_nothing(sum, is_new);
-        stream.launch(kernels::ScatterAddRows{gradient, stream.stage<Index>(places), sum});
+        stream.launch(kernels::ScatterAddRows{gradient, places, sum, is_new});
       });
     };
     if (std::optional<Evaluation>& evaluation = micro_batches_[at]) {

@@ -94,7 +94,8 @@ StepReport TrainerState::take_step(StepPasses& passes, double rate) {
     throw;
   }
   model_->note_change();
-  return step.finish({.loss_terms = static_cast<double>(passes.loss_terms())}, rate);
+  step.finish({.loss_terms = static_cast<double>(passes.loss_terms())}, rate);
+  return step.conclude();  // The program is given the loss.
 }
 
 void TrainerState::follow_votes() {

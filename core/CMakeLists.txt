@@ -53,11 +53,13 @@ troupe_library(engine
     passes/simplify.cc
     passes/trace.cc
     exec/executor.cc
+    exec/executor_loops.cc
     exec/memory_plan.cc
     optim/early_stopping.cc
     optim/keyed_table.cc
     optim/optimizer.cc
     optim/parameter.cc
+    optim/row_cache.cc
     optim/saved_keyed_table.cc
     optim/schedule.cc
     optim/snapshot.cc

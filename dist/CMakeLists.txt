@@ -71,13 +71,13 @@ troupe_library(shard
   SOURCES
     shard/checkpointer.cc
     shard/gradient_accumulator.cc
-    shard/gradient_squares.cc
     shard/held_rows.cc
     shard/model_writer.cc
     shard/replica_route.cc
     shard/served_route.cc
     shard/shard.cc
     shard/shard_scores.cc
+    shard/step_sums.cc
     shard/stripes.cc
     shard/table_route.cc
     shard/term_sum.cc

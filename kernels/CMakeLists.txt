@@ -19,6 +19,7 @@ troupe_library(kernels
     cpu/cpu_device.cc
     cpu/cpu_stream.cc
     cpu/matmul_float64.cc
+    cpu/norm.cc
     cpu/normalize.cc
     cpu/thread_pool.cc
     cuda/gpus.cc

@@ -5,10 +5,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/base/exact_sum.h"
 #include "kernels/check_rig.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/expr/functions.h"
 #include "kernels/kernels.h"
+#include "kernels/norm.h"
 
 namespace troupe {
 namespace {
@@ -40,11 +42,21 @@ void run_elementwise(CheckRig& rig) {
   rig.launch(Elementwise{&function, inputs, outputs});
 }
 
+/// Of a step that is taken, and of one that is skipped.
+std::array<const double*, 2> clip_factors(CheckRig& rig) {
+  const View both = rig.matrix(DType::kFloat64, 2, 1, 0.1);
+  rig.launch(fill(both.slice_rows(1, 1), 0));
+  return {both.row<double>(0), both.row<double>(1)};
+}
+
 void run_scale_add(CheckRig& rig) {
   const View sum = rig.matrix();
   rig.launch(fill(rig.matrix(), 0.7));
   rig.launch(scale(rig.matrix(1, rig.cols).broadcast(rig.rows), 0.7, rig.matrix()));
   rig.launch(add(rig.matrix(), sum, sum));
+  for (const double* factor : clip_factors(rig)) {
+    rig.launch(ScaleAdd{.factor = 2, .out = rig.matrix(), .only_if_skipped = factor});
+  }
 }
 
 void run_matmul(CheckRig& rig) {
@@ -64,15 +76,33 @@ void run_matmul(CheckRig& rig) {
 }
 
 void run_gather_rows(CheckRig& rig) {
-  rig.launch(GatherRows{rig.matrix(11, rig.cols), rig.stage(rig.ids(rig.rows, -1, 11)),
-                        rig.matrix(), 0.3});
+  const auto [taken, skipped] = clip_factors(rig);
+  for (const double* factor : {taken, skipped, static_cast<const double*>(nullptr)}) {
+    rig.launch(GatherRows{rig.matrix(11, rig.cols), rig.stage(rig.ids(rig.rows, -1, 11)),
+                          rig.matrix(), 0.3, factor});
+  }
+}
+
+std::vector<Index> odd_rows(const CheckRig& rig) {
+  std::vector<Index> rows(rig.rows);
+  for (Index at = 0; at < rig.rows; ++at) rows[at] = 2 * (rig.rows - at) - 1;
+  return rows;
+}
+
+void run_scatter_rows(CheckRig& rig) {
+  rig.launch(
+      ScatterRows{rig.matrix(), rig.stage(odd_rows(rig)), rig.matrix(2 * rig.rows, rig.cols)});
 }
 
 void run_scatter_add_rows(CheckRig& rig) {
   for (const Index height : {Index{3}, rig.rows + 1}) {
-    rig.launch(ScatterAddRows{rig.matrix(), rig.stage(rig.ids(rig.rows, 0, height)),
-                              rig.matrix(height, rig.cols)});
+    for (const bool overwrites : {false, true}) {
+      rig.launch(ScatterAddRows{rig.matrix(), rig.ids(rig.rows, 0, height),
+                                rig.matrix(height, rig.cols), overwrites});
+    }
   }
+  rig.launch(ScatterAddRows{rig.matrix(rig.rows, 1), rig.ids(rig.rows, 0, 20 * rig.rows),
+                            rig.matrix(20 * rig.rows, 1)});
 }
 
 void run_merge_rows(CheckRig& rig) {
@@ -110,10 +140,13 @@ void run_on_bags(CheckRig& rig) {
     for (const PoolKind kind : {kSum, kMean}) {
       const View table = rig.matrix(rig.rows + 1, rig.cols);
       const View pooled = rig.matrix(count, rig.cols);
-      const Bags bags{kind, rig.rows, rig.stage(rig.ids(rig.rows, 0, table.rows)),
-                      rig.stage(rig.offsets(count, rig.rows))};
-      rig.launch(std::is_same_v<Args, PooledLookup> ? Args{table, bags, pooled}
-                                                    : Args{pooled, bags, table});
+      const std::vector<Index> rows = rig.ids(rig.rows, 0, table.rows);
+      const std::vector<Index> offsets = rig.offsets(count, rig.rows);
+      if constexpr (std::is_same_v<Args, PooledLookup>) {
+        rig.launch(Args{table, {kind, rig.rows, rig.stage(rows), rig.stage(offsets)}, pooled});
+      } else {
+        rig.launch(Args{pooled, kind, rows, offsets, table});
+      }
     }
   }
 }
@@ -175,7 +208,7 @@ void run_top_k(CheckRig& rig) {
   }
 }
 
-/// Calls launch(inputs) for both scores, with and without owners.
+/// Calls launch(inputs, owners) for both scores, with and without owners.
 template <class Launch>
 void for_attention_inputs(CheckRig& rig, const Launch& launch) {
   constexpr Index kSequences = 6;
@@ -185,15 +218,16 @@ void for_attention_inputs(CheckRig& rig, const Launch& launch) {
     const std::vector<Index> offsets = rig.offsets(kSequences, rig.rows);
     std::vector<Index> lengths(offsets.size());
     std::adjacent_difference(offsets.begin(), offsets.end(), lengths.begin());
-    launch(
-        AttentionInputs{.queries = rig.matrix(queries, rig.cols),
-                        .keys = rig.matrix(),
-                        .values = rig.matrix(rig.rows, has_owners ? rig.cols + 4 : 4),
-                        .scorer = variant < 2 ? View() : rig.matrix(1, rig.cols),
-                        .sequences = kSequences,
-                        .offsets = rig.stage(offsets),
-                        .owners = has_owners ? rig.stage(rig.ids(queries, 0, kSequences)) : nullptr,
-                        .longest = std::ranges::max(lengths)});
+    const std::vector<Index> owners = rig.ids(has_owners ? queries : 0, 0, kSequences);
+    launch(AttentionInputs{.queries = rig.matrix(queries, rig.cols),
+                           .keys = rig.matrix(),
+                           .values = rig.matrix(rig.rows, has_owners ? rig.cols + 4 : 4),
+                           .scorer = variant < 2 ? View() : rig.matrix(1, rig.cols),
+                           .sequences = kSequences,
+                           .offsets = rig.stage(offsets),
+                           .owners = has_owners ? rig.stage(owners) : nullptr,
+                           .longest = std::ranges::max(lengths)},
+           owners);
   }
 }
 
@@ -202,12 +236,13 @@ View like_output(CheckRig& rig, const AttentionInputs& in) {
 }
 
 void run_attention(CheckRig& rig) {
-  for_attention_inputs(
-      rig, [&](const AttentionInputs& in) { rig.launch(Attention{in, like_output(rig, in)}); });
+  for_attention_inputs(rig, [&](const AttentionInputs& in, std::span<const Index> /*owners*/) {
+    rig.launch(Attention{in, like_output(rig, in)});
+  });
 }
 
 void run_attention_query_gradient(CheckRig& rig) {
-  for_attention_inputs(rig, [&](const AttentionInputs& in) {
+  for_attention_inputs(rig, [&](const AttentionInputs& in, std::span<const Index> /*owners*/) {
     rig.launch(AttentionQueryGradient{
         in, like_output(rig, in), like_output(rig, in), rig.matrix(in.queries.rows, rig.cols),
         in.scorer.data == nullptr ? View() : rig.matrix(in.queries.rows, rig.cols)});
@@ -215,23 +250,43 @@ void run_attention_query_gradient(CheckRig& rig) {
 }
 
 void run_attention_memory_gradient(CheckRig& rig) {
-  for_attention_inputs(rig, [&](const AttentionInputs& in) {
+  for_attention_inputs(rig, [&](const AttentionInputs& in, std::span<const Index> owners) {
     rig.launch(AttentionMemoryGradient{in, like_output(rig, in), like_output(rig, in), rig.matrix(),
-                                       rig.matrix(rig.rows, in.values.cols)});
+                                       rig.matrix(rig.rows, in.values.cols), owners});
   });
 }
 
 void run_add_up(CheckRig& rig) {
   for (const bool squares : {false, true}) {
-    rig.launch(AddUp{rig.matrix(), rig.matrix(DType::kFloat64, 1, 1), squares});
+    for (const int count : {1, 2, 40}) {
+      std::vector<ConstView> matrices(count, rig.matrix(1, rig.cols));
+      matrices.front() = rig.matrix();
+      rig.launch(AddUp{matrices, rig.matrix(DType::kFloat64, 1, 1), squares});
+    }
+  }
+}
+
+// The digits are checked through their value, as the rows' sums may differ in their last bits.
+void run_exact_squares(CheckRig& rig) {
+  const View sums = rig.matrix(DType::kFloat64, 1, 2 + std::tuple_size_v<ExactSum::Digits>);
+  const View digits = sums.slice_cols(2, sums.cols - 2);
+  rig.launch(ExactSquares{std::array<ConstView, 2>{rig.matrix(), rig.matrix(3, 5)}, digits});
+  rig.launch(ClipFactor{sums, 3, 0.5, rig.matrix(DType::kFloat64, 1, 1)});
+  rig.launch(fill(digits, 0));
+}
+
+// Steps that are clipped, not clipped and skipped.
+void run_clip_factor(CheckRig& rig) {
+  for (const double squares : {90.0, 0.1, HUGE_VAL}) {
+    const View sums = rig.matrix(DType::kFloat64, 1, 2);
+    rig.launch(fill(sums.slice_cols(1, 1), squares));
+    rig.launch(ClipFactor{sums, 3, 0.5, rig.matrix(DType::kFloat64, 1, 1)});
   }
 }
 
 void run_update(CheckRig& rig) {
   using enum UpdateRule;
-  std::vector<Index> odd_rows(rig.rows);
-  for (Index at = 0; at < rig.rows; ++at) odd_rows[at] = 2 * (rig.rows - at) - 1;
-  for (const Index* rows : {rig.stage(odd_rows), static_cast<const Index*>(nullptr)}) {
+  for (const Index* rows : {rig.stage(odd_rows(rig)), static_cast<const Index*>(nullptr)}) {
     for (const UpdateRule rule : {kSgd, kMomentum, kAdagrad, kRowAdagrad, kAdam}) {
       const Index height = 2 * rig.rows;
       rig.launch(Update{rule,
@@ -243,6 +298,14 @@ void run_update(CheckRig& rig) {
                         rig.matrix(rig.dtype, height, rule == kRowAdagrad ? 1 : rig.cols, 0.5)});
     }
   }
+  for (const double* factor : clip_factors(rig)) {
+    rig.launch(Update{.rule = kRowAdagrad,
+                      .factors = {.keep = 0.9, .rate = 0.1},
+                      .gradient = rig.matrix(),
+                      .weights = rig.matrix(),
+                      .second_moment = rig.matrix(rig.dtype, rig.rows, 1, 0.5),
+                      .clip_factor = factor});
+  }
 }
 
 void run_tiny_step(CheckRig& rig) {
@@ -252,10 +315,11 @@ void run_tiny_step(CheckRig& rig) {
   const View logits = rig.matrix();
   const View loss = rig.matrix(rig.rows, 1);
   const View log_sum_exp = rig.matrix(rig.rows, 1);
-  const Index* ids = rig.stage(rig.ids(rig.rows, 0, rig.rows));
+  const std::vector<Index> ids = rig.ids(rig.rows, 0, rig.rows);
   const Targets targets{rig.stage(rig.ids(rig.rows, 0, rig.cols)), nullptr, rig.cols};
-  rig.launch(GatherRows{table, ids, x});
-  rig.launch(MatMul{.a = x, .b = weights, .out = logits});
+  rig.launch(GatherRows{table, rig.stage(ids), x});
+  const View bias = rig.matrix(1, rig.cols).broadcast(rig.rows);
+  rig.launch(MatMul{.a = x, .b = weights, .addend = bias, .out = logits});
   rig.launch(SoftmaxLoss{logits, 0, targets, loss, log_sum_exp});
   rig.launch(SoftmaxLossGradient{loss, logits, 0, log_sum_exp, targets, logits});
   rig.launch(ScatterAddRows{logits, ids, x});
@@ -330,7 +394,7 @@ class Checker {
 
 }  // namespace
 
-std::vector<KernelCheck> check_kernels(Device& device) {
+std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
   // A width and a margin that are multiples of 4 allow 16-byte accesses.
   constexpr std::array<CheckRig::Size, 8> kSizes{{{0, 4, 0},
                                                   {1, 1, 0},
@@ -345,6 +409,7 @@ std::vector<KernelCheck> check_kernels(Device& device) {
       {ScaleAdd::kName, run_scale_add},
       {MatMul::kName, run_matmul},
       {GatherRows::kName, run_gather_rows},
+      {ScatterRows::kName, run_scatter_rows},
       {ScatterAddRows::kName, run_scatter_add_rows},
       {MergeRows::kName, run_merge_rows},
       {Pool::kName, run_pool<false>},
@@ -362,10 +427,13 @@ std::vector<KernelCheck> check_kernels(Device& device) {
       {AttentionQueryGradient::kName, run_attention_query_gradient},
       {AttentionMemoryGradient::kName, run_attention_memory_gradient},
       {AddUp::kName, run_add_up},
+      {ExactSquares::kName, run_exact_squares},
+      {ClipFactor::kName, run_clip_factor},
       {Update::kName, run_update}};
   Checker checker(device);
   std::vector<KernelCheck> checks;
   for (const auto& [name, run] : cases) {
+    if (!only.empty() && name != only) continue;
     checks.push_back(checker.check(name, run, kSizes, {DType::kFloat32, DType::kFloat64}));
   }
   return checks;

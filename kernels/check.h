@@ -17,7 +17,8 @@ struct KernelCheck {
 
 /// One for each kernel. Each runs in float32 and float64, at sizes that are empty, odd and larger
 /// than a block, and must leave the memory around its views alone. An error fails the check.
-std::vector<KernelCheck> check_kernels(Device& device);
+/// With `only`, it is that kernel alone.
+std::vector<KernelCheck> check_kernels(Device& device, std::string_view only = {});
 
 /// A few launches, from a lookup to an update, that show whether the device works at all.
 KernelCheck check_tiny_step(Device& device);

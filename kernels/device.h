@@ -68,6 +68,9 @@ inline constexpr Index kMemoryAlignment = 64;
 /// A point in one stream's work, which another stream of the device can wait for.
 using Event = std::shared_ptr<void>;
 
+/// Gives the rows of a copy in host memory, which lives as long as it does.
+using Download = std::function<ConstView()>;
+
 /// In bytes.
 struct MemoryRoom {
   Index free = 0;
@@ -145,6 +148,8 @@ class Stream {
   virtual void upload(const void* host, View destination) = 0;
   /// Copies to host memory whose rows have no gaps, and waits for the copy.
   virtual void download(ConstView source, void* host) = 0;
+  /// Starts such a copy. Calling the result, on this thread, waits for that copy and no later work.
+  virtual Download start_download(ConstView source) = 0;
   /// Waits for all work so far, after which other streams may read its results.
   virtual void synchronize() = 0;
 

@@ -38,6 +38,7 @@ struct ScaleAdd {
   double factor = 1;
   ConstView addend;  ///< It may be without data.
   View out;
+  const double* only_if_skipped = nullptr;  ///< A ClipFactor. Unless that is 0, nothing is done.
 };
 
 inline ScaleAdd fill(View out, double value) { return {.factor = value, .out = out}; }
@@ -67,15 +68,25 @@ struct GatherRows {
   const Index* rows = nullptr;  ///< [out.rows]
   View out;
   double scale = 1;
+  const double* only_if_skipped = nullptr;  ///< As in ScaleAdd.
 };
 
-/// out[rows[i]] += source[i], in order of i. A GPU first sums the terms of a row after its 64th in
-/// groups of 64. Either way, a row's sum depends on its own terms alone.
+/// out[rows[i]] = source[i].
+struct ScatterRows {
+  static constexpr std::string_view kName = "scatter_rows";
+  ConstView source;
+  const Index* rows = nullptr;  ///< [source.rows] and distinct.
+  View out;
+};
+
+/// out[rows[i]] += source[i], in order of i. A GPU deals a row of over 32 terms to 16 running sums.
+/// Either way, a row's sum depends on its own terms alone.
 struct ScatterAddRows {
   static constexpr std::string_view kName = "scatter_add_rows";
   ConstView source;
-  const Index* rows = nullptr;  ///< [source.rows]
+  std::span<const Index> rows;  ///< [source.rows], on the host, which groups them for a GPU.
   View out;
+  bool overwrites = false;  ///< All of `out` counts as zeros.
 };
 
 /// out[i] is the sum, in order, of the rows at addresses offsets[i] .. offsets[i + 1], which may
@@ -122,12 +133,14 @@ struct PooledLookup {
   View out;
 };
 
-/// PoolGradient and then ScatterAddRows, without the rows in between.
+/// PoolGradient and then a ScatterAddRows that overwrites, without the rows in between.
 struct PooledLookupGradient {
   static constexpr std::string_view kName = "pooled_lookup_gradient";
   ConstView d_pooled;
-  Bags bags;
-  View d_table;  ///< It is added to.
+  PoolKind kind{};
+  std::span<const Index> rows;  ///< On the host, as are the offsets. See Bags.
+  std::span<const Index> offsets;
+  View d_table;
 };
 
 /// Zeroes a share `rate` of the elements and scales the others up. The mask of an element follows
@@ -242,13 +255,14 @@ struct AttentionMemoryGradient {
   ConstView out;
   View d_keys;
   View d_values;
+  std::span<const Index> owners;  ///< Those of the inputs, on the host.
 };
 
-/// total += the sum of the elements of x, or of their squares.
+/// total += the sum of the elements of some matrices of one dtype, or of their squares.
 struct AddUp {
   static constexpr std::string_view kName = "add_up";
-  ConstView x;
-  View total;  ///< [1, 1] float64
+  std::span<const ConstView> matrices;  ///< On the host.
+  View total;                           ///< [1, 1] float64
   bool squares = false;
 };
 
@@ -262,6 +276,9 @@ struct Update {
   View weights;
   View first_moment;   ///< Like the weights, for momentum and Adam.
   View second_moment;  ///< Like the weights for Adagrad and Adam; one column for row Adagrad.
+  /// If set, a ClipFactor that takes the place of the factors' gradient_scale. At 0, nothing is
+  /// done.
+  const double* clip_factor = nullptr;
 };
 
 }  // namespace kernels

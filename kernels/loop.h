@@ -57,11 +57,18 @@ struct LoopBody {
     std::vector<Columns> out;
   };
 
+  /// `out` is one column: the mean of `width` columns of a value that the loop makes.
+  struct Mean {
+    Columns in;
+    Index width = 0;
+    int out = 0;
+  };
+
   DType dtype{};
   bool is_backward = false;  ///< It goes from each sequence's last step to its first.
   std::vector<Value> values;
   std::vector<State> states;
-  std::vector<std::variant<Product, Map>> work;
+  std::vector<std::variant<Product, Map, Mean>> work;
   /// If not empty, the name of an op that has no form here. The rest is then incomplete.
   std::string lacks;
 };
@@ -80,8 +87,9 @@ class CompiledLoop {
  public:
   virtual ~CompiledLoop() = default;
 
-  /// `step_by_step` does the same work, for where the loop cannot be one kernel after all.
-  virtual void run(Stream& stream, const LoopCall& call,
+  /// Returns false if the loop cannot be one kernel after all, and is left to the caller.
+  /// `step_by_step` does the same work, for a new kernel to be checked against.
+  virtual bool run(Stream& stream, const LoopCall& call,
                    const std::function<void()>& step_by_step) = 0;
 };
 

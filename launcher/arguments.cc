@@ -133,6 +133,7 @@ class Parser {
     }
     check_export_flags(chosen);
     if (arguments_.tf32 && device_ == "cpu") throw InputError("--tf32 is for GPUs");
+    if (arguments_.bf16 && device_ == "cpu") throw InputError("--bf16 is for GPUs");
     if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
     if (device_ == "cuda") arguments_.device = Arguments::DeviceKind::kCuda;
     return arguments_;
@@ -171,6 +172,9 @@ class Parser {
         ->type_name("");
     app.add_flag("--tf32", arguments_.tf32,
                  "Let a GPU's products round to 10 bits, for its tensor cores");
+    app.add_flag("--bf16", arguments_.bf16,
+                 "Let them round to bfloat16, which is faster still; weights and sums stay float32")
+        ->excludes("--tf32");
     return app;
   }
 

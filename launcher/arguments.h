@@ -63,6 +63,7 @@ struct Arguments {
   std::optional<int> threads;
   DeviceKind device = DeviceKind::kAuto;
   bool tf32 = false;
+  bool bf16 = false;
   std::optional<std::string> hosts;
   std::optional<std::string> hostfile;
 };

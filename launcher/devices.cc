@@ -44,8 +44,9 @@ std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
       throw Error("{} fails its check, {}; see `troupe doctor`", gpu->description(), step.line);
     }
   }
-  options.tf32 = arguments.tf32;
-  return options.tf32 ? make_cuda_device(place % count, options) : std::move(gpu);
+  if (!arguments.tf32 && !arguments.bf16) return gpu;
+  options.products = arguments.tf32 ? ProductPrecision::kTf32 : ProductPrecision::kBfloat16;
+  return make_cuda_device(place % count, options);
 }
 
 }  // namespace

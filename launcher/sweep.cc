@@ -106,6 +106,7 @@ std::vector<std::string> train_words(const Arguments& arguments, const Trial& tr
   if (arguments.device == Arguments::DeviceKind::kCpu) words.emplace_back("--device=cpu");
   if (arguments.device == Arguments::DeviceKind::kCuda) words.emplace_back("--device=cuda");
   if (arguments.tf32) words.emplace_back("--tf32");
+  if (arguments.bf16) words.emplace_back("--bf16");
   words.push_back(fs::absolute(request_file(trial)));
   return words;
 }

@@ -1,20 +1,11 @@
 #include "core/base/exact_sum.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <functional>
 #include <limits>
 
 namespace troupe {
-namespace {
-
-constexpr int kDigitBits = 32;
-constexpr std::uint64_t kDigitMask = 0xffff'ffff;
-constexpr int kFractionBits = 52;
-constexpr int kLowestPower = -1074;
-
-}  // namespace
 
 ExactSum::ExactSum(const Digits& digits) {
   std::ranges::transform(digits, digits_.begin(),
@@ -26,18 +17,9 @@ void ExactSum::add(double term) {
     ++digits_.back();
     return;
   }
-  // The term is `whole` times 2 to the power of `shift + kLowestPower`.
-  const auto bits = std::bit_cast<std::uint64_t>(std::abs(term));
-  const std::uint64_t shift = std::max<std::uint64_t>(bits >> kFractionBits, 1) - 1;
-  const std::uint64_t whole = bits - (shift << kFractionBits);
-  const std::uint64_t high = whole >> (kDigitBits - shift % kDigitBits);
-  const auto add_digit = [&](std::size_t above, std::uint64_t digit) {
-    digits_.at(shift / kDigitBits + above) +=
-        (term < 0 ? -1 : 1) * static_cast<std::int64_t>(digit);
-  };
-  add_digit(0, (whole << shift % kDigitBits) & kDigitMask);
-  add_digit(1, high & kDigitMask);
-  add_digit(2, high >> kDigitBits);
+  split(std::abs(term), [&](std::size_t place, std::uint64_t digit) {
+    digits_.at(place) += (term < 0 ? -1 : 1) * static_cast<std::int64_t>(digit);
+  });
 }
 
 ExactSum& ExactSum::operator+=(const ExactSum& other) {

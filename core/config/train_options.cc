@@ -90,6 +90,9 @@ TrainOptions make_train_options(const Document& document, const Network& network
   if (options.is_reproducible() && options.staleness > 0) {
     document.locations.fail("cluster.staleness", "it cannot go with train.reproducible");
   }
+  if (document.config.cluster().has_gpu_cache_mb()) {
+    options.gpu_cache_bytes = document.config.cluster().gpu_cache_mb() * (1 << 20);
+  }
   const Checkpoint& checkpoint = document.config.checkpoint();
   options.checkpoints = {checkpoint.every_steps(), checkpoint.every_s(), checkpoint.at_end(),
                          checkpoint.keep()};

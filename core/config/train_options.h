@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/data/batch/batch_order.h"
@@ -46,6 +47,7 @@ struct TrainOptions {
 
   Index bucket_bytes = 1;
   int staleness = 0;
+  std::optional<double> gpu_cache_bytes;
   CheckpointOptions checkpoints;
 
   [[nodiscard]] bool is_reproducible() const { return fixed_micro_batches > 0; }

@@ -67,7 +67,7 @@ class Blocks {
     stream.launch(kernels::fill(penalties.view(), ops::kRuledOut));
     stream.launch(kernels::ScatterAddRows{
         .source = penalties.view(),
-        .rows = stream.stage<Index>(cells),
+        .rows = cells,
         .out = {logits.data, logits.dtype, logits.rows * logits.cols, 1, 1}});
   }
 

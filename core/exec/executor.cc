@@ -5,7 +5,6 @@
 
 #include "core/base/activity.h"
 #include "core/base/profile.h"
-#include "core/passes/loop_body.h"
 
 namespace troupe {
 
@@ -60,21 +59,6 @@ Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream
   if (!stream.device().is_host()) compile_loops(outputs);
 }
 
-void Executor::compile_loops(std::span<const Value> outputs) {
-  for (std::size_t at = 0; at < program_.blocks.size(); ++at) {
-    const Program::Block& block = program_.blocks[at];
-    if (!block.loop) continue;
-    DescribedLoop described = describe_loop(graph_, outputs, program_, block);
-    const auto in_stage = std::ranges::count_if(program_.blocks, [&](const Program::Block& other) {
-      return other.loop && other.stage == block.stage;
-    });
-    if (auto kernel = stream_.device().compile(described.body)) {
-      whole_loops_[at] = {std::move(kernel), std::move(described.values),
-                          static_cast<int>(in_stage)};
-    }
-  }
-}
-
 void Executor::bind_layout(LayoutId id, LayoutPtr layout) {
   for (; id != LayoutId::kNone; id = graph_.layout(id).parent) {
     if (!layout || layout->is_packed() ||
@@ -119,13 +103,14 @@ void Executor::run(const RunOptions& options, const std::function<void(int)>& on
   };
   const Stream::Batch batch(stream_, host_arrays());
   announce(outputs_after_.front());
-  for (std::size_t at = 0; at < program_.blocks.size(); ++at) {
-    if (const std::optional<Loop>& loop = program_.blocks[at].loop) {
-      run_loop(at, *loop, options);
+  for (std::size_t at = 0; at < program_.blocks.size();) {
+    std::size_t end = at + 1;
+    if (program_.blocks[at].loop) {
+      end = run_loops(at, options);
     } else {
       run_instruction(program_.blocks[at].instructions.front(), options, nullptr, 0);
     }
-    announce(outputs_after_[at + 1]);
+    while (at < end) announce(outputs_after_[++at]);
   }
 }
 
@@ -261,37 +246,6 @@ void Executor::place_windows() {
   }
 }
 
-void Executor::run_loop(std::size_t block, const Loop& loop, const RunOptions& options) {
-  const auto whole = whole_loops_.find(block);
-  if (whole == whole_loops_.end()) return run_step_by_step(program_.blocks[block], loop, options);
-  const auto& [kernel, values, loops_in_stage] = whole->second;
-  loop_values_.clear();
-  for (const ValueId value : values) {
-    ConstView& view =
-        loop_values_.emplace_back(value == kAbsent ? ConstView() : operands_[value].view);
-    if (view.rows == 1) view.stride = 0;  // It may stand for all rows.
-  }
-  const Layout& layout = *layouts_[index_of(loop.layout)];
-  const Packing& packing = layout.packing();
-  const profile::Span span(profile::Category::kOp, "whole_loop");
-  kernel->run(stream_,
-              {loop_values_, packing.step_offsets, packing.lengths,
-               layout.owners().first(packing.lengths.size()), loops_in_stage},
-              [&] { run_step_by_step(program_.blocks[block], loop, options); });
-  if (span.is_recorded()) stream_.synchronize();
-}
-
-void Executor::run_step_by_step(const Program::Block& block, const Loop& loop,
-                                const RunOptions& options) {
-  const Index steps = layouts_[index_of(loop.layout)]->packing().steps();
-  for (Index count = 0; count < steps; ++count) {
-    const Index step = loop.direction == Direction::kForward ? count : steps - 1 - count;
-    for (const Program::Instruction& instruction : block.instructions) {
-      run_instruction(instruction, options, &loop, step);
-    }
-  }
-}
-
 void Executor::run_instruction(const Program::Instruction& instruction, const RunOptions& options,
                                const Loop* loop, Index step) {
   const Op& op = *instruction.op;
@@ -304,6 +258,9 @@ void Executor::run_instruction(const Program::Instruction& instruction, const Ru
     if (loop == nullptr) continue;
     const Index read_step = is_carried ? step - static_cast<Index>(loop->direction) : step;
     operand.view = at_step(operand.view, value, *loop, read_step);
+    if (!states_in_place_.empty() && states_in_place_[value].data != nullptr) {
+      operand.view = states_in_place_[value];
+    }
   }
   call_outputs_.clear();
   for (const ValueId value : instruction.out) {
@@ -328,5 +285,7 @@ BasicView<Byte> Executor::at_step(BasicView<Byte> whole, ValueId value, const Lo
   return whole.slice_rows(rows == 0 || plan_.is_per_step(value) ? 0 : packing.step_offsets[step],
                           rows);
 }
+
+template ConstView Executor::at_step(ConstView, ValueId, const Loop&, Index) const;
 
 }  // namespace troupe

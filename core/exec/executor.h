@@ -3,13 +3,16 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/exec/memory_plan.h"
 #include "core/graph/graph.h"
 #include "core/graph/op.h"
+#include "core/passes/loop_body.h"
 #include "core/passes/program.h"
+#include "core/tensor/tensor.h"
 
 namespace troupe {
 
@@ -56,11 +59,27 @@ class Executor {
   Arena take_arena() && { return std::move(arena_); }
 
  private:
-  /// A loop that the device may run as one kernel.
-  struct WholeLoop {
-    std::shared_ptr<CompiledLoop> kernel;
-    std::vector<ValueId> values;  ///< See DescribedLoop.
-    int loops_in_stage = 1;
+  /// A loop on a GPU.
+  struct DeviceLoop {
+    DescribedLoop described;
+    std::shared_ptr<CompiledLoop> kernel;  ///< For all its steps. It may be null.
+    std::vector<Tensor> masks;
+    /// The carries whose readers can take a state from where the step before left it.
+    std::vector<const Program::Instruction*> plain_carries;
+  };
+
+  struct TimeStep {
+    std::span<const Program::Instruction> instructions;
+    const Loop* loop = nullptr;
+    Index step = 0;
+    std::span<const Program::Instruction* const> in_place;  ///< The carries that need not run.
+  };
+
+  /// The copy of a state that was read in place, for what reads it after the loop.
+  struct LateCarry {
+    const Program::Instruction* carry = nullptr;
+    const Loop* loop = nullptr;
+    Index step = 0;
   };
 
   void check_leaves();
@@ -70,8 +89,13 @@ class Executor {
   void place_windows();
   void compile_loops(std::span<const Value> outputs);
   [[nodiscard]] std::span<const std::span<const std::byte>> host_arrays();
-  void run_loop(std::size_t block, const Loop& loop, const RunOptions& options);
-  void run_step_by_step(const Program::Block& block, const Loop& loop, const RunOptions& options);
+  /// Runs the loops of one stage that begin at this block, and returns the block after them.
+  std::size_t run_loops(std::size_t first, const RunOptions& options);
+  bool run_whole(std::size_t block, int loops_at_once, const RunOptions& options);
+  ConstView draw_mask(const Program::Instruction& dropout, Tensor& room, const RunOptions& options);
+  void run_step_by_step(std::span<const std::size_t> blocks, const RunOptions& options);
+  /// Nothing, if the loop has had all its steps after so many.
+  std::optional<TimeStep> begin_time_step(std::size_t block, Index count);
   void run_instruction(const Program::Instruction& instruction, const RunOptions& options,
                        const Loop* loop, Index step);
   template <class Byte>
@@ -82,9 +106,9 @@ class Executor {
   std::vector<bool> is_output_;  ///< By value.
   Program program_;
   MemoryPlan plan_;
-  std::map<std::size_t, WholeLoop> whole_loops_;  ///< By block.
-  std::vector<std::vector<int>> outputs_after_;   ///< By the number of blocks that have run.
-  std::vector<ValueId> leaves_;                   ///< Those that the outputs need.
+  std::map<std::size_t, DeviceLoop> device_loops_;  ///< By block.
+  std::vector<std::vector<int>> outputs_after_;     ///< By the number of blocks that have run.
+  std::vector<ValueId> leaves_;                     ///< Those that the outputs need.
 
   std::vector<LayoutPtr> layouts_;  ///< By layout id.
   std::vector<Operand> operands_;   ///< By value.
@@ -99,6 +123,8 @@ class Executor {
   std::vector<Operand> call_inputs_;
   std::vector<Result> call_outputs_;
   std::vector<ConstView> loop_values_;
+  std::vector<ConstView> states_in_place_;  ///< On a GPU, by value, during a time step.
+  std::vector<LateCarry> late_carries_;
   std::vector<std::span<const std::byte>> host_arrays_;
 };
 

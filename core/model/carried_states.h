@@ -8,8 +8,8 @@
 
 namespace troupe {
 
-/// The recurrent states of some streams of running text, after a window. They never change, so a
-/// checkpoint can read them while the next window is computed.
+/// The recurrent states of some streams of running text, after a window. Unless its step is skipped
+/// they never change, so a checkpoint can read them while the next window is computed.
 struct StreamStates {
   std::vector<Index> streams;
   std::vector<Tensor> states;  ///< For each carried state of the network, a row for each stream.

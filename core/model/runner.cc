@@ -68,6 +68,7 @@ void Runner::run(const MicroBatch& micro_batch, const RunOptions& options,
   });
   if (purpose_ == Purpose::kPredict || network_.carried.empty()) return;
   const std::shared_ptr<StreamStates> after = room_for_states(micro_batch);
+  const Stream::Batch batch(stream_);
   for (std::size_t index = 0; const Network::CarriedState& state : network_.carried) {
     stream_.launch(kernels::copy(executor_.result(state.after), after->states[index++].view()));
   }
@@ -77,6 +78,17 @@ void Runner::run(const MicroBatch& micro_batch, const RunOptions& options,
 void Runner::restore_states(SavedStates saved) {
   states_.clear();
   saved_states_ = std::move(saved);
+}
+
+void Runner::forget_states_if_skipped(const double* clip_factor) {
+  const Stream::Batch batch(stream_);
+  for (const std::shared_ptr<StreamStates>& some : states_) {
+    for (std::size_t index = 0; some && index < some->states.size(); ++index) {
+      stream_.launch(kernels::ScaleAdd{.factor = network_.carried[index].fill,
+                                       .out = some->states[index].view(),
+                                       .only_if_skipped = clip_factor});
+    }
+  }
 }
 
 Index Runner::measure(const MicroBatch& micro_batch) {
@@ -138,10 +150,12 @@ std::shared_ptr<StreamStates> Runner::room_for_states(const MicroBatch& micro_ba
 void Runner::add_losses(const MicroBatch& micro_batch, BatchCounts& counts, View loss) const {
   counts.examples += static_cast<double>(micro_batch.batch.example_count);
   counts.tokens += static_cast<double>(micro_batch.batch.fields.front().ids.size());
+  std::vector<ConstView> losses;
   for (const auto& head : network_.heads) {
-    stream_.launch(kernels::AddUp{.x = executor_.result(head->training_loss), .total = loss});
+    losses.push_back(executor_.result(head->training_loss));
     for (const double term : head->counted_rows(micro_batch.batch)) counts.loss_terms += term;
   }
+  stream_.launch(kernels::AddUp{losses, loss});
 }
 
 void Runner::score(const MicroBatch& micro_batch, const data::Dataset& dataset,

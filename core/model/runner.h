@@ -50,9 +50,11 @@ class Runner {
   Index measure(const MicroBatch& micro_batch);
   /// Starts the streams afresh, as after a step whose states may not be finite.
   void forget_states() { restore_states({}); }
+  /// The same if the last step was skipped, which only the device knows yet.
+  void forget_states_if_skipped(const double* clip_factor);
   /// Lets the streams go on from a checkpoint.
   void restore_states(SavedStates saved);
-  [[nodiscard]] const CarriedStates& states() const { return states_; }
+  [[nodiscard]] CarriedStates states() const { return {states_.begin(), states_.end()}; }
 
   // The rest are about the last run, and take its micro-batch.
 
@@ -81,9 +83,9 @@ class Runner {
   std::vector<int> trained_;  ///< The parameters whose gradients are the executor's first outputs.
   Executor executor_;
   std::vector<ConstView> parameters_;
-  std::map<std::size_t, Tensor> numbers_;  ///< By input.
-  CarriedStates states_;                   ///< By the micro-batch's slot.
-  SavedStates saved_states_;               ///< For the micro-batches that have none yet.
+  std::map<std::size_t, Tensor> numbers_;              ///< By input.
+  std::vector<std::shared_ptr<StreamStates>> states_;  ///< By the micro-batch's slot.
+  SavedStates saved_states_;  ///< For the micro-batches that have none yet.
 };
 
 }  // namespace troupe

@@ -8,11 +8,17 @@
 namespace troupe::ops {
 namespace {
 
+/// Empty if each sequence has one query.
+std::span<const Index> owners_of(const OpCall& call, std::span<const Operand> in) {
+  const Layout& queries = *in[0].layout;
+  if (&queries == in[1].layout->parent().get()) return {};
+  return queries.owners().subspan(call.first_row, in[0].view.rows);
+}
+
 /// `in` is the queries, the keys, the values and perhaps the scorer.
 kernels::AttentionInputs stage_inputs(const OpCall& call, std::span<const Operand> in) {
-  const Layout& queries = *in[0].layout;
   const Layout& memory = *in[1].layout;
-  const bool one_each = &queries == memory.parent().get();
+  const bool one_each = in[0].layout == memory.parent().get();
   const std::span<const Index> offsets = memory.offsets();
   Index longest = 0;
   for (std::size_t at = 1; at < offsets.size(); ++at) {
@@ -24,9 +30,7 @@ kernels::AttentionInputs stage_inputs(const OpCall& call, std::span<const Operan
           .scorer = in.size() == 4 ? in[3].view : ConstView(),
           .sequences = memory.parent()->rows(),
           .offsets = call.stream.stage(offsets),
-          .owners = one_each ? nullptr
-                             : call.stream.stage(
-                                   queries.owners().subspan(call.first_row, in[0].view.rows)),
+          .owners = one_each ? nullptr : call.stream.stage(owners_of(call, in)),
           .longest = longest};
 }
 
@@ -52,11 +56,13 @@ std::vector<Type> AttentionMemoryGradient::infer(const Graph& /*graph*/,
 }
 
 void AttentionMemoryGradient::run(const OpCall& call) const {
-  call.stream.launch(kernels::AttentionMemoryGradient{.in = stage_inputs(call, call.in.subspan(2)),
-                                                      .d_out = call.in[0].view,
-                                                      .out = call.in[1].view,
-                                                      .d_keys = call.out[0].view,
-                                                      .d_values = call.out[1].view});
+  call.stream.launch(
+      kernels::AttentionMemoryGradient{.in = stage_inputs(call, call.in.subspan(2)),
+                                       .d_out = call.in[0].view,
+                                       .out = call.in[1].view,
+                                       .d_keys = call.out[0].view,
+                                       .d_values = call.out[1].view,
+                                       .owners = owners_of(call, call.in.subspan(2))});
 }
 
 std::vector<Type> Attention::infer(const Graph& graph, std::span<const Type> in) const {

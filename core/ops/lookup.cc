@@ -10,16 +10,6 @@ namespace {
 
 Type gradient_type(Value table) { return table.graph().gradient_type(table.id()); }
 
-/// Input 1 is the ids.
-kernels::Bags stage_bags(const OpCall& call, PoolKind kind, Index table_rows) {
-  const Operand& ids = call.in[1];
-  check_range(ids.ids, table_rows);
-  return {.kind = kind,
-          .size = std::ssize(ids.ids),
-          .rows = call.stream.stage(ids.ids),
-          .offsets = call.stream.stage(ids.layout->offsets())};
-}
-
 /// Whether it looks up ids that are given from outside, a sequence at a time.
 bool looks_up_sequences(Value x) {
   const Graph& graph = x.graph();
@@ -37,9 +27,8 @@ std::vector<Type> LookupGradient::infer(const Graph& /*graph*/,
 void LookupGradient::run(const OpCall& call) const {
   const View out = call.out[0].view;
   check_range(call.in[1].ids, out.rows);
-  call.stream.launch(kernels::fill(out, 0));
   call.stream.launch(kernels::ScatterAddRows{
-      .source = call.in[0].view, .rows = call.stream.stage(call.in[1].ids), .out = out});
+      .source = call.in[0].view, .rows = call.in[1].ids, .out = out, .overwrites = true});
 }
 
 std::vector<Type> Lookup::infer(const Graph& graph, std::span<const Type> in) const {
@@ -66,9 +55,10 @@ std::vector<Type> PooledLookupGradient::infer(const Graph& /*graph*/,
 
 void PooledLookupGradient::run(const OpCall& call) const {
   const View out = call.out[0].view;
-  call.stream.launch(kernels::fill(out, 0));
+  const Operand& ids = call.in[1];
+  check_range(ids.ids, out.rows);
   call.stream.launch(
-      kernels::PooledLookupGradient{call.in[0].view, stage_bags(call, kind, out.rows), out});
+      kernels::PooledLookupGradient{call.in[0].view, kind, ids.ids, ids.layout->offsets(), out});
 }
 
 std::vector<Type> PooledLookup::infer(const Graph& graph, std::span<const Type> in) const {
@@ -82,8 +72,11 @@ std::vector<Value> PooledLookup::differentiate(const GradientCall& call) const {
 
 void PooledLookup::run(const OpCall& call) const {
   const ConstView table = call.in[0].view;
-  call.stream.launch(
-      kernels::PooledLookup{table, stage_bags(call, kind, table.rows), call.out[0].view});
+  const Operand& ids = call.in[1];
+  check_range(ids.ids, table.rows);
+  const kernels::Bags bags{kind, std::ssize(ids.ids), call.stream.stage(ids.ids),
+                           call.stream.stage(ids.layout->offsets())};
+  call.stream.launch(kernels::PooledLookup{table, bags, call.out[0].view});
 }
 
 std::vector<Type> Distinct::infer(const Graph& /*graph*/, std::span<const Type> in) const {

@@ -37,12 +37,11 @@ void SparseInput::run(const OpCall& call) const {
   const View out = call.out[0].view;
   const View as_column{out.data, out.dtype, out.rows * width, 1, 1};
   const std::vector<Index> cells = cells_of(call.in[0], width);
-  const auto* staged = call.stream.stage<Index>(cells);
   call.stream.launch(kernels::fill(out, fill));
   // Adding the negative leaves exactly zero, so that each value arrives unrounded.
   call.stream.launch(kernels::fill(call.out[1].view, -fill));
   for (const ConstView terms : {ConstView(call.out[1].view), call.in[1].view}) {
-    call.stream.launch(kernels::ScatterAddRows{.source = terms, .rows = staged, .out = as_column});
+    call.stream.launch(kernels::ScatterAddRows{.source = terms, .rows = cells, .out = as_column});
   }
 }
 

@@ -56,9 +56,12 @@ void KeyedTable::load(const SafetensorsReader& saved, Stream& stream) {
 }
 
 void KeyedTable::read_rows(std::span<const RawKey> keys, View out, Stream& stream) const {
-  std::vector<Index> rows;
-  for (const RawKey key : keys) rows.push_back(row_of(key));
-  rows_.read_rows(rows, out, stream);
+  rows_.read_rows(rows_of(keys), out, stream);
+}
+
+void KeyedTable::use_cache(Index rows, Stream& device, Stream& host) {
+  rows_.use_cache(rows, device, host);
+  admitted_gradient_ = Tensor(device.device(), spec().dtype, 0, spec().cols());
 }
 
 void KeyedTable::update_rows(std::span<const RawKey> keys, ConstView gradient,
@@ -145,6 +148,12 @@ Index KeyedTable::row_of(RawKey key) const {
   const Bucket& bucket = buckets_.at(place_of(key));
   const std::optional<Index> number = bucket.keys.find(key);
   return number ? bucket.entries[*number].row : kNoRow;
+}
+
+std::vector<Index> KeyedTable::rows_of(std::span<const RawKey> keys) const {
+  std::vector<Index> rows(keys.size());
+  std::ranges::transform(keys, rows.begin(), [&](RawKey key) { return row_of(key); });
+  return rows;
 }
 
 void KeyedTable::admit(Bucket& bucket, std::vector<RawKey> keys, std::uint32_t step,

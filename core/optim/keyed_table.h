@@ -48,6 +48,15 @@ class KeyedTable {
   void update_rows(std::span<const RawKey> keys, ConstView gradient,
                    const OptimizerOptions& optimizer, StepSize size, Stream& stream);
 
+  // See Weights. Keys are admitted on the host, which must therefore know whether a step counts.
+  static bool can_update_ahead(const OptimizerOptions& /*optimizer*/, double /*rate*/) {
+    return false;
+  }
+  void conclude_update(bool was_skipped) { rows_.conclude_update(was_skipped); }
+  void use_cache(Index rows, Stream& device, Stream& host);
+  [[nodiscard]] RowCache* cache() const { return rows_.cache(); }
+  void prefetch(std::span<const RawKey> keys) const { rows_.prefetch(rows_of(keys)); }
+
   /// For the bucket at a place in the range: how many keys have rows, and those in saved order.
   [[nodiscard]] Index row_count(Index place) const { return buckets_[place].rows; }
   [[nodiscard]] std::vector<RawKey> keys(Index place) const;
@@ -82,6 +91,7 @@ class KeyedTable {
 
   [[nodiscard]] Index place_of(RawKey key) const;
   [[nodiscard]] Index row_of(RawKey key) const;
+  [[nodiscard]] std::vector<Index> rows_of(std::span<const RawKey> keys) const;
   void admit(Bucket& bucket, std::vector<RawKey> keys, std::uint32_t step, Stream& stream);
   void forget(Bucket& bucket, Index count, bool with_rows, std::uint32_t step);
   void give_row(Bucket& bucket, RawKey key, std::span<double> values, Stream& stream);

@@ -1,8 +1,5 @@
 #include "core/optim/optimizer.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace troupe {
 
 std::pair<Index, Index> moment_widths(UpdateRule rule, Index cols) {
@@ -18,17 +15,6 @@ double decay_factor(const OptimizerOptions& optimizer, double rate) {
                      optimizer.weight_decay, factor);
   }
   return factor;
-}
-
-GradientSummary summarize_gradient(double loss_sum, double terms, double sum_of_squares,
-                                   double clip_norm) {
-  const double mean = 1 / std::max(terms, 1.0);
-  const double norm = std::sqrt(sum_of_squares) * mean;
-  const double clip = clip_norm > 0 && norm > clip_norm ? clip_norm / norm : 1;
-  return {.loss = loss_sum * mean,
-          .norm = norm,
-          .scale = mean * clip,
-          .finite = std::isfinite(loss_sum) && std::isfinite(norm)};
 }
 
 }  // namespace troupe

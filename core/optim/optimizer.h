@@ -33,18 +33,8 @@ struct StepSize {
   Index step = 1;  ///< From 1, for the correction of Adam's bias.
   double rate = 0;
   double gradient_scale = 1;
+  /// In its place, while only the device knows whether the step is finite: a kernels::ClipFactor.
+  const double* clip_factor = nullptr;
 };
-
-/// The ranks' agreement on a step's gradient, from its sums over the whole batch.
-struct GradientSummary {
-  double loss = 0;   ///< The mean over the loss terms.
-  double norm = 0;   ///< Of the mean gradient, before clipping.
-  double scale = 0;  ///< Turns the summed gradient into the clipped mean.
-  bool finite = true;
-};
-
-/// `clip_norm` 0 means no clipping.
-GradientSummary summarize_gradient(double loss_sum, double terms, double sum_of_squares,
-                                   double clip_norm);
 
 }  // namespace troupe

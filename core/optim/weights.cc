@@ -87,45 +87,113 @@ void Weights::prepare(const OptimizerOptions& optimizer, Stream& stream) {
   make(second_moment_, second);
 }
 
+template <class Byte>
+std::array<BasicView<Byte>, 3> Weights::parts_of(BasicView<Byte> rows) const {
+  std::array<BasicView<Byte>, 3> parts;
+  for (Index part = 0, first = 0; const ConstView own : stored()) {
+    if (own.cols > 0) parts.at(part) = rows.slice_cols(first, own.cols);
+    first += own.cols;
+    ++part;
+  }
+  return parts;
+}
+
+void Weights::use_cache(Index rows, Stream& device, Stream& host) {
+  host_stream_ = &host;
+  const auto read = [this](std::span<const Index> places, View out) {
+    for (int part = 0; const View to : parts_of(out)) {
+      host_stream_->launch(kernels::GatherRows{parts().at(part++), places.data(), to});
+    }
+  };
+  const auto write = [this](std::span<const Index> places, ConstView changed) {
+    if (guard_) guard_(places);
+    for (int part = 0; const ConstView from : parts_of(changed)) {
+      host_stream_->launch(kernels::ScatterRows{from, places.data(), parts().at(part++)});
+    }
+  };
+  Index width = 0;
+  for (const ConstView part : stored()) width += part.cols;
+  // Rows of whole 16 bytes are moved with wide accesses.
+  cache_ = std::make_unique<RowCache>(RowCache::Store{read, write}, spec_.dtype, round_up(width, 4),
+                                      rows, device);
+}
+
+void Weights::prefetch(std::span<const Index> places) const {
+  check_range(places, range_.count, /*least=*/-1);
+  cache_->prefetch(places);
+}
+
 void Weights::read_rows(std::span<const Index> places, View out, Stream& stream) const {
   check_range(places, range_.count, /*least=*/-1);
-  stream.launch(kernels::GatherRows{
-      .source = values_.view(), .rows = stream.stage(places), .out = out, .scale = scale_});
+  ConstView source = values_.view();
+  if (cache_ && &stream == &cache_->stream()) {
+    places = cache_->fetch(places);
+    source = parts_of(cache_->rows()).front();
+  } else if (cache_) {
+    cache_->write_back();
+  }
+  const Index* rows = stream.stage(places);
+  stream.launch(kernels::GatherRows{source, rows, out, scale_});
+  if (earlier_.clip_factor == nullptr) return;
+  stream.launch(kernels::GatherRows{source, rows, out, earlier_.scale, earlier_.clip_factor});
 }
 
 void Weights::update(ConstView gradient, const OptimizerOptions& optimizer, StepSize size,
                      Stream& stream) {
   if (spec_.frozen) return;
+  prepare(optimizer, stream);
   const double factor = decay_factor(optimizer, size.rate * spec_.rate_factor);
   const double gain = optimizer.decay_mode == DecayMode::kAdamW ? 1 : factor;
-  apply(nullptr, gradient, optimizer, size, factor, gain, stream);
+  apply(parts(), nullptr, gradient, optimizer, size, factor, gain, stream);
 }
 
 void Weights::update_rows(std::span<const Index> places, ConstView gradient,
                           const OptimizerOptions& optimizer, StepSize size, Stream& stream) {
   if (spec_.frozen) return;
   check_range(places, range_.count);
-  if (guard_) guard_(places);
+  if (cache_) {
+    cache_->mark_changed(places = cache_->fetch(places));
+  } else {
+    prepare(optimizer, stream);
+    if (guard_) guard_(places);
+  }
   const double before =
       std::exchange(scale_, scale_ * decay_factor(optimizer, size.rate * spec_.rate_factor));
+  if (scale_ != before) earlier_ = {before, size.clip_factor};
   const double gain = 1 / (optimizer.decay_mode == DecayMode::kAdamW ? scale_ : before);
-  apply(stream.stage(places), gradient, optimizer, size, 1, gain, stream);
-  if (scale_ < kFoldBelow) {
-    stream.launch(kernels::scale(values_.view(), std::exchange(scale_, 1), values_.view()));
+  apply(cache_ ? parts_of(cache_->rows()) : parts(), stream.stage(places), gradient, optimizer,
+        size, 1, gain, stream);
+  if (scale_ < kFoldBelow) fold(stream);
+}
+
+void Weights::conclude_update(bool was_skipped) {
+  if (was_skipped && earlier_.clip_factor != nullptr) scale_ = earlier_.scale;
+  earlier_ = {};
+}
+
+void Weights::fold(Stream& stream) {
+  const double scale = std::exchange(scale_, 1);
+  if (cache_) {
+    cache_->write_back();
+    const View cached = parts_of(cache_->rows()).front();
+    stream.launch(kernels::scale(cached, scale, cached));
   }
+  (cache_ ? *host_stream_ : stream).launch(kernels::scale(values_.view(), scale, values_.view()));
 }
 
 void Weights::restart_row(Index place, std::span<double> values, Stream& stream) {
+  Stream& own = cache_ ? *host_stream_ : stream;
+  if (cache_) cache_->forget(place);
   if (guard_) guard_({&place, 1});
   version_ = new_version();
   if (place == range_.count) add_row();
   for (Tensor* moment : {&first_moment_, &second_moment_}) {
     if (moment->view().cols > 0) {
-      stream.launch(kernels::fill(moment->view().slice_rows(place, 1), 0));
+      own.launch(kernels::fill(moment->view().slice_rows(place, 1), 0));
     }
   }
   for (double& value : values) value /= scale_;
-  write_values(stream, values, values_.view().slice_rows(place, 1));
+  write_values(own, values, values_.view().slice_rows(place, 1));
 }
 
 bool Weights::would_fold(const OptimizerOptions& optimizer, double rate) const {
@@ -171,9 +239,9 @@ void Weights::add_row() {
   ++range_.count;
 }
 
-void Weights::apply(const Index* places, ConstView gradient, const OptimizerOptions& optimizer,
-                    StepSize size, double keep, double gain, Stream& stream) {
-  prepare(optimizer, stream);
+void Weights::apply(const std::array<View, 3>& parts, const Index* rows, ConstView gradient,
+                    const OptimizerOptions& optimizer, StepSize size, double keep, double gain,
+                    Stream& stream) {
   UpdateFactors factors{.keep = keep,
                         .rate = size.rate * spec_.rate_factor * gain,
                         .gradient_scale = size.gradient_scale,
@@ -187,10 +255,11 @@ void Weights::apply(const Index* places, ConstView gradient, const OptimizerOpti
   stream.launch(kernels::Update{.rule = optimizer.rule,
                                 .factors = factors,
                                 .gradient = gradient,
-                                .rows = places,
-                                .weights = values_.view(),
-                                .first_moment = first_moment_.view(),
-                                .second_moment = second_moment_.view()});
+                                .rows = rows,
+                                .weights = parts[0],
+                                .first_moment = parts[1],
+                                .second_moment = parts[2],
+                                .clip_factor = size.clip_factor});
   version_ = new_version();
 }
 

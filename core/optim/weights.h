@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 
 #include "core/optim/optimizer.h"
 #include "core/optim/parameter.h"
+#include "core/optim/row_cache.h"
 #include "core/optim/row_chunk.h"
 #include "core/tensor/row_range.h"
 #include "core/tensor/safetensors.h"
@@ -54,6 +56,20 @@ class Weights {
   void update_rows(std::span<const Index> places, ConstView gradient,
                    const OptimizerOptions& optimizer, StepSize size, Stream& stream);
 
+  /// Whether `update_rows` can be given a `clip_factor`, before the host knows of the step.
+  [[nodiscard]] bool can_update_ahead(const OptimizerOptions& optimizer, double rate) const {
+    return !would_fold(optimizer, rate);
+  }
+  /// After such an update, once the host knows. Until then, only `read_rows` may be called.
+  void conclude_update(bool was_skipped);
+
+  /// From now on, rows that are read or updated on `device` pass through a cache of so many there.
+  /// These weights are on the host, have their moments, and are not moved again.
+  void use_cache(Index rows, Stream& device, Stream& host);
+  /// Null without one. Until it has written back, `values` and `stored` are stale.
+  [[nodiscard]] RowCache* cache() const { return cache_.get(); }
+  void prefetch(std::span<const Index> places) const;
+
   /// Gives a row these true values and zero moments. The place after the last adds a row.
   void restart_row(Index place, std::span<double> values, Stream& stream);
 
@@ -74,10 +90,24 @@ class Weights {
   void restore(const RowChunk& chunk, std::span<const Index> places, Stream& stream);
 
  private:
+  /// The scale from before an update that the device may have skipped.
+  struct EarlierScale {
+    double scale = 1;
+    const double* clip_factor = nullptr;
+  };
+
   void add_row();
+  [[nodiscard]] std::array<View, 3> parts() {
+    return {values_.view(), first_moment_.view(), second_moment_.view()};
+  }
+  /// The columns that the values and the moments have in rows of the cache.
+  template <class Byte>
+  [[nodiscard]] std::array<BasicView<Byte>, 3> parts_of(BasicView<Byte> rows) const;
+  void fold(Stream& stream);
   /// stored = stored * keep - gain * (the optimizer's step).
-  void apply(const Index* places, ConstView gradient, const OptimizerOptions& optimizer,
-             StepSize size, double keep, double gain, Stream& stream);
+  void apply(const std::array<View, 3>& parts, const Index* rows, ConstView gradient,
+             const OptimizerOptions& optimizer, StepSize size, double keep, double gain,
+             Stream& stream);
 
   ParameterSpec spec_;
   RowRange range_;
@@ -87,6 +117,9 @@ class Weights {
   Tensor first_moment_;  ///< Without columns if the optimizer has none, as is the second.
   Tensor second_moment_;
   std::function<void(std::span<const Index>)> guard_;
+  EarlierScale earlier_;
+  std::unique_ptr<RowCache> cache_;
+  Stream* host_stream_ = nullptr;  ///< With a cache.
 };
 
 }  // namespace troupe

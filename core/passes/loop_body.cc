@@ -4,22 +4,16 @@
 #include <map>
 
 #include "core/ops/concat.h"
+#include "core/ops/dropout.h"
 #include "core/ops/elementwise.h"
 #include "core/ops/matmul.h"
+#include "core/ops/normalize.h"
 
 namespace troupe {
 namespace {
 
 using Columns = LoopBody::Columns;
-
-const expr::Function& identity_function() {
-  static const expr::Function function = [] {
-    expr::Trace trace;
-    const expr::Exprs x = trace.inputs(1);
-    return trace.function(x, x);
-  }();
-  return function;
-}
+using expr::Exprs;
 
 class LoopDescriber {
  public:
@@ -84,6 +78,15 @@ class LoopDescriber {
         add_copy(part, to);
         to.first += width_of(part);
       }
+    } else if (const auto* normalize = dynamic_cast<const ops::Normalize*>(op)) {
+      add_normalize(instruction, normalize->epsilon);
+    } else if (dynamic_cast<const ops::NormalizeGradient*>(op) != nullptr) {
+      add_normalize_gradient(instruction);
+    } else if (dynamic_cast<const ops::Dropout*>(op) != nullptr) {
+      const int mask = add_value(kAbsent, width_of(in[0]), /*is_given=*/true);
+      result_.masks.push_back({&instruction, mask});
+      add_formula({make(instruction.out[0])}, width_of(in[0]), {columns_of(in[0]), {mask}},
+                  [](const Exprs& x) { return x[0] * x[1]; });
     } else {
       // A gradient's op is named after the op that the user knows.
       body().lacks = op->name().substr(0, op->name().find('_'));
@@ -109,27 +112,71 @@ class LoopDescriber {
     body().work.emplace_back(std::move(map));
   }
 
-  int add_value(ValueId value, bool is_given) {
-    body().values.push_back({.width = width_of(value), .is_given = is_given});
+  void add_normalize(const Program::Instruction& instruction, double epsilon) {
+    const Index width = width_of(instruction.in[0]);
+    const Columns x = columns_of(instruction.in[0]);
+    const Columns mean = mean_of(width, {x}, [](const Exprs& in) { return in[0]; });
+    const Columns variance = mean_of(
+        width, {x, mean}, [](const Exprs& in) { return (in[0] - in[1]) * (in[0] - in[1]); });
+    const auto inverse = [&](expr::Expr of) { return 1 / sqrt(of + epsilon); };
+    add_formula({make(instruction.out[0])}, width, {x, mean, variance},
+                [&](const Exprs& in) { return (in[0] - in[1]) * inverse(in[2]); });
+    add_formula({make(instruction.out[1])}, 1, {variance},
+                [&](const Exprs& in) { return inverse(in[0]); });
+  }
+
+  void add_normalize_gradient(const Program::Instruction& instruction) {
+    const Index width = width_of(instruction.in[0]);
+    const Columns d_y = columns_of(instruction.in[0]);
+    const Columns y = columns_of(instruction.in[1]);
+    Columns inverse = columns_of(instruction.in[2]);
+    inverse.is_repeated = true;
+    const Columns mean = mean_of(width, {d_y}, [](const Exprs& in) { return in[0]; });
+    const Columns along_y = mean_of(width, {d_y, y}, [](const Exprs& in) { return in[0] * in[1]; });
+    add_formula({make(instruction.out[0])}, width, {d_y, mean, y, along_y, inverse},
+                [](const Exprs& in) { return (in[0] - in[1] - in[2] * in[3]) * in[4]; });
+  }
+
+  template <class Formula>
+  void add_formula(Columns out, Index width, std::vector<Columns> in, const Formula& formula) {
+    expr::Trace trace;
+    const Exprs inputs = trace.inputs(static_cast<int>(in.size()));
+    const auto& function = result_.functions.emplace_back(
+        std::make_unique<expr::Function>(trace.function(inputs, {formula(inputs)})));
+    body().work.emplace_back(LoopBody::Map{function.get(), width, std::move(in), {out}});
+  }
+
+  /// Of a formula over each row, as a column that stands for all.
+  template <class Formula>
+  Columns mean_of(Index width, std::vector<Columns> in, const Formula& formula) {
+    const Columns terms{add_value(kAbsent, width)};
+    add_formula(terms, width, std::move(in), formula);
+    const int mean = add_value(kAbsent, 1);
+    body().work.emplace_back(LoopBody::Mean{terms, width, mean});
+    return {mean, 0, /*is_repeated=*/true};
+  }
+
+  int add_value(ValueId value, Index width, bool is_given = false) {
+    body().values.push_back({.width = width, .is_given = is_given});
     result_.values.push_back(value);
     return static_cast<int>(result_.values.size()) - 1;
   }
 
-  int make(ValueId value) { return (columns_[value] = {add_value(value, false)}).value; }
+  int make(ValueId value) { return (columns_[value] = {add_value(value, width_of(value))}).value; }
 
   /// A value that the loop has not made is given.
   Columns columns_of(ValueId value) {
-    if (!columns_.contains(value)) columns_[value] = {add_value(value, true)};
+    if (!columns_.contains(value))
+      columns_[value] = {add_value(value, width_of(value), /*is_given=*/true)};
     return columns_[value];
   }
 
   void add_copy(ValueId from, Columns to) {
-    body().work.emplace_back(
-        LoopBody::Map{&identity_function(), width_of(from), {columns_of(from)}, {to}});
+    add_formula(to, width_of(from), {columns_of(from)}, [](const Exprs& in) { return in[0]; });
   }
 
   int copy_of(ValueId value) {
-    const int copy = add_value(value, false);
+    const int copy = add_value(value, width_of(value));
     add_copy(value, {copy});
     return copy;
   }

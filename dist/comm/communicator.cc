@@ -132,8 +132,9 @@ std::optional<int> Communicator::link_to(int member, const Stream& stream) const
   return found - links_->members.begin();
 }
 
-bool Communicator::sums_in_fabric(const Stream& stream) const {
-  return links_->order == SumOrder::kAny && &stream.device() == links_->device &&
+bool Communicator::stays_on_devices(const Stream& stream) const {
+  if (size() == 1) return !stream.device().is_host();
+  return &stream.device() == links_->device &&
          std::ranges::is_permutation(members_, links_->members);
 }
 
@@ -155,7 +156,7 @@ void Communicator::allreduce(View values, Stream& stream, std::string_view what)
 void Communicator::allreduce_rows(View terms, Stream& stream, std::string_view what) {
   const Index count = size() * terms.rows;
   if (count == 1) return;
-  if (terms.rows == 1 && sums_in_fabric(stream)) {
+  if (terms.rows == 1 && links_->order == SumOrder::kAny && stays_on_devices(stream)) {
     bytes_sent_ += 2 * terms.bytes() * (size() - 1) / size();
     return links_->fabric->allreduce(terms, stream,
                                      {timeout_, fmt::format("the other GPUs, over {}", what)});

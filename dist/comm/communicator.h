@@ -81,6 +81,10 @@ class Communicator {
   /// Whether all other members read it so.
   [[nodiscard]] bool are_all_neighbours() const;
 
+  /// Whether all members are GPUs whose tensors reach each other without the host. If it holds for
+  /// one member, it does for all.
+  [[nodiscard]] bool stays_on_devices(const Stream& stream) const;
+
   // Tensors. Their rows have no gaps. They travel after the stream's work so far, and before its
   // later work.
 
@@ -146,7 +150,6 @@ class Communicator {
   void find_neighbours(Device& device);
   /// The member's rank in the fabric, if this stream's tensors reach it that way.
   [[nodiscard]] std::optional<int> link_to(int member, const Stream& stream) const;
-  [[nodiscard]] bool sums_in_fabric(const Stream& stream) const;
   /// Takes the row messages that have a link out of the round, and counts their bytes.
   Fabric::Messages take_linked(Round& round, const Stream& stream, std::vector<int>& peers);
   std::byte* room_for_terms(Index bytes, Device& device, Memory& for_one_sum);

@@ -51,8 +51,8 @@ struct Plan {
 
   Cluster cluster;
   std::vector<Placement> placements;
-  /// Tables that workers keep in host memory although they compute on GPUs. Only the pulled rows go
-  /// to the GPU.
+  /// Tables that workers keep in host memory although they compute on GPUs. Their hot rows are
+  /// cached on the GPU.
   std::vector<bool> is_on_host;
 };
 

@@ -70,7 +70,9 @@ class Planner {
       tables.emplace_back(bytes_of(parameter) / plan.parts(parameter), parameter);
     }
     std::ranges::sort(tables);
-    double left = kTablesShareOfGpu * static_cast<double>(room->total);
+    double left = options_.has_gpu_tables_mb()
+                      ? options_.gpu_tables_mb() * kMiB
+                      : kTablesShareOfGpu * static_cast<double>(room->total);
     for (const auto& [bytes, parameter] : tables) {
       is_on_host[parameter] = network_.parameters.spec(parameter).admission || bytes > left;
       if (!is_on_host[parameter]) left -= bytes;

@@ -67,15 +67,15 @@ void ReplicaRoute::pull(PulledTask& pulled, int /*lane*/, comm::Round& /*round*/
   }
 }
 
-void ReplicaRoute::sum(int /*lane*/, GradientSquares& squares) {
+void ReplicaRoute::sum(int /*lane*/, std::vector<ConstView>& counted) {
   if (replicas_.empty()) return;
-  if (!squares.is_exact()) {
+  if (!context_.options.is_reproducible()) {
     const View all = gradients_.view();
     const RowRange mine = RowRange::cut(all.cols, context_.rank(), context_.plan.cluster.workers);
-    return squares.add(all.slice_rows(0, 1).slice_cols(mine.first, mine.count));
+    return counted.push_back(ConstView(all).slice_rows(0, 1).slice_cols(mine.first, mine.count));
   }
   if (context_.rank() != 0) return;
-  for (const auto& [parameter, replica] : replicas_) squares.add(replica.gradient);
+  for (const auto& [parameter, replica] : replicas_) counted.emplace_back(replica.gradient);
 }
 
 void ReplicaRoute::update(StepSize size) {

@@ -18,7 +18,7 @@ class ReplicaRoute final : public Route {
   [[nodiscard]] bool has_bucket_left() const { return next_bucket_ < buckets_.size(); }
 
   void pull(PulledTask& pulled, int lane, comm::Round& round) override;
-  void sum(int lane, GradientSquares& squares) override;
+  void sum(int lane, std::vector<ConstView>& counted) override;
   void update(StepSize size) override;
   void lend(std::vector<Loan>& loans) override;
 

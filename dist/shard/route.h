@@ -4,10 +4,10 @@
 #include <variant>
 #include <vector>
 
+#include "core/config/train_options.h"
 #include "core/optim/keyed_table.h"
 #include "dist/comm/communicator.h"
 #include "dist/plan/plan.h"
-#include "dist/shard/gradient_squares.h"
 #include "dist/shard/task.h"
 #include "dist/shard/term_sum.h"
 
@@ -70,7 +70,8 @@ class Route {
 
   virtual void count_ids(const Task& /*task*/, comm::Round& /*round*/) {}
   virtual void send_ids(const Task& /*task*/, comm::Round& /*round*/) {}
-  virtual void merge_ids() {}
+  virtual void prefetch(const Task& /*task*/) {}
+  virtual void finish_ids() {}
 
   /// On a worker, fills in the task's bindings.
   virtual void pull(PulledTask& pulled, int lane, comm::Round& round) = 0;
@@ -80,13 +81,20 @@ class Route {
   // Only in a task that trains.
 
   virtual void push(int /*lane*/, comm::Round& /*round*/) {}
-  /// Sums the workers' terms in order. Over all ranks, `squares` gains the square of
-  /// each element of the sum once.
-  virtual void sum(int lane, GradientSquares& squares) = 0;
-  /// Not if the step is skipped.
+  /// Sums the workers' terms in order. Over all ranks, `counted` gains each element of the sum
+  /// once; in reproducible mode, as whole rows of a parameter.
+  virtual void sum(int lane, std::vector<ConstView>& counted) = 0;
+  /// Whether `update` can leave it to the device to skip the step.
+  [[nodiscard]] virtual bool can_update_ahead(double /*rate*/) const { return true; }
+  /// Not if the step is known to be skipped.
   virtual void update(StepSize size) = 0;
+  /// Before the next update, and perhaps after the next pull.
+  virtual void conclude_update(bool /*was_skipped*/) {}
 
   virtual void end_task() {}
+
+  /// Null without a cache of rows.
+  [[nodiscard]] virtual const RowCache* cache() const { return nullptr; }
 
   /// `loans` is by parameter.
   virtual void lend(std::vector<Loan>& loans) = 0;

@@ -52,14 +52,14 @@ class ServedRoute final : public Route {
     for (int worker = 0; Tensor & term : terms_) round.receive(worker++, term.view());
   }
 
-  void sum(int /*lane*/, GradientSquares& squares) override {
+  void sum(int /*lane*/, std::vector<ConstView>& counted) override {
     if (terms_.empty()) return;
     const Index count = std::ssize(terms_) * terms_each_;
     for (Index number = 0; number < count; ++number) {
       sum_.add(number, number + 1 == count, total(),
                term_of(terms_[number / terms_each_].view(), number % terms_each_, terms_each_));
     }
-    squares.add(total());
+    counted.emplace_back(total());
   }
 
   void update(StepSize size) override {

@@ -1,11 +1,12 @@
 #include "dist/shard/shard.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace troupe {
 
 Shard::Shard(const RouteContext& context)
-    : context_(context), replicas_(context), routes_{&replicas_} {
+    : context_(context), sums_(context), replicas_(context), routes_{&replicas_} {
   for (int parameter = 0; parameter < std::ssize(context.inventory); ++parameter) {
     if (context.plan.is_replicated(parameter) && !context.is_worker()) continue;
     if (context.inventory[parameter].is_sparse) {
@@ -30,37 +31,57 @@ void Shard::announce(const Task& task) {
             [&](Route& route, comm::Round& round) { route.count_ids(task, round); });
   run_round("the ids of rows",
             [&](Route& route, comm::Round& round) { route.send_ids(task, round); });
-  for (Route* route : routes_) route->merge_ids();
+  {
+    const Stream::Batch batch(context_.stream);
+    for (Route* route : routes_) route->prefetch(task);
+  }
+  for (Route* route : routes_) route->finish_ids();
 }
 
 PulledTask Shard::pull(Task task, int lane) {
   PulledTask pulled{std::move(task), std::vector<PulledTask::Binding>(context_.inventory.size())};
+  const Stream::Batch batch(context_.stream);
+  pulled.loss = sums_.begin(lane);
   run_round("the pull of weights",
             [&](Route& route, comm::Round& round) { route.pull(pulled, lane, round); });
   for (Route* route : routes_) route->arrange(pulled, lane);
   return pulled;
 }
 
-GradientSummary Shard::sum_gradients(int lane, View totals, std::span<double> counts,
-                                     std::span<double> votes) {
+void Shard::sum_gradients(int lane, std::span<double> counts, std::span<double> votes) {
   while (replicas_.has_bucket_left()) replicas_.sum_next_bucket();
   run_round("the push of gradients",
             [&](Route& route, comm::Round& round) { route.push(lane, round); });
-  GradientSquares squares(context_.options, totals.slice_cols(1, 1), context_.stream);
-  for (Route* route : routes_) route->sum(lane, squares);
-
-  std::vector<double> sums = read_values(context_.stream, totals);
-  ExactSum::Digits digits = squares.exact_sum().digits();
-  context_.ranks.allreduce(
-      {sums, counts, std::span(digits).first(squares.is_exact() ? digits.size() : 0), votes},
-      "the loss of a step");
-  return summarize_gradient(sums[0], counts.front(), sums[1] + ExactSum(digits).value(),
-                            context_.options.clip_norm);
+  const Stream::Batch batch(context_.stream);
+  std::vector<ConstView> counted;
+  for (Route* route : routes_) route->sum(lane, counted);
+  sums_.agree(lane, counted, counts, votes);
 }
 
-void Shard::update(StepSize size) {
+void Shard::update(Index number, double rate) {
+  StepSize size{.step = number, .rate = rate, .clip_factor = sums_.clip_factor()};
+  const auto can_go_ahead = [&](const Route* route) { return route->can_update_ahead(rate); };
+  if (size.clip_factor == nullptr || !std::ranges::all_of(routes_, can_go_ahead)) {
+    if (!sums_.summary().finite) return;
+    size = {number, rate, sums_.summary().scale};
+  }
   const Stream::Batch batch(context_.stream);
   for (Route* route : routes_) route->update(size);
+}
+
+GradientSummary Shard::conclude_update() {
+  const GradientSummary& summary = sums_.summary();
+  for (Route* route : routes_) route->conclude_update(!summary.finite);
+  return summary;
+}
+
+CacheCounts Shard::cache_counts() const {
+  CacheCounts all;
+  for (const Route* route : routes_) {
+    const CacheCounts own = route->cache() == nullptr ? CacheCounts() : route->cache()->counts();
+    all = {all.asked + own.asked, all.found + own.found};
+  }
+  return all;
 }
 
 void Shard::end_task() {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dist/shard/replica_route.h"
+#include "dist/shard/step_sums.h"
 
 namespace troupe {
 
@@ -19,16 +20,25 @@ class Shard {
   /// For the task that was announced last.
   PulledTask pull(Task task, int lane);
 
+  // Of the last step; see StepSums.
+  [[nodiscard]] bool is_known_to_skip() {
+    return clip_factor() == nullptr && !sums_.summary().finite;
+  }
+  [[nodiscard]] const double* clip_factor() const { return sums_.clip_factor(); }
+
   // For the oldest task.
 
   void sum_next_bucket() { replicas_.sum_next_bucket(); }
-  /// Sums the rest of the gradient, and has the ranks agree on it. `totals` is [1, 2] float64: this
-  /// rank's loss, and zero. `counts`, the first of which is that of the loss's terms, and `votes`
-  /// are summed in the same round.
-  GradientSummary sum_gradients(int lane, View totals, std::span<double> counts,
-                                std::span<double> votes);
-  void update(StepSize size);
+  /// Sums the rest of the gradient, and has the ranks agree on it. See StepSums::agree.
+  void sum_gradients(int lane, std::span<double> counts, std::span<double> votes);
+  /// Unless the step is skipped. It is the `number`-th update of the run.
+  void update(Index number, double rate);
   void end_task();
+
+  /// Between `update` and the next, and before `lend`. It waits for the step's gradient if only the
+  /// device knows of that yet.
+  GradientSummary conclude_update();
+  [[nodiscard]] CacheCounts cache_counts() const;
 
   /// By parameter, until the next update.
   [[nodiscard]] std::vector<Loan> lend();
@@ -38,6 +48,7 @@ class Shard {
   void run_round(std::string_view what, const Phase& phase);
 
   const RouteContext& context_;
+  StepSums sums_;
   ReplicaRoute replicas_;
   std::vector<std::unique_ptr<Route>> others_;
   std::vector<Route*> routes_;  ///< All of those.

@@ -14,6 +14,30 @@
 namespace troupe {
 namespace {
 
+/// All the tables in host memory have the same share of their rows in their caches.
+Index cache_rows(const RouteContext& context, int parameter) {
+  constexpr double kShareOfGpu = 0.25;
+  constexpr Index kRowsOfEndlessTable = 1 << 20;
+  const auto rows_of = [&](int table) {
+    const std::optional<Admission>& admission = context.spec(table).admission;
+    const Index all = admission ? admission->capacity : context.spec(table).rows();
+    return ceil_div(admission && all == 0 ? kRowsOfEndlessTable : all, context.plan.parts(table));
+  };
+  double bytes = 0;
+  for (int table = 0; table < std::ssize(context.inventory); ++table) {
+    const ParameterSpec& spec = context.spec(table);
+    const auto [first, second] = moment_widths(context.options.optimizer.rule, spec.cols());
+    const Index row_bytes =
+        (spec.cols() + (spec.frozen ? 0 : first + second)) * size_of(spec.dtype);
+    if (context.plan.is_on_host[table]) bytes += static_cast<double>(rows_of(table) * row_bytes);
+  }
+  const MemoryRoom room = context.stream.device().memory_room().value_or(MemoryRoom());
+  const double budget = context.options.gpu_cache_bytes.value_or(
+      std::min(kShareOfGpu * static_cast<double>(room.total), static_cast<double>(room.free) / 2));
+  return static_cast<Index>(std::min(budget / bytes, 1.0) *
+                            static_cast<double>(rows_of(parameter)));
+}
+
 template <class Table>
 class TableRoute final : public Route {
  public:
@@ -79,7 +103,17 @@ class TableRoute final : public Route {
     });
   }
 
-  void merge_ids() override {
+  void prefetch(const Task& task) override {
+    if (!table_ || !is_apart() || !task.trains()) return;
+    if (table_->cache() == nullptr) {
+      table_->use_cache(cache_rows(context_, parameter_), stream_, table_stream_);
+    }
+    const Request& request = requests_.back();
+    table_->prefetch(is_replicated_ && !request.trains ? ids_of(task) : request.ids);
+  }
+
+  void finish_ids() override {
+    if (cache() != nullptr) table_->cache()->send_evicted();
     Request& request = requests_.back();
     if (!request.trains || workers_ == 1) return;
     request.numbers.resize(request.ids.size());
@@ -96,13 +130,13 @@ class TableRoute final : public Route {
                                        .gradient = term_of(gradient.view(), 0, terms_each_),
                                        .term_step = spec_.cols()};
     }
-    if (is_replicated_) return read(ids_of(pulled.task), rows.view());
+    if (is_replicated_) return read(pulled.task, ids_of(pulled.task), rows.view());
 
     for_owners(request, [&](int owner, Slice slice) { round.receive(owner, slice.of(rows)); });
     traffic_.resize(std::ssize(request.ids));
     for_workers(request, [&](int worker, Slice slice) {
       const View out = rows_from(worker, request, rows, 1);
-      read(slice.of(request.ids), out);
+      read(pulled.task, slice.of(request.ids), out);
       round.send(worker, out);
     });
   }
@@ -136,7 +170,7 @@ class TableRoute final : public Route {
     });
   }
 
-  void sum(int lane, GradientSquares& squares) override {
+  void sum(int lane, std::vector<ConstView>& counted) override {
     Request& request = requests_.front();
     if (!request.trains || !table_) return;
     Tensor& gradient = lanes_[lane].gradient;
@@ -149,23 +183,32 @@ class TableRoute final : public Route {
     }
     const RowRange mine = is_replicated_ ? RowRange::cut(sum_.rows, context_.rank(), workers_)
                                          : RowRange::all(sum_.rows);
-    squares.add(sum_.slice_rows(mine.first, mine.count));
+    counted.push_back(sum_.slice_rows(mine.first, mine.count));
+  }
+
+  [[nodiscard]] bool can_update_ahead(double rate) const override {
+    return !table_ || spec_.frozen || table_->can_update_ahead(context_.options.optimizer, rate);
   }
 
   void update(StepSize size) override {
     const Request& request = requests_.front();
     if (!request.trains || !table_) return;
-    if (is_apart()) {
-      near_table_.resize(sum_.rows);
-      stream_.download(std::exchange(sum_, near_table_.view()), near_table_.view().data);
-    }
     table_->update_rows(workers_ == 1 ? request.ids : request.distinct.ids(), sum_,
-                        context_.options.optimizer, size, table_stream_);
+                        context_.options.optimizer, size, stream_);
+  }
+
+  void conclude_update(bool was_skipped) override {
+    if (table_) table_->conclude_update(was_skipped);
   }
 
   void end_task() override { requests_.pop_front(); }
 
+  [[nodiscard]] const RowCache* cache() const override {
+    return table_ ? table_->cache() : nullptr;
+  }
+
   void lend(std::vector<Loan>& loans) override {
+    if (cache() != nullptr) table_->cache()->write_back();
     if (table_) loans[parameter_] = {&*table_, &table_stream_};
   }
 
@@ -219,9 +262,8 @@ class TableRoute final : public Route {
   }
 
   void scatter(const Request& request, int worker, ConstView term, View sums, bool is_new) {
-    if (is_new) stream_.launch(kernels::fill(sums, 0));
-    stream_.launch(kernels::ScatterAddRows{
-        term, stream_.stage<Index>(request.asked[worker].of(request.numbers)), sums});
+    stream_.launch(
+        kernels::ScatterAddRows{term, request.asked[worker].of(request.numbers), sums, is_new});
   }
 
   void sum_terms(const Request& request, Tensor& own) {
@@ -239,9 +281,10 @@ class TableRoute final : public Route {
     context_.peers.allreduce(sums_.view(), stream_, "a table's gradient");
   }
 
-  void read(std::span<const Id> ids, View out) {
+  // Scoring passes the cache by, as it may want every row and would displace those of training.
+  void read(const Task& task, std::span<const Id> ids, View out) {
     if (!table_) return;
-    if (!is_apart()) return table_->read_rows(ids, out, stream_);
+    if (!is_apart() || task.trains()) return table_->read_rows(ids, out, stream_);
     near_table_.resize(out.rows);
     table_->read_rows(ids, near_table_.view(), table_stream_);
     stream_.upload(near_table_.view().data, out);

@@ -44,6 +44,8 @@ struct PulledTask {
   View loss;  ///< [1, 1] float64, which the micro-batches' losses are added to.
   Event ready;
   bool forgets_states = false;  ///< A step was not finite, so the streams' states may not be.
+  /// If set, the step before is not concluded, and this is its kernels::ClipFactor.
+  const double* last_clip_factor = nullptr;
 };
 
 }  // namespace troupe

@@ -75,6 +75,7 @@ bool Exchange::announce() {
 }
 
 bool Exchange::start(Task& task) {
+  if (!task.trains() && step_.must_conclude()) return conclude_step();
   if (!pulled.has_credit()) return false;
   if (task.kind == Task::Kind::kReview) {
     review(task.step);
@@ -92,6 +93,7 @@ bool Exchange::take_contribution() {
   const bool is_worker = context().is_worker();
   if (is_worker && !contributions.has_message()) return false;
   const bool is_last = !is_worker || contributions.front().is_last;
+  if (is_last && step_.must_conclude()) return conclude_step();
   const bool trains = step_.trains();
   const double rate = trains ? context().options.schedule.rate(step_.state().step + 1) : 0;
   if (is_last && trains && step_.checkpoints().holds_update(rate)) return false;
@@ -107,19 +109,23 @@ bool Exchange::take_contribution() {
   if (!is_last) {
     step_.sum_next_bucket();
   } else if (trains) {
-    finish_step(mine, rate);
+    step_.finish({mine.counts.loss_terms, mine.counts.examples, mine.counts.tokens}, rate);
+    carried_ = std::move(mine.carried);
+    if (!step_.runs_ahead()) conclude_step();
   } else {
     reviewer_.finish_batch(mine.scores);
+    if (step_.was_stopped()) end_run();
   }
-  if (step_.was_stopped() || (is_last && trains && step_.has_diverged())) end_run();
   return true;
 }
 
-void Exchange::finish_step(const Contribution& mine, double rate) {
-  const StepReport report =
-      step_.finish({mine.counts.loss_terms, mine.counts.examples, mine.counts.tokens}, rate);
-  carried_ = report.gradient.finite ? mine.carried : CarriedStates();
+bool Exchange::conclude_step() {
+  const Activity activity("the update of the weights", work_on(stream_->device()));
+  const StepReport report = step_.conclude();
+  if (!report.gradient.finite) carried_.clear();
   reports.send(report);
+  if (step_.was_stopped() || step_.has_diverged()) end_run();
+  return true;
 }
 
 void Exchange::review(Index step) {

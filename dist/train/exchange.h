@@ -27,6 +27,7 @@ struct RunPlaces {
 ///   announce t, pull t, announce t + 1, finish t, pull t + 1, ...
 ///
 /// With a staleness of k, step t + 1 is pulled while up to k steps before it are still unfinished.
+/// Step t is concluded when it is finished, or if it runs ahead, just before t + 1 is.
 class Exchange final : public actor::Actor {
  public:
   Exchange(actor::System& system, int stage, const Job& job, const Plan& plan, Rank rank,
@@ -62,7 +63,7 @@ class Exchange final : public actor::Actor {
   bool announce();
   bool start(Task& task);
   bool take_contribution();
-  void finish_step(const Contribution& mine, double rate);
+  bool conclude_step();
   void review(Index step);
   void end_run();
 
@@ -74,7 +75,7 @@ class Exchange final : public actor::Actor {
   Index bytes_of_greetings_ = context().ranks.bytes_sent();
 
   std::optional<Task> announced_;
-  CarriedStates carried_;  ///< After the last finished step.
+  CarriedStates carried_;  ///< After the last step, whose update is launched.
   bool has_ended_ = false;
 };
 

@@ -49,23 +49,29 @@ Reporter::Reporter(actor::System& system, int stage, const Job& job, const Repor
 }
 
 std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent,
-                             const std::vector<double>& peak_rss_mb) {
+                             const std::vector<double>& peak_rss_mb, CacheCounts cache) {
   const checkpoint::Totals& totals = state.totals;
   const checkpoint::SavedModel saved = state.saved_model.value_or(checkpoint::SavedModel());
-  const Json summary{{"steps", state.step},
-                     {"examples", totals.examples},
-                     {"tokens", totals.tokens},
-                     {"seconds", totals.seconds},
-                     {"examples_per_s", per_second(totals.examples)},
-                     {"tokens_per_s", per_second(totals.tokens)},
-                     {"loss", state.step == 0 ? Json() : Json(totals.last_loss)},
-                     {"dev", to_json(saved.dev)},
-                     {"saved_step", saved.step},
-                     {"skipped_steps", totals.skipped_steps},
-                     {"max_staleness", totals.max_staleness},
-                     {"restarts", target_.restarts},
-                     {"bytes_sent", bytes_sent},
-                     {"peak_rss_mb", peak_rss_mb}};
+  Json summary{{"steps", state.step},
+               {"examples", totals.examples},
+               {"tokens", totals.tokens},
+               {"seconds", totals.seconds},
+               {"examples_per_s", per_second(totals.examples)},
+               {"tokens_per_s", per_second(totals.tokens)},
+               {"loss", state.step == 0 ? Json() : Json(totals.last_loss)},
+               {"dev", to_json(saved.dev)},
+               {"saved_step", saved.step},
+               {"skipped_steps", totals.skipped_steps},
+               {"max_staleness", totals.max_staleness},
+               {"restarts", target_.restarts},
+               {"bytes_sent", bytes_sent},
+               {"peak_rss_mb", peak_rss_mb}};
+  if (cache.asked > 0) {
+    const double rate = static_cast<double>(cache.found) / static_cast<double>(cache.asked);
+    summary["gpu_cache_hit_rate"] = rate;
+    console_.print(fmt::format(
+        "the GPU's cache had {:.1f}% of the rows that steps wanted from host memory", 100 * rate));
+  }
   replace_file(target_.paths.summary(), summary.dump(2) + "\n");
   conclude("done");
 

@@ -29,7 +29,7 @@ class Reporter final : public actor::Actor {
 
   /// Writes summary.json, and returns it as one line.
   std::string finish(const checkpoint::RunState& state, Index bytes_sent,
-                     const std::vector<double>& peak_rss_mb);
+                     const std::vector<double>& peak_rss_mb, CacheCounts cache);
   void mark_stopped();
   void mark_failed(std::string_view error);
 

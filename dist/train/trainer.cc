@@ -211,8 +211,9 @@ class Training {
     ranks_.agree("the summary", [&] {
       if (!reporter) return;
       if (result.was_stopped) return reporter->mark_stopped();
-      result.summary = reporter->finish(
-          step.state(), std::accumulate(bytes.begin(), bytes.end(), Index{0}), memory);
+      result.summary =
+          reporter->finish(step.state(), std::accumulate(bytes.begin(), bytes.end(), Index{0}),
+                           memory, step.shard().cache_counts());
     });
     return result;
   }

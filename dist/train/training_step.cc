@@ -7,7 +7,6 @@
 
 #include "core/base/activity.h"
 #include "core/base/seconds.h"
-#include "kernels/kernels.h"
 
 namespace troupe {
 
@@ -16,46 +15,45 @@ TrainingStep::TrainingStep(const RouteContext& context, CheckpointTarget checkpo
     : context_(context),
       state_(std::move(start)),
       shard_(context_),
-      checkpoints_(context_, shard_, std::move(checkpoints), state_, requests),
-      totals_(context.stream.device(), DType::kFloat64, context.lanes(), 2) {}
+      checkpoints_(context_, shard_, std::move(checkpoints), state_, requests) {}
 
 PulledTask TrainingStep::pull(Task task) {
   const int lane = std::exchange(next_lane_, (next_lane_ + 1) % context_.lanes());
-  open_.push_back({task.trains(), task.step, lane, task.step - 1 - state_.step});
-  const View totals = totals_.view().slice_rows(lane, 1);
-  context_.stream.launch(kernels::fill(totals, 0));
+  const Index last_update = finished_ ? finished_->task.step : state_.step;
+  open_.push_back({task.trains(), task.step, lane, task.step - 1 - last_update});
   PulledTask pulled = shard_.pull(std::move(task), lane);
-  pulled.loss = totals.slice_cols(0, 1);
-  pulled.forgets_states = state_.skipped_in_a_row > 0;
+  pulled.last_clip_factor = shard_.clip_factor();
+  pulled.forgets_states = finished_ ? shard_.is_known_to_skip() : state_.skipped_in_a_row > 0;
   return pulled;
 }
 
-StepReport TrainingStep::finish(StepCounts counts, double rate) {
+void TrainingStep::finish(StepCounts counts, double rate) {
   const OpenTask task = open_.front();
   std::array sums{counts.loss_terms, counts.examples, counts.tokens};
   CheckpointSchedule::Votes votes = checkpoints_.my_votes();
-  const GradientSummary gradient = update(task.lane, sums, votes, rate);
+  shard_.sum_gradients(task.lane, sums, votes);
+  shard_.update(state_.updates + 1, rate);
   close();
-  record(task, gradient, {sums[0], sums[1], sums[2]});
+  finished_ = {task, rate, {sums[0], sums[1], sums[2]}, votes};
+}
+
+StepReport TrainingStep::conclude() {
+  if (!finished_) throw Error("a step was concluded before it was finished");
+  const auto [task, rate, counts, votes] = *finished_;
+  finished_.reset();
+  const GradientSummary gradient = shard_.conclude_update();
+  record(task, gradient, counts);
   if (!has_diverged()) {
     checkpoints_.note_step(task.staleness);
     was_stopped_ = checkpoints_.follow(votes);
   }
-  return {task.step, rate, sums[0], gradient, state_.totals};
-}
-
-// The only place where the host waits for a step's loss and norm.
-GradientSummary TrainingStep::update(int lane, std::span<double> counts, std::span<double> votes,
-                                     double rate) {
-  const GradientSummary gradient =
-      shard_.sum_gradients(lane, totals_.view().slice_rows(lane, 1), counts, votes);
-  if (gradient.finite) shard_.update({++state_.updates, rate, gradient.scale});
-  return gradient;
+  return {task.step, rate, counts.loss_terms, gradient, state_.totals};
 }
 
 void TrainingStep::record(const OpenTask& task, const GradientSummary& gradient,
                           StepCounts counts) {
   state_.step = task.step;
+  state_.updates += gradient.finite ? 1 : 0;
   state_.skipped_in_a_row = gradient.finite ? 0 : state_.skipped_in_a_row + 1;
   note_step(task.step);
 

@@ -31,6 +31,10 @@ struct StepReport {
 ///     const PulledTask pulled = step.pull(task);
 ///     ...                                          // on a worker: see GradientAccumulator
 ///     step.finish(counts, rate);                   // sum, agree, then update or skip
+///     step.conclude();                             // learn which it was
+///
+/// On GPUs the next step is pulled, and its passes are launched, before `conclude`. So the device
+/// always has a step's work queued while the host waits.
 ///
 /// It knows no graph. Between `pull` and `finish` the weights stand still and none of its messages
 /// is on the way, so its client may run passes in any order, and collectives among the workers.
@@ -43,6 +47,7 @@ class TrainingStep {
 
   [[nodiscard]] const RouteContext& context() const { return context_; }
   [[nodiscard]] Shard& shard() { return shard_; }
+  [[nodiscard]] const Shard& shard() const { return shard_; }
   [[nodiscard]] CheckpointSchedule& checkpoints() { return checkpoints_; }
   [[nodiscard]] const checkpoint::RunState& state() const { return state_; }
   [[nodiscard]] checkpoint::RunState& state() { return state_; }
@@ -59,9 +64,19 @@ class TrainingStep {
   /// Ahead of `finish`, which sums those that are left.
   void sum_next_bucket() { shard_.sum_next_bucket(); }
   /// Closes a task that trains, once this worker's gradient has been launched.
-  StepReport finish(StepCounts counts, double rate);
+  void finish(StepCounts counts, double rate);
   /// Closes one with no update: a batch that was scored, or a step that failed on all ranks.
   void close();
+
+  // From `finish` to `conclude`, the state is that of the step before, and only tasks that train
+  // may be pulled.
+
+  [[nodiscard]] bool must_conclude() const { return finished_.has_value(); }
+  /// Whether `conclude` is better left until the next step's passes are launched. It is the same on
+  /// all ranks.
+  [[nodiscard]] bool runs_ahead() const { return context_.ranks.stays_on_devices(context_.stream); }
+  /// Records the step, and follows the ranks' votes.
+  StepReport conclude();
 
   /// Lets the ranks take a checkpoint or stop between two steps.
   void vote(std::string_view what);
@@ -84,15 +99,22 @@ class TrainingStep {
     Index staleness = 0;
   };
 
-  GradientSummary update(int lane, std::span<double> counts, std::span<double> votes, double rate);
+  /// A step whose update is launched, with the sums of all ranks' counts and votes.
+  struct Finished {
+    OpenTask task;
+    double rate = 0;
+    StepCounts counts;
+    CheckpointSchedule::Votes votes{};
+  };
+
   void record(const OpenTask& task, const GradientSummary& gradient, StepCounts counts);
 
   RouteContext context_;
   checkpoint::RunState state_;
   Shard shard_;
   CheckpointSchedule checkpoints_;
-  Tensor totals_;  ///< For each lane, the loss and the squares of the gradient.
   std::deque<OpenTask> open_;
+  std::optional<Finished> finished_;
   int next_lane_ = 0;
   std::optional<Clock::time_point> began_;
   bool was_stopped_ = false;

@@ -41,6 +41,7 @@ class CpuDevice final : public Device {
     add_attention_kernels(kernels_);
     add_dropout_kernels(kernels_);
     add_matmul_kernels(kernels_);
+    add_norm_kernels(kernels_);
     add_normalize_kernels(kernels_);
     add_elementwise_kernels(kernels_);
     add_pool_kernels(kernels_);

@@ -25,4 +25,12 @@ void CpuStream::download(ConstView source, void* host) {
   }
 }
 
+Download CpuStream::start_download(ConstView source) {
+  std::vector<std::byte> copy(source.bytes());
+  download(source, copy.data());
+  return [source, bytes = std::move(copy)] {
+    return ConstView{bytes.data(), source.dtype, source.rows, source.cols, source.cols};
+  };
+}
+
 }  // namespace troupe::cpu

@@ -30,6 +30,7 @@ class CpuStream final : public Stream {
 
   void upload(const void* host, View destination) override;
   void download(ConstView source, void* host) override;
+  Download start_download(ConstView source) override;
   void synchronize() override {}
   Event record() override { return nullptr; }
   void wait(const Event& /*event*/) override {}

@@ -199,6 +199,7 @@ void elementwise(CpuStream& stream, const kernels::Elementwise& args) {
 }
 
 void scale_add(CpuStream& stream, const kernels::ScaleAdd& args) {
+  if (args.only_if_skipped != nullptr && *args.only_if_skipped != 0) return;
   const View& out = args.out;
   if (args.x.data == nullptr && std::bit_cast<Index>(args.factor) == 0 && out.stride == out.cols) {
     // The C library writes whole cache lines without first fetching them.

@@ -120,8 +120,9 @@ void pooled_lookup(CpuStream& stream, const kernels::PooledLookup& args) {
 
 // Each thread owns a range of the table, so every row's sum is taken in order.
 void pooled_lookup_gradient(CpuStream& stream, const kernels::PooledLookupGradient& args) {
-  const kernels::Bags& bags = args.bags;
+  const kernels::Bags bags{args.kind, std::ssize(args.rows), args.rows.data(), args.offsets.data()};
   const View& d_table = args.d_table;
+  stream.launch(kernels::fill(d_table, 0));
   const Index cost = bags.size * d_table.cols / std::max<Index>(d_table.rows, 1);
   with_real_type(d_table.dtype, [&]<class T>() HWY_ATTR {
     stream.pool().for_ranges(d_table.rows, cost, [&](Index begin, Index end) HWY_ATTR {

@@ -2,14 +2,15 @@
 
 #include "kernels/device.h"
 
-// Each adds the kernels of one file. All but the normalizing ones, which are plain Eigen, are
-// compiled for the best vector width that the processor has.
+// Each adds the kernels of one file. All but those for norms and for normalizing are compiled
+// for the best vector width that the processor has.
 namespace troupe::cpu {
 
 void add_attention_kernels(KernelTable& table);
 void add_dropout_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
+void add_norm_kernels(KernelTable& table);
 void add_normalize_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_row_kernels(KernelTable& table);

@@ -9,6 +9,7 @@ namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
 void gather_rows(CpuStream& stream, const kernels::GatherRows& args) {
+  if (args.only_if_skipped != nullptr && *args.only_if_skipped != 0) return;
   const View& out = args.out;
   for_rows(stream, out.dtype, out.rows, out.cols, [&]<class T>(Index row) HWY_ATTR {
     if (row + kRowsAhead < out.rows && args.rows[row + kRowsAhead] >= 0) {
@@ -22,8 +23,17 @@ void gather_rows(CpuStream& stream, const kernels::GatherRows& args) {
   });
 }
 
+void scatter_rows(CpuStream& stream, const kernels::ScatterRows& args) {
+  const ConstView& source = args.source;
+  for_rows(stream, source.dtype, source.rows, source.cols, [&]<class T>(Index row) HWY_ATTR {
+    if (row + kRowsAhead < source.rows) prefetch_row<T>(args.out, args.rows[row + kRowsAhead]);
+    std::copy_n(source.row<T>(row), source.cols, args.out.row<T>(args.rows[row]));
+  });
+}
+
 // Each thread owns a range of the destination, so every row's sum is taken in order.
 void scatter_add_rows(CpuStream& stream, const kernels::ScatterAddRows& args) {
+  if (args.overwrites) stream.launch(kernels::fill(args.out, 0));
   const ConstView& source = args.source;
   const Index row_cost = source.rows * source.cols / std::max<Index>(args.out.rows, 1);
   with_real_type(source.dtype, [&]<class T>() HWY_ATTR {
@@ -60,6 +70,7 @@ void merge_rows(CpuStream& stream, const kernels::MergeRows& args) {
 
 void add_kernels(KernelTable& table) {
   table.add(gather_rows);
+  table.add(scatter_rows);
   table.add(scatter_add_rows);
   table.add(merge_rows);
 }

@@ -11,8 +11,7 @@ namespace {
 #include "kernels/math/updates.inl.h"
 
 // On one thread, because a sum that is split depends on the split.
-void add_up(CpuStream& stream, const kernels::AddUp& args) {
-  const ConstView& all = args.x;
+void add_up_one(CpuStream& stream, const ConstView& all, const kernels::AddUp& args) {
   const ConstView x =
       all.stride == all.cols ? ConstView{all.data, all.dtype, 1, all.rows * all.cols} : all;
   for_rows(stream, x.dtype, x.rows, /*row_cost=*/0, [&]<class T>(Index row) HWY_ATTR {
@@ -24,6 +23,10 @@ void add_up(CpuStream& stream, const kernels::AddUp& args) {
       *args.total.row<double>(0) += args.squares ? dot(block, block, size) : sum_of(block, size);
     }
   });
+}
+
+void add_up(CpuStream& stream, const kernels::AddUp& args) {
+  for (const ConstView& matrix : args.matrices) add_up_one(stream, matrix, args);
 }
 
 template <UpdateRule kRule, class T>
@@ -66,7 +69,12 @@ HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
   });
 }
 
-void update_rows(CpuStream& stream, const kernels::Update& args) {
+void update_rows(CpuStream& stream, const kernels::Update& given) {
+  kernels::Update args = given;
+  if (args.clip_factor != nullptr) {
+    if (*args.clip_factor == 0) return;
+    args.factors.gradient_scale = *args.clip_factor;
+  }
   const ConstView& gradient = args.gradient;
   for_rows(stream, gradient.dtype, gradient.rows, 4 * gradient.cols,
            [&]<class T>(Index row) HWY_ATTR {

@@ -11,7 +11,8 @@ configure_file(jit/headers.cc.in ${TROUPE_GENERATED}/jit_headers.cc @ONLY)
 # The host code. The same objects go into the plug-in and into its emulated twin in tests/cuda.
 add_library(troupe_cuda_host OBJECT
   ../../core/base/message.cc ../device.cc
-  allocator.cc cuda_device.cc cuda_stream.cc gpu.cc launch_queue.cc matmul.cc
+  allocator.cc cuda_device.cc cuda_stream.cc gpu.cc launch_queue.cc matmul.cc staging.cc
+  term_groups.cc
   jit/compiler.cc jit/elementwise.cc jit/jit.cc jit/loop.cc jit/loop_plan.cc jit/loop_source.cc
   jit/source.cc ${TROUPE_GENERATED}/jit_headers.cc)
 target_link_libraries(troupe_cuda_host
@@ -25,7 +26,8 @@ if(TROUPE_NCCL_INCLUDE_DIR)
   target_compile_definitions(troupe_cuda_host PRIVATE TROUPE_HAS_NCCL)
 endif()
 
-set(kernel_sources attention.cu elementwise.cu pool.cu rows.cu rowwise.cu sort.cu update.cu)
+set(kernel_sources
+  attention.cu bfloat16.cu elementwise.cu norm.cu pool.cu rows.cu rowwise.cu scatter.cu update.cu)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(TROUPE_CUDA_KERNELS ${kernel_sources} CACHE INTERNAL "")
 
@@ -36,9 +38,8 @@ endif()
 add_library(troupe_cuda MODULE ${kernel_sources} $<TARGET_OBJECTS:troupe_cuda_host>)
 target_include_directories(troupe_cuda PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_cuda PRIVATE
-  CUDA::cublas CUDA::cublasLt fmt::fmt ${Utf8proc_LINK_LIBRARIES} ${XxHash_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
-# cuBLAS needs the cuBLASLt of its own installation, so both are found by the plug-in's run path.
-target_link_options(troupe_cuda PRIVATE LINKER:--no-as-needed LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  CUDA::cublasLt fmt::fmt ${Utf8proc_LINK_LIBRARIES} ${XxHash_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
+target_link_options(troupe_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # One PTX serves both architectures and later ones. It is left as text for tests/cuda/test_ptxas.py.
 target_compile_options(troupe_cuda PRIVATE
   "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]" --no-compress

@@ -35,7 +35,9 @@ Memory Allocator::allocate(Index bytes) {
     block = take_new(size);
   }
   if (block.data != nullptr) {
-    return {block.data, [self = shared_from_this(), block](std::byte*) { self->put_back(block); }};
+    return {block.data, [self = shared_from_this(), block](std::byte*) {
+              CudaStream::after_batch([self, block] { self->put_back(block); });
+            }};
   }
   if (place_ == Place::kPinnedHost) {
     throw Error("out of memory: could not pin {:.1f} MiB on the host", mebibytes(bytes));
@@ -83,7 +85,6 @@ Allocator::Block Allocator::take_new(Index bytes) {
 
 void Allocator::put_back(Block block) noexcept {
   try {
-    CudaStream::release_held_launches();
     const std::scoped_lock lock(mutex_);
     resting_.push_back({block, gpu_->record_all()});
   } catch (const std::exception&) {

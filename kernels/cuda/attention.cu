@@ -4,7 +4,8 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/registration.h"
-#include "kernels/cuda/sort.cuh"
+#include "kernels/cuda/segments.cuh"
+#include "kernels/cuda/term_groups.h"
 
 namespace troupe::cuda {
 namespace {
@@ -140,22 +141,27 @@ __global__ void query_gradient_kernel(Work work, View d_queries, View d_scorer) 
   });
 }
 
-/// A thread owns a pack of one key and its value, and sums over their queries in order. `queries`
-/// is sorted by owner, and has no keys if each sequence has one query.
+/// The queries, grouped by their owners as in TermGroups. Null if each sequence has one.
+struct QueryGroups {
+  const std::uint32_t* starts = nullptr;
+  const std::uint32_t* queries = nullptr;
+};
+
+/// A thread owns a pack of one key and its value, and sums over their queries in order.
 template <class P>
-__global__ void memory_gradient_kernel(Work work, SortedKeys queries, View d_keys, View d_values) {
+__global__ void memory_gradient_kernel(Work work, QueryGroups groups, View d_keys, View d_values) {
   using T = P::Element;
   const kernels::AttentionInputs& in = work.in;
   for_own_packs<P>(d_keys.rows, std::max(d_keys.cols, d_values.cols), [&](Index key, Index col) {
     const Index owner = segment_of(in.offsets, in.sequences, key);
     const Index position = key - in.offsets[owner];
     const bool one_each = in.owners == nullptr;
-    const Index first = one_each ? owner : count_below(queries.keys, queries.count, owner);
-    const Index end = one_each ? owner + 1 : count_below(queries.keys, queries.count, owner + 1);
+    const Index first = one_each ? owner : groups.starts[owner];
+    const Index end = one_each ? owner + 1 : groups.starts[owner + 1];
     P by_key(0);
     P by_value(0);
     for (Index at = first; at < end; ++at) {
-      const Index query = one_each ? at : queries.origins[at];
+      const Index query = one_each ? at : groups.queries[at];
       if (col < d_keys.cols) {
         const P along = work.is_additive()
                             ? work.additive_slope(work.hidden<P>(query, key, col), col)
@@ -218,9 +224,13 @@ void memory_gradient(CudaStream& stream, const kernels::AttentionMemoryGradient&
   const kernels::AttentionInputs& in = args.in;
   Scratch scratch(stream);
   const Work work = gradient_work(scratch, args);
-  const SortedKeys queries =
-      in.owners == nullptr ? SortedKeys()
-                           : sort_keys(stream, scratch, in.owners, in.queries.rows, in.sequences);
+  QueryGroups queries;
+  if (in.owners != nullptr) {
+    TermGroups groups;
+    groups.fill(args.owners, {}, in.sequences, /*has_all_rows=*/true);
+    queries = {stream.stage_own<std::uint32_t>(groups.starts),
+               stream.stage_own<std::uint32_t>(groups.sources)};
+  }
   with_pack_for(work, args.d_keys, args.d_values, [&]<class P>(P /*pack*/) {
     launch(stream, query_gradient_kernel<P>, query_grid(in), work, View(), View());
     launch(stream, memory_gradient_kernel<P>,

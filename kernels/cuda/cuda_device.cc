@@ -1,3 +1,5 @@
+#include <array>
+
 #include "core/base/environment.h"
 #include "kernels/cuda/allocator.h"
 #include "kernels/cuda/cuda_stream.h"
@@ -26,14 +28,17 @@ class CudaDevice final : public Device {
     add_attention_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_elementwise_kernels(kernels_);
+    add_norm_kernels(kernels_);
     add_pool_kernels(kernels_);
     add_row_kernels(kernels_);
     add_rowwise_kernels(kernels_);
+    add_scatter_kernels(kernels_);
     add_update_kernels(kernels_);
   }
 
   [[nodiscard]] std::string description() const override {
-    return name() + (options_.tf32 ? " with TF32" : "");
+    constexpr std::array kPrecisions{"", " with TF32", " with bfloat16 products"};
+    return name() + kPrecisions.at(static_cast<int>(options_.products));
   }
 
   [[nodiscard]] const KernelTable& kernels() const override { return kernels_; }
@@ -52,7 +57,7 @@ class CudaDevice final : public Device {
   Memory allocate(Index bytes) override { return memory_->allocate(bytes); }
 
   std::unique_ptr<Stream> create_stream() override {
-    return std::make_unique<CudaStream>(*this, gpu_, pinned_, *jit_, options_.tf32);
+    return std::make_unique<CudaStream>(*this, gpu_, pinned_, *jit_, options_.products);
   }
 
   std::shared_ptr<CompiledLoop> compile(const LoopBody& body) override {
@@ -97,7 +102,7 @@ std::unique_ptr<Device> make_device(int index, const CudaOptions& options) {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] const Plugin* troupe_cuda_plugin_2(
+extern "C" [[gnu::visibility("default")]] const Plugin* troupe_cuda_plugin_3(
     KernelTable::Numbering numbering) {
   static constexpr Plugin kPlugin{count_gpus, make_device};
   KernelTable::numbering() = numbering;

@@ -4,14 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/cuda/allocator.h"
-
 namespace troupe::cuda {
 namespace {
-
-constexpr Index kChunkBytes = 256 << 10;
-// A larger copy goes in several transfers, so that it does not pin its whole size.
-constexpr Index kTransferBytes = 16 << 20;
 
 /// Part of a copy between a view and host memory without gaps. All but `height` are in bytes.
 struct Transfer {
@@ -43,9 +37,12 @@ std::vector<Transfer> transfers_of(ConstView view) {
   return transfers;
 }
 
-CudaStream*& batching_stream() {
-  thread_local CudaStream* stream = nullptr;
-  return stream;
+using Frees = std::vector<std::function<void()>>;
+
+/// Those of the calling thread's outermost open Batch, or null.
+Frees*& frees_of_batch() {
+  thread_local Frees* frees = nullptr;
+  return frees;
 }
 
 void copy(void* to, const void* from, const Transfer& transfer, cudaMemcpyKind kind,
@@ -62,13 +59,18 @@ void copy(void* to, const void* from, const Transfer& transfer, cudaMemcpyKind k
 }  // namespace
 
 CudaStream::CudaStream(Device& device, std::shared_ptr<Gpu> gpu, std::shared_ptr<Allocator> pinned,
-                       Jit& jit, bool tf32)
+                       Jit& jit, ProductPrecision products)
     : Stream(device),
       gpu_(std::move(gpu)),
-      pinned_allocator_(std::move(pinned)),
       jit_(jit),
-      tf32_(tf32),
-      stream_(gpu_->add_stream()) {}
+      products_(products),
+      stream_(gpu_->add_stream()),
+      staging_(device, std::move(pinned), stream_.get()),
+      launches_(stream_.get(), [this](std::span<const std::byte> list) {
+        const std::byte* listed = list.empty() ? nullptr : staging_.add(list);
+        staging_.send();
+        return listed;
+      }) {}
 
 // The allocators know only the living streams, so this one's work must end first.
 CudaStream::~CudaStream() {
@@ -88,64 +90,86 @@ void CudaStream::submit(const JobKernel& kernel, const Job& job) {
   if (open_batches_ == 0) launches_.flush();
 }
 
-void CudaStream::release_held_launches() {
-  for (CudaStream* stream = batching_stream(); stream != nullptr; stream = stream->outer_batch_) {
-    stream->flush_quietly();
-  }
+cudaStream_t CudaStream::handle_for(std::span<const ConstView> reads,
+                                    std::span<const ConstView> writes) {
+  if (late_failure_) return handle();
+  gpu_->select();
+  launches_.make_way(reads, writes);
+  staging_.send();
+  return stream_.get();
+}
+
+void CudaStream::after_batch(std::function<void()> free) {
+  frees_of_batch() == nullptr ? free() : frees_of_batch()->push_back(std::move(free));
 }
 
 void CudaStream::begin_batch(std::span<const std::span<const std::byte>> arrays) {
   Index bytes = 0;
   for (const auto& array : arrays) bytes += round_up(std::ssize(array), kMemoryAlignment);
   if (open_batches_ == 0 && bytes > 0 && bytes <= kTransferBytes) {
-    // The stream's order keeps this copy behind the kernels that read the last one.
-    if (resident_.bytes < bytes) resident_ = {device().allocate(2 * bytes), 2 * bytes};
-    std::byte* held = pinned(bytes);
-    for (Index offset = 0; const auto& array : arrays) {
-      if (array.empty()) continue;
-      std::memcpy(held + offset, array.data(), array.size());
-      resident_offsets_.emplace_back(array, offset);
-      offset += round_up(std::ssize(array), kMemoryAlignment);
+    gpu_->select();
+    staging_.age();
+    staging_.reserve(bytes);
+    for (const auto& array : arrays) {
+      if (!array.empty()) residents_.emplace_back(array, staging_.add(array));
     }
-    std::ranges::sort(resident_offsets_, {}, [](const auto& one) { return one.first.data(); });
-    copy(resident_.memory.get(), held, {.width = bytes, .height = 1}, cudaMemcpyHostToDevice,
-         handle());
+    std::ranges::sort(residents_, {}, [](const Resident& one) { return one.first.data(); });
   }
-  if (open_batches_++ == 0) outer_batch_ = std::exchange(batching_stream(), this);
+  if (open_batches_++ == 0 && frees_of_batch() == nullptr) frees_of_batch() = &frees_;
 }
 
 void CudaStream::end_batch() noexcept {
   if (--open_batches_ > 0) return;
-  batching_stream() = outer_batch_;
-  resident_offsets_.clear();
-  flush_quietly();
-}
-
-void CudaStream::flush_quietly() noexcept {
+  residents_.clear();
   try {
     static_cast<void>(handle());
   } catch (const std::exception&) {
     late_failure_ = std::current_exception();
   }
+  if (frees_of_batch() != &frees_) return;
+  frees_of_batch() = nullptr;
+  for (const auto& free : std::exchange(frees_, {})) free();
+}
+
+unsigned* CudaStream::block_counter() {
+  if (!block_counter_) {
+    constexpr Index kZero = 0;
+    block_counter_ = device().allocate(sizeof kZero);
+    upload(&kZero, {block_counter_.get(), DType::kInt64, 1, 1, 1});
+  }
+  return reinterpret_cast<unsigned*>(block_counter_.get());
 }
 
 void CudaStream::upload(const void* host, View destination) {
   for (const Transfer& transfer : transfers_of(destination)) {
-    std::byte* held = pinned(transfer.bytes());
+    cudaStream_t stream = handle();
+    std::byte* held = staging_.pinned(transfer.bytes());
     std::memcpy(held, static_cast<const std::byte*>(host) + transfer.host_offset, transfer.bytes());
-    copy(destination.data + transfer.device_offset, held, transfer, cudaMemcpyHostToDevice,
-         handle());
+    copy(destination.data + transfer.device_offset, held, transfer, cudaMemcpyHostToDevice, stream);
   }
 }
 
 void CudaStream::download(ConstView source, void* host) {
   for (const Transfer& transfer : transfers_of(source)) {
-    std::byte* held = pinned(transfer.bytes());
-    copy(held, source.data + transfer.device_offset, transfer, cudaMemcpyDeviceToHost, handle());
+    cudaStream_t stream = handle();
+    std::byte* held = staging_.pinned(transfer.bytes());
+    copy(held, source.data + transfer.device_offset, transfer, cudaMemcpyDeviceToHost, stream);
     synchronize();
     std::memcpy(static_cast<std::byte*>(host) + transfer.host_offset, held, transfer.bytes());
-    pinned_.used = 0;  // No copy is in flight.
+    staging_.reuse_pinned();
   }
+}
+
+Download CudaStream::start_download(ConstView source) {
+  const std::shared_ptr<std::byte> held = staging_.own_pinned(source.bytes());
+  for (const Transfer& transfer : transfers_of(source)) {
+    copy(held.get() + transfer.host_offset, source.data + transfer.device_offset, transfer,
+         cudaMemcpyDeviceToHost, handle());
+  }
+  return [gpu = gpu_, end = record(), held, source] {
+    gpu->wait_for(end);
+    return ConstView{held.get(), source.dtype, source.rows, source.cols, source.cols};
+  };
 }
 
 void CudaStream::synchronize() { gpu_->wait_for(handle()); }
@@ -159,47 +183,16 @@ void CudaStream::wait(const Event& event) {
 }
 
 const std::byte* CudaStream::stage_bytes(std::span<const std::byte> host) {
-  const auto after = std::ranges::upper_bound(resident_offsets_, host.data(), {},
-                                              [](const auto& one) { return one.first.data(); });
-  if (after != resident_offsets_.begin()) {
-    const auto& [array, offset] = *std::prev(after);
+  const auto after = std::ranges::upper_bound(residents_, host.data(), {},
+                                              [](const Resident& one) { return one.first.data(); });
+  if (after != residents_.begin()) {
+    const auto& [array, place] = *std::prev(after);
     if (host.data() + host.size() <= array.data() + array.size()) {
-      return resident_.memory.get() + offset + (host.data() - array.data());
+      return place + (host.data() - array.data());
     }
   }
-  const Index bytes = std::ssize(host);
-  ++stages_;
-  while (!staged_.empty() && staged_.front().last_stage + kStagesKept < stages_) {
-    staged_.pop_front();
-  }
-  if (staged_.empty() || !staged_.back().has_room(bytes)) {
-    const Index size = std::max(bytes, kChunkBytes);
-    staged_.push_back({{device().allocate(size), size}});
-  }
-  staged_.back().last_stage = stages_;
-  std::byte* data = staged_.back().take(bytes);
-  for (Index first = 0; first < bytes; first += kTransferBytes) {
-    const Transfer transfer{.width = std::min(kTransferBytes, bytes - first), .height = 1};
-    std::byte* held = pinned(transfer.width);
-    std::memcpy(held, &host[first], transfer.width);
-    gpu_->select();  // The copy may overtake what is held back, which knows nothing of its place.
-    copy(data + first, held, transfer, cudaMemcpyHostToDevice, stream_.get());
-  }
-  return data;
-}
-
-std::byte* CudaStream::pinned(Index bytes) {
-  if (!pinned_.has_room(bytes)) {
-    const Index size = std::max(bytes, kChunkBytes);
-    pinned_ = {{pinned_allocator_->allocate(size), size}};
-  }
-  return pinned_.take(bytes);
-}
-
-std::byte* CudaStream::Chunk::take(Index wanted) {
-  std::byte* data = memory.get() + used;
-  used += round_up(wanted, kMemoryAlignment);
-  return data;
+  staging_.age();
+  return stage_own(host);
 }
 
 std::byte* Scratch::take_bytes(Index bytes) {

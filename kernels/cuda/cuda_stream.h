@@ -1,26 +1,24 @@
 #pragma once
 
-#include <deque>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
 
-#include "kernels/cuda/gpu.h"
+#include "kernels/cuda/gpus.h"
 #include "kernels/cuda/launch_queue.h"
-#include "kernels/device.h"
-
-struct cublasContext;
+#include "kernels/cuda/staging.h"
 
 namespace troupe::cuda {
 
-class Allocator;
+struct Blas;
 class Jit;
 
 class CudaStream final : public Stream {
  public:
   CudaStream(Device& device, std::shared_ptr<Gpu> gpu, std::shared_ptr<Allocator> pinned, Jit& jit,
-             bool tf32);
+             ProductPrecision products);
   ~CudaStream() override;
 
   /// For work that follows all before it. It selects the GPU too.
@@ -30,20 +28,33 @@ class CudaStream final : public Stream {
     launches_.flush();
     return stream_.get();
   }
+  /// The same for work that touches only this memory, and so may overtake held launches.
+  [[nodiscard]] cudaStream_t handle_for(std::span<const ConstView> reads,
+                                        std::span<const ConstView> writes);
   void select_gpu() const { gpu_->select(); }
 
   /// Launches a job, or within a Batch may hold it back.
   void submit(const JobKernel& kernel, const Job& job);
-  /// Launches what the calling thread's Batch holds back, before the memory that it uses is freed.
-  static void release_held_launches();
+  /// Puts the freeing of memory off for as long as the calling thread may hold launches back.
+  static void after_batch(std::function<void()> free);
+
+  /// For a kernel's own use: like `stage`, but it does not count against what the caller staged.
+  template <class T>
+  const T* stage_own(std::span<const T> host) {
+    gpu_->select();
+    return reinterpret_cast<const T*>(staging_.add(std::as_bytes(host)));
+  }
 
   [[nodiscard]] Jit& jit() const { return jit_; }
-  [[nodiscard]] bool allows_tf32() const { return tf32_; }
-  /// Null before the first product. cuBLAS repeats its bits only with a handle for each stream.
-  std::shared_ptr<cublasContext>& blas() { return blas_; }
+  [[nodiscard]] ProductPrecision product_precision() const { return products_; }
+  /// Null before the first product. cuBLAS repeats its bits only with a workspace for each stream.
+  std::shared_ptr<Blas>& blas() { return blas_; }
+  /// A word that is zero between launches, by which a kernel's blocks can find the last to end.
+  unsigned* block_counter();
 
   void upload(const void* host, View destination) override;
   void download(ConstView source, void* host) override;
+  Download start_download(ConstView source) override;
   void synchronize() override;
   Event record() override;
   void wait(const Event& event) override;
@@ -55,38 +66,25 @@ class CudaStream final : public Stream {
     Memory memory;
     Index bytes = 0;
   };
-  /// Many small copies share one, from front to back.
-  struct Chunk : Buffer {
-    Index used = 0;
-    Index last_stage = 0;  ///< The number of the last call of `stage` that it served.
-
-    [[nodiscard]] bool has_room(Index wanted) const { return memory && used + wanted <= bytes; }
-    std::byte* take(Index wanted);
-  };
+  /// An array of the open Batch, and its place on the device.
+  using Resident = std::pair<std::span<const std::byte>, const std::byte*>;
 
   const std::byte* stage_bytes(std::span<const std::byte> host) override;
   void begin_batch(std::span<const std::span<const std::byte>> arrays) override;
   void end_batch() noexcept override;
-  /// Leaves a failure for the next call of `handle`.
-  void flush_quietly() noexcept;
-  /// Valid for the work that is queued before the next call.
-  std::byte* pinned(Index bytes);
 
   std::shared_ptr<Gpu> gpu_;
-  std::shared_ptr<Allocator> pinned_allocator_;
   Jit& jit_;
-  bool tf32_;
+  ProductPrecision products_;
   StreamHandle stream_;
-  LaunchQueue launches_{stream_.get()};
+  Staging staging_;
+  LaunchQueue launches_;
   int open_batches_ = 0;
-  CudaStream* outer_batch_ = nullptr;  ///< The thread's, when this stream's began.
+  std::vector<std::function<void()>> frees_;
   std::exception_ptr late_failure_;
-  Buffer resident_;  ///< The arrays of the open Batch.
-  std::vector<std::pair<std::span<const std::byte>, Index>> resident_offsets_;  ///< By address.
-  std::shared_ptr<cublasContext> blas_;
-  Chunk pinned_;
-  std::deque<Chunk> staged_;  ///< On the device, the oldest first.
-  Index stages_ = 0;
+  std::vector<Resident> residents_;  ///< By address.
+  std::shared_ptr<Blas> blas_;
+  Memory block_counter_;
   std::vector<Buffer> scratch_;
 };
 

@@ -15,6 +15,12 @@ bool is_done(cudaError_t status) {
   return status == cudaSuccess;
 }
 
+StreamHandle create_stream() {
+  cudaStream_t created = nullptr;
+  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "creating a stream");
+  return {created, cudaStreamDestroy};
+}
+
 }  // namespace
 
 bool has_happened(const Event& event) {
@@ -39,9 +45,7 @@ std::vector<std::shared_ptr<T>> Gpu::living(std::vector<std::weak_ptr<T>>& all) 
 
 StreamHandle Gpu::add_stream() {
   select();
-  cudaStream_t created = nullptr;
-  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "creating a stream");
-  StreamHandle stream(created, cudaStreamDestroy);
+  StreamHandle stream = create_stream();
   const std::scoped_lock lock(mutex_);
   streams_.push_back(stream);
   return stream;
@@ -76,6 +80,16 @@ void Gpu::wait_for(cudaStream_t stream) {
 
 void Gpu::wait_for_all() {
   for (const StreamHandle& stream : living(streams_)) wait_for(stream.get());
+}
+
+void Gpu::wait_for(const Event& event) {
+  select();
+  std::unique_lock lock(mutex_);
+  if (!for_events_) for_events_ = create_stream();
+  lock.unlock();
+  check(cudaStreamWaitEvent(for_events_.get(), static_cast<cudaEvent_t>(event.get()), 0),
+        "joining two streams");
+  wait_for(for_events_.get());
 }
 
 void Gpu::add_watchdog(std::weak_ptr<Watchdog> watchdog) {

@@ -57,6 +57,7 @@ class Gpu {
   // a rank that has died.
   void wait_for(cudaStream_t stream);
   void wait_for_all();
+  void wait_for(const Event& event);
 
   void add_watchdog(std::weak_ptr<Watchdog> watchdog);
   void abandon_watched_work();
@@ -67,6 +68,7 @@ class Gpu {
 
   int index_;
   std::mutex mutex_;
+  StreamHandle for_events_;  ///< It has no work of its own.
   std::vector<std::weak_ptr<CUstream_st>> streams_;
   std::vector<std::weak_ptr<Watchdog>> watchdogs_;
 };

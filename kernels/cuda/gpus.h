@@ -3,6 +3,7 @@
 // The way to NVIDIA GPUs. Their back end is a plug-in, because linking cuBLAS would slow every
 // start. Nothing is loaded until one of these functions is called.
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -11,9 +12,12 @@
 
 namespace troupe {
 
+/// What a product in float32 may round its operands to, for the tensor cores. Its sums stay
+/// float32.
+enum class ProductPrecision : std::uint8_t { kFloat32, kTf32, kBfloat16 };
+
 struct CudaOptions {
-  /// Lets products in float32 round their operands to 10 bits of mantissa, for the tensor cores.
-  bool tf32 = false;
+  ProductPrecision products = ProductPrecision::kFloat32;
   /// NCCL's file. If empty, that which TROUPE_NCCL names, or else the system's.
   std::string nccl_library;
   /// Whether loops and element-wise work become kernels of their own, through NVRTC.

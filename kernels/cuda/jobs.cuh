@@ -7,7 +7,13 @@ namespace troupe::cuda {
 /// A kernel's only parameter. Jobs are plain structs, aligned to 8 bytes.
 template <class Job, int kMost>
 struct Jobs {
+  /// In the parameter, or if there are more than fit it, in device memory.
+  __device__ const Job& operator[](unsigned number) const {
+    return listed == nullptr ? jobs[number] : listed[number];
+  }
+
   long count;
+  const Job* listed;
   Job jobs[kMost];  // NOLINT(modernize-avoid-c-arrays)
 };
 

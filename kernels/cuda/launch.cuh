@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "kernels/cuda/cuda_stream.h"
 #include "kernels/cuda/jobs.cuh"
@@ -45,8 +46,20 @@ void submit(CudaStream& stream, void (*kernel)(Jobs<Args, kMost>), const Args& a
     const auto typed = reinterpret_cast<void (*)(All)>(const_cast<void*>(function));
     return cudaLaunchKernelEx(&config, typed, *static_cast<All*>(jobs));
   };
-  stream.submit({reinterpret_cast<const void*>(kernel), start, sizeof args, kMost, kBlock},
+  stream.submit({reinterpret_cast<const void*>(kernel), start, sizeof args, kMost, kBlock, true},
                 {std::as_bytes(std::span(&args, 1)), parts, reads, writes});
+}
+
+/// The parameter of a kernel that is given all its jobs at once.
+template <int kMost, class Args>
+Jobs<Args, kMost> jobs_of(CudaStream& stream, const std::vector<Args>& list) {
+  Jobs<Args, kMost> all{std::ssize(list)};
+  if (all.count > kMost) {
+    all.listed = stream.stage_own<Args>(list);
+  } else {
+    std::ranges::copy(list, std::begin(all.jobs));
+  }
+  return all;
 }
 
 /// Whether a job on these views moves 16 bytes at once.

@@ -1,33 +1,17 @@
 #include "kernels/cuda/launch_queue.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <tuple>
 
 #include "kernels/cuda/gpu.h"
 
 namespace troupe::cuda {
 namespace {
 
-// More would keep an idle GPU waiting for little gain.
-constexpr std::size_t kMostHeld = 3;
-
-/// It may also say so of two views that only interleave, unless they have one stride.
-bool overlap(ConstView a, ConstView b) {
-  if (a.bytes() == 0 || b.bytes() == 0) return false;
-  const auto start = [](ConstView view) { return reinterpret_cast<std::intptr_t>(view.data); };
-  if (start(b) < start(a)) std::swap(a, b);
-  const Index gap = start(b) - start(a);
-  const Index pitch = a.stride * size_of(a.dtype);
-  if (gap >= (a.rows - 1) * pitch + a.row_bytes()) return false;
-  if (pitch == 0 || pitch != b.stride * size_of(b.dtype)) return true;
-  return gap % pitch < a.row_bytes() || gap % pitch + b.row_bytes() > pitch;
-}
-
-bool any_overlap(std::span<const ConstView> some, std::span<const ConstView> others) {
-  return std::ranges::any_of(some, [&](const ConstView& one) {
-    return std::ranges::any_of(others, [&](const ConstView& other) { return overlap(one, other); });
-  });
-}
+// It bounds the search for a place, and how long an idle GPU is kept waiting.
+constexpr std::size_t kMostHeld = 16;
+constexpr Index kMostListedJobs = 1024;
 
 }  // namespace
 
@@ -41,35 +25,72 @@ cudaLaunchConfig_t JobKernel::config(Index clusters, cudaLaunchAttribute& attrib
           .numAttrs = blocks_in_cluster > 1 ? 1U : 0U};
 }
 
-bool LaunchQueue::Launch::conflicts_with(const Job& job) const {
-  return any_overlap(job.reads, writes) || any_overlap(job.writes, writes) ||
-         any_overlap(job.writes, reads);
+LaunchQueue::Extent::Extent(ConstView view)
+    : begin(reinterpret_cast<std::intptr_t>(view.data)),
+      end(begin),
+      pitch(view.stride * size_of(view.dtype)),
+      width(view.row_bytes()) {
+  if (view.bytes() > 0) end += (view.rows - 1) * pitch + width;
+}
+
+// It may also say so of two views that only interleave, unless they have one pitch.
+bool LaunchQueue::Extent::overlaps(const Extent& other) const {
+  if (std::max(begin, other.begin) >= std::min(end, other.end)) return false;
+  if (pitch == 0 || pitch != other.pitch) return true;
+  const auto& [first, second] =
+      begin < other.begin ? std::tie(*this, other) : std::tie(other, *this);
+  const Index shift = (second.begin - first.begin) % pitch;
+  return shift < first.width || shift + second.width > pitch;
 }
 
 void LaunchQueue::add(const JobKernel& kernel, const Job& job) {
   if (job.parts == 0) return;
   Launch& launch = place_for(kernel, job);
-  std::ranges::copy(job.bytes, &launch.parameter[sizeof(Index) + launch.jobs++ * kernel.job_bytes]);
-  launch.parts = std::max(launch.parts, job.parts);
-  launch.reads.insert(launch.reads.end(), job.reads.begin(), job.reads.end());
-  launch.writes.insert(launch.writes.end(), job.writes.begin(), job.writes.end());
+  ++launch.jobs;
+  launch.most_parts = std::max(launch.most_parts, job.parts);
+  launch.all_parts += job.parts;
+  launch.list.insert(launch.list.end(), job.bytes.begin(), job.bytes.end());
+  for (const ConstView& view : job.reads) launch.reads.emplace_back(view);
+  for (const ConstView& view : job.writes) launch.writes.emplace_back(view);
 }
 
 void LaunchQueue::flush() {
   while (held_ > 0) launch_oldest();
+  upload_({});
+}
+
+void LaunchQueue::make_way(std::span<const ConstView> reads, std::span<const ConstView> writes) {
+  for (std::size_t left = must_precede(reads, writes); left > 0; --left) launch_oldest();
+}
+
+std::size_t LaunchQueue::must_precede(std::span<const ConstView> reads,
+                                      std::span<const ConstView> writes) const {
+  const auto touch = [](std::span<const ConstView> views, const std::vector<Extent>& extents) {
+    return std::ranges::any_of(views, [&](const ConstView& view) {
+      const Extent own(view);
+      return std::ranges::any_of(extents, [&](const Extent& other) { return own.overlaps(other); });
+    });
+  };
+  std::size_t count = held_;
+  for (; count > 0; --count) {
+    const Launch& held = launches_[count - 1];
+    if (touch(reads, held.writes) || touch(writes, held.writes) || touch(writes, held.reads)) break;
+  }
+  return count;
 }
 
 LaunchQueue::Launch& LaunchQueue::place_for(const JobKernel& kernel, const Job& job) {
-  for (std::size_t at = held_; at > 0 && !launches_[at - 1].conflicts_with(job); --at) {
-    Launch& held = launches_[at - 1];
-    if (held.kernel.function == kernel.function && held.jobs < kernel.most_jobs) return held;
+  const Index most_jobs = kernel.takes_list ? kMostListedJobs : kernel.most_jobs;
+  for (std::size_t at = must_precede(job.reads, job.writes); at < held_; ++at) {
+    Launch& held = launches_[at];
+    if (held.kernel.function == kernel.function && held.jobs < most_jobs) return held;
   }
   if (held_ == kMostHeld) launch_oldest();
   if (held_ == launches_.size()) launches_.emplace_back();
   Launch& fresh = launches_[held_++];
   fresh.kernel = kernel;
-  fresh.jobs = fresh.parts = 0;
-  fresh.parameter.assign(sizeof(Index) + kernel.most_jobs * kernel.job_bytes, std::byte{});
+  fresh.jobs = fresh.most_parts = fresh.all_parts = 0;
+  fresh.list.clear();
   fresh.reads.clear();
   fresh.writes.clear();
   return fresh;
@@ -78,13 +99,22 @@ LaunchQueue::Launch& LaunchQueue::place_for(const JobKernel& kernel, const Job& 
 void LaunchQueue::launch_oldest() {
   std::rotate(launches_.begin(), launches_.begin() + 1,
               launches_.begin() + static_cast<std::ptrdiff_t>(held_));
-  auto& [kernel, jobs, parts, parameter, reads, writes] = launches_[--held_];
-  std::memcpy(parameter.data(), &jobs, sizeof jobs);
+  const auto& [kernel, jobs, most_parts, all_parts, list, reads, writes] = launches_[--held_];
+  struct {
+    Index count;
+    const std::byte* listed;
+    std::array<std::byte, kMostParameterBytes - kJobsHeaderBytes> jobs;
+  } parameter{jobs};
+  const bool fits = jobs <= kernel.most_jobs;
+  if (fits) std::ranges::copy(list, parameter.jobs.begin());
+  parameter.listed = upload_(std::span(list).first(fits ? 0 : list.size()));
+  // All jobs get equally many blocks, and one large job should not make the others' mostly idle.
+  const Index parts = std::min(most_parts, std::max<Index>(4 * all_parts / jobs, 64));
   cudaLaunchAttribute attribute{};
   cudaLaunchConfig_t config =
       kernel.config(jobs * std::clamp<Index>(kernel.most_clusters / jobs, 1, parts), attribute);
   config.stream = stream_;
-  check(kernel.launch(config, kernel.function, parameter.data()), "launching a kernel");
+  check(kernel.launch(config, kernel.function, &parameter), "launching a kernel");
 }
 
 }  // namespace troupe::cuda

@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -12,8 +14,11 @@ namespace troupe::cuda {
 /// CUDA's limit on a kernel's parameters, on every GPU.
 inline constexpr Index kMostParameterBytes = 4096;
 
+/// What precedes the jobs in `Jobs`.
+inline constexpr Index kJobsHeaderBytes = 16;
+
 constexpr Index jobs_that_fit(Index job_bytes) {
-  return (kMostParameterBytes - Index{sizeof(Index)}) / job_bytes;
+  return (kMostParameterBytes - kJobsHeaderBytes) / job_bytes;
 }
 
 /// A kernel that takes `Jobs`; see jobs.cuh.
@@ -27,8 +32,9 @@ struct JobKernel {
   const void* function = nullptr;
   decltype(&launch_untyped) launch = launch_untyped;
   Index job_bytes = 0;
-  Index most_jobs = 1;
+  Index most_jobs = 1;  ///< In its parameter.
   Index threads = 0;
+  bool takes_list = false;  ///< Whether any number more can come in device memory.
   Index blocks_in_cluster = 1;
   Index shared_bytes = 0;
   Index most_clusters = Index{1} << 16;  ///< For all jobs together.
@@ -49,28 +55,47 @@ struct Job {
 /// overtakes write, and write nothing that they read.
 class LaunchQueue {
  public:
-  explicit LaunchQueue(cudaStream_t stream) : stream_(stream) {}
+  /// Queues the copy of all that is staged and of a list of jobs, and returns the list's place.
+  using Upload = std::function<const std::byte*(std::span<const std::byte> list)>;
+
+  LaunchQueue(cudaStream_t stream, Upload upload) : stream_(stream), upload_(std::move(upload)) {}
 
   void add(const JobKernel& kernel, const Job& job);
   /// Launches all that is held.
   void flush();
+  /// Launches all that other work on this memory may not overtake.
+  void make_way(std::span<const ConstView> reads, std::span<const ConstView> writes);
 
  private:
+  /// The bytes of a view.
+  struct Extent {
+    explicit Extent(ConstView view);
+    [[nodiscard]] bool overlaps(const Extent& other) const;
+
+    std::intptr_t begin;
+    std::intptr_t end;
+    Index pitch;
+    Index width;
+  };
+
   struct Launch {
     JobKernel kernel;
     Index jobs = 0;
-    Index parts = 0;  ///< Of its largest job.
-    std::vector<std::byte> parameter;
-    std::vector<ConstView> reads;
-    std::vector<ConstView> writes;
-
-    [[nodiscard]] bool conflicts_with(const Job& job) const;
+    Index most_parts = 0;  ///< Of its largest job.
+    Index all_parts = 0;
+    std::vector<std::byte> list;
+    std::vector<Extent> reads;
+    std::vector<Extent> writes;
   };
 
+  /// The number of held launches up to the last that conflicts with such work.
+  [[nodiscard]] std::size_t must_precede(std::span<const ConstView> reads,
+                                         std::span<const ConstView> writes) const;
   Launch& place_for(const JobKernel& kernel, const Job& job);
   void launch_oldest();
 
   cudaStream_t stream_;
+  Upload upload_;
   std::vector<Launch> launches_;  ///< The oldest first. Those from `held_` on are spare.
   std::size_t held_ = 0;
 };

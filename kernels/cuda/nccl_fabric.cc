@@ -1,6 +1,5 @@
 #include "kernels/cuda/nccl_fabric.h"
 
-#include <dlfcn.h>
 #include <nccl.h>
 
 #include <deque>
@@ -9,6 +8,7 @@
 
 #include "kernels/cuda/allocator.h"
 #include "kernels/cuda/cuda_stream.h"
+#include "kernels/cuda/shared_library.h"
 
 namespace troupe::cuda {
 namespace {
@@ -20,32 +20,22 @@ constexpr std::chrono::seconds kLeavingTime(10);
 
 /// NCCL's functions.
 struct Library {
-  template <class Function>
-  Function* find(const char* name) {
-    void* symbol = dlsym(handle, name);
-    is_complete = is_complete && symbol != nullptr;
-    return reinterpret_cast<Function*>(symbol);
-  }
+  SharedLibrary library;
 
-  void* handle;
-  bool is_complete = true;
-
-#define TROUPE_FIND(name) find<decltype(name)>(#name)
-  decltype(&ncclGetVersion) get_version = TROUPE_FIND(ncclGetVersion);
-  decltype(&ncclGetErrorString) error_string = TROUPE_FIND(ncclGetErrorString);
-  decltype(&ncclGetLastError) last_error = TROUPE_FIND(ncclGetLastError);
-  decltype(&ncclGetUniqueId) get_unique_id = TROUPE_FIND(ncclGetUniqueId);
-  decltype(&ncclCommInitRankConfig) init_rank = TROUPE_FIND(ncclCommInitRankConfig);
-  decltype(&ncclCommGetAsyncError) get_state = TROUPE_FIND(ncclCommGetAsyncError);
-  decltype(&ncclCommFinalize) finalize = TROUPE_FIND(ncclCommFinalize);
-  decltype(&ncclCommDestroy) destroy = TROUPE_FIND(ncclCommDestroy);
-  decltype(&ncclCommAbort) abort = TROUPE_FIND(ncclCommAbort);
-  decltype(&ncclGroupStart) group_start = TROUPE_FIND(ncclGroupStart);
-  decltype(&ncclGroupEnd) group_end = TROUPE_FIND(ncclGroupEnd);
-  decltype(&ncclSend) send = TROUPE_FIND(ncclSend);
-  decltype(&ncclRecv) receive = TROUPE_FIND(ncclRecv);
-  decltype(&ncclAllReduce) allreduce = TROUPE_FIND(ncclAllReduce);
-#undef TROUPE_FIND
+  TROUPE_FUNCTION(get_version, ncclGetVersion);
+  TROUPE_FUNCTION(error_string, ncclGetErrorString);
+  TROUPE_FUNCTION(last_error, ncclGetLastError);
+  TROUPE_FUNCTION(get_unique_id, ncclGetUniqueId);
+  TROUPE_FUNCTION(init_rank, ncclCommInitRankConfig);
+  TROUPE_FUNCTION(get_state, ncclCommGetAsyncError);
+  TROUPE_FUNCTION(finalize, ncclCommFinalize);
+  TROUPE_FUNCTION(destroy, ncclCommDestroy);
+  TROUPE_FUNCTION(abort, ncclCommAbort);
+  TROUPE_FUNCTION(group_start, ncclGroupStart);
+  TROUPE_FUNCTION(group_end, ncclGroupEnd);
+  TROUPE_FUNCTION(send, ncclSend);
+  TROUPE_FUNCTION(receive, ncclRecv);
+  TROUPE_FUNCTION(allreduce, ncclAllReduce);
 };
 
 bool is_failure(ncclResult_t status) { return status != ncclSuccess && status != ncclInProgress; }
@@ -62,7 +52,8 @@ class Session final : public Watchdog {
     try {
       gpu_->select();
       if (std::uncaught_exceptions() == 0) {
-        settle(nccl_.finalize(comm_), {kLeavingTime, "the other GPUs to leave"});
+        std::unique_lock lock(mutex_);
+        settle(lock, nccl_.finalize(comm_), {kLeavingTime, "the other GPUs to leave"});
         nccl_.destroy(std::exchange(comm_, nullptr));
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is aborted instead.
@@ -71,20 +62,20 @@ class Session final : public Watchdog {
   }
 
   void join(const ncclUniqueId& id, int rank, int size, const Patience& patience) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     gpu_->select();
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    settle(nccl_.init_rank(&comm_, size, id, rank, &config), patience);
+    settle(lock, nccl_.init_rank(&comm_, size, id, rank, &config), patience);
   }
 
   /// Returns when the work that `call` asks of the communicator is on the stream.
   template <class Call>
   void issue(cudaStream_t stream, const Patience& patience, const Call& call) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (comm_ == nullptr) throw Error("{}", failure_);
     forget_finished();
-    settle(call(comm_), patience);
+    settle(lock, call(comm_), patience);
     unfinished_.push_back({gpu_->record(stream), patience});
   }
 
@@ -116,12 +107,16 @@ class Session final : public Watchdog {
     return status == ncclSuccess ? state : status;
   }
 
-  /// Until a call has left this state, its kernel may not be on the stream.
-  void settle(ncclResult_t status, const Patience& patience) {
+  /// Until a call has left this state, its kernel may not be on the stream. Other threads may
+  /// inspect the communicator meanwhile, and stop it.
+  void settle(std::unique_lock<std::mutex>& lock, ncclResult_t status, const Patience& patience) {
     const Clock::time_point start = Clock::now();
     while (!is_failure(status) && (status = state()) == ncclInProgress) {
       check_time(start, patience);
+      lock.unlock();
       pause(start);
+      lock.lock();
+      if (comm_ == nullptr) throw Error("{}", failure_);
     }
     check_status(status, patience.awaited);
   }
@@ -254,14 +249,8 @@ class NcclFabric final : public Fabric {
 
 std::unique_ptr<Fabric> open_nccl(std::shared_ptr<Gpu> gpu, std::string device_name,
                                   const std::string& library) {
-  // A process that is linked with an NCCL keeps to that one.
-  void* handle = RTLD_DEFAULT;
-  if (!library.empty() || dlsym(RTLD_DEFAULT, "ncclGetVersion") == nullptr) {
-    handle = dlopen(library.empty() ? "libnccl.so.2" : library.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) return nullptr;
-  }
-  const Library nccl{handle};
-  if (!nccl.is_complete) return nullptr;
+  const Library nccl{{library, "libnccl.so.2", "ncclGetVersion"}};
+  if (!nccl.library.why_missing().empty()) return nullptr;
   // Some earlier ones use freed memory when a communicator that does not block changes threads.
   int version = 0;
   nccl.get_version(&version);

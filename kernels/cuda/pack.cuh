@@ -106,6 +106,9 @@ TROUPE_MATH T lowest() {
 template <class V, class T = V, class Byte>
 TROUPE_MATH auto& element(const BasicView<Byte>& view, Index row, Index col = 0) {
   using Result = std::conditional_t<std::is_const_v<Byte>, const V, V>;
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(view.data));  // nvcc cannot tell that of a listed job's views.
+#endif
   return *reinterpret_cast<Result*>(view.data + (row * view.stride + col) * Index{sizeof(T)});
 }
 

@@ -17,6 +17,6 @@ struct Plugin {
 
 /// The plug-in's one symbol. Its number rises with any change to the interfaces that cross.
 using PluginEntry = const Plugin* (*)(KernelTable::Numbering numbering);
-inline constexpr const char* kPluginEntryName = "troupe_cuda_plugin_2";
+inline constexpr const char* kPluginEntryName = "troupe_cuda_plugin_3";
 
 }  // namespace troupe::cuda

@@ -4,30 +4,54 @@
 namespace troupe::cuda {
 namespace {
 
-/// In a block, x runs over packs, y over slices of one segment's rows, and z over segments. Long
-/// segments get more slices: the gradient of a bias is one segment of all the rows.
-template <class P>
-Grid segment_grid(Index segments, Index rows, Index cols) {
+/// How a block's threads lie: neighbours take neighbouring packs, then come the slices of one
+/// segment's rows, and then further segments. Long segments get more slices: the gradient of a bias
+/// is one segment of all the rows.
+struct Tile {
+  Index segments = 0;
+  Index cols = 0;
+  Index across = 0;
+  Index slices = 0;
+  Index stretches = 0;  ///< Of `across` packs, in a row.
+  Index parts = 0;
+  bool is_wide = false;
+};
+
+Tile tile_for(ConstView pooled, Index rows, bool is_wide) {
   constexpr Index kRowsOfASlice = 8;
-  constexpr Index kMostThreadsInZ = 64;
-  const Index packs = cols / P::kLanes;
-  const Index slices = threads_for(rows / std::max<Index>(segments, 1) / kRowsOfASlice, kWarp);
+  // Neighbours still read a whole sector of 32 bytes.
+  const Index most_slices = is_wide ? kBlock / 2 : kWarp;
+  const Index packs = pooled.cols / (is_wide ? kWideLanes : 1);
+  const Index slices =
+      threads_for(rows / std::max<Index>(pooled.rows, 1) / kRowsOfASlice, most_slices);
   const Index across = threads_for(packs, std::min<Index>(kWarp, kBlock / slices));
-  const Index deep = threads_for(segments, std::min(kBlock / across / slices, kMostThreadsInZ));
-  return {dim3(ceil_div(segments, deep), std::min(ceil_div(packs, across), kMostBlocksInY)),
-          dim3(across, slices, deep)};
+  const Index stretches = ceil_div(packs, across);
+  const Index parts = stretches * ceil_div(pooled.rows, kBlock / across / slices);
+  return {pooled.rows, pooled.cols, across, slices, stretches, parts, is_wide};
 }
 
-TROUPE_MATH Index own_segment() { return Index{blockIdx.x} * blockDim.z + threadIdx.z; }
+/// A thread's place in one part.
+struct TilePlace {
+  Index segment = 0;
+  Index slice = 0;
+  Index col = 0;
+  bool is_inside = false;
+};
 
-/// Calls body(col, is_inside) for this thread's packs, equally often in all threads of the block.
-template <class P, class Body>
-TROUPE_MATH void for_segment_packs(Index segments, Index cols, const Body& body) {
-  const Index width = Index{blockDim.x} * P::kLanes;
-  for (Index first = blockIdx.y * width; first < cols; first += gridDim.y * width) {
-    const Index col = first + Index{threadIdx.x} * P::kLanes;
-    body(col, own_segment() < segments && col < cols);
-  }
+/// Calls body(P(), place) for this block's parts, equally often in all its threads.
+template <class T, class Body>
+TROUPE_MATH void for_tiles(const Turn& turn, const Tile& tile, const Body& body) {
+  const auto across = static_cast<unsigned>(tile.across);
+  const auto slices = static_cast<unsigned>(tile.slices);
+  with_job_pack<T>(tile.is_wide, [&]<class P>(P pack) {
+    for (Index part = turn.first; part < tile.parts; part += turn.step) {
+      const Index segment =
+          part / tile.stretches * (kBlock / across / slices) + threadIdx.x / across / slices;
+      const Index col = (part % tile.stretches * across + threadIdx.x % across) * P::kLanes;
+      body(pack, TilePlace{segment, threadIdx.x / across % slices, col,
+                           segment < tile.segments && col < tile.cols});
+    }
+  });
 }
 
 template <class P>
@@ -37,44 +61,53 @@ TROUPE_MATH P combine(PoolKind kind, P a, P b) {
 
 /// Slice 0 gets the result.
 template <class P>
-TROUPE_MATH P combine_slices(PoolKind kind, P value) {
+TROUPE_MATH P combine_slices(PoolKind kind, const Tile& tile, Index slice, P value) {
   __shared__ P values[kBlock];  // NOLINT(modernize-avoid-c-arrays)
-  const unsigned own = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-  for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
-    values[own] = value;
+  for (Index half = tile.slices / 2; half > 0; half /= 2) {
+    values[threadIdx.x] = value;
     __syncthreads();
-    if (threadIdx.y < half) value = combine(kind, value, values[own + half * blockDim.x]);
+    if (slice < half) value = combine(kind, value, values[threadIdx.x + half * tile.across]);
     __syncthreads();
   }
   return value;
 }
 
 /// The segments are of x's rows, or if `bags` has rows, of those.
-template <class P>
-__global__ void pool_kernel(ConstView x, kernels::Bags bags, View out) {
-  using T = P::Element;
+struct PoolJob {
+  ConstView x;
+  kernels::Bags bags;
+  View out;
+  Tile tile;
+};
+
+template <class T>
+__global__ void pool_kernel(const __grid_constant__ Jobs<PoolJob, 8> all) {
+  const Turn turn(all.count);
+  const PoolJob& job = all[turn.job];
+  const kernels::Bags& bags = job.bags;
   const PoolKind kind = bags.kind;
-  for_segment_packs<P>(out.rows, out.cols, [&](Index col, bool is_inside) {
-    Index first = is_inside ? bags.offsets[own_segment()] : 0;
-    Index end = is_inside ? bags.offsets[own_segment() + 1] : 0;
+  for_tiles<T>(turn, job.tile, [&]<class P>(P /*pack*/, const TilePlace& own) {
+    Index first = own.is_inside ? bags.offsets[own.segment] : 0;
+    Index end = own.is_inside ? bags.offsets[own.segment + 1] : 0;
     if (kind == PoolKind::kFirst) end = std::min(end, first + 1);
     if (kind == PoolKind::kLast) first = std::max(first, end - 1);
     P value(kind == PoolKind::kMax && first < end ? lowest<T>() : 0);
 #pragma unroll 4
-    for (Index at = first + threadIdx.y; at < end; at += blockDim.y) {
-      value = combine(kind, value, load<P>(x, bags.rows == nullptr ? at : bags.rows[at], col));
+    for (Index at = first + own.slice; at < end; at += job.tile.slices) {
+      const Index row = bags.rows == nullptr ? at : bags.rows[at];
+      value = combine(kind, value, load<P>(job.x, row, own.col));
     }
-    value = combine_slices(kind, value);
+    value = combine_slices(kind, job.tile, own.slice, value);
     if (kind == PoolKind::kMean && first < end) value = value * P(1 / static_cast<T>(end - first));
-    if (is_inside && threadIdx.y == 0) store(out, own_segment(), col, value);
+    if (own.is_inside && own.slice == 0) store(job.out, own.segment, own.col, value);
   });
 }
 
 void pool_bags(CudaStream& stream, ConstView x, const kernels::Bags& bags, View out) {
   const bool takes_one = bags.kind == PoolKind::kFirst || bags.kind == PoolKind::kLast;
-  with_pack({out, x}, [&]<class P>(P /*pack*/) {
-    launch(stream, pool_kernel<P>, segment_grid<P>(out.rows, takes_one ? 0 : bags.size, out.cols),
-           x, bags, out);
+  const Tile tile = tile_for(out, takes_one ? 0 : bags.size, are_wide({out, x}));
+  with_real_type(out.dtype, [&]<class T>() {
+    submit(stream, pool_kernel<T>, PoolJob{x, bags, out, tile}, tile.parts, {x}, {out});
   });
 }
 
@@ -88,39 +121,48 @@ void pooled_lookup(CudaStream& stream, const kernels::PooledLookup& args) {
 
 /// The first row that equals the maximum takes the gradient, so there is only one slice.
 template <class P>
-TROUPE_MATH void spread_max(const kernels::PoolGradient& args, Index first, Index end, Index col) {
-  const P largest = load<P>(args.pooled, own_segment(), col);
-  P unclaimed = load<P>(args.d_pooled, own_segment(), col);
+TROUPE_MATH void spread_max(const kernels::PoolGradient& args, Index first, Index end,
+                            const TilePlace& own) {
+  const P largest = load<P>(args.pooled, own.segment, own.col);
+  P unclaimed = load<P>(args.d_pooled, own.segment, own.col);
   for (Index row = first; row < end; ++row) {
-    const auto is_smaller = load<P>(args.x, row, col) < largest;
-    store(args.d_x, row, col, select(is_smaller, P(0), unclaimed));
+    const auto is_smaller = load<P>(args.x, row, own.col) < largest;
+    store(args.d_x, row, own.col, select(is_smaller, P(0), unclaimed));
     unclaimed = select(is_smaller, unclaimed, P(0));
   }
 }
 
-template <class P>
-__global__ void pool_gradient_kernel(kernels::PoolGradient args) {
-  using T = P::Element;
-  for_segment_packs<P>(args.d_pooled.rows, args.d_x.cols, [&](Index col, bool is_inside) {
-    if (!is_inside) return;
-    const Index first = args.offsets[own_segment()];
-    const Index end = args.offsets[own_segment() + 1];
-    if (args.kind == PoolKind::kMax) return spread_max<P>(args, first, end, col);
-    const P d_pooled = load<P>(args.d_pooled, own_segment(), col);
+struct SpreadJob {
+  kernels::PoolGradient args;
+  Tile tile;
+};
+
+template <class T>
+__global__ void pool_gradient_kernel(const __grid_constant__ Jobs<SpreadJob, 8> all) {
+  const Turn turn(all.count);
+  const SpreadJob& job = all[turn.job];
+  const kernels::PoolGradient& args = job.args;
+  for_tiles<T>(turn, job.tile, [&]<class P>(P /*pack*/, const TilePlace& own) {
+    if (!own.is_inside) return;
+    const Index first = args.offsets[own.segment];
+    const Index end = args.offsets[own.segment + 1];
+    if (args.kind == PoolKind::kMax) return spread_max<P>(args, first, end, own);
+    const P d_pooled = load<P>(args.d_pooled, own.segment, own.col);
     const T share = args.kind == PoolKind::kMean ? 1 / static_cast<T>(end - first) : 1;
-    for (Index row = first + threadIdx.y; row < end; row += blockDim.y) {
+    for (Index row = first + own.slice; row < end; row += job.tile.slices) {
       const bool is_passed_over = (args.kind == PoolKind::kFirst && row != first) ||
                                   (args.kind == PoolKind::kLast && row != end - 1);
-      store(args.d_x, row, col, d_pooled * P(is_passed_over ? 0 : share));
+      store(args.d_x, row, own.col, d_pooled * P(is_passed_over ? 0 : share));
     }
   });
 }
 
 void pool_gradient(CudaStream& stream, const kernels::PoolGradient& args) {
-  const Index sliced_rows = args.kind == PoolKind::kMax ? 0 : args.d_x.rows;
-  with_pack({args.d_x, args.d_pooled, args.x, args.pooled}, [&]<class P>(P /*pack*/) {
-    launch(stream, pool_gradient_kernel<P>,
-           segment_grid<P>(args.d_pooled.rows, sliced_rows, args.d_x.cols), args);
+  const Tile tile = tile_for(args.d_pooled, args.kind == PoolKind::kMax ? 0 : args.d_x.rows,
+                             are_wide({args.d_x, args.d_pooled, args.x, args.pooled}));
+  with_real_type(args.d_x.dtype, [&]<class T>() {
+    submit(stream, pool_gradient_kernel<T>, SpreadJob{args, tile}, tile.parts,
+           {args.d_pooled, args.x, args.pooled}, {args.d_x});
   });
 }
 

@@ -8,9 +8,11 @@ namespace troupe::cuda {
 void add_attention_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
+void add_norm_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_row_kernels(KernelTable& table);
 void add_rowwise_kernels(KernelTable& table);
+void add_scatter_kernels(KernelTable& table);
 void add_update_kernels(KernelTable& table);
 
 }  // namespace troupe::cuda

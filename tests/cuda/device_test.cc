@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/ops/ops.h"
+#include "kernels/check.h"
 #include "kernels/cuda/gpus.h"
 #include "tests/support/device_under_test.h"
 #include "tests/support/errors.h"
@@ -87,8 +88,7 @@ TEST_F(GpuDevice, ABatchGivesTheResultsOfItsOrder) {
       const View to = window(col, 1);
       const View from = window(col < 6 ? col + 2 + step % 3 : col - 2 - step % 3, 2);
       if (key.with(3).below(3) == 0) {
-        on.launch(
-            kernels::ScatterAddRows{from, on.stage(std::span(rows).subspan(step % 2, 2)), to});
+        on.launch(kernels::ScatterAddRows{from, std::span(rows).subspan(step % 2, 2), to});
       } else {
         on.launch(kernels::ScaleAdd{from, -0.7, to, to});
       }
@@ -153,16 +153,29 @@ TEST_F(GpuDevice, CopiesLargerThanATransferArriveWholeWithOrWithoutGaps) {
   EXPECT_THAT(repeated, ElementsAre(999, 1000, 999, 1000));
 }
 
-TEST_F(GpuDevice, ProductsLosePrecisionOnlyWithTf32) {
+TEST_F(GpuDevice, ProductsLosePrecisionOnlyWhereAsked) {
   const auto product = [](Workbench&& bench) {
     return bench.run(ops::matmul(bench.input(bench.examples(128), 128), bench.matrix(128, 128)));
   };
   const Numbers exact = product(Workbench());
   EXPECT_LT(distance(product(Workbench(DType::kFloat32, device_under_test())), exact), 5e-5);
-  const double rough =
-      distance(product(Workbench(DType::kFloat32, make_cuda_device(0, {.tf32 = true}))), exact);
-  EXPECT_GT(rough, 5e-4);
-  EXPECT_LT(rough, 5e-2);
+  const auto error_with = [&](ProductPrecision precision) {
+    return distance(product(Workbench(DType::kFloat32, make_cuda_device(0, {precision}))), exact);
+  };
+  const double tf32 = error_with(ProductPrecision::kTf32);
+  EXPECT_GT(tf32, 5e-4);
+  EXPECT_LT(tf32, 5e-2);
+  const double bfloat16 = error_with(ProductPrecision::kBfloat16);
+  EXPECT_GT(bfloat16, 3 * tf32);
+  EXPECT_LT(bfloat16, 20 * tf32);
+}
+
+// The check's numbers have 8 bits, which bfloat16 holds, so only the layout is on trial.
+TEST_F(GpuDevice, Bfloat16ProductsTakeEveryShapeAndSumInFloat32) {
+  const auto rounding = make_cuda_device(0, {ProductPrecision::kBfloat16});
+  const std::vector<KernelCheck> checks = check_kernels(*rounding, kernels::MatMul::kName);
+  ASSERT_EQ(checks.size(), 1);
+  EXPECT_TRUE(checks.front().passed) << checks.front().line;
 }
 
 // All of NCCL that one GPU can run.

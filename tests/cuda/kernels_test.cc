@@ -44,13 +44,11 @@ Numbers scatter(Workbench&& bench, const std::vector<Index>& ids, Index rows, In
   Tensor source(*bench.device, bench.dtype, std::ssize(ids), 1);
   write_values(*bench.stream, terms, source.view());
   Tensor sums = Tensor::zeros(*bench.stream, bench.dtype, rows, 1);
-  bench.stream->launch(
-      kernels::ScatterAddRows{source.view(), bench.stream->stage<Index>(ids), sums.view()});
+  bench.stream->launch(kernels::ScatterAddRows{source.view(), ids, sums.view()});
   return read_values(*bench.stream, sums.view().slice_rows(rows - kept, kept));
 }
 
 TEST(Kernels, ManyRareIdsAddUpToTheBitsOfTheCpu) {
-  // More tiles than a warp has lanes, and ids of three digits.
   constexpr Index kRows = 70001;
   std::vector<Index> ids(40003);
   for (std::size_t at = 0; at < ids.size(); ++at) ids[at] = RandomKey(1).with(at).below(kRows);

@@ -52,6 +52,21 @@ Value composed_cell(Workbench& bench, LayoutId tokens) {
   return ops::concat(std::array{scan.output(next), scan.output(parts[2])});
 }
 
+/// With a layer norm of a product and of a window, and both kinds of dropout.
+Value regularized_cell(Workbench& bench, LayoutId tokens) {
+  const ops::Scan scan(bench.graph, tokens);
+  const Value h = scan.state(bench.input(bench.graph.layout(tokens).parent, 45));
+  const Value sparser = ops::dropout(h, 0.3, "state", ops::Mask::kPerSequence);
+  const Value gates = ops::add(ops::normalize(ops::linear(sparser, bench.matrix(90, 45)), 0.01),
+                               scan.step_input(bench.input(tokens, 90)));
+  const std::vector<Value> parts = ops::split(gates, std::array<Index, 2>{45, 45});
+  scan.set(h, ops::formula("sigmoid(gate) * h + tanh(z)",
+                           {{"gate", parts[0]},
+                            {"h", h},
+                            {"z", ops::dropout(ops::normalize(parts[1], 0.1), 0.2, "update")}}));
+  return scan.output(h);
+}
+
 /// A state on no cycle is a loop of its own, with nothing in it but its carry.
 Value delay(Workbench& bench, LayoutId tokens) {
   const ops::Scan scan(bench.graph, tokens);
@@ -92,6 +107,8 @@ std::vector<LoopCase> loop_cases() {
       {"many_sequences", layer_of(kGru, 7, true), short_lengths(3001)},
       {"composed", composed_cell},
       {"composed_on_many", composed_cell, short_lengths(301)},
+      {"regularized", regularized_cell},
+      {"regularized_on_many", regularized_cell, short_lengths(301)},
       {"delay", delay},
       {"without_a_product", running_sum},
   };
@@ -111,7 +128,7 @@ struct LoopRun {
     wanted.push_back(y);
     profile::Track track("test");
     const profile::Track::Current current(&track);
-    results = bench.run(wanted);
+    results = bench.run(wanted, {.training = true, .random = RandomKey(3)});
     for (const auto& [key, total] : track.totals()) ops.push_back(key.second);
   }
 

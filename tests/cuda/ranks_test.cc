@@ -206,7 +206,8 @@ Numbers train(Communicator& ranks, emulator::Counts& spent) {
     for (std::size_t at = 0; at < sums.size(); ++at) {
       exchange->launch(kernels::copy(executor.result(gradients[at]), sums[at].view()));
       ranks.allreduce(sums[at].view(), *exchange, "the gradients");
-      exchange->launch(kernels::AddUp{sums[at].view(), squares.view(), true});
+      exchange->launch(
+          kernels::AddUp{std::array<ConstView, 1>{sums[at].view()}, squares.view(), true});
     }
     const double rate = 0.3 / std::sqrt(read_values(*exchange, squares.view())[0]);
     for (std::size_t at = 0; at < sums.size(); ++at) {

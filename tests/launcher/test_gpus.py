@@ -3,12 +3,13 @@
 import gzip
 import json
 import os
+import signal
 import subprocess
 import unittest
 from pathlib import Path
 from unittest import mock
 
-from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings
+from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings, wait_until
 
 RELEASE = ROOT / "build/release/bin"
 HAS_RELEASE_PLUGIN = Path(TROUPE).parent == RELEASE and (RELEASE / "libtroupe_cuda.so").exists()
@@ -47,6 +48,42 @@ class Gpus(TroupeTest):
         self.assertIn("host memory, as ranks share this GPU", messages)
         self.assertAlmostEqual(loss, expected, places=9)
 
+    def test_four_workers_match_the_cpu_through_a_kill_a_stop_and_a_resume(self):
+        common = settings("train.dtype=float64", "data.dev=", "train.batch_size=4")
+        in_host_memory = settings("cluster.gpu_tables_mb=0", "cluster.gpu_cache_mb=0")
+        placements = {
+            "replicated": settings("cluster.tables=replicated"),
+            "sharded": settings("cluster.tables=sharded"),
+            "cached": [*settings("cluster.tables=sharded"), *in_host_memory],
+            "served": ["--servers", 1, *settings("cluster.tables=server")],
+        }
+        for name, placement in placements.items():
+            with self.subTest(name):
+                gpus = ["--device", "cuda", "--workers", 4, *placement, *common]
+                job, ranks = self.start_endless_job(*gpus, *settings("checkpoint.every_steps=3"))
+                wait_until(lambda: self.status()["checkpoint_step"] > 0)
+                os.kill(ranks[2], signal.SIGKILL)
+                wait_until(lambda: self.status()["restarts"] == 1)
+                job.terminate()
+                self.assertIn("resuming after step", self.assert_ends(job, ranks, 75))
+
+                steps = self.status()["step"] + 2
+                length = settings("train.epochs=", f"train.max_steps={steps}")
+                ours = json.loads(self.train("--resume", *gpus, *length).stdout)
+                expected = self.train("--device", "cpu", *common, *length, out=f"{name}-cpu")
+                self.assertAlmostEqual(ours["loss"], json.loads(expected.stdout)["loss"], places=9)
+                (self.folder / "run").rename(self.folder / name)
+
+    @machine(TROUPE_EMULATED_GPUS=1)
+    def test_bfloat16_products_change_the_loss_a_little(self):
+        single = settings("train.dtype=float32")
+        expected, _ = self.loss_of("--device", "cpu", *single)
+        loss, messages = self.loss_of("--bf16", *single)
+        self.assertIn("with bfloat16 products", messages)
+        self.assertNotIn("note:", messages)
+        self.assertTrue(1e-6 < abs(loss - expected) < 1e-2, (loss, expected))
+        self.assertIn("excludes", self.train("--bf16", "--tf32", status=2).stderr)
+
     @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_MIB=48)
     def test_a_table_too_large_for_the_gpu_stays_in_host_memory(self):
         large = settings("data.fields.text={hash_words: true, buckets: 400000}")
@@ -54,6 +91,7 @@ class Gpus(TroupeTest):
         loss, messages = self.loss_of("--tf32", *large)
         self.assertIn("with TF32", messages)
         self.assertIn("words.weight: replicated, in host memory", messages)
+        self.assertRegex(messages, r"the GPU's cache had [\d.]+% of the rows")
         self.assertIn("device: CPU, as the model", self.run_troupe("predict", "run/model").stderr)
         self.assertAlmostEqual(loss, expected, places=9)
 

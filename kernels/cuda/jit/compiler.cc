@@ -1,6 +1,5 @@
 #include "kernels/cuda/jit/compiler.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
 #include <xxhash.h>
@@ -15,6 +14,7 @@
 #include "core/base/environment.h"
 #include "kernels/cuda/gpu.h"
 #include "kernels/cuda/jit/headers.h"
+#include "kernels/cuda/shared_library.h"
 
 namespace troupe::cuda {
 namespace {
@@ -23,36 +23,17 @@ namespace fs = std::filesystem;
 
 /// NVRTC's functions.
 struct Nvrtc {
-  void* open() {
-    const std::optional<std::string> given = environment("TROUPE_NVRTC");
-    // A process that is linked with an NVRTC keeps to that one.
-    if (!given && dlsym(RTLD_DEFAULT, "nvrtcVersion") != nullptr) return RTLD_DEFAULT;
-    const std::string file = given.value_or(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000));
-    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) why_missing = dlerror();  // NOLINT(concurrency-mt-unsafe)
-    return library;
-  }
+  SharedLibrary library{environment("TROUPE_NVRTC").value_or(""),
+                        fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000), "nvrtcVersion"};
 
-  template <class Function>
-  Function* find(const char* name) {
-    void* symbol = why_missing.empty() ? dlsym(handle, name) : nullptr;
-    if (symbol == nullptr && why_missing.empty()) why_missing = fmt::format("it lacks {}", name);
-    return reinterpret_cast<Function*>(symbol);
-  }
-
-  std::string why_missing;
-  void* handle = open();
-
-#define TROUPE_FIND(name) find<decltype(name)>(#name)
-  decltype(&nvrtcVersion) version = TROUPE_FIND(nvrtcVersion);
-  decltype(&nvrtcCreateProgram) create = TROUPE_FIND(nvrtcCreateProgram);
-  decltype(&nvrtcDestroyProgram) destroy = TROUPE_FIND(nvrtcDestroyProgram);
-  decltype(&nvrtcCompileProgram) compile = TROUPE_FIND(nvrtcCompileProgram);
-  decltype(&nvrtcGetProgramLogSize) log_size = TROUPE_FIND(nvrtcGetProgramLogSize);
-  decltype(&nvrtcGetProgramLog) log = TROUPE_FIND(nvrtcGetProgramLog);
-  decltype(&nvrtcGetCUBINSize) code_size = TROUPE_FIND(nvrtcGetCUBINSize);
-  decltype(&nvrtcGetCUBIN) code = TROUPE_FIND(nvrtcGetCUBIN);
-#undef TROUPE_FIND
+  TROUPE_FUNCTION(version, nvrtcVersion);
+  TROUPE_FUNCTION(create, nvrtcCreateProgram);
+  TROUPE_FUNCTION(destroy, nvrtcDestroyProgram);
+  TROUPE_FUNCTION(compile, nvrtcCompileProgram);
+  TROUPE_FUNCTION(log_size, nvrtcGetProgramLogSize);
+  TROUPE_FUNCTION(log, nvrtcGetProgramLog);
+  TROUPE_FUNCTION(code_size, nvrtcGetCUBINSize);
+  TROUPE_FUNCTION(code, nvrtcGetCUBIN);
 };
 
 const Nvrtc& nvrtc() {
@@ -132,7 +113,7 @@ Compiler& Compiler::of(int architecture) {
   return *compiler;
 }
 
-const std::string& Compiler::why_missing() { return nvrtc().why_missing; }
+const std::string& Compiler::why_missing() { return nvrtc().library.why_missing(); }
 
 const void* Compiler::kernel(const char* entry, const std::string& name,
                              const std::function<std::string()>& source) {

@@ -49,7 +49,9 @@ bool Jit::trusts(const void* kernel, const Trial& compiled, const Trial& plain) 
   lock.unlock();  // The plain path may meet new kernels of its own.
   const std::vector<double> found = compiled();
   const double difference = relative_difference(found, plain());
-  const bool matches = difference < (options_.tf32 ? 3e-2 : 1e-3);
+  // The plain path's products may be rounded, and a loop's own never are.
+  constexpr std::array kTolerances{1e-3, 3e-2, 1e-1};
+  const bool matches = difference < kTolerances.at(static_cast<int>(options_.products));
   if (!matches) {
     note("a compiled kernel does not give the plain path's result, so that runs instead");
   }

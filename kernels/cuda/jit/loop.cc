@@ -34,13 +34,13 @@ class CudaLoop final : public CompiledLoop {
     }
   }
 
-  void run(Stream& given, const LoopCall& call,
+  bool run(Stream& given, const LoopCall& call,
            const std::function<void()>& step_by_step) override {
-    if (call.lengths.empty()) return;
+    if (call.lengths.empty()) return true;
     auto& stream = static_cast<CudaStream&>(given);
     const Variant* variant =
         jit_.can_compile() && has_whole_weights(call) ? variant_for(call, stream) : nullptr;
-    if (variant == nullptr) return step_by_step();
+    if (variant == nullptr) return false;
 
     reads_.clear();
     writes_.clear();
@@ -58,8 +58,9 @@ class CudaLoop final : public CompiledLoop {
         return download_all(stream, writes_);
       };
     };
-    jit_.trusts(variant->kernel.function, trial(whole), trial(step_by_step)) ? whole()
-                                                                             : step_by_step();
+    if (!jit_.trusts(variant->kernel.function, trial(whole), trial(step_by_step))) return false;
+    whole();
+    return true;
   }
 
  private:

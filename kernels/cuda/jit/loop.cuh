@@ -107,6 +107,21 @@ struct Cluster {
     }
   };
 
+  /// Calls store(row, mean of value(row, col)) for each of the group's rows. A warp takes a row.
+  template <int kWidth, class Value, class Store>
+  TROUPE_MATH static void row_means(const Value& value, const Store& store) {
+    for (int row = thread() / 32; row < kRows; row += kThreads / 32) {
+      T sum = 0;
+#pragma unroll 4
+      for (int col = thread() % 32; col < kWidth; col += 32) sum += value(row, col);
+#pragma unroll
+      for (int distance = 16; distance > 0; distance /= 2) {
+        sum += __shfl_xor_sync(0xFFFFFFFF, sum, distance);
+      }
+      if (thread() % 32 == 0) store(row, sum / kWidth);
+    }
+  }
+
   /// [kRows, kDepth] times [kDepth, kWidth]. A thread has `kCols` columns, and `kSplit`
   /// neighbouring lanes share their depth, a quad each in turn, so that they read x with no bank
   /// conflict. It keeps its first `kHeld` quads of each column in registers, and the others in

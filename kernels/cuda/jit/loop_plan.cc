@@ -67,6 +67,10 @@ void place_values(const LoopBody& body, LoopPlan& plan) {
   for_each<Map>(body, [&](const Map& map) {
     for (const LoopBody::Columns& input : map.in) read(input.value);
   });
+  for_each<LoopBody::Mean>(body, [&](const LoopBody::Mean& mean) {
+    read(mean.in.value);
+    read(mean.out);
+  });
   auto tile = plan.products.begin();
   for_each<Product>(body, [&](const Product& product) {
     read(product.x, 4 * tile->quads * tile->split);

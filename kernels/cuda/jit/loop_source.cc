@@ -202,6 +202,15 @@ class LoopWriter {
     phase.code = for_elements(elements(map.width), statements) + refill;
   }
 
+  void add(const LoopBody::Mean& mean) {
+    Phase& phase = phases_.emplace_back();
+    const std::string in = use(mean.in, 0);
+    phase.code = fmt::format(
+        "      Group::row_means<{}>([&](int row, int col) {{ return {}; }},\n"
+        "          [&](int row, T mean) {{ {} = mean; }});\n",
+        mean.width, in, use({mean.out, 0, /*is_repeated=*/true}, 0, true));
+  }
+
   void add(const LoopBody::Product& product) {
     const std::size_t number = products_++;
     const LoopPlan::Product& tile = plan_.products[number];

@@ -8,8 +8,11 @@
 
 #include <cuda_runtime.h>
 
+#include <boost/core/demangle.hpp>
+#include <cstring>
 #include <functional>
 #include <memory>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -20,8 +23,28 @@ namespace troupe::emulator {
 
 /// `pointers` are the addresses of the pointers that `thread` passes to the kernel. They are
 /// checked, and changed so that the kernel can follow them.
-cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const std::vector<void*>& pointers,
-                         std::function<void()> thread);
+cudaError_t queue_kernel(const std::string& name, const cudaLaunchConfig_t& config,
+                         const std::vector<void*>& pointers, std::function<void()> thread);
+
+/// A list of jobs in device memory holds pointers too, which are known only once it has arrived.
+template <class Parameter>
+void resolve_listed_jobs(Parameter& all, std::shared_ptr<void>& copy) {
+  if constexpr (requires { all.listed; }) {
+    if (all.listed == nullptr || copy) return;
+    using Job = std::remove_cvref_t<decltype(*all.listed)>;
+    const auto jobs = std::make_shared<std::vector<Job>>(all.listed, all.listed + all.count);
+    std::vector<void*> pointers;
+    find_pointers(*jobs, pointers);
+    for (void* pointer : pointers) {
+      unsigned long address = 0;
+      std::memcpy(&address, pointer, sizeof address);
+      if (address != 0) address = resolve_stored(address);
+      std::memcpy(pointer, &address, sizeof address);
+    }
+    all.listed = jobs->data();
+    copy = jobs;
+  }
+}
 
 template <class... Parameters>
 cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
@@ -31,7 +54,13 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Param
   const auto held = std::make_shared<std::tuple<Parameters...>>(arguments...);
   std::vector<void*> pointers;
   std::apply([&](auto&... each) { (find_pointers(each, pointers), ...); }, *held);
-  return queue_kernel(*config, pointers, [kernel, held] { std::apply(kernel, *held); });
+  // A kernel's own name is not in the program, and its first parameter tells most apart.
+  using First = std::tuple_element_t<0, std::tuple<Parameters...>>;
+  return queue_kernel(boost::core::demangle(typeid(First).name()), *config, pointers,
+                      [kernel, held, list = std::make_shared<std::shared_ptr<void>>()] {
+                        resolve_listed_jobs(std::get<0>(*held), *list);
+                        std::apply(kernel, *held);
+                      });
 }
 
 }  // namespace troupe::emulator

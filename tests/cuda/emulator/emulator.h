@@ -24,17 +24,23 @@ struct Counts {
   Index nccl_operations = 0;
   Index bytes_uploaded = 0;
   Index bytes_downloaded = 0;
-  Index host_waits = 0;
+  Index host_waits = 0;   ///< Those that leave the GPU with no kernel to run.
   Index allocations = 0;  ///< Of device and of pinned memory.
+  Index uploads = 0;
+  /// NCCL operations that a kernel of another stream may run beside: no event orders the two.
+  Index overlapped_operations = 0;
+  Index waits_behind_work = 0;  ///< The host's other waits.
+  Index work_behind_waits = 0;  ///< The kernels and products that those left queued, in all.
 
   Counts operator-(const Counts& before) const {
-    return {launches - before.launches,
-            products - before.products,
-            nccl_operations - before.nccl_operations,
-            bytes_uploaded - before.bytes_uploaded,
-            bytes_downloaded - before.bytes_downloaded,
-            host_waits - before.host_waits,
-            allocations - before.allocations};
+    Counts left = *this;
+    for (Index Counts::* count :
+         {&Counts::launches, &Counts::products, &Counts::nccl_operations, &Counts::bytes_uploaded,
+          &Counts::bytes_downloaded, &Counts::host_waits, &Counts::allocations, &Counts::uploads,
+          &Counts::overlapped_operations, &Counts::waits_behind_work, &Counts::work_behind_waits}) {
+      left.*count -= before.*count;
+    }
+    return left;
   }
 };
 

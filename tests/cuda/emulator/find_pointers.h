@@ -32,7 +32,7 @@ void find_pointers(T& value, std::vector<void*>& found) {
   } else if constexpr (std::ranges::range<T>) {
     for (auto& element : value) within(element);
   } else if constexpr (requires { value.jobs; }) {
-    within(value.jobs);  // Braces would count each element of its array as a field.
+    within(value.listed, value.jobs);  // Braces would count each element of its array as a field.
   } else if constexpr (std::is_aggregate_v<T>) {
     constexpr int kFields = count_fields<T>();
     static_assert(kFields >= 2 && kFields <= 9, "add a case for this number of fields");

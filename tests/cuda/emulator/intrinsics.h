@@ -37,6 +37,21 @@ inline unsigned long __ldg(const unsigned long* address) {
 
 inline void __syncthreads() { troupe::emulator::meet_block(); }
 inline void __syncwarp() { troupe::emulator::meet_warp(~0U, 0); }
+inline void __threadfence() {}
+
+// No other thread runs until this one stops, and so any change is atomic.
+
+template <class T>
+T atomicAdd(T* place, T term) {
+  return (*place += term) - term;
+}
+
+inline unsigned atomicInc(unsigned* place, unsigned most) {
+  const unsigned before = *place;
+  *place = before >= most ? 0 : before + 1;
+  return before;
+}
+
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline void __cluster_barrier_arrive() {}

@@ -7,8 +7,10 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,7 +35,25 @@ class Queue {
 
   explicit Queue(int on_gpu) : gpu(on_gpu) {}
 
+  /// For each other stream, how much of its work an event has put before this one's next.
+  using Clock = std::map<const Queue*, Index>;
+  /// A piece of work, and what is known to precede it.
+  struct Moment {
+    Index position = 0;
+    std::shared_ptr<const Clock> clock;
+  };
+
   void push(Work work) { work_.push_back(std::move(work)); }
+  /// A kernel or a product.
+  void push_kernel(Work work);
+  void push_nccl(Work work);
+  void follow(const Queue& other, const Moment& moment);
+  [[nodiscard]] Moment now() const { return {end(), clock_}; }
+
+  [[nodiscard]] Index kernels_left() const { return kernels_from(done_); }
+  /// How many of its NCCL operations are not ordered with all kernels of the others.
+  [[nodiscard]] Index operations_beside(std::span<const std::shared_ptr<Queue>> others) const;
+
   [[nodiscard]] Index end() const { return done_ + std::ssize(work_); }
   [[nodiscard]] bool has_reached(Index position) const { return done_ >= position; }
   /// Returns whether it got there.
@@ -42,6 +62,11 @@ class Queue {
   const int gpu;
 
  private:
+  [[nodiscard]] Index kernels_from(Index position) const;
+
+  std::shared_ptr<const Clock> clock_ = std::make_shared<Clock>();
+  std::vector<Moment> kernels_;
+  std::vector<Moment> operations_;
   std::deque<Work> work_;
   Index done_ = 0;
 };
@@ -57,6 +82,9 @@ struct Mark {
 
 /// The stream must be one of the calling thread's current GPU.
 std::shared_ptr<Queue> queue_of(cudaStream_t stream);
+
+/// Prints a line about some work, if TROUPE_EMULATED_TRACE is set.
+void trace(const std::string& work);
 
 int current_gpu();
 /// The GPU's number in the machine, whatever CUDA_VISIBLE_DEVICES says.

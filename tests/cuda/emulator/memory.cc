@@ -135,7 +135,7 @@ void resolve_argument(std::uintptr_t& address, std::vector<std::function<void()>
 std::uintptr_t resolve_stored(std::uintptr_t address) {
   const auto after = heap().device.upper_bound(address);
   require(after != heap().device.begin() &&
-              address < std::prev(after)->first + std::prev(after)->second->bytes,
+              address < std::prev(after)->first + std::prev(after)->second->bytes + kFenceBytes,
           "a kernel read a host pointer, or one to freed memory");
   return address_of(std::prev(after)->second->data()) + (address - std::prev(after)->first);
 }
@@ -202,6 +202,7 @@ cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
   if (kind == cudaMemcpyHostToDevice) {
     require_pinned(from, extent(from_pitch));
     to = resolve(to, extent(to_pitch));
+    ++counts.uploads;
     counts.bytes_uploaded += static_cast<Index>(width * height);
   } else {
     require(kind == cudaMemcpyDeviceToHost, "this kind of copy is not emulated");

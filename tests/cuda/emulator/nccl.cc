@@ -152,7 +152,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
 
   void enqueue(const std::shared_ptr<Operation>& operation) {
     ++counts_of(gpu_).nccl_operations;
-    operation->queue->push(
+    operation->queue->push_nccl(
         [self = shared_from_this(), operation] { return self->run(*operation); });
     operation->end = {operation->queue, operation->queue->end()};
     operation->after = std::exchange(last_, operation->end);

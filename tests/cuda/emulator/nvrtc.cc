@@ -28,6 +28,7 @@ struct CUkern_st {
   void (*start)(const void* parameter) = nullptr;
   std::size_t parameter_bytes = 0;
   std::size_t most_shared_bytes = 48 << 10;
+  std::string name;
 };
 
 struct CUlib_st {
@@ -170,8 +171,8 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code,
   return cudaSuccess;
 }
 
-cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library,
-                                 const char* /*name*/) {
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+  library->kernel.name = name;
   *kernel = &library->kernel;
   return cudaSuccess;
 }
@@ -215,7 +216,8 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* fu
       if (is_device_address(word)) pointers.push_back(&word);
     }
   }
-  return queue_kernel(*config, pointers, [start = kernel.start, words] { start(words->data()); });
+  return queue_kernel(kernel.name, *config, pointers,
+                      [start = kernel.start, words] { start(words->data()); });
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

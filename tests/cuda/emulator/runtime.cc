@@ -22,6 +22,7 @@ struct CUstream_st {
 struct CUevent_st {
   int gpu = 0;
   troupe::emulator::Mark mark;
+  troupe::emulator::Queue::Moment moment;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -64,14 +65,35 @@ Machine& machine() {
   return only;
 }
 
+Counts with_overlaps(int gpu) {
+  Counts counts = machine().counts[gpu];
+  for (const std::shared_ptr<Queue>& queue : machine().queues) {
+    if (queue->gpu == gpu)
+      counts.overlapped_operations += queue->operations_beside(machine().queues);
+  }
+  return counts;
+}
+
+void count_wait(int gpu) {
+  Index left = 0;
+  for (const auto& queue : machine().queues) left += queue->gpu == gpu ? queue->kernels_left() : 0;
+  Counts& counts = machine().counts[gpu];
+  ++(left == 0 ? counts.host_waits : counts.waits_behind_work);
+  counts.work_behind_waits += left;
+}
+
 [[gnu::destructor]] void print_counts_if_asked() {
   if (!environment("TROUPE_EMULATED_COUNTS")) return;
-  for (const auto& [gpu, counts] : machine().counts) {
+  for (const auto& entry : machine().counts) {
+    const int gpu = entry.first;
+    const Counts counts = with_overlaps(gpu);
     fmt::print(stderr,
                "emulated GPU {}: {} launches, {} products, {} NCCL operations, {} bytes up, {} "
-               "bytes down, {} host waits, {} allocations\n",
+               "bytes down, {} host waits, {} allocations, {} uploads, {} NCCL operations beside "
+               "kernels, {} waits behind queued work\n",
                gpu, counts.launches, counts.products, counts.nccl_operations, counts.bytes_uploaded,
-               counts.bytes_downloaded, counts.host_waits, counts.allocations);
+               counts.bytes_downloaded, counts.host_waits, counts.allocations, counts.uploads,
+               counts.overlapped_operations, counts.waits_behind_work);
   }
 }
 
@@ -99,12 +121,53 @@ void fail(const std::string& message) {
   std::abort();
 }
 
+void trace(const std::string& work) {
+  static const bool is_asked = environment("TROUPE_EMULATED_TRACE").has_value();
+  if (is_asked) fmt::print(stderr, "on GPU {}: {}\n", current_gpu(), work);
+}
+
 bool Queue::run_to(Index position) {
   for (; done_ < position; ++done_) {
     if (!work_.front()()) return false;
     work_.pop_front();
   }
   return true;
+}
+
+void Queue::push_kernel(Work work) {
+  kernels_.push_back(now());
+  push(std::move(work));
+}
+
+void Queue::push_nccl(Work work) {
+  operations_.push_back(now());
+  push(std::move(work));
+}
+
+void Queue::follow(const Queue& other, const Moment& moment) {
+  Clock later = *moment.clock;
+  later[&other] = moment.position;
+  for (const auto& [queue, position] : *clock_) later[queue] = std::max(later[queue], position);
+  clock_ = std::make_shared<Clock>(std::move(later));
+}
+
+Index Queue::kernels_from(Index position) const {
+  return kernels_.end() - std::ranges::lower_bound(kernels_, position, {}, &Moment::position);
+}
+
+Index Queue::operations_beside(std::span<const std::shared_ptr<Queue>> others) const {
+  const auto seen = [](const Moment& moment, const Queue* queue) {
+    return moment.clock->contains(queue) ? moment.clock->at(queue) : 0;
+  };
+  return std::ranges::count_if(operations_, [&](const Moment& operation) {
+    return std::ranges::any_of(others, [&](const std::shared_ptr<Queue>& other) {
+      // Only streams that work together count, and of those, the first kernel that may be later.
+      const Index before = seen(operation, other.get());
+      const Index later = other->kernels_from(before);
+      return other.get() != this && before > 0 && later > 0 &&
+             seen(other->kernels_.end()[-later], this) <= operation.position;
+    });
+  });
 }
 
 std::shared_ptr<Queue> queue_of(cudaStream_t stream) {
@@ -123,7 +186,7 @@ const cudaDeviceProp& properties() {
     made.major = is_hopper ? 9 : 8;
     made.clusterLaunch = is_hopper ? 1 : 0;
     made.sharedMemPerBlockOptin = (is_hopper ? 227 : 163) << 10;
-    made.multiProcessorCount = 16;
+    made.multiProcessorCount = std::stoi(environment("TROUPE_EMULATED_SMS").value_or("16"));
     return made;
   }();
   return common;
@@ -135,14 +198,11 @@ Counts& counts_of(int gpu) { return machine().counts[gpu]; }
 
 Counts counts(int gpu) {
   const auto lock = lock_machine();
-  return counts_of(gpu);
+  return with_overlaps(gpu);
 }
 
 void wait_for_gpu(std::unique_lock<std::mutex>& lock) {
   ++counts_of(current_gpu()).host_waits;
-  std::erase_if(machine().queues, [](const std::shared_ptr<Queue>& queue) {
-    return queue.use_count() == 1 && queue->has_reached(queue->end());
-  });
   // A copy, because the list may change while the lock is let go.
   for (const std::shared_ptr<Queue>& queue : std::vector(machine().queues)) {
     if (queue->gpu == current_gpu()) wait_for({queue, queue->end()}, lock);
@@ -198,19 +258,20 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const auto lock = lock_machine();
   if (!stream->queue->run_to(stream->queue->end())) return cudaErrorNotReady;
-  ++counts_of(stream->queue->gpu).host_waits;
+  count_wait(stream->queue->gpu);
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   auto lock = lock_machine();
   wait_for({stream->queue, stream->queue->end()}, lock);
-  ++counts_of(stream->queue->gpu).host_waits;
+  count_wait(stream->queue->gpu);
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   const auto lock = lock_machine();
+  if (event->mark.queue) queue_of(stream)->follow(*event->mark.queue, event->moment);
   queue_of(stream)->push([mark = event->mark] { return mark.reach(); });
   return cudaSuccess;
 }
@@ -230,6 +291,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto lock = lock_machine();
   require(event->gpu == stream->queue->gpu, "an event was recorded on a stream of another GPU");
   event->mark = {stream->queue, stream->queue->end()};
+  event->moment = stream->queue->now();
   return cudaSuccess;
 }
 

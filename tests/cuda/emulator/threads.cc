@@ -266,8 +266,8 @@ void* in_block_of_cluster(const void* shared, unsigned block) {
 
 unsigned own_lane() { return scheduler().lane(); }
 
-cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const std::vector<void*>& pointers,
-                         std::function<void()> thread) {
+cudaError_t queue_kernel(const std::string& name, const cudaLaunchConfig_t& config,
+                         const std::vector<void*>& pointers, std::function<void()> thread) {
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
   if (volume(grid) == 0 || grid.x > INT32_MAX || std::max(grid.y, grid.z) > UINT16_MAX ||
@@ -289,11 +289,15 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t& config, const std::vector<voi
     std::memcpy(pointer, &address, sizeof address);
   }
   ++counts_of(current_gpu()).launches;
-  queue_of(config.stream)->push([shape, thread = std::move(thread), checks = std::move(checks)] {
-    scheduler().run(shape, thread);
-    for (const auto& check : checks) check();
-    return true;
-  });
+  trace(fmt::format(
+      "{} blocks of {} threads, {} to a cluster, {} bytes of dynamic shared memory: {}",
+      volume(grid), volume(block), shape.blocks_in_cluster, config.dynamicSmemBytes, name));
+  queue_of(config.stream)
+      ->push_kernel([shape, thread = std::move(thread), checks = std::move(checks)] {
+        scheduler().run(shape, thread);
+        for (const auto& check : checks) check();
+        return true;
+      });
   return cudaSuccess;
 }
 

@@ -5,6 +5,7 @@
 #include "dist/train/dev_errors.h"
 #include "dist/train/run_folder.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/norm.h"
 #include "tests/dist/train/toy_job.h"
 #include "tests/support/errors.h"
 
@@ -92,7 +93,7 @@ TEST(Loss, IsTheMeanOverAllTokensHoweverTheyAreSplit) {
 }
 
 TEST(Clipping, TakesTheNormOfARowAfterItsUsesAreAdded) {
-  const GradientSummary summary = summarize_gradient(0, 1, (1.5 + 1.5) * (1.5 + 1.5) + 4 * 4, 1);
+  const GradientSummary summary = summarize_gradient(0, 1, std::hypot(1.5 + 1.5, 4), 1);
   EXPECT_EQ(summary.norm, 5);
   EXPECT_LT(distance({3 * summary.scale, 4 * summary.scale}, {0.6, 0.8}), 1e-15);
 

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/tensor/tensor.h"
+
+namespace troupe {
+
+/// Of the distinct rows that were prefetched.
+struct CacheCounts {
+  Index asked = 0;
+  Index found = 0;
+};
+
+/// Keeps the hot rows of a table on a device, where they are read and changed. A changed row goes
+/// back to its store when it is evicted, or when all are written back. What it holds decides only
+/// the speed, and never a result.
+class RowCache {
+ public:
+  /// Where all rows are. The views are in host memory.
+  struct Store {
+    std::function<void(std::span<const Index> places, View out)> read;
+    std::function<void(std::span<const Index> places, ConstView rows)> write;
+  };
+
+  /// It grows past `capacity` rows only if two steps in a row need more.
+  RowCache(Store store, DType dtype, Index width, Index capacity, Stream& stream);
+
+  [[nodiscard]] Stream& stream() const { return stream_; }
+  [[nodiscard]] CacheCounts counts() const { return counts_; }
+  /// A row for each slot, until the next fetch.
+  [[nodiscard]] View rows() { return rows_.view(); }
+
+  /// Brings in the rows of the next step, and keeps them until the prefetch after the next.
+  void prefetch(std::span<const Index> places);
+  /// Starts the copy of what that evicted. It is apart, so that many tables' launches can join.
+  void send_evicted();
+  /// The slots of some rows, which it brings in if need be. A place of -1 has the slot -1.
+  std::span<const Index> fetch(std::span<const Index> places);
+  void mark_changed(std::span<const Index> slots);
+
+  /// Brings the store up to date, and waits for that.
+  void write_back();
+  /// Before the store's row is replaced.
+  void forget(Index place);
+
+ private:
+  static constexpr std::int32_t kNone = -1;
+
+  struct Slot {
+    Index place = kNone;
+    std::uint32_t last_step = 0;
+    std::uint8_t uses = 0;  ///< Hits, less one for each pass of the clock's hand.
+    bool is_changed = false;
+  };
+
+  [[nodiscard]] bool is_kept(const Slot& slot) const { return slot.last_step + 1 >= step_; }
+  void keep(Slot& slot);
+  void empty(Index capacity);
+  void bring_in(std::span<const Index> places, bool counts);
+  Index evict(std::vector<Index>& changed);
+  void gather_leaving(std::span<const Index> slots);
+  void store_leaving();
+
+  Store store_;
+  Stream& stream_;
+  Tensor rows_;
+  std::vector<Slot> slots_;
+  std::vector<std::int32_t> slot_of_;  ///< By place.
+  std::size_t hand_ = 0;
+  std::uint32_t step_ = 2;
+  Index kept_now_ = 0;     ///< The slots whose last step is this one.
+  Index kept_before_ = 0;  ///< At least as many as those whose last step is the one before.
+  bool has_changes_ = false;
+  CacheCounts counts_;
+  // Changed rows on their way to the store.
+  std::vector<Index> leaving_places_;
+  Tensor leaving_;
+  Download leaving_copy_;
+  // Scratch that is kept from step to step.
+  std::vector<Index> missing_;
+  std::vector<Index> fetched_;
+  std::vector<std::byte> arriving_;
+};
+
+}  // namespace troupe
