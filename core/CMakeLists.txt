@@ -86,12 +86,13 @@ troupe_library(engine
 
 troupe_library(data
   SOURCES
-    data/io/array_file.cc
+    data/io/block_file.cc
     data/io/cache.cc
     data/io/codec.cc
     data/io/csv_splitter.cc
     data/io/external_sort.cc
     data/io/guesses.cc
+    data/io/in_order.cc
     data/io/instant.cc
     data/io/line_reader.cc
     data/io/paths.cc
@@ -109,16 +110,28 @@ troupe_library(data
     data/formats/sequence_formats.cc
     data/formats/table_format.cc
     data/encode/cached_dataset.cc
+    data/encode/chunk.cc
     data/encode/dataset.cc
     data/encode/encoding.cc
     data/encode/field.cc
+    data/encode/first_pass.cc
     data/encode/line_sample.cc
     data/encode/number_statistics.cc
+    data/encode/packed_row.cc
+    data/encode/prepare.cc
+    data/encode/prepared_data.cc
+    data/encode/ragged.cc
+    data/encode/selection.cc
+    data/encode/source.cc
     data/encode/subwords.cc
+    data/encode/token_table.cc
+    data/encode/tokeniser.cc
     data/encode/vectors.cc
     data/encode/vocabulary.cc
     data/batch/batch.cc
     data/batch/batch_order.cc
+    data/batch/block_shuffle.cc
+    data/batch/length_batches.cc
     data/batch/shuffle.cc
   PUBLIC troupe_engine
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB

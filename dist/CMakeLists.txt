@@ -89,6 +89,7 @@ troupe_library(train
     train/best_model.cc
     train/checkpoint_schedule.cc
     train/compute.cc
+    train/data_preparation.cc
     train/dev_errors.cc
     train/dev_scores.cc
     train/error_report.cc

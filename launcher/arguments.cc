@@ -46,6 +46,7 @@ class Parser {
     add_workers(train);
     add_servers(train);
 
+    add_prepare();
     add_run();
 
     CLI::App& plan =
@@ -134,7 +135,9 @@ class Parser {
     check_export_flags(chosen);
     if (arguments_.tf32 && device_ == "cpu") throw InputError("--tf32 is for GPUs");
     if (arguments_.bf16 && device_ == "cpu") throw InputError("--bf16 is for GPUs");
-    if (device_ == "cpu") arguments_.device = Arguments::DeviceKind::kCpu;
+    if (device_ == "cpu" || arguments_.command == Command::kPrepare) {
+      arguments_.device = Arguments::DeviceKind::kCpu;
+    }
     if (device_ == "cuda") arguments_.device = Arguments::DeviceKind::kCuda;
     return arguments_;
   }
@@ -163,7 +166,7 @@ class Parser {
                    "Change a key of the config; an empty value removes it")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
-    if (command == Command::kPlan) return app;
+    if (command == Command::kPlan || command == Command::kPrepare) return app;
     add_count(app, "--threads", arguments_.threads, kMostThreads,
               "Threads for each worker (default: its share of the cores, up to 8)");
     app.add_option("--device", device_,
@@ -176,6 +179,20 @@ class Parser {
                  "Let them round to bfloat16, which is faster still; weights and sums stay float32")
         ->excludes("--tf32");
     return app;
+  }
+
+  void add_prepare() {
+    CLI::App& app =
+        add_command(Command::kPrepare, "prepare",
+                    "Read and encode a config's data for later runs, and describe it",
+                    "troupe prepare configs/classify_lstm.yaml --set data.train=train.txt");
+    app.add_option("CONFIG", arguments_.subject, "A YAML config")->required()->type_name("");
+    add_count(app, "--threads", arguments_.threads, kMostThreads,
+              "Threads for each worker (default: its share of the cores)");
+    add_workers(app);
+    app.get_option("--workers")
+        ->description("Processes that read (default: 1, or all that the hosts have room for)");
+    app.add_flag("--json", arguments_.as_json, "Print one JSON object");
   }
 
   void add_run() {

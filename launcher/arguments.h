@@ -13,6 +13,7 @@ namespace troupe::launcher {
 struct Arguments {
   enum class Command : std::uint8_t {
     kPrint,
+    kPrepare,
     kTrain,
     kRun,
     kEval,
@@ -26,7 +27,8 @@ struct Arguments {
 
   /// Whether the command can span several ranks.
   [[nodiscard]] bool is_job() const {
-    return command == Command::kTrain || command == Command::kRun || command == Command::kEval;
+    return command == Command::kPrepare || command == Command::kTrain || command == Command::kRun ||
+           command == Command::kEval;
   }
 
   Command command = Command::kPrint;

@@ -8,6 +8,7 @@
 #include "core/export/export.h"
 #include "core/model/predictor.h"
 #include "dist/plan/plan_report.h"
+#include "dist/train/data_preparation.h"
 #include "dist/train/run_folder.h"
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
@@ -82,11 +83,20 @@ TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
 }
 
 /// For the commands that compute.
-Ending compute(const Arguments& arguments, const Surroundings& around, Device& host) {
+Ending compute(const Arguments& arguments, const Surroundings& around, Device& host, int cores) {
   Console console(std::cerr, terminal_columns());
   const auto [gpu, note] = choose_device(arguments, around.ranks);
-  const Rank rank{around.ranks, gpu ? *gpu : host, host, console, around.requests,
-                  note,         around.member};
+  const Rank rank{around.ranks,
+                  gpu ? *gpu : host,
+                  host,
+                  console,
+                  around.requests,
+                  note,
+                  around.member,
+                  {cores, arguments.threads.value_or(usable_cores())}};
+  if (arguments.command == Command::kPrepare) {
+    return done(prepare_data({arguments.subject, arguments.settings, arguments.as_json}, rank));
+  }
   if (arguments.command == Command::kTrain) {
     const TrainResult result =
         train(request_of(arguments, around.briefing.value_or(Briefing())), rank);
@@ -115,12 +125,14 @@ Ending dispatch(const Arguments& arguments, const Surroundings& around) {
     export_model(arguments);
     return done("");
   }
+  const int cores = arguments.threads.value_or(share_of_cores(around.ranks));
   const std::unique_ptr<Device> host =
-      make_cpu_device(arguments.threads.value_or(default_threads(around.ranks)));
-  if (arguments.command != Command::kPlan) return compute(arguments, around, *host);
+      make_cpu_device(arguments.threads.value_or(default_threads(cores)));
+  if (arguments.command != Command::kPlan) return compute(arguments, around, *host, cores);
   const Cluster cluster{arguments.workers.value_or(1), arguments.servers};
   return done(report_plan(
-      {arguments.subject, arguments.settings, cluster, arguments.as_json, arguments.graph}, *host));
+      {arguments.subject, arguments.settings, cluster, arguments.as_json, arguments.graph, cores},
+      *host));
 }
 
 Arguments arguments_of_rank(std::span<char* const> words, const Surroundings& around) {

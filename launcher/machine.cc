@@ -48,12 +48,11 @@ int usable_cores() {
   return static_cast<int>(std::min(cores, cgroup_cpu_limit().value_or(cores)));
 }
 
-int default_threads(comm::Communicator& ranks) {
-  return std::clamp(comm::share_of_cores(ranks, allowed_cores(), cgroup_cpu_limit()), 1,
-                    kMostDefaultThreads);
+int share_of_cores(comm::Communicator& ranks) {
+  return std::max(comm::share_of_cores(ranks, allowed_cores(), cgroup_cpu_limit()), 1);
 }
 
-int default_threads() { return std::min(usable_cores(), kMostDefaultThreads); }
+int default_threads(int cores) { return std::min(cores, kMostDefaultThreads); }
 
 int terminal_columns() {
   if (const std::optional<int> passed = parse<int>(environment(kColumnsVariable).value_or(""))) {

@@ -12,11 +12,12 @@ const std::string& this_program();
 /// The cores that this process may use, within its affinity mask and its cgroup's quota.
 int usable_cores();
 
-/// This rank's share of its host's cores, for which all ranks call it. It stops at 8, past which a
-/// time step is too short to split and more workers are the better use of cores.
-int default_threads(comm::Communicator& ranks);
-/// For a process on its own.
-int default_threads();
+/// This rank's share of its host's cores, for which all ranks call it.
+int share_of_cores(comm::Communicator& ranks);
+
+/// For computing on so many cores. It stops at 8, past which a time step is too short to split and
+/// more workers are the better use of cores.
+int default_threads(int cores = usable_cores());
 
 /// The width of the terminal that standard error reaches, or 0 if it reaches none.
 int terminal_columns();

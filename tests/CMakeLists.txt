@@ -40,7 +40,9 @@ add_executable(core_tests
   core/data/dialect_test.cc
   core/data/external_sort_test.cc
   core/data/number_statistics_test.cc
+  core/data/prepare_test.cc
   core/data/reader_test.cc
+  core/data/shuffle_test.cc
   core/data/table_test.cc
   core/decode/class_scores_test.cc
   core/decode/decoder_test.cc
@@ -68,7 +70,7 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_library(toy_job OBJECT dist/train/toy_job.cc dist/train/toy_models.cc)
 target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
-add_library(fuzz_targets OBJECT fuzz/input_targets.cc fuzz/targets.cc)
+add_library(fuzz_targets OBJECT fuzz/input_targets.cc fuzz/prepared_target.cc fuzz/targets.cc)
 target_link_libraries(fuzz_targets PUBLIC troupe_test_support troupe_train Boost::headers)
 target_compile_options(fuzz_targets PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 if(TROUPE_SANITIZE MATCHES fuzzer)

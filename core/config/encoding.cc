@@ -207,6 +207,7 @@ std::string settings_of(Config config, std::span<const FieldUse> uses) {
                             use.is_target, use.is_generated, use.size);
     if (use.is_weight) settings += " weight";
   }
+  if (config.data().as_released()) settings += " as released";
   forget_sources(config);
   for (Field& field : *config.mutable_data()->mutable_fields()) {
     field.clear_dropout();
@@ -224,6 +225,12 @@ data::Encoding make_encoding(const Document& document) {
   FieldCollector collector(document, encoding);
   for (const FieldUse& use : uses) collector.add(use);
   collector.check_all_used();
+  for (const data::Field& output : encoding.fields) {
+    if (!output.is_generated || document.config.data().as_released()) continue;
+    for (data::Field& field : encoding.fields) {
+      field.escapes_end = field.vocabulary == output.vocabulary;
+    }
+  }
   check_format(document, std::ranges::any_of(uses, &FieldUse::is_generated));
   return encoding;
 }

@@ -30,6 +30,7 @@ Sources resolve_sources(Document& document) {
   if (options.train().empty()) locations.fail("data.train", "there is no training data");
   Sources sources{.train = {resolve_files(*options.mutable_train(), "data.train", locations)}};
   sources.train.dropped_items = options.test_items();
+  sources.train.split = data::Split::kTraining;
 
   const Dev& dev = options.dev();
   if (std::ranges::count(std::array{!dev.files().empty(), dev.has_held_out(), dev.last_item()},
@@ -50,6 +51,7 @@ Sources resolve_sources(Document& document) {
     sources.train.takes = std::not_fn(sources.dev->takes);
   } else if (dev.last_item()) {
     sources.dev = sources.train;
+    sources.dev->split = data::Split::kDev;
     ++sources.train.dropped_items;
   }
 
@@ -98,6 +100,7 @@ void forget_sources(Config& config) {
   options.clear_train();
   options.clear_dev();
   options.clear_cache();
+  options.clear_as_released();
   for (Field& field : *options.mutable_fields()) field.clear_subword_model();
   config.mutable_train()->clear_init_from();
   for (Layer& layer : *config.mutable_model()) {

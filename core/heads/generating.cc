@@ -55,10 +55,14 @@ class LanguageHead : public Head {
   /// For each example, the best first. In predicting, what it has of the target is a prompt.
   [[nodiscard]] std::vector<std::vector<decode::Hypothesis>> generate(const HeadRun& run) const {
     const bool has_source = run.batch.fields.size() > 1;
+    const data::FieldBatch& target = run.batch.fields[field];
+    const std::span<const Index> offsets = target.layout->offsets();
     std::vector<decode::SearchSource> sources;
     for (const Index example : run.batch.examples->example_numbers()) {
       const Index tokens = has_source ? run.dataset.tokens(example) : 0;
-      const std::span<const Index> given = run.dataset.field(field).ids_of(example);
+      const std::size_t row = sources.size();
+      const auto given =
+          std::span(target.ids).subspan(offsets[row], offsets[row + 1] - offsets[row]);
       sources.push_back({.min_length = run.decode.min_length.for_source(tokens),
                          .max_length = run.decode.max_length.for_source(tokens),
                          .prompt = given.first(run.is_scoring ? 0 : given.size() - 1),

@@ -155,7 +155,7 @@ std::vector<std::string> Head::labels(const data::Encoding& encoding) const {
 
 std::vector<std::string> Head::right_answers(const data::Dataset& dataset, Index example) const {
   std::vector<std::string> right;
-  for (const Index id : dataset.field(field).ids_of(example)) {
+  for (const Index id : dataset.ids_of(field, example)) {
     right.push_back(dataset.label(field, id));
   }
   return right;

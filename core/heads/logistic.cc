@@ -61,7 +61,7 @@ class LogisticHead final : public Head {
   [[nodiscard]] std::vector<std::string> right_answers(const data::Dataset& dataset,
                                                        Index example) const override {
     std::vector<std::string> right;
-    for (const Index id : dataset.field(field).ids_of(example)) right.push_back(std::to_string(id));
+    for (const Index id : dataset.ids_of(field, example)) right.push_back(std::to_string(id));
     return right;
   }
 

@@ -67,7 +67,7 @@ class RankingHead final : public Head {
 
   [[nodiscard]] std::vector<std::string> right_answers(const data::Dataset& dataset,
                                                        Index example) const override {
-    return {dataset.label(field, dataset.field(field).ids_of(example).back())};
+    return {dataset.label(field, dataset.ids_of(field, example).back())};
   }
 
   [[nodiscard]] bool is_right(std::span<const Choice> choices,
@@ -80,7 +80,7 @@ class RankingHead final : public Head {
                                                 const DecodeOptions& decode) const override {
     Index repeats = 0;
     for (Index example = 0; decode.excludes_seen && example < dataset.size(); ++example) {
-      const std::span<const Index> items = dataset.field(field).ids_of(example);
+      const std::vector<Index> items = dataset.ids_of(field, example);
       if (items.back() != data::kUnknownId && std::ranges::count(items, items.back()) > 1) {
         ++repeats;
       }

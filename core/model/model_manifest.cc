@@ -72,7 +72,7 @@ std::string ModelManifest::to_text() const {
                                   {"version", kModelFormatVersion},
                                   {"vocabularies", nlohmann::json::object()}};
   for (const auto& [name, vocabulary] : vocabularies) {
-    manifest["vocabularies"][name] = vocabulary.tokens();
+    manifest["vocabularies"][name] = vocabulary.loaded().tokens();  // It keeps none.
   }
   if (!temperatures.empty()) manifest["temperatures"] = temperatures;
   return manifest.dump(0) + "\n";

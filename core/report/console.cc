@@ -28,11 +28,16 @@ void Console::print(std::string_view line) {
 }
 
 void Console::show(const Progress& progress) {
-  const Activity activity(kWhat, Activity::Kind::kTrusted);
   const std::string figures =
       fmt::format("step {}/{}  epoch {}  loss {:.4f}  {} tokens/s  {} left", progress.step,
                   progress.total_steps, progress.epoch, progress.loss,
                   format_count(progress.tokens_per_s), format_duration(progress.seconds_left));
+  show(figures, static_cast<double>(progress.step) /
+                    static_cast<double>(std::max<Index>(progress.total_steps, 1)));
+}
+
+void Console::show(const std::string& figures, double share) {
+  const Activity activity(kWhat, Activity::Kind::kTrusted);
   if (columns_ == 0) {
     if (Clock::now() - last_line_ >= kLogPeriod) print(figures);
     return;
@@ -40,7 +45,7 @@ void Console::show(const Progress& progress) {
   const Index room = std::min(columns_ - std::ssize(figures) - 4, kLongestBar);
   std::string line = figures;
   if (room >= 5) {
-    const Index done = room * progress.step / std::max<Index>(progress.total_steps, 1);
+    const auto done = static_cast<Index>(static_cast<double>(room) * share);
     line = fmt::format("[{}{}] {}", std::string(done, '#'), std::string(room - done, '.'), figures);
   }
   // A line that wrapped could not be erased.

@@ -29,6 +29,8 @@ class Console {
 
   void print(std::string_view line);
   void show(const Progress& progress);
+  /// `share` of some work is done.
+  void show(const std::string& figures, double share);
 
  private:
   using Clock = std::chrono::steady_clock;

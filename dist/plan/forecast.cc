@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <fstream>
-#include <map>
+#include <numeric>
+#include <set>
 #include <unordered_map>
 
-#include "core/base/activity.h"
 #include "core/config/document.h"
 #include "core/model/runner.h"
 #include "core/optim/keyed_table.h"
@@ -33,20 +33,27 @@ double resident_bytes() {
 /// Among very many, only a share that is chosen by hash is counted.
 std::pair<Index, Index> count_keys(const Job& job, int table, Index fewest_uses, KeyCount method) {
   constexpr Index kMostCounted = 1 << 20;
-  std::map<int, std::span<const RawKey>> fields;
+  constexpr Index kExamplesAtOnce = 1 << 10;
+  const data::Dataset& dataset = job.train_set();
+  std::set<int> fields;
   Index uses = 0;
   for (const Network::Input& input : job.network().inputs) {
-    if (input.table != table || fields.contains(input.field)) continue;
-    uses += std::ssize(fields[input.field] = job.train_set().field(input.field).keys);
+    if (input.table == table && fields.insert(input.field).second) {
+      uses += dataset.entries(input.field);
+    }
   }
   if (method == KeyCount::kAllDistinct || uses == 0) return {uses, uses};
 
   const Index one_in = ceil_div(uses, kMostCounted);
   std::unordered_map<std::uint64_t, Index> counts;
-  for (const auto& [field, keys] : fields) {
-    for (const RawKey key : keys) {
-      if (key.hash() % one_in == 0) ++counts[key.hash()];
-      note_progress();
+  for (Index first = 0; first < dataset.size(); first += kExamplesAtOnce) {
+    std::vector<Index> examples(std::min(kExamplesAtOnce, dataset.size() - first));
+    std::iota(examples.begin(), examples.end(), first);
+    const std::vector<data::Ragged> gathered = dataset.gather(examples);
+    for (const int field : fields) {
+      for (const RawKey key : gathered[field].keys) {
+        if (key.hash() % one_in == 0) ++counts[key.hash()];
+      }
     }
   }
   const auto is_frequent = [&](const auto& count) { return count.second >= fewest_uses; };
@@ -90,10 +97,13 @@ double activation_bytes(const Job& job, int workers, Device& host) {
 
 Forecast forecast(const Job& job, const Plan& plan, Device& host, KeyCount keys) {
   const Cluster cluster = plan.cluster;
-  Forecast result{
-      .cost = cost_of_totals(cluster),
-      .base_bytes = resident_bytes() + kCheckpointBytes + (cluster.ranks() > 1 ? kMpiBytes : 0),
-      .activation_bytes = activation_bytes(job, cluster.workers, host)};
+  const data::Dataset& dataset = job.train_set();
+  dataset.keep_blocks(1);  // Those that planning has read would count twice.
+  const double block_bytes = dataset.bytes_of_blocks(job.options().batches.shuffle_blocks + 1);
+  Forecast result{.cost = cost_of_totals(cluster),
+                  .base_bytes = resident_bytes() + block_bytes + kCheckpointBytes +
+                                (cluster.ranks() > 1 ? kMpiBytes : 0),
+                  .activation_bytes = activation_bytes(job, cluster.workers, host)};
   const std::vector<Usage> usage = sample_usage(job, cluster.workers);
   Cost dense;
   Cost sparse;

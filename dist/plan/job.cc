@@ -23,7 +23,7 @@ Inventory inventory_of(const Network& network) {
 
 }  // namespace
 
-Job::Job(config::Document document)
+Job::Job(config::Document document, const data::PreparationOptions& preparation)
     : document_(std::make_unique<config::Document>(std::move(document))),
       train_set_(model_.encoding),
       dev_set_(model_.encoding) {
@@ -40,25 +40,28 @@ Job::Job(config::Document document)
     });
   }
   const data::Cache cache = config::cache_of(document_->config);
-  train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache);
+  train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache, preparation);
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
   model_.network = config::build_network(*document_, model_.encoding);
   inventory_ = inventory_of(*model_.network);
   if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });
   pretrained_ = config::Pretrained(*document_, model_.encoding, model_.network->parameters);
 
-  dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache);
+  dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache,
+                                   preparation);
   if (sources.dev && dev_set_.size() == 0) {
     locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
   }
   options_ = config::make_train_options(*document_, *model_.network, train_set_);
 }
 
-Job::Job(ConfiguredModel model, const Path& weights, const data::Source& scored)
+Job::Job(ConfiguredModel model, const Path& weights, const data::Source& scored,
+         const data::PreparationOptions& preparation)
     : document_(std::make_unique<config::Document>(std::move(model.document))),
       model_(static_cast<Model&&>(model)),
       train_set_(model_.encoding),
-      dev_set_(data::load_scored_set(scored, model_.encoding, config::cache_of(document_->config))),
+      dev_set_(data::load_scored_set(scored, model_.encoding, config::cache_of(document_->config),
+                                     preparation)),
       inventory_(inventory_of(*model_.network)),
       options_{.accumulate = document_->config.train().accumulate()},
       saved_weights_(std::make_unique<SafetensorsReader>(weights)) {}

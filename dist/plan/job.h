@@ -21,9 +21,10 @@ struct ConfiguredModel;
 class Job {
  public:
   /// Reads the data and builds the model. Everything that can be wrong with either is found here.
-  explicit Job(config::Document document);
+  explicit Job(config::Document document, const data::PreparationOptions& preparation = {});
   /// A job of no steps, whose dev set is the one to score.
-  Job(ConfiguredModel model, const Path& weights, const data::Source& scored);
+  Job(ConfiguredModel model, const Path& weights, const data::Source& scored,
+      const data::PreparationOptions& preparation = {});
   Job(Job&&) = delete;  // The data sets point to the model's encoding.
   ~Job();
 

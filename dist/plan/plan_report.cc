@@ -116,7 +116,8 @@ std::string draw(const Network& network, bool for_graphviz) {
 }  // namespace
 
 std::string report_plan(const PlanRequest& request, Device& host) {
-  const Job job(config::load_document(request.config, request.settings));
+  const Job job(config::load_document(request.config, request.settings),
+                {.threads = request.threads, .threads_alone = request.threads});
   if (!request.graph.empty()) return draw(job.network(), request.graph == "dot");
   const PlanReport report(job, request.cluster, host);
   return request.as_json ? report.json() : report.text();

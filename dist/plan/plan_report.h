@@ -15,6 +15,7 @@ struct PlanRequest {
   Cluster cluster;
   bool as_json = false;
   std::string graph;  ///< "text" or "dot" asks for the model's graph instead.
+  int threads = 1;    ///< For preparing the data.
 };
 
 /// What `troupe plan` prints. It reads the data, and starts and trains nothing.

@@ -76,11 +76,15 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
         "warning: the servers hold nothing; see cluster.tables and cluster.dense, and `troupe "
         "plan`");
   }
-  for (const std::string& line : job.pretrained().coverage()) rank.console.print(line);
+  report_on_data(job, rank.console);
+}
+
+void report_on_data(const Job& job, Console& console) {
+  for (const std::string& line : job.pretrained().coverage()) console.print(line);
   for (const auto& head : job.network().heads) {
-    warn_of_all(head->check_training_set(job.train_set()), rank.console);
+    warn_of_all(head->check_training_set(job.train_set()), console);
   }
-  warn_of_job(job, "the dev set", rank.console);
+  warn_of_job(job, "the dev set", console);
 }
 
 void warn_of_job(const Job& job, std::string_view name, Console& console) {

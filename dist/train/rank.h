@@ -22,6 +22,11 @@ struct Rank {
   std::string_view device_note;
   /// Set if a coordinator watches the job. If none does, each wait for a rank has a deadline.
   control::Member* member = nullptr;
+  /// The cores that preparing data may use: beside the host's other ranks, and while they wait.
+  struct {
+    int own = 1;
+    int alone = 1;
+  } cores;
 };
 
 inline Activity::Kind work_on(const Device& device) {

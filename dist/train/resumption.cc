@@ -13,6 +13,12 @@ namespace troupe {
 namespace {
 
 constexpr const char* kConfig = "config";
+// How files become ids, and ids batches. The first release does not say, and had version 1.
+constexpr const char* kDataRules = "the version of the rules for data";
+
+bool has_released_rules(const checkpoint::Identity& identity) {
+  return !identity.contains(kDataRules) || identity.at(kDataRules) == "1";
+}
 
 bool has_a_part(std::string_view key, std::string_view part) {
   return fmt::format(".{}.", key).find(fmt::format(".{}.", part)) != std::string::npos;
@@ -20,7 +26,7 @@ bool has_a_part(std::string_view key, std::string_view part) {
 
 /// Whether a key of the config decides what the saved rows and counts mean.
 bool is_binding(std::string_view key) {
-  if (config::is_path(key)) return false;
+  if (config::is_path(key) || key == "data.as_released") return false;
   if (key.starts_with("model.")) {
     return !has_a_part(key, "parameters") ||
            !(key.ends_with(".placement") || key.ends_with(".rate_factor") || key.ends_with(".key"));
@@ -31,6 +37,7 @@ bool is_binding(std::string_view key) {
                              "train.batch_",
                              "train.window",
                              "train.sort_by_length",
+                             "train.shuffle",
                              "train.dtype",
                              "train.calibrate",
                              "train.optimizer.adagrad.by_row",
@@ -49,6 +56,7 @@ Facts binding_facts(checkpoint::Identity identity, const Path& source) {
   facts["train.optimizer"] =
       config::Optimizer::descriptor()->FindFieldByNumber(optimizer.kind_case())->name();
   identity.erase(kConfig);
+  identity.try_emplace(kDataRules, "1");
   facts.merge(identity);
   return facts;
 }
@@ -116,7 +124,25 @@ std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store&
 checkpoint::Identity identity_of(const Job& job) {
   checkpoint::Identity identity = job.data_facts();
   identity[kConfig] = config::to_yaml(job.document().config);
+  identity[kDataRules] = job.document().config.data().as_released() ? "1" : "2";
   return identity;
+}
+
+bool keeps_data_as_released(const RunPaths& paths) {
+  const checkpoint::Store store = paths.checkpoints();
+  std::vector<Path> manifests;
+  for (const Index step : store.steps()) {
+    manifests.push_back(checkpoint::manifest_file(store.folder_of(step)));
+  }
+  manifests.push_back(paths.start());
+  for (const Path& manifest : manifests) {
+    try {
+      if (!revalidate(manifest)) continue;
+      return has_released_rules(checkpoint::read_manifest_file(manifest).identity);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): find_checkpoint reports it.
+    }
+  }
+  return false;
 }
 
 void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, Console& console) {

@@ -21,6 +21,9 @@ std::unique_ptr<checkpoint::Checkpoint> find_checkpoint(const checkpoint::Store&
 
 checkpoint::Identity identity_of(const Job& job);
 
+/// Whether the run in this folder began under the first release, or with `data.as_released`.
+bool keeps_data_as_released(const RunPaths& paths);
+
 /// Throws InputError, with what differs, unless the job can go on from the checkpoint.
 void check_resumable(const Job& job, const checkpoint::Checkpoint& checkpoint, Console& console);
 

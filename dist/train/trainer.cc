@@ -13,6 +13,7 @@
 #include "dist/control/member.h"
 #include "dist/plan/planner.h"
 #include "dist/train/actors.h"
+#include "dist/train/data_preparation.h"
 #include "dist/train/job_summary.h"
 #include "dist/train/memory_check.h"
 #include "dist/train/profile_report.h"
@@ -92,7 +93,10 @@ class Training {
     revalidate(request_.config);  // In a restart, another host has written it.
     config::Document document = config::load_document(request_.config, request_.settings);
     if (ranks_.rank() == 0) check_folder(document.config);
-    job_ = std::make_unique<Job>(std::move(document));
+    if (resumes() && keeps_data_as_released(paths_)) {
+      document.config.mutable_data()->set_as_released(true);
+    }
+    job_ = std::make_unique<Job>(std::move(document), preparation_options(rank_));
     set_deadlines(*job_, rank_);
     if (ranks_.rank() == 0) proposal_ = propose_plan(*job_, cluster, rank_.device);
   }
@@ -246,7 +250,8 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     ConfiguredModel model = load_model(request.model, request.settings);
     const data::Source source{data::expand_globs(request.files)};
     if (ranks.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
-    job = std::make_unique<Job>(std::move(model), weights_file(request.model), source);
+    job = std::make_unique<Job>(std::move(model), weights_file(request.model), source,
+                                preparation_options(rank));
     set_deadlines(*job, rank);
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
     if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);

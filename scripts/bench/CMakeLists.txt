@@ -6,3 +6,6 @@ target_link_libraries(bench_tree PRIVATE troupe_api)
 
 add_executable(bench_peak peak.cc)
 target_link_libraries(bench_peak PRIVATE troupe_kernels PkgConfig::Highway)
+
+add_executable(bench_loader loader.cc)
+target_link_libraries(bench_loader PRIVATE troupe_train)

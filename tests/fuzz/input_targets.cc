@@ -6,6 +6,7 @@
 
 #include "core/config/encoding.h"
 #include "core/data/batch/batch.h"
+#include "core/data/encode/cached_dataset.h"
 #include "core/data/encode/vectors.h"
 #include "core/ops/elementwise.h"
 #include "tests/fuzz/targets.h"
@@ -95,13 +96,13 @@ bool feed_data(std::string_view input) {
   const data::Source source{{folder.write(kNames.at(byte(1) % kNames.size()), input.substr(2))}};
   encoding.vocabularies.clear();
   const bool is_labelled = is_taken([&] {
-    data::build_vocabularies(source, encoding);
-    const data::Dataset dataset(encoding, source, data::Dataset::Use::kScoring);
+    data::load_training_set(source, encoding);
+    const data::Dataset dataset = data::load_scored_set(source, encoding);
     std::vector<Index> all(dataset.size());
     std::iota(all.begin(), all.end(), 0);
     data::make_batch(dataset, all);
   });
-  if (encoding.vocabularies.empty()) data::build_vocabularies({}, encoding);
+  if (encoding.vocabularies.empty()) data::load_training_set({}, encoding);
   is_taken([&] { read_unlabelled(source.files.front(), encoding); });
   return is_labelled;
 }

@@ -23,6 +23,7 @@ struct FuzzTarget {
 std::map<std::string, FuzzTarget> fuzz_targets();
 /// Those of them that read data, configs and vectors.
 std::map<std::string, FuzzTarget> input_targets();
+FuzzTarget prepared_target();
 
 /// An input is several files with this between them.
 inline constexpr std::string_view kBetween = "\n@@@@\n";

@@ -1,4 +1,4 @@
-"""The cache of tokenised data, as jobs meet it."""
+"""The cache of prepared data, as jobs meet it."""
 
 import os
 import resource
@@ -33,10 +33,11 @@ class Cache(TroupeTest):
         def limit_files() -> None:
             resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
+        self.write("train.txt", reviews(1000, 1) * 200)
         job = self.start("full", preexec_fn=limit_files)
         said = job.communicate(timeout=TIMEOUT_S)[1]
         self.assertEqual(job.returncode, 0, said)
-        self.assertIn("warning: the tokenised data is in memory", said)
+        self.assertIn("warning: the prepared data is in memory", said)
         self.assertEqual([file.suffix for file in (self.folder / "cache").iterdir()], [".lock"])
         self.train(*self.changes)
         self.assertEqual(self.weights("full"), self.weights("run"))
@@ -45,4 +46,4 @@ class Cache(TroupeTest):
         self.write("cache", "a file, where the folder should be")
         environment = os.environ | {"TMPDIR": str(self.folder / "gone")}
         said = self.assert_ends(self.start("run", "--workers", "2", env=environment), [], 0)
-        self.assertIn("warning: the tokenised data is in memory", said)
+        self.assertIn("warning: the prepared data is in memory", said)

@@ -34,10 +34,11 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
   Batch batch{.examples = Layout::examples({examples.begin(), examples.end()}),
               .example_count = std::ssize(examples)};
   std::map<std::string, LayoutPtr> layouts;
+  std::vector<Ragged> gathered = dataset.gather(examples);
   for (int index = 0; index < std::ssize(encoding.fields); ++index) {
     const Field& field = encoding.fields[index];
     const std::vector<std::string> levels = field.levels();
-    Ragged chosen = dataset.gather(index, examples);
+    Ragged& chosen = gathered[index];
 
     FieldBatch& result = batch.fields.emplace_back(FieldBatch{batch.examples,
                                                               std::move(chosen.ids),
@@ -48,6 +49,9 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
       LayoutPtr& shared = layouts[levels[level]];
       if (!shared) shared = Layout::nested(result.layout, std::move(chosen.offsets[level]));
       result.layout = shared;
+    }
+    if (result.layout->rows() != std::ssize(result.ids)) {
+      throw InputError("'{}' is not aligned with the other fields of its column", field.name);
     }
     for (Index at = 0; field.is_generated && at < std::ssize(result.ids); ++at) {
       const Index start = result.layout->offsets()[result.layout->owners()[at]];
@@ -60,16 +64,17 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
 
 Batch make_window(const Dataset& dataset, Window window, std::span<const Index> streams,
                   std::optional<RandomKey> noise) {
-  const Index length = std::ssize(dataset.field(0).ids);
+  const Index length = dataset.entries(0);
   const auto start_of = [&](Index stream) { return length * stream / window.streams; };
   FieldBatch field;
   std::vector<Index> offsets{0};
   for (const Index stream : streams) {
     const Index first = start_of(stream) + window.number * window.length;
     if (const Index end = std::min(first + window.length, start_of(stream + 1)); first < end) {
-      dataset.append_ids(0, first, end, field.ids);
-      if (first == 0) field.previous.push_back(kEndId);
-      dataset.append_ids(0, std::max<Index>(first - 1, 0), end - 1, field.previous);
+      std::vector<Index> text(first == 0 ? 1 : 0, kEndId);  // From the token before the first.
+      dataset.append_text(std::max<Index>(first - 1, 0), end, window.streams, text);
+      field.previous.insert(field.previous.end(), text.begin(), text.end() - 1);
+      field.ids.insert(field.ids.end(), text.begin() + 1, text.end());
     }
     offsets.push_back(std::ssize(field.ids));
   }

@@ -12,15 +12,31 @@
 namespace troupe::data {
 namespace {
 
-// Sorting a group of batches, not the epoch, gives an example other neighbours in each epoch.
-constexpr Index kBatchesSortedTogether = 50;
-
 // A stretch of an epoch takes a sweep to find, so a longer epoch has longer ones.
 constexpr Index kShortestStretch = 1 << 17;
 constexpr Index kMostStretches = 64;
 
-/// An empty example still costs something.
-Index cost_of(Index tokens) { return std::max<Index>(tokens, 1); }
+Index micro_batch_count(Deal deal) {
+  return deal.fixed_micro_batches > 0 ? deal.fixed_micro_batches
+                                      : deal.workers * deal.micro_batches_each;
+}
+
+std::vector<Index> own_micro_batches(Deal deal) {
+  std::vector<Index> mine;
+  for (Index own = 0; own < deal.micro_batches_each; ++own) {
+    const Index micro_batch = deal.fixed_micro_batches > 0
+                                  ? deal.worker * deal.micro_batches_each + own
+                                  : deal.worker + own * deal.workers;
+    if (micro_batch < micro_batch_count(deal)) mine.push_back(micro_batch);
+  }
+  return mine;
+}
+
+std::vector<Index> numbers_from(Index first, Index end) {
+  std::vector<Index> numbers(end - first);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
 
 }  // namespace
 
@@ -29,7 +45,9 @@ std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
   // The longest first, each to the lightest micro-batch.
   using Measured = std::pair<Index, Index>;  // Tokens, example.
   std::vector<Measured> by_length;
-  for (const Index example : examples) by_length.emplace_back(dataset.tokens(example), example);
+  for (const Index tokens : dataset.tokens_of(examples)) {
+    by_length.emplace_back(tokens, examples[by_length.size()]);
+  }
   std::ranges::stable_sort(by_length, std::greater(), &Measured::first);
   using Load = std::pair<Index, Index>;  // Tokens, micro-batch.
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
@@ -45,40 +63,70 @@ std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
   return micro_batches;
 }
 
+std::vector<std::vector<Index>> cut_by_place(const Dataset& dataset, std::vector<Index> examples,
+                                             Index count) {
+  if (count == 1) return {std::move(examples)};
+  std::ranges::sort(examples);
+  const std::vector<std::uint32_t> lengths = dataset.tokens_of(examples);
+  Index total = 0;
+  for (const Index length : lengths) total += cost_of(length);
+
+  std::vector<std::vector<Index>> micro_batches(count);
+  Index open = 0;
+  Index spent = 0;
+  for (Index at = 0; at < std::ssize(examples); ++at) {
+    const Index cost = cost_of(lengths[at]);
+    const bool is_mostly_beyond = (2 * spent + cost) * count > 2 * total * (open + 1);
+    const bool is_needed_later = std::ssize(examples) - at < count - open;
+    if (!micro_batches[open].empty() && (is_mostly_beyond || is_needed_later)) ++open;
+    micro_batches[open].push_back(examples[at]);
+    spent += cost;
+  }
+  return micro_batches;
+}
+
 BatchOrder::BatchOrder(const Dataset& dataset, BatchOptions options, std::optional<RandomKey> seed)
-    : dataset_(dataset), options_(options), seed_(seed) {
+    : dataset_(dataset), options_(options), seed_(options.shuffles ? seed : std::nullopt) {
   if (options_.window > 0) {
-    options_.size = std::clamp<Index>(std::ssize(dataset.field(0).ids) / options_.shortest_stream,
-                                      1, options_.size);
-  } else if (goes_by_length()) {
-    lengths_ = dataset.tokens_of_each();
-    arrange(0);
+    options_.size =
+        std::clamp<Index>(dataset.entries(0) / options_.shortest_stream, 1, options_.size);
+    return;
+  }
+  if (seed_ && !options_.shuffles_as_released &&
+      dataset.size() / dataset.block_size() > options_.shuffle_blocks) {
+    blocks_ = shuffle_of(0);
+  } else if (seed_ || goes_by_length()) {
+    dataset.keep_blocks(options_.shuffle_blocks + 1);
+  }
+  for (Index window = 0; goes_by_length() && window < (blocks_ ? blocks_->windows() : 1);
+       ++window) {
+    batch_counts_.push_back(count_batches_in(window));
   }
 }
 
 Index BatchOrder::batch_count() const {
-  if (options_.window == 0) {
-    return goes_by_length() ? std::ssize(batches_) : ceil_div(dataset_.size(), options_.size);
+  if (options_.window > 0) {
+    return ceil_div(ceil_div(dataset_.entries(0), options_.size), options_.window);
   }
-  return ceil_div(ceil_div(std::ssize(dataset_.field(0).ids), options_.size), options_.window);
+  return goes_by_length() ? std::reduce(batch_counts_.begin(), batch_counts_.end())
+                          : ceil_div(dataset_.size(), options_.size);
 }
 
 std::vector<Batch> BatchOrder::micro_batches(Index number, Deal deal,
                                              std::optional<RandomKey> noise) {
   const Index batch = number % batch_count();
-  const bool is_fixed = deal.fixed_micro_batches > 0;
-  const Index count = is_fixed ? deal.fixed_micro_batches : deal.workers * deal.micro_batches_each;
+  const Index count = micro_batch_count(deal);
   std::vector<std::vector<Index>> rows(count);
   if (options_.window > 0) {
     for (Index stream = 0; stream < options_.size; ++stream) rows[stream % count].push_back(stream);
   } else {
-    rows = cut_by_tokens(dataset_, examples_of(number / batch_count(), batch), count);
+    std::vector<Index> examples = examples_of(number / batch_count(), batch, deal);
+    rows = blocks_ ? cut_by_place(dataset_, std::move(examples), count)
+                   : cut_by_tokens(dataset_, examples, count);
   }
   std::vector<Batch> mine;
-  for (Index own = 0; own < deal.micro_batches_each; ++own) {
-    const Index micro_batch =
-        is_fixed ? deal.worker * deal.micro_batches_each + own : deal.worker + own * deal.workers;
-    if (micro_batch >= count || rows[micro_batch].empty()) break;
+  for (const Index micro_batch : own_micro_batches(deal)) {
+    if (rows[micro_batch].empty()) break;
     mine.push_back(options_.window > 0
                        ? make_window(dataset_, {options_.size, options_.window, batch},
                                      rows[micro_batch], noise)
@@ -91,89 +139,111 @@ RandomKey BatchOrder::key_of(Index epoch) const {
   return seed_.value_or(RandomKey()).with("batch order").with(epoch);
 }
 
-std::span<const Index> BatchOrder::examples_of(Index epoch, Index batch) {
-  if (goes_by_length()) {
-    arrange(epoch);
-    return batches_.at(batch);
-  }
-  const Index all = dataset_.size();
+BlockShuffle BatchOrder::shuffle_of(Index epoch) const {
+  return {dataset_.size(), dataset_.block_size(), options_.shuffle_blocks, key_of(epoch)};
+}
+
+std::vector<Index> BatchOrder::examples_of(Index epoch, Index batch, Deal deal) {
+  if (goes_by_length()) return by_length(epoch, batch, deal);
   const Index first = batch * options_.size;
-  const Index end = std::min(first + options_.size, all);
-  if (!seed_) {
-    order_.resize(end - first);
-    std::iota(order_.begin(), order_.end(), first);
-    return order_;
-  }
+  const Index end = std::min(first + options_.size, dataset_.size());
+  if (!seed_) return numbers_from(first, end);
+  return blocks_ ? from_block_shuffle(epoch, first, end, deal)
+                 : from_whole_shuffle(epoch, first, end);
+}
+
+std::vector<Index> BatchOrder::from_whole_shuffle(Index epoch, Index first, Index end) {
   if (std::exchange(epoch_, epoch) != epoch || first < stretch_start_ ||
-      end > stretch_start_ + std::ssize(order_)) {
+      end > stretch_start_ + std::ssize(examples_)) {
+    const Index all = dataset_.size();
     const Index length =
         ceil_div(std::max(kShortestStretch, all / kMostStretches), options_.size) * options_.size;
     stretch_start_ = first - first % length;
-    order_ = shuffled_stretch(all, key_of(epoch), stretch_start_,
-                              std::min(stretch_start_ + length, all));
+    examples_ = shuffled_stretch(all, key_of(epoch), stretch_start_,
+                                 std::min(stretch_start_ + length, all));
   }
-  return std::span(order_).subspan(first - stretch_start_, end - first);
+  return {examples_.begin() + (first - stretch_start_), examples_.begin() + (end - stretch_start_)};
 }
 
-void BatchOrder::arrange(Index epoch) {
-  if (std::exchange(epoch_, epoch) == epoch) return;
-  const RandomKey key = key_of(epoch);
-  if (places_.empty()) cut_anew(key);
-  if (options_.tokens > 0 && seed_) refill(key);
-}
-
-// Cut anew, each epoch would have another number of batches, and the schedule could not know its
-// end. So the batches keep their shapes, and each place gets a random example of its length.
-void BatchOrder::refill(RandomKey key) {
-  const auto length_of = [&](Index example) {
-    note_progress();
-    return lengths_[example];
-  };
-  std::vector<Index> examples(order_.size());
-  std::iota(examples.begin(), examples.end(), 0);
-  if (places_.empty()) {
-    first_batches_ = batches_;
-    places_ = examples;
-    std::ranges::stable_sort(places_, {}, [&](Index place) { return length_of(order_[place]); });
+std::vector<Index> BatchOrder::from_block_shuffle(Index epoch, Index first, Index end, Deal deal) {
+  if (std::exchange(epoch_, epoch) != epoch) {
+    blocks_ = shuffle_of(epoch);
+    window_ = -1;
   }
-  shuffle(examples, key.with("examples"));
-  std::ranges::stable_sort(examples, {}, length_of);
-  for (std::size_t at = 0; at < places_.size(); ++at) order_[places_[at]] = examples[at];
-  batches_ = first_batches_;
-  shuffle(batches_, key.with("shapes"));
+  if (const Index window = blocks_->window_at(first); std::exchange(window_, window) != window) {
+    turn_to(window, window + 1 < blocks_->windows() ? std::optional(window + 1) : std::nullopt,
+            deal);
+  }
+  return blocks_->examples(first, end);
 }
 
-void BatchOrder::cut_anew(RandomKey key) {
-  order_.resize(dataset_.size());
-  std::iota(order_.begin(), order_.end(), 0);
-  if (seed_) shuffle(order_, key);
-  if (options_.sort_by_length) {
-    for (const std::span<Index> group : cut(order_, kBatchesSortedTogether)) {
-      note_progress();
-      std::ranges::stable_sort(group, {}, [&](Index example) { return lengths_[example]; });
+std::vector<Index> BatchOrder::by_length(Index epoch, Index batch, Deal deal) {
+  const Index windows = std::ssize(batch_counts_);
+  const RandomKey key = key_of(epoch).with("windows");
+  Index turn = 0;
+  Index window = permuted(turn, windows, key);
+  for (; batch >= batch_counts_[window]; window = permuted(++turn, windows, key)) {
+    batch -= batch_counts_[window];
+  }
+  if (std::pair(epoch, window) != std::pair(epoch_, window_)) {
+    if (blocks_) {
+      const bool is_last = turn + 1 == windows;
+      turn_to(window, is_last ? std::nullopt : std::optional(permuted(turn + 1, windows, key)),
+              deal);
+    }
+    examples_ = examples_in(window);
+    const LengthBatches::Keys keys{key_of(0, window), key_of(epoch, window)};
+    batches_.emplace(dataset_.tokens_of(examples_), options_,
+                     seed_ ? std::optional(keys) : std::nullopt);
+    epoch_ = epoch;
+    window_ = window;
+  }
+  std::vector<Index> examples;
+  for (const Index at : (*batches_)[batch]) examples.push_back(examples_[at]);
+  return examples;
+}
+
+std::vector<Index> BatchOrder::examples_in(Index window) const {
+  if (!blocks_) return numbers_from(0, dataset_.size());
+  const Index each = dataset_.block_size();
+  std::vector<Index> examples;
+  for (const Index block : blocks_->blocks_of(window)) {
+    std::ranges::copy(numbers_from(block * each, std::min((block + 1) * each, dataset_.size())),
+                      std::back_inserter(examples));
+  }
+  return examples;
+}
+
+RandomKey BatchOrder::key_of(Index epoch, Index window) const {
+  return blocks_ ? key_of(epoch).with("window").with(window) : key_of(epoch);
+}
+
+Index BatchOrder::count_batches_in(Index window) const {
+  if (options_.tokens == 0) {
+    const Index examples =
+        blocks_ ? blocks_->start_of(window + 1) - blocks_->start_of(window) : dataset_.size();
+    return ceil_div(examples, options_.size);
+  }
+  return LengthBatches::count(dataset_.tokens_of(examples_in(window)), options_,
+                              seed_ ? std::optional(key_of(0, window)) : std::nullopt);
+}
+
+void BatchOrder::turn_to(Index window, std::optional<Index> next, Deal deal) const {
+  dataset_.keep_blocks(options_.shuffle_blocks + 1, blocks_->blocks_of(window));
+  const Index count = micro_batch_count(deal);
+  for (const std::optional<Index> coming : {std::optional(window), next}) {
+    if (!coming) break;
+    const std::vector<Index> blocks = blocks_->blocks_of(*coming);
+    if (count > 1 || goes_by_length()) {
+      for (const Index block : blocks) dataset_.read_tokens_ahead(block);
+    }
+    const auto start_of = [&](Index micro_batch) {
+      return std::ssize(blocks) * micro_batch / count;
+    };
+    for (const Index own : own_micro_batches(deal)) {
+      for (Index at = start_of(own); at < start_of(own + 1); ++at) dataset_.read_ahead(blocks[at]);
     }
   }
-  batches_ = cut(order_, 1);
-  if (seed_ && options_.sort_by_length) shuffle(batches_, key.with("batches"));
-}
-
-std::vector<std::span<Index>> BatchOrder::cut(std::span<Index> examples,
-                                              Index batches_in_each) const {
-  const Index budget = (options_.tokens > 0 ? options_.tokens : options_.size) * batches_in_each;
-  const auto cost = [&](Index example) {
-    return options_.tokens > 0 ? cost_of(lengths_[example]) : 1;
-  };
-  std::vector<std::span<Index>> parts;
-  while (!examples.empty()) {
-    std::size_t count = 1;
-    for (Index spent = cost(examples[0]); count < examples.size(); ++count) {
-      spent += cost(examples[count]);
-      if (spent > budget) break;
-    }
-    parts.push_back(examples.first(count));
-    examples = examples.subspan(count);
-  }
-  return parts;
 }
 
 }  // namespace troupe::data

@@ -5,17 +5,24 @@
 #include <vector>
 
 #include "core/data/batch/batch.h"
+#include "core/data/batch/block_shuffle.h"
+#include "core/data/batch/length_batches.h"
 
 namespace troupe::data {
 
 struct BatchOptions {
   Index size = 1;  ///< Examples, or with a window, streams.
-  Index tokens =
-      0;  ///< If not 0, a batch is as many examples as fit in this many tokens, and at least one.
-  Index window =
-      0;  ///< If not 0, the data is one running text, and a batch this many tokens of each stream.
+  /// If not 0, a batch is as many examples as fit in this many tokens, and at least one.
+  Index tokens = 0;
+  /// If not 0, the data is one running text, and a batch this many tokens of each stream.
+  Index window = 0;
   Index shortest_stream = 1;  ///< A text has fewer streams rather than shorter ones.
   bool sort_by_length = false;
+  bool shuffles = true;
+  /// So many blocks stay in memory. Data that has more is shuffled as BlockShuffle says.
+  Index shuffle_blocks = 512;
+  /// It is shuffled as a whole instead, which takes the reading of a block for each example.
+  bool shuffles_as_released = false;
 };
 
 /// How a global batch is dealt out.
@@ -28,10 +35,14 @@ struct Deal {
   Index fixed_micro_batches = 0;
 };
 
-/// Cuts examples into `count` micro-batches with about equal numbers of tokens. Micro-batches may
+/// Cuts examples into `count` micro-batches with about equal numbers of tokens. The last ones may
 /// be empty.
 std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
                                               std::span<const Index> examples, Index count);
+/// Likewise, but each is a run of the examples in the data's order. The balance is good only to an
+/// example, but a micro-batch keeps to the same blocks from batch to batch.
+std::vector<std::vector<Index>> cut_by_place(const Dataset& dataset, std::vector<Index> examples,
+                                             Index count);
 
 /// The global batches of each epoch: a function of the seed alone. Every epoch has each example
 /// once. Batches count from 0, and on through the epochs.
@@ -52,29 +63,37 @@ class BatchOrder {
                                    std::optional<RandomKey> noise = std::nullopt);
 
  private:
-  /// Then the whole epoch is arranged at once. Otherwise only a stretch of it is held.
   [[nodiscard]] bool goes_by_length() const {
     return options_.tokens > 0 || options_.sort_by_length;
   }
   [[nodiscard]] RandomKey key_of(Index epoch) const;
-  std::span<const Index> examples_of(Index epoch, Index batch);
-  void arrange(Index epoch);
-  void cut_anew(RandomKey key);
-  void refill(RandomKey key);
-  [[nodiscard]] std::vector<std::span<Index>> cut(std::span<Index> examples,
-                                                  Index batches_in_each) const;
+  [[nodiscard]] BlockShuffle shuffle_of(Index epoch) const;
+  std::vector<Index> examples_of(Index epoch, Index batch, Deal deal);
+  std::vector<Index> from_whole_shuffle(Index epoch, Index first, Index end);
+  std::vector<Index> from_block_shuffle(Index epoch, Index first, Index end, Deal deal);
+  std::vector<Index> by_length(Index epoch, Index batch, Deal deal);
+
+  // Batches that go by length are made within windows that are the same in every epoch. Data that
+  // is not shuffled by blocks is one window.
+  [[nodiscard]] std::vector<Index> examples_in(Index window) const;
+  [[nodiscard]] RandomKey key_of(Index epoch, Index window) const;
+  [[nodiscard]] Index count_batches_in(Index window) const;
+
+  /// Makes room for a window's blocks, and starts to fetch this worker's share of it and the next.
+  void turn_to(Index window, std::optional<Index> next, Deal deal) const;
 
   const Dataset& dataset_;
   BatchOptions options_;
   std::optional<RandomKey> seed_;
+  std::optional<BlockShuffle> blocks_;
+  std::vector<Index> batch_counts_;  ///< By window, if batches go by length.
+
+  // What is at hand.
   Index epoch_ = -1;
-  std::vector<Index> order_;
-  Index stretch_start_ = 0;  ///< Where in the epoch `order_` begins.
-  std::vector<std::uint32_t> lengths_;
-  std::vector<std::span<Index>> batches_;
-  /// Under a token budget: the first epoch's batches, and the places in `order_` by their length.
-  std::vector<std::span<Index>> first_batches_;
-  std::vector<Index> places_;
+  Index window_ = -1;
+  std::vector<Index> examples_;  ///< Those of the window, or a stretch of the whole shuffle.
+  Index stretch_start_ = 0;
+  std::optional<LengthBatches> batches_;
 };
 
 }  // namespace troupe::data

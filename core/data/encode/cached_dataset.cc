@@ -1,211 +1,146 @@
 #include "core/data/encode/cached_dataset.h"
 
-#include <nlohmann/json.hpp>
+#include <malloc.h>
+
+#include <algorithm>
 
 #include "core/base/activity.h"
 #include "core/base/random.h"
+#include "core/data/encode/first_pass.h"
+#include "core/data/encode/prepare.h"
+#include "core/data/encode/prepared_data.h"
 
 namespace troupe::data {
 namespace {
 
-namespace fs = std::filesystem;
-using Json = nlohmann::json;
-using Use = Dataset::Use;
-
-// The arrays of each field. After those of the last comes the summary, as CBOR.
-enum Part : std::uint8_t { kIds, kKeys, kNumbers, kOffsets };
-constexpr std::size_t kPartsOfField = kOffsets + RaggedView::kMostLevels;
-
-bool is_worth_caching(const Source& source, const Cache& cache) {
+bool is_worth_caching(const Preparation& preparation, const Cache& cache) {
   std::uintmax_t bytes = 0;
-  for (const Path& file : source.files) {
+  for (const Path& file : preparation.files()) {
     std::error_code is_no_file;
-    bytes += fs::file_size(file, is_no_file);
+    bytes += std::filesystem::file_size(file, is_no_file);
     if (is_no_file) return false;
   }
-  return !source.files.empty() && bytes >= cache.fewest_bytes;
-}
-
-RandomKey with_tokens(RandomKey key, const Vocabularies& vocabularies) {
-  key = key.with(vocabularies.size());
-  for (const auto& [name, vocabulary] : vocabularies) {
-    key = key.with(name).with(vocabulary.size());
-    for (const std::string& token : vocabulary.tokens()) key = key.with(token);
+  // Even a small dev set would make every rank read a large vocabulary.
+  constexpr std::uintmax_t kBytesOfToken = 16;
+  for (const auto& [name, vocabulary] : preparation.known) {
+    if (vocabulary.is_stored()) bytes += kBytesOfToken * vocabulary.size();
   }
-  return key;
+  return bytes >= cache.fewest_bytes;
 }
 
 /// Everything that shapes the ids, but for what the files hold. When that changes, the new file of
 /// the cache takes the place of the old.
-RandomKey name_of(const Source& source, const Encoding& encoding, Use use) {
-  RandomKey key = RandomKey(static_cast<int>(use))
-                      .with(encoding.settings)
+std::uint64_t name_of(const Preparation& preparation, std::string_view settings) {
+  const Source& source = preparation.source;
+  RandomKey key = RandomKey(static_cast<int>(preparation.use))
+                      .with(settings)
                       .with(source.takes ? 1 : 0)
-                      .with(source.dropped_items);
-  for (const Path& file : source.files) {
-    key = key.with(fs::absolute(file).lexically_normal().string());
+                      .with(source.dropped_items)
+                      .with(static_cast<int>(source.split));
+  for (const Path& file : preparation.files()) {
+    key = key.with(std::filesystem::absolute(file).lexically_normal().string());
   }
-  for (const Field& field : encoding.fields) {
+  for (const Field& field : preparation.fields) {
     key = key.with(field.subwords ? field.subwords->model() : "");
   }
-  return with_tokens(key, encoding.vocabularies);
-}
-
-/// Times and sizes can stay the same through a change, so the files are read. Another build may
-/// tokenise in another way.
-std::uint64_t fingerprint_of(const Source& source, RandomKey name) {
-  RandomKey key = name.with(checksum_of_program());
-  for (const Path& file : source.files) key = key.with(checksum_of(file));
+  for (const Vocabularies* vocabularies :
+       {&preparation.known, &preparation.given.inherited, &preparation.given.added}) {
+    key = key.with(vocabularies->size());
+    for (const auto& [name, vocabulary] : *vocabularies) {
+      key = key.with(name).with(vocabulary.digest());
+    }
+  }
   return key.bits();
 }
 
-Json to_json(const Vocabulary& vocabulary) {
-  std::vector<Index> counts;
-  for (Index id = 0; id < vocabulary.size(); ++id) counts.push_back(vocabulary.count(id));
-  return {{"tokens", vocabulary.tokens()}, {"counts", counts}};
-}
+/// The prepared data of some files as they are now.
+class CacheEntry {
+ public:
+  CacheEntry(Preparation preparation, std::string_view settings, Cache cache)
+      : preparation_(std::move(preparation)),
+        cache_(std::move(cache)),
+        name_(name_of(preparation_, settings)),
+        fingerprint_(take_fingerprint()) {}
 
-Vocabulary vocabulary_of(const Json& json) {
-  Vocabulary vocabulary;
-  const Json& counts = json.at("counts");
-  for (const Json& token : json.at("tokens")) {
-    vocabulary.add(token.get_ref<const std::string&>(), counts.at(vocabulary.size()));
+  BlockFilePtr get(Warnings& warnings) const {
+    const Activity activity("the preparing of the data");
+    const Recipe recipe{
+        [&](const Workshop& workshop) { help_with_first_pass(preparation_, workshop); },
+        [&](const Workshop& workshop, BlockWriter& writer) {
+          prepare(preparation_, workshop, writer);
+          if (take_fingerprint() == fingerprint_) return;
+          throw InputError("{}: the data changed while it was read",
+                           preparation_.source.files.front().string());
+        }};
+    BlockFilePtr file = cache_.get(name_, fingerprint_, recipe, warnings);
+    ::malloc_trim(0);  // The threads' arenas would keep what counting the tokens took.
+    return file;
   }
-  return vocabulary;
-}
 
-Json to_json(const Dataset::Summary& summary) {
-  Json unseen = Json::array();
-  for (const Vocabulary& labels : summary.unseen_labels) unseen.push_back(to_json(labels));
-  return {{"size", summary.size},
-          {"unseen_labels", unseen},
-          {"references", summary.references},
-          {"warnings", summary.warnings}};
-}
+  [[nodiscard]] BlockFilePtr remake(const Damage& damage) const {
+    if (take_fingerprint() != fingerprint_) {
+      throw Damage("{}, and the files that it was prepared from have changed", damage.what());
+    }
+    Warnings warnings{fmt::format("{}, so the data is prepared again", damage.what())};
+    BlockFilePtr file = get(warnings);
+    if (preparation_.options.warn) std::ranges::for_each(warnings, preparation_.options.warn);
+    return file;
+  }
 
-Dataset::Summary summary_of(const Json& json) {
-  Dataset::Summary summary{.size = json.at("size")};
-  for (const Json& labels : json.at("unseen_labels")) {
-    summary.unseen_labels.push_back(vocabulary_of(labels));
-  }
-  json.at("references").get_to(summary.references);
-  json.at("warnings").get_to(summary.warnings);
-  return summary;
-}
+  /// The console is another's from now on.
+  void show_no_progress() { preparation_.options.show = {}; }
 
-/// What build_vocabularies fills in.
-Json what_was_learnt(const Encoding& encoding) {
-  Json learnt{{"vocabularies", Json::object()}, {"subwords", Json::object()}};
-  for (const auto& [name, vocabulary] : encoding.vocabularies) {
-    learnt["vocabularies"][name] = to_json(vocabulary);
+ private:
+  [[nodiscard]] std::uint64_t take_fingerprint() const {
+    const Activity activity("the check of the data's files");
+    const std::uint64_t content =
+        cache_.hash_content(preparation_.files(), preparation_.options.threads_alone);
+    return RandomKey(name_).with(kPreparedVersion).with(content).bits();
   }
-  for (const Field& field : encoding.fields) {
-    if (!field.subwords) continue;
-    const std::string& model = field.subwords->model();
-    learnt["subwords"][field.vocabulary] = Json::binary({model.begin(), model.end()});
-  }
-  return learnt;
-}
 
-void take_learnt(const Json& learnt, Encoding& encoding) {
-  for (const auto& entry : learnt.at("vocabularies").items()) {
-    encoding.vocabularies[entry.key()] = vocabulary_of(entry.value());
-  }
-  for (const auto& entry : learnt.at("subwords").items()) {
-    const Json::binary_t& model = entry.value().get_binary();
-    encoding.set_subwords(entry.key(), {model.begin(), model.end()});
-  }
-}
+  Preparation preparation_;
+  Cache cache_;
+  std::uint64_t name_;
+  std::uint64_t fingerprint_;
+};
 
-void write_dataset(const Source& source, const Encoding& encoding, Use use, ArrayWriter& writer) {
-  const auto append = [&](std::size_t array, const auto& values) {
-    writer.append(array, std::as_bytes(std::span(values)));
-  };
-  std::map<std::size_t, Index> ends;  // Of the offsets so far, by their array.
-  const Dataset::Summary summary =
-      Dataset::stream(encoding, source, use, [&](std::span<const Ragged> fields) {
-        for (std::size_t first = 0; const Ragged& field : fields) {
-          append(first + kIds, field.ids);
-          append(first + kKeys, field.keys);
-          append(first + kNumbers, field.numbers);
-          for (std::size_t array = first + kOffsets; std::vector<Index> offsets : field.offsets) {
-            const auto [end, is_first] = ends.try_emplace(array, 0);
-            for (Index& offset : offsets) offset += end->second;
-            end->second = offsets.back();
-            append(array++, std::span(offsets).subspan(is_first ? 0 : 1));
-          }
-          first += kPartsOfField;
-        }
-      });
-  Json json = to_json(summary);
-  if (use == Use::kTraining) json["learnt"] = what_was_learnt(encoding);
-  append(encoding.fields.size() * kPartsOfField, Json::to_cbor(json));
-}
-
-std::vector<RaggedView> fields_in(const ArrayFile& file, const Encoding& encoding) {
-  std::vector<RaggedView> views;
-  for (const Field& field : encoding.fields) {
-    const std::size_t first = views.size() * kPartsOfField;
-    views.push_back({field.levels().size(),
-                     {file.array<Index>(first + kOffsets), file.array<Index>(first + kOffsets + 1)},
-                     file.array<Index>(first + kIds),
-                     file.array<RawKey>(first + kKeys),
-                     file.array<double>(first + kNumbers)});
+std::shared_ptr<const PreparedData> load(Preparation preparation, std::string_view settings,
+                                         const std::optional<Cache>& cache, Warnings& warnings) {
+  if (!cache || !is_worth_caching(preparation, *cache)) {
+    return std::make_shared<const PreparedData>(prepare_in_memory(std::move(preparation)));
   }
-  return views;
-}
-
-/// `prepare` makes the encoding whole by reading the source, and `restore` from a file's summary.
-Dataset load(const Source& source, const Encoding& encoding, Use use, RandomKey name,
-             const Cache& cache, const std::function<void()>& prepare,
-             const std::function<void(const Json&)>& restore) {
-  const Activity activity("the tokenising of the data");
-  bool is_prepared = false;
-  const auto prepare_once = [&] {
-    if (!std::exchange(is_prepared, true)) prepare();
-  };
-  Warnings warnings;
-  std::shared_ptr<const ArrayFile> file;
-  if (is_worth_caching(source, cache)) {
-    const std::uint64_t fingerprint = fingerprint_of(source, name);
-    const auto write = [&](ArrayWriter& writer) {
-      prepare_once();
-      write_dataset(source, encoding, use, writer);
-      if (fingerprint_of(source, name) == fingerprint) return;
-      throw InputError("{}: the data changed while it was read", source.files.front().string());
-    };
-    file = cache.get(name.bits(), fingerprint, write, warnings);
-  }
-  const auto from_file = [&] {
-    const std::span<const std::uint8_t> bytes = file->array<std::uint8_t>(file->size() - 1);
-    const Json json = Json::from_cbor(bytes.begin(), bytes.end());
-    if (file->is_large()) file->release_pages();
-    if (!is_prepared) restore(json);
-    return Dataset(encoding, summary_of(json), file, fields_in(*file, encoding));
-  };
-  if (!file) prepare_once();
-  Dataset dataset = file ? from_file() : Dataset(encoding, source, use);
-  dataset.add_warnings(warnings);
-  return dataset;
+  const auto entry = std::make_shared<CacheEntry>(std::move(preparation), settings, *cache);
+  BlockFilePtr file = entry->get(warnings);
+  entry->show_no_progress();
+  return std::make_shared<const PreparedData>(
+      std::move(file), [entry](const Damage& damage) { return entry->remake(damage); });
 }
 
 }  // namespace
 
 Dataset load_training_set(const Source& source, Encoding& encoding, const GivenTokens& given,
-                          const Cache& cache) {
-  const RandomKey name = with_tokens(
-      with_tokens(name_of(source, encoding, Use::kTraining), given.inherited), given.added);
-  return load(
-      source, encoding, Use::kTraining, name, cache,
-      [&] { build_vocabularies(source, encoding, given); },
-      [&](const Json& summary) { take_learnt(summary.at("learnt"), encoding); });
+                          const std::optional<Cache>& cache, const PreparationOptions& options) {
+  Warnings warnings;
+  const std::shared_ptr<const PreparedData> prepared =
+      load({source, encoding.format.get(), encoding.fields, encoding.vocabularies, given,
+            Use::kTraining, options},
+           encoding.settings, cache, warnings);
+  prepared->teach(encoding);
+  return {encoding, prepared, warnings};
 }
 
-Dataset load_scored_set(const Source& source, const Encoding& encoding, const Cache& cache) {
-  if (!is_worth_caching(source, cache)) return {encoding, source, Use::kScoring};
-  return load(
-      source, encoding, Use::kScoring, name_of(source, encoding, Use::kScoring), cache, [] {},
-      [](const Json& /*summary*/) {});
+Dataset load_scored_set(const Source& source, const Encoding& encoding,
+                        const std::optional<Cache>& cache, const PreparationOptions& options) {
+  Warnings warnings;
+  const std::shared_ptr<const PreparedData> prepared = load({source,
+                                                             encoding.format.get(),
+                                                             encoding.fields,
+                                                             encoding.vocabularies,
+                                                             {},
+                                                             Use::kScoring,
+                                                             options},
+                                                            encoding.settings, cache, warnings);
+  return {encoding, prepared, warnings};
 }
 
 }  // namespace troupe::data

@@ -1,213 +1,255 @@
 #include "core/data/encode/dataset.h"
 
 #include <algorithm>
-#include <utility>
+#include <array>
+#include <limits>
+#include <mutex>
 
 #include "core/base/activity.h"
-#include "core/base/random.h"
-#include "core/data/io/array_file.h"
+#include "core/data/encode/packed_row.h"
+#include "core/data/encode/prepared_data.h"
+#include "core/data/encode/recent_blocks.h"
+#include "core/data/encode/tokeniser.h"
 
 namespace troupe::data {
-namespace {
 
-// Of the ids and examples that are read between two releases or two writes.
-constexpr Index kPieceSize = 1 << 16;
+struct Dataset::State {
+  using Numbers = std::vector<std::uint32_t>;
 
-}  // namespace
+  // The next three need the mutex.
 
-std::span<const Index> RaggedView::ids_of(Index example) const {
-  Index first = example;
-  Index end = example + 1;
-  for (const std::span<const Index> level : levels()) {
-    first = level[first];
-    end = level[end];
+  const std::shared_ptr<const PackedRows>& rows_of(Index block) {
+    return rows.get(block, capacity, [&] { return prepared->read_rows(block); });
   }
-  return ids.subspan(first, end - first);
-}
 
-Dataset::Summary Dataset::stream(const Encoding& encoding, const Source& source, Use use,
-                                 const std::function<void(std::span<const Ragged>)>& take) {
-  Dataset piece(encoding);
-  piece.read(source, use, [&] {
-    const auto is_full = [](const Ragged& field) { return std::ssize(field.ids) >= kPieceSize; };
-    if (piece.size() % kPieceSize != 0 && std::ranges::none_of(piece.own_fields_, is_full)) return;
-    take(piece.own_fields_);
-    piece.start_fields();
-  });
-  take(piece.own_fields_);
-  return std::move(piece.summary_);
-}
+  const Numbers& lengths_of(Index block) {
+    if (!prepared) return added_lengths;
+    return *lengths.get(block, capacity, [&] { return prepared->read_lengths(block); });
+  }
 
-Dataset::Dataset(const Encoding& encoding) : encoding_(&encoding) {
-  summary_.unseen_labels.resize(encoding.fields.size());
-  start_fields();
-}
+  /// The first field's ids in a block.
+  const Numbers& text_of(Index block, Index places) {
+    // Each place goes on into the next block at some time.
+    return *texts.get(block, places + places / 4 + 2, [&] {
+      const PackedRows stored = prepared->read_rows(block);
+      std::vector<Ragged> all = empty_fields();
+      for (Index row = 0; row < stored.size(); ++row) read_row(fields, stored[row], all);
+      ByteReader::require(std::ssize(all.front().ids) ==
+                          index->token_starts[block + 1] - index->token_starts[block]);
+      return Numbers(all.front().ids.begin(), all.front().ids.end());
+    });
+  }
 
-Dataset::Dataset(const Encoding& encoding, const Source& source, Use use) : Dataset(encoding) {
-  read(source, use, [] {});
-}
+  [[nodiscard]] std::vector<Ragged> empty_fields() const {
+    std::vector<Ragged> all;
+    for (const RowField& field : fields) all.emplace_back(field.depth);
+    return all;
+  }
 
-Dataset::Dataset(const Encoding& encoding, Summary summary, std::shared_ptr<const ArrayFile> file,
-                 std::vector<RaggedView> fields)
-    : encoding_(&encoding),
-      summary_(std::move(summary)),
-      file_(std::move(file)),
-      mapped_fields_(std::move(fields)) {}
-
-void Dataset::start_fields() {
-  own_fields_.clear();
-  for (const Field& field : encoding_->fields) own_fields_.emplace_back(field.levels().size());
-}
-
-void Dataset::read(const Source& source, Use use, const std::function<void()>& after_each) {
-  const std::vector<Field>& fields = encoding_->fields;
-  const auto output = std::ranges::find_if(fields, &Field::is_generated);
-  const bool keeps_references =
-      use == Use::kScoring && output != fields.end() && !output->is_endless && fields.size() > 1;
-  std::map<Tokens, Index> first_with_source;
-  summary_.warnings = source.for_each_example(*encoding_->format, [&](const Example& example) {
-    if (keeps_references) {
-      summary_.references.emplace_back();
-      Index holder = size();
-      if (encoding_->format->has_alternatives()) {
-        holder = first_with_source.try_emplace(fields[0].words(example), size()).first->second;
-      }
-      summary_.references[holder].push_back(output->words(example));
+  void describe_fields() {
+    fields.clear();
+    for (int at = 0; at < std::ssize(encoding->fields); ++at) {
+      fields.emplace_back(encoding->fields[at],
+                          encoding->id_count(at) + index->unseen_labels[at].size());
     }
-    add(example);
-    after_each();
-  });
+  }
+
+  const Encoding* encoding = nullptr;
+  std::shared_ptr<const PreparedData> prepared;
+  const PreparedIndex* index = &added;
+  std::vector<RowField> fields;
+  Warnings warnings;
+
+  // Without prepared data there is one block, which grows.
+  PreparedIndex added{.block_size = std::numeric_limits<std::int32_t>::max()};
+  PackedRows added_rows;
+  Numbers added_lengths;
+
+  std::mutex mutex;
+  Index capacity = 4;
+  RecentBlocks<PackedRows> rows;
+  RecentBlocks<Numbers> lengths;
+  RecentBlocks<Numbers> texts;
+};
+
+Dataset::Dataset(const Encoding& encoding) : state_(std::make_unique<State>()) {
+  state_->encoding = &encoding;
+  state_->added.entries.resize(encoding.fields.size());
+  state_->added.unseen_labels.resize(encoding.fields.size());
+}
+
+Dataset::Dataset(const Encoding& encoding, std::shared_ptr<const PreparedData> prepared,
+                 const Warnings& more_warnings)
+    : Dataset(encoding) {
+  const PreparedIndex& index = prepared->index();
+  ByteReader::require(index.entries.size() == encoding.fields.size() &&
+                      index.unseen_labels.size() == encoding.fields.size());
+  for (const Field& field : encoding.fields) {
+    ByteReader::require(encoding.vocabularies.contains(field.vocabulary));
+  }
+  state_->index = &index;
+  state_->prepared = std::move(prepared);
+  state_->warnings = index.warnings;
+  std::ranges::copy(more_warnings, std::back_inserter(state_->warnings));
+  state_->describe_fields();
+}
+
+Dataset::Dataset(Dataset&& other) noexcept = default;
+Dataset& Dataset::operator=(Dataset&& other) noexcept = default;
+Dataset::~Dataset() = default;
+
+void Dataset::add(const RecordBatch& batch) {
+  const std::vector<Field>& fields = encoding().fields;
+  PreparedIndex& index = state_->added;
+  std::vector<Tokenised> tokenised(fields.begin(), fields.end());
+  tokenise(fields, batch, Selection(batch), tokenised);
+
+  std::vector<Ragged> values;
+  bool has_new_ids = state_->fields.empty();
+  for (int at = 0; at < std::ssize(fields); ++at) {
+    const Vocabulary& known = encoding().vocabulary(at);
+    std::vector<Index> ids;
+    for (const std::string& token : tokenised[at].tokens.tokens()) {
+      const std::optional<Index> id = known.find(token);
+      const bool is_unseen = !id && fields[at].has_labels();
+      has_new_ids = has_new_ids || is_unseen;
+      ids.push_back(is_unseen ? known.size() + index.unseen_labels[at].add(token)
+                              : id.value_or(kUnknownId));
+    }
+    renumber(fields[at], ids, known.size(), tokenised[at].values.ids);
+    index.entries[at] += std::ssize(values.emplace_back(std::move(tokenised[at].values)).ids);
+  }
+  if (has_new_ids) state_->describe_fields();
+  for (Index example = 0; example < batch.size(); ++example, ++index.size) {
+    PackedRows& rows = state_->added_rows;
+    append_row(state_->fields, values, example, rows.bytes);
+    if (rows.bytes.size() > std::numeric_limits<std::uint32_t>::max()) {
+      throw Error("a batch of {} examples takes over 4 GiB as ids", index.size + 1);
+    }
+    rows.starts.push_back(rows.bytes.size());
+    state_->added_lengths.push_back(values[0].start(example + 1) - values[0].start(example));
+  }
 }
 
 void Dataset::add(const Example& example) {
-  for (int index = 0; index < std::ssize(encoding_->fields); ++index) {
-    encoding_->fields[index].encode(example, encoding_->vocabulary(index),
-                                    summary_.unseen_labels[index], own_fields_.at(index));
+  RecordBatch batch(example.columns.size(), "");
+  batch.add_record(example.columns, 0);
+  add(batch);
+}
+
+Index Dataset::size() const { return state_->index->size; }
+
+const Encoding& Dataset::encoding() const { return *state_->encoding; }
+
+Index Dataset::entries(int field) const { return state_->index->entries[field]; }
+
+std::vector<Ragged> Dataset::gather(std::span<const Index> examples) const {
+  std::vector<Ragged> all;
+  for (const Field& field : encoding().fields) {
+    all.emplace_back(field.levels().size()).ids.reserve(examples.size());
+    if (field.content == Content::kNumbers) all.back().numbers.reserve(examples.size());
   }
-  ++summary_.size;
-}
-
-void Dataset::add_warnings(const Warnings& more) {
-  summary_.warnings.insert(summary_.warnings.end(), more.begin(), more.end());
-}
-
-RaggedView Dataset::field(int index) const {
-  if (file_) return mapped_fields_[index];
-  const Ragged& own = own_fields_[index];
-  RaggedView view{own.offsets.size(), {}, own.ids, own.keys, own.numbers};
-  std::ranges::copy(own.offsets, view.offsets.begin());
-  return view;
-}
-
-namespace {
-
-/// Even in a large file, as the offsets and labels of up to a million examples do. That spares two
-/// of the three reads that an example takes.
-bool stays_mapped(std::span<const Index> array, const RaggedView& first_field) {
-  constexpr std::size_t kMostBytes = 8 << 20;
-  return array.size_bytes() <= std::min(kMostBytes, first_field.ids.size_bytes() / 4);
-}
-
-}  // namespace
-
-bool Dataset::is_large() const { return file_ && file_->is_large(); }
-
-template <class T>
-void Dataset::append(std::span<const T> part, std::vector<T>& to) const {
-  if (!is_large()) {
-    to.insert(to.end(), part.begin(), part.end());
-    return;
-  }
-  to.resize(to.size() + part.size());
-  file_->read(std::as_bytes(part), std::as_writable_bytes(std::span(to).last(part.size())));
-}
-
-Ragged Dataset::gather(int index, std::span<const Index> examples) const {
-  const RaggedView from = field(index);
-  const auto take = [&, text = field(0)](std::span<const Index> array, Index first, Index count,
-                                         std::vector<Index>& into) {
-    const std::span<const Index> part = array.subspan(first, count);
-    if (!stays_mapped(array, text)) return append(part, into);
-    into.insert(into.end(), part.begin(), part.end());
-  };
-  Ragged to(from.depth);
-  for (const Index example : examples) {
-    note_progress();
-    Index first = example;
-    Index count = 1;
-    for (std::size_t level = 0; level < from.depth; ++level) {
-      // The example's offsets are copied over the end of those before, and shifted to start there.
-      std::vector<Index>& offsets = to.offsets[level];
-      const Index start = offsets.back();
-      offsets.pop_back();
-      take(from.offsets[level], first, count + 1, offsets);
-      const std::span<Index> added = std::span(offsets).last(count + 1);
-      first = added.front();
-      count = added.back() - first;
-      for (Index& offset : added) offset += start - first;
+  // Some rows are found and fetched before any is read, so that their waits for memory overlap.
+  constexpr std::size_t kAtOnce = 32;
+  constexpr std::size_t kCacheLine = 64;
+  std::array<std::shared_ptr<const PackedRows>, kAtOnce> blocks;
+  std::array<std::string_view, kAtOnce> rows;
+  const Index each = block_size();
+  const std::scoped_lock lock(state_->mutex);
+  for (std::size_t count = 0; !examples.empty(); examples = examples.subspan(count)) {
+    count = std::min(examples.size(), kAtOnce);
+    for (std::size_t at = 0; state_->prepared && at < count; ++at) {
+      blocks[at] = state_->rows_of(examples[at] / each);
     }
-    take(from.ids, first, count, to.ids);
-    if (!from.keys.empty()) append(from.keys.subspan(first, count), to.keys);
-    if (!from.numbers.empty()) append(from.numbers.subspan(first, count), to.numbers);
-  }
-  return to;
-}
-
-void Dataset::append_ids(int index, Index first, Index end, std::vector<Index>& to) const {
-  append(field(index).ids.subspan(first, end - first), to);
-}
-
-Index Dataset::tokens(Index example) const {
-  const RaggedView from = field(0);
-  const auto is_mapped = [&](std::span<const Index> level) { return stays_mapped(level, from); };
-  if (!is_large() || std::ranges::all_of(from.levels(), is_mapped)) {
-    return std::ssize(from.ids_of(example));
-  }
-  std::vector<Index> bounds{example, example + 1};
-  for (const std::span<const Index> level : from.levels()) {
-    const std::span<const Index> part =
-        level.subspan(bounds.front(), bounds.back() - bounds.front() + 1);
-    bounds.clear();
-    append(part, bounds);
-  }
-  return bounds.back() - bounds.front();
-}
-
-std::vector<std::uint32_t> Dataset::tokens_of_each() const {
-  const RaggedView from = field(0);
-  std::vector<std::uint32_t> tokens(size());
-  for (Index example = 0; example < size(); ++example) {
+    for (std::size_t at = 0; at < count; ++at) {
+      rows[at] = (blocks[at] ? *blocks[at] : state_->added_rows)[examples[at] % each];
+      __builtin_prefetch(rows[at].data());
+      __builtin_prefetch(rows[at].data() + std::min(rows[at].size(), kCacheLine));
+    }
+    for (std::size_t at = 0; at < count; ++at) read_row(state_->fields, rows[at], all);
     note_progress();
-    tokens[example] = from.ids_of(example).size();
-    if (is_large() && (size() - 1 - example) % kPieceSize == 0) file_->release_pages();
   }
+  return all;
+}
+
+Ragged Dataset::gather(int field, std::span<const Index> examples) const {
+  return std::move(gather(examples)[field]);
+}
+
+std::vector<Index> Dataset::ids_of(int field, Index example) const {
+  return gather(field, std::array{example}).ids;
+}
+
+Index Dataset::tokens(Index example) const { return tokens_of(std::array{example}).front(); }
+
+std::vector<std::uint32_t> Dataset::tokens_of(std::span<const Index> examples) const {
+  std::vector<std::uint32_t> tokens(examples.size(), 1);
+  if (examples.empty() || state_->fields.front().depth == 0) return tokens;
+  const Index each = block_size();
+  const std::scoped_lock lock(state_->mutex);
+  std::ranges::transform(examples, tokens.begin(), [&](Index example) {
+    return state_->lengths_of(example / each)[example % each];
+  });
   return tokens;
 }
 
-std::uint64_t Dataset::digest() const {
-  RandomKey key;
-  const auto mix_in = [&](const auto values) {
-    const std::span<const std::byte> bytes = std::as_bytes(values);
-    // An array's checksum is the same hash.
-    key = key.with(file_ ? file_->checksum_of(bytes)
-                         : hash_text({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
-  };
-  for (int index = 0; index < std::ssize(encoding_->fields); ++index) {
-    const RaggedView view = field(index);
-    std::ranges::for_each(view.levels(), mix_in);
-    mix_in(view.ids);
-    mix_in(view.keys);
-    mix_in(view.numbers);
+void Dataset::append_text(Index first, Index end, Index places, std::vector<Index>& to) const {
+  const std::vector<Index>& starts = state_->index->token_starts;
+  const std::scoped_lock lock(state_->mutex);
+  for (Index block = std::ranges::upper_bound(starts, first) - starts.begin() - 1; first < end;
+       ++block) {
+    const auto text = state_->text_of(block, places).begin();
+    const Index last = std::min(end, starts[block + 1]);
+    to.insert(to.end(), text + (first - starts[block]), text + (last - starts[block]));
+    first = last;
   }
-  for (const auto& [name, vocabulary] : encoding_->vocabularies) {
-    for (const std::string& token : vocabulary.tokens()) key = key.with(token);
+}
+
+Index Dataset::block_size() const { return state_->index->block_size; }
+
+double Dataset::bytes_of_blocks(Index count) const {
+  if (!state_->prepared || size() == 0) return 0;
+  const Index blocks = state_->index->blocks();
+  // Each example also has its start and its length.
+  const Index all = state_->prepared->bytes_of_rows() + size() * 2 * Index{sizeof(std::uint32_t)};
+  return static_cast<double>(all) / static_cast<double>(blocks) *
+         static_cast<double>(std::min(count, blocks));
+}
+
+void Dataset::keep_blocks(Index count, std::span<const Index> wanted) const {
+  const std::scoped_lock lock(state_->mutex);
+  state_->capacity = count;
+  state_->rows.keep_only(wanted);
+  state_->lengths.keep_only(wanted);
+}
+
+void Dataset::read_ahead(Index block) const {
+  if (state_->prepared) state_->prepared->read_rows_ahead(block);
+}
+
+void Dataset::read_tokens_ahead(Index block) const {
+  if (state_->prepared && state_->fields.front().depth > 0) {
+    state_->prepared->read_lengths_ahead(block);
   }
-  return key.bits();
+}
+
+std::uint64_t Dataset::digest() const { return state_->index->digest; }
+
+const PreparedData* Dataset::prepared() const { return state_->prepared.get(); }
+
+const Vocabulary& Dataset::unseen_labels(int field) const {
+  return state_->index->unseen_labels[field];
 }
 
 const std::string& Dataset::label(int field, Index id) const {
-  const Vocabulary& known = encoding_->vocabulary(field);
+  const Vocabulary& known = encoding().vocabulary(field);
   return id < known.size() ? known.tokens()[id] : unseen_labels(field).tokens()[id - known.size()];
 }
+
+std::span<const Tokens> Dataset::references(Index example) const {
+  return state_->index->references.at(example);
+}
+
+const Warnings& Dataset::warnings() const { return state_->warnings; }
 
 }  // namespace troupe::data

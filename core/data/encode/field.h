@@ -7,24 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "core/base/raw_key.h"
+#include "core/data/encode/ragged.h"
 #include "core/data/encode/subwords.h"
 #include "core/data/encode/vocabulary.h"
 #include "core/data/formats/format.h"
 
 namespace troupe::data {
-
-/// The ids of one field for many examples.
-struct Ragged {
-  explicit Ragged(std::size_t depth) : offsets(depth, {0}) {}
-
-  /// For each level, outermost first: where each item of the level above starts, and the end.
-  std::vector<std::vector<Index>> offsets;
-  std::vector<Index> ids;
-  // A field of keys or of numbers has one for each id, and its ids are zeros.
-  std::vector<RawKey> keys;
-  std::vector<double> numbers;
-};
 
 /// What a field's tokens stand for.
 enum class Content : std::uint8_t {
@@ -42,8 +30,9 @@ struct Field {
   std::string name;
   int column = 0;
   std::string column_level;
-  std::string vocabulary;  ///< Fields that name the same one share it.
-  bool is_target = false;  ///< Its vocabulary is the classes.
+  std::string inner_level;  ///< Of the entries, if the column is a list of lists.
+  std::string vocabulary;   ///< Fields that name the same one share it.
+  bool is_target = false;   ///< Its vocabulary is the classes.
   /// A target that is produced token by token. It has an unknown token, and ends with the end
   /// token.
   bool is_generated = false;
@@ -51,6 +40,10 @@ struct Field {
   bool is_weight = false;   ///< Its numbers multiply a loss, so none may be negative.
   Content content = Content::kTokens;
   Index size = 0;
+  Index width = 1;  ///< A field of numbers has so many for each id.
+  /// Its vocabulary has the end token, so a token of the data that is spelt alike is kept there
+  /// with a backslash before it.
+  bool escapes_end = false;
 
   bool lowercase = false;
   bool split_punctuation = false;
@@ -72,8 +65,15 @@ struct Field {
 
   std::optional<double> missing;
   bool log = false;
+  bool standardize = false;
+  Index quantiles = 0;  ///< If not 0, a number is read as one of so many buckets.
 
   [[nodiscard]] bool has_vocabulary() const { return content == Content::kTokens && !hash_words; }
+  [[nodiscard]] bool needs_statistics() const { return standardize || quantiles > 0; }
+  /// Whether it is a target whose unknown tokens keep their texts. See Dataset::unseen_labels.
+  [[nodiscard]] bool has_labels() const { return is_target && !is_generated && has_vocabulary(); }
+  /// Whether each word has a list of ids.
+  [[nodiscard]] bool nests_under_words() const { return characters || shortest_piece > 0; }
 
   /// The names of the ragged levels, outermost first. Fields whose names agree are aligned.
   [[nodiscard]] std::vector<std::string> levels() const;
@@ -85,13 +85,6 @@ struct Field {
   [[nodiscard]] Tokens words(const Example& example) const;
   /// The words that a generated field's ids spell.
   [[nodiscard]] Tokens decode(std::span<const Index> ids, const Vocabulary& known) const;
-
-  void count_tokens(const Example& example, Vocabulary& counts) const;
-
-  /// A target's labels that `known` lacks are added to `unseen`, and get ids after those of
-  /// `known`.
-  void encode(const Example& example, const Vocabulary& known, Vocabulary& unseen,
-              Ragged& out) const;
 };
 
 }  // namespace troupe::data

@@ -37,7 +37,7 @@ struct Part {
   /// at first, since nobody has counted them. A part that fails is read again with the true number.
   Index lines_before = 0;
   Split split = Split::kEvaluation;
-  /// The caller drops so many items from the end of each history.
+  /// So many items are to be left out at the end of each history.
   std::size_t dropped_items = 0;
 };
 
@@ -67,6 +67,9 @@ class RecordSource {
   /// for a malformed record, it hands over those before, so that a file's first fault is the one
   /// that is reported. What `visit` throws names its place already, and passes through.
   virtual PartReport read(const Part& part, const BatchVisitor& visit) const = 0;
+
+  /// Whether `read` drops `Part::dropped_items` by itself. Otherwise the caller does.
+  [[nodiscard]] virtual bool drops_items() const { return false; }
 
   /// Files that the records depend on too, such as tables that are joined to them.
   [[nodiscard]] virtual std::vector<Path> other_files() const { return {}; }

@@ -14,4 +14,10 @@ inline constexpr Index kUnknownId = 0;
 inline constexpr std::string_view kEndToken = "</s>";
 inline constexpr Index kEndId = 1;
 
+/// Whether the token is the end token after any number of backslashes. See Field::escapes_end.
+inline bool looks_like_end(std::string_view token) {
+  return token.ends_with(kEndToken) &&
+         token.find_first_not_of('\\') == token.size() - kEndToken.size();
+}
+
 }  // namespace troupe::data

@@ -4,10 +4,14 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/base/cache_folder.h"
+#include "core/base/checksum.h"
 #include "core/base/file_lock.h"
 #include "core/base/host.h"
+#include "core/base/random.h"
+#include "core/data/io/in_order.h"
 
 namespace troupe::data {
 namespace {
@@ -73,96 +77,112 @@ void remove_unused(const Cache& cache) {
   }
 }
 
+void make_private_folder(const Path& folder) {
+  std::error_code ignored;  // Creating a lock will report it.
+  if (fs::create_directories(folder, ignored)) {
+    fs::permissions(folder, fs::perms::owner_all, ignored);  // It holds the user's data.
+  }
+}
+
+FileLock lock_for(const Cache& cache, const Path& file) {
+  return {file.string() + ".lock",
+          {.while_it_runs = Seconds::max(), .while_it_is_silent = cache.patience}};
+}
+
+/// Null if there is none. Then `damage` says what was wrong with any that was there.
+BlockFilePtr find_file(const Path& path, std::uint64_t fingerprint, std::string& damage) {
+  damage.clear();
+  if (!revalidate(path)) return nullptr;
+  try {
+    auto found = std::make_shared<const BlockFile>(open_to_keep(path), fingerprint);
+    touch(path);
+    return found;
+  } catch (const Error& error) {
+    damage = error.what();
+    return nullptr;
+  }
+}
+
+BlockFilePtr make_file(const Path& path, std::uint64_t fingerprint, const FileLock& lock,
+                       const Workshop::Write& write) {
+  FileReplacement draft(path);
+  const File kept = open_to_keep(draft.draft());
+  BlockWriter writer(&draft.file(), fingerprint);
+  write(writer);
+  writer.finish();
+  std::string damage;
+  // A maker that took the lock over may be done, and have readers.
+  if (auto found = lock.is_still_mine() ? nullptr : find_file(path, fingerprint, damage)) {
+    return found;
+  }
+  // It is not synced: the checksums will find what a power cut does to it.
+  draft.commit();
+  if (auto made = find_file(path, fingerprint, damage)) return made;
+  throw Error("{}: it does not read back as it was written", path.string());
+}
+
 /// One call of Cache::get.
 class Request {
  public:
-  Request(const Cache& cache, std::uint64_t name, std::uint64_t fingerprint,
-          const std::function<void(ArrayWriter&)>& write)
+  Request(const Cache& cache, std::uint64_t name, std::uint64_t fingerprint, const Recipe& recipe)
       : cache_(cache),
         name_(fmt::format("{:0{}x}", name, kNameDigits)),
-        path_(cache.folder /
-              fmt::format("{}-{:0{}x}{}", name_, fingerprint, kNameDigits, kExtension)),
+        file_name_(fmt::format("{}-{:0{}x}{}", name_, fingerprint, kNameDigits, kExtension)),
         fingerprint_(fingerprint),
-        write_(write) {}
+        recipe_(recipe) {}
 
-  std::shared_ptr<const ArrayFile> from_folder(Warnings& warnings) {
-    if (auto found = find()) return found;
-    std::error_code ignored;  // Creating the lock will report it.
-    if (fs::create_directories(cache_.folder, ignored)) {
-      fs::permissions(cache_.folder, fs::perms::owner_all, ignored);  // It holds the user's data.
+  [[nodiscard]] BlockFilePtr from_folder(std::vector<std::string>& warnings) const {
+    const Path path = cache_.folder / file_name_;
+    std::string damage;
+    if (auto found = find_file(path, fingerprint_, damage)) return found;
+    if (!damage.empty()) {
+      warnings.push_back(damage + ", so the data is prepared again");
+      remove_unless_in_use(path);
     }
-    const FileLock lock(cache_.folder / fmt::format("{}{}.lock", name_, kExtension),
-                        {.while_it_runs = Seconds::max(), .while_it_is_silent = cache_.patience});
-    if (auto found = find()) return found;
-    if (!damage_.empty()) warnings.push_back(damage_ + ", so the data is tokenised again");
+    make_private_folder(cache_.folder);
     remove_superseded();
     remove_unused(cache_);
 
-    FileReplacement draft(path_);
-    // Opened now, so that it is this file even if another job replaces it at once.
-    File written = open_to_keep(draft.draft());
-    fill(draft.file(), cache_.folder);
-    // A maker that took the lock over may be done, and have readers.
-    if (auto found = lock.is_still_mine() ? nullptr : find()) return found;
-    // It is not synced: the checksums will find what a power cut does to it.
-    draft.commit();
-    return open_written(std::move(written));
+    const Workshop workshop = shared_workshop();
+    if (recipe_.help) recipe_.help(workshop);
+    const FileLock lock = lock_for(cache_, cache_.folder / fmt::format("{}{}", name_, kExtension));
+    BlockFilePtr file = find_file(path, fingerprint_, damage);
+    if (!file) file = make_file(path, fingerprint_, lock, make_in(workshop));
+    workshop.clear();
+    return file;
   }
 
-  std::shared_ptr<const ArrayFile> from_scratch_file() {
-    const Path folder = temporary_folder();
-    File file = File::scratch(folder);
-    fill(file, folder);
-    return open_written(std::move(file));
+  [[nodiscard]] BlockFilePtr from(const Workshop& own) const {
+    return own.get(fingerprint_, make_in(own));
   }
+
+  [[nodiscard]] Workshop shared_workshop() const { return {cache_, cache_.folder / file_name_}; }
 
  private:
-  std::shared_ptr<const ArrayFile> find() {
-    damage_.clear();
-    if (!revalidate(path_)) return nullptr;
-    try {
-      auto found = ArrayFile::open(open_to_keep(path_), fingerprint_, cache_.most_resident_bytes);
-      if (found) touch(path_);
-      return found;
-    } catch (const Error& error) {
-      damage_ = error.what();
-      return nullptr;
-    }
+  [[nodiscard]] Workshop::Write make_in(const Workshop& workshop) const {
+    return [&](BlockWriter& writer) { recipe_.make(workshop, writer); };
   }
 
-  /// What was made from these files as they were before, or by another build.
+  /// What was made from these files as they were before.
   void remove_superseded() const {
     for (const fs::directory_entry& entry : entries_of(cache_)) {
-      if (entry.path().filename().string().starts_with(name_) &&
-          entry.path().extension() != ".lock") {
+      const std::string file = entry.path().filename();
+      if (file.starts_with(name_ + '-') && !file.starts_with(file_name_)) {
         remove_unless_in_use(entry.path());
       }
     }
   }
 
-  void fill(File& file, const Path& scratch_folder) const {
-    ArrayWriter writer(file, scratch_folder, fingerprint_);
-    write_(writer);
-    writer.finish();
-  }
-
-  [[nodiscard]] std::shared_ptr<const ArrayFile> open_written(File file) const {
-    auto opened = ArrayFile::open(std::move(file), fingerprint_, cache_.most_resident_bytes);
-    if (!opened) throw Error("{}: it does not read back as it was written", path_.string());
-    return opened;
-  }
-
   const Cache& cache_;
   std::string name_;
-  Path path_;
+  std::string file_name_;
   std::uint64_t fingerprint_;
-  const std::function<void(ArrayWriter&)>& write_;
-  std::string damage_;  ///< Of the file that was found last.
+  const Recipe& recipe_;
 };
 
 /// Returns null and the reason if it fails. An error in the data itself goes through.
 template <class Attempt>
-std::pair<std::shared_ptr<const ArrayFile>, std::string> outcome_of(const Attempt& attempt) {
+std::pair<BlockFilePtr, std::string> outcome_of(const Attempt& attempt) {
   try {
     return {attempt(), ""};
   } catch (const InputError&) {
@@ -172,21 +192,160 @@ std::pair<std::shared_ptr<const ArrayFile>, std::string> outcome_of(const Attemp
   }
 }
 
+/// A file as its inode describes it.
+struct FileState {
+  std::uint64_t stamp = 0;  ///< Every write changes it, once the file has settled.
+  bool has_settled = false;
+};
+
+FileState state_of(const Path& file, std::chrono::milliseconds settling_time) {
+  using std::chrono::nanoseconds;
+  struct statx found{};
+  if (::statx(AT_FDCWD, file.c_str(), AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &found) != 0) {
+    return {};  // Opening the file will report it.
+  }
+  const auto since_1970 = [](statx_timestamp time) {
+    return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+  };
+  // A program can set the time of modification back, but not the time of the inode's change.
+  const nanoseconds changed = since_1970(found.stx_ctime);
+  const RandomKey stamp = RandomKey(found.stx_ino)
+                              .with(found.stx_size)
+                              .with(since_1970(found.stx_mtime).count())
+                              .with(changed.count());
+  return {stamp.with(fs::absolute(file).string()).bits(),
+          std::chrono::system_clock::now().time_since_epoch() - changed >= settling_time};
+}
+
+/// The hashes of some files, by their stamps. A damaged entry at worst costs a preparation.
+class HashMemo {
+ public:
+  explicit HashMemo(Path path) : path_(std::move(path)) {}
+
+  void load() {
+    try {
+      if (!revalidate(path_)) return;
+      const std::string bytes = read_file(path_);
+      for (ByteReader reader(bytes); reader.left() > 0;) {
+        const auto stamp = reader.fixed<std::uint64_t>();
+        known_[stamp] = reader.fixed<std::uint64_t>();
+      }
+      touch(path_);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the files are then read.
+    }
+  }
+
+  [[nodiscard]] std::optional<std::uint64_t> find(const FileState& state) const {
+    const auto found = known_.find(state.stamp);
+    return found == known_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void save(std::span<const FileState> states, std::span<const std::uint64_t> hashes) const {
+    std::string bytes;
+    for (std::size_t at = 0; at < states.size(); ++at) {
+      if (states[at].has_settled) put_fixed(std::array{states[at].stamp, hashes[at]}, bytes);
+    }
+    try {
+      if (!bytes.empty()) replace_file(path_, bytes, Durability::kCached);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start reads them again.
+    }
+  }
+
+ private:
+  Path path_;
+  std::map<std::uint64_t, std::uint64_t> known_;
+};
+
 }  // namespace
+
+Path Workshop::path_of(std::uint64_t key) const {
+  return fmt::format("{}.{:0{}x}", product_.string(), key, kNameDigits);
+}
+
+BlockFilePtr Workshop::get(std::uint64_t key, const Write& write) const {
+  if (cache_ != nullptr) {
+    const Path path = path_of(key);
+    std::string damage;
+    if (auto found = find_file(path, key, damage)) return found;
+    const FileLock lock = lock_for(*cache_, path);
+    if (auto found = find_file(path, key, damage)) return found;
+    return make_file(path, key, lock, write);
+  }
+  std::optional<File> file;
+  if (!scratch_folder_.empty()) file.emplace(File::scratch(scratch_folder_));
+  BlockWriter writer(file ? &*file : nullptr, key);
+  write(writer);
+  std::string bytes = writer.finish();
+  return file ? std::make_shared<const BlockFile>(std::move(*file), key)
+              : std::make_shared<const BlockFile>(std::move(bytes), key);
+}
+
+// The file of a lock stays until the product is there, so it tells that someone has begun.
+void Workshop::contribute(std::uint64_t key, const Write& write) const {
+  if (cache_ == nullptr || revalidate(path_of(key).string() + ".lock") || revalidate(product_)) {
+    return;
+  }
+  try {
+    const FileLock lock(path_of(key).string() + ".lock", {.while_it_is_silent = cache_->patience});
+    if (!revalidate(path_of(key))) make_file(path_of(key), key, lock, write);
+  } catch (const FileLock::Held&) {  // NOLINT(bugprone-empty-catch): another was a little faster.
+  }
+}
+
+void Workshop::clear() const {
+  if (cache_ == nullptr) return;
+  for (const fs::directory_entry& entry : entries_of(*cache_)) {
+    if (entry.path().filename().string().starts_with(product_.filename().string() + '.')) {
+      remove_unless_in_use(entry.path());
+    }
+  }
+}
 
 Path Cache::default_folder() { return cache_folder() / "data"; }
 
-std::shared_ptr<const ArrayFile> Cache::get(std::uint64_t name, std::uint64_t fingerprint,
-                                            const std::function<void(ArrayWriter&)>& write,
-                                            Warnings& warnings) const {
-  Request request(*this, name, fingerprint, write);
+BlockFilePtr Cache::get(std::uint64_t name, std::uint64_t fingerprint, const Recipe& recipe,
+                        std::vector<std::string>& warnings) const {
+  const Request request(*this, name, fingerprint, recipe);
   const auto [kept, reason] = outcome_of([&] { return request.from_folder(warnings); });
   if (kept) return kept;
-  auto [temporary, next_reason] = outcome_of([&] { return request.from_scratch_file(); });
+  request.shared_workshop().clear();
+  const auto [temporary, next_reason] =
+      outcome_of([&] { return request.from(Workshop(temporary_folder())); });
   warnings.push_back(fmt::format(
-      "the tokenised data is {}, since the cache failed: {}; data.cache names another folder",
+      "the prepared data is {}, since the cache failed: {}; data.cache names another folder",
       temporary ? "in a temporary file" : fmt::format("in memory ({})", next_reason), reason));
-  return std::move(temporary);
+  return temporary ? temporary : request.from(Workshop());
+}
+
+std::uint64_t Cache::hash_content(std::span<const Path> files, int threads) const {
+  RandomKey name;
+  std::vector<FileState> states;
+  for (const Path& file : files) {
+    name = name.with(fs::absolute(file).string());
+    states.push_back(state_of(file, settling_time));
+  }
+  const Path path = folder / fmt::format("{:0{}x}{}.hashes", name.bits(), kNameDigits, kExtension);
+  HashMemo memo(path);
+  memo.load();
+  const auto is_known = [&](const FileState& state) { return memo.find(state).has_value(); };
+
+  // Of ranks that start together, one reads the files.
+  std::unique_ptr<const FileLock> lock;
+  if (std::ranges::any_of(states, [&](auto& one) { return one.has_settled && !is_known(one); })) {
+    try {
+      make_private_folder(folder);
+      lock.reset(new FileLock(lock_for(*this, path)));  // NOLINT(modernize-make-unique): no move.
+      memo.load();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `get` will report the folder.
+    }
+  }
+  std::vector<std::uint64_t> hashes(files.size());
+  run_in_order(std::ssize(files), threads, std::ssize(files), [&](Index at) {
+    hashes[at] = is_known(states[at]) ? *memo.find(states[at]) : checksum_of(files[at]);
+    return Commit();
+  });
+  if (lock && !std::ranges::all_of(states, is_known)) memo.save(states, hashes);
+  return hash_text(bytes_of<std::uint64_t>(hashes));
 }
 
 }  // namespace troupe::data

@@ -4,28 +4,70 @@
 #include <functional>
 #include <string>
 
-#include "core/data/io/array_file.h"
-#include "core/data/io/line_reader.h"
+#include "core/data/io/block_file.h"
 
 namespace troupe::data {
 
-/// A folder of files that take long to make, shared by any ranks and jobs. One of them makes a file
-/// while the others wait. Nothing that goes wrong with the folder stops a run.
+struct Cache;
+
+/// Makes the files that one of the cache is made from. If they lie in the cache's folder, then all
+/// processes that want that file share the work. Threads may share it.
+class Workshop {
+ public:
+  using Write = std::function<void(BlockWriter&)>;
+
+  /// Its files are in memory.
+  Workshop() = default;
+  /// Its files have no names, and are in this folder.
+  explicit Workshop(Path scratch_folder) : scratch_folder_(std::move(scratch_folder)) {}
+  /// Its files are named after `product`, and stay there if the work is interrupted.
+  Workshop(const Cache& cache, Path product) : cache_(&cache), product_(std::move(product)) {}
+
+  /// The file with this key. It is written unless it is there, or another process is writing it.
+  [[nodiscard]] BlockFilePtr get(std::uint64_t key, const Write& write) const;
+  /// Writes the file for whoever will get it, unless another process has begun to.
+  void contribute(std::uint64_t key, const Write& write) const;
+  /// Removes the files, as far as nobody reads them.
+  void clear() const;
+
+ private:
+  [[nodiscard]] Path path_of(std::uint64_t key) const;
+
+  Path scratch_folder_;
+  const Cache* cache_ = nullptr;
+  Path product_;
+};
+
+/// How a file of the cache is made.
+struct Recipe {
+  /// Each process that wants the file calls this first, to contribute what it can.
+  std::function<void(const Workshop&)> help;
+  /// Then one of them calls this, while the others wait.
+  std::function<void(const Workshop&, BlockWriter&)> make;
+};
+
+/// A folder of files that take long to make, shared by any ranks and jobs. Nothing that goes wrong
+/// with the folder stops a run.
 struct Cache {
   /// `troupe/data` in the user's folder for caches.
   static Path default_folder();
 
-  /// The file of this name and fingerprint, which `write` makes unless it is there and whole. If
-  /// the folder fails, the file is a temporary one, and if that fails too, it is null. `write` may
-  /// thus be called twice.
-  std::shared_ptr<const ArrayFile> get(std::uint64_t name, std::uint64_t fingerprint,
-                                       const std::function<void(ArrayWriter&)>& write,
-                                       Warnings& warnings) const;
+  /// The file of this name and fingerprint, which is made unless it is there. If the folder fails,
+  /// the file is a temporary one, and if that fails too, it is in memory. The recipe may thus be
+  /// followed three times.
+  BlockFilePtr get(std::uint64_t name, std::uint64_t fingerprint, const Recipe& recipe,
+                   std::vector<std::string>& warnings) const;
+
+  /// A hash of what the files hold. Only those are read whose size or times are not as the folder
+  /// remembers them.
+  [[nodiscard]] std::uint64_t hash_content(std::span<const Path> files, int threads) const;
 
   Path folder;
-  /// Data in smaller files is read anew each time, which takes less than a second.
+  /// Data in smaller files is read anew each time, which takes a few hundredths of a second.
   std::uintmax_t fewest_bytes = 1 << 20;
-  std::int64_t most_resident_bytes = ArrayFile::kMostResidentBytes;
+  /// A file that changed this recently could change again and keep its times, as some file systems
+  /// round them. Its hash is not remembered.
+  std::chrono::milliseconds settling_time = std::chrono::seconds(2);
   /// How long to wait for a maker that shows no sign of life, as when it was suspended or its
   /// host has died.
   std::chrono::milliseconds patience = std::chrono::seconds(30);

@@ -3,6 +3,7 @@
 
 #include "core/data/batch/batch_order.h"
 #include "core/data/batch/shuffle.h"
+#include "core/data/encode/cached_dataset.h"
 #include "core/data/encode/line_sample.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
@@ -21,8 +22,7 @@ struct Corpus {
     encoding.fields.push_back(field);
     const TempFolder folder;
     const data::Source source{{folder.write("in.txt", text)}};
-    data::build_vocabularies(source, encoding);
-    dataset = data::Dataset(encoding, source);
+    dataset = data::load_training_set(source, encoding);
   }
 
   [[nodiscard]] Ids ids(Index example, std::optional<RandomKey> noise = std::nullopt) const {
@@ -127,8 +127,9 @@ TEST(BatchOrder, AStretchIsThatOfTheWholeShuffle) {
 TEST(BatchOrder, AnEpochOfSeveralStretchesIsOneShuffleOfAllExamples) {
   constexpr Index kCount = 140001;
   constexpr Index kSize = 1000;
-  Corpus corpus("y w\n", {});
-  while (corpus.dataset.size() < kCount) corpus.dataset.add({.columns = {{"y"}, {"w"}}});
+  std::string text;
+  for (Index line = 0; line < kCount; ++line) text += "y w\n";
+  const Corpus corpus(text, {});
   data::BatchOrder order(corpus.dataset, {.size = kSize}, RandomKey(7));
   Ids expected(kCount);
   std::iota(expected.begin(), expected.end(), 0);

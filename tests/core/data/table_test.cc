@@ -1,6 +1,6 @@
 #include <fmt/ranges.h>
 
-#include "core/data/encode/field.h"
+#include "core/data/encode/dataset.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -114,10 +114,10 @@ TEST(Histories, TakeAnySeparatorAndNeedAnItem) {
 TEST(Numbers, AreNeverGuessedAt) {
   data::Field field{.name = "price", .content = data::Content::kNumbers};
   const auto number = [&](const std::string& token) {
-    data::Vocabulary none;
-    data::Ragged out(0);
-    field.encode({.columns = {{token}}}, none, none, out);
-    return out.numbers.at(0);
+    const data::Encoding encoding{.fields = {field}, .vocabularies = {{"", {}}}};
+    data::Dataset dataset(encoding);
+    dataset.add({.columns = {{token}}});
+    return dataset.gather(0, std::array{Index{0}}).numbers.at(0);
   };
   EXPECT_THAT(error_of([&] { number(""); }), HasSubstr("data.fields.price.missing"));
   EXPECT_THAT(error_of([&] { number("1,234"); }), HasSubstr("decimal point"));

@@ -1,0 +1,129 @@
+#include "core/data/encode/packed_row.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "core/data/io/bytes.h"
+
+namespace troupe::data {
+namespace {
+
+// A number's first varint has in its lowest bits how many decimal places it has, or else this.
+constexpr std::uint64_t kBinary = 7;
+constexpr int kKindBits = 3;
+constexpr std::array<double, kBinary> kPowersOfTen{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6};
+
+bool has_same_bits(double one, double other) {
+  return std::bit_cast<std::uint64_t>(one) == std::bit_cast<std::uint64_t>(other);
+}
+
+/// Without loss. Most numbers were short decimals in their file, and stay as short.
+void put_number(double number, std::string& bytes) {
+  if (const double size = std::abs(number); size < 1e9) {
+    std::uint64_t places = kPowersOfTen.size() - 1;
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): the result is checked.
+    auto digits = static_cast<std::int64_t>(size * kPowersOfTen.back() + 0.5);
+    if (static_cast<double>(digits) / kPowersOfTen.back() == size) {
+      for (; places > 0 && digits % 10 == 0; --places) digits /= 10;
+      return put_varint((digits << 1 | (std::signbit(number) ? 1 : 0)) << kKindBits | places,
+                        bytes);
+    }
+  }
+  const bool is_float = std::abs(number) <= std::numeric_limits<float>::max() &&
+                        has_same_bits(static_cast<float>(number), number);
+  put_varint((is_float ? 0 : 1) << kKindBits | kBinary, bytes);
+  is_float ? put_fixed(static_cast<float>(number), bytes) : put_fixed(number, bytes);
+}
+
+double read_number(ByteReader& bytes) {
+  const std::uint64_t first = bytes.varint();
+  const std::uint64_t places = first & kBinary;
+  const auto rest = static_cast<std::int64_t>(first >> kKindBits);
+  if (places == kBinary) return rest == 0 ? bytes.fixed<float>() : bytes.fixed<double>();
+  const double size = static_cast<double>(rest >> 1) / kPowersOfTen[places];
+  return (rest & 1) == 0 ? size : -size;
+}
+
+using KeyBytes = std::array<char, sizeof(RawKey)>;
+
+/// The top byte tells a key's kind. Those of the others that are not zeros at the end follow it.
+void put_key(RawKey key, std::string& bytes) {
+  const auto all = std::bit_cast<KeyBytes>(key);
+  std::size_t size = all.size() - 1;
+  while (size > 0 && all[size - 1] == 0) --size;
+  put_varint((key.high >> 56) * all.size() + size, bytes);
+  bytes.append(all.data(), size);
+}
+
+RawKey read_key(ByteReader& bytes) {
+  KeyBytes all{};
+  const std::uint64_t first = bytes.varint();
+  bytes.take(first % all.size()).copy(all.data(), all.size());
+  all.back() = static_cast<char>(first / all.size());
+  return std::bit_cast<RawKey>(all);
+}
+
+/// Returns the number of ids.
+std::size_t read_lengths(ByteReader& bytes, Ragged& to) {
+  std::size_t count = 1;
+  for (std::vector<Index>& offsets : to.offsets) {
+    const Index start = offsets.back();
+    for (; count > 0; --count) {
+      offsets.push_back(offsets.back() + static_cast<Index>(bytes.count()));
+    }
+    count = offsets.back() - start;
+    ByteReader::require(count <= bytes.left());
+  }
+  return count;
+}
+
+}  // namespace
+
+void append_row(std::span<const RowField> fields, std::span<const Ragged> from, Index example,
+                std::string& bytes) {
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    const RowField& field = fields[index];
+    const Ragged& values = from[index];
+    Index first = example;
+    Index end = example + 1;
+    for (const std::vector<Index>& offsets : values.offsets) {
+      for (Index at = first; at < end; ++at) put_varint(offsets[at + 1] - offsets[at], bytes);
+      first = offsets[first];
+      end = offsets[end];
+    }
+    if (field.content == Content::kNumbers) {
+      for (Index at = first * field.width; at < end * field.width; ++at) {
+        put_number(values.numbers[at], bytes);
+      }
+    } else if (field.content == Content::kKeys) {
+      for (Index at = first; at < end; ++at) put_key(values.keys[at], bytes);
+    } else {
+      for (Index at = first; at < end; ++at) put_varint(values.ids[at], bytes);
+    }
+  }
+}
+
+void read_row(std::span<const RowField> fields, std::string_view row, std::span<Ragged> to) {
+  ByteReader bytes(row);
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    const RowField& field = fields[index];
+    Ragged& values = to[index];
+    for (std::size_t left = read_lengths(bytes, values); left > 0; --left) {
+      std::uint64_t id = 0;
+      if (field.content == Content::kNumbers) {
+        for (Index at = 0; at < field.width; ++at) values.numbers.push_back(read_number(bytes));
+      } else if (field.content == Content::kKeys) {
+        values.keys.push_back(read_key(bytes));
+      } else {
+        id = bytes.varint();
+        ByteReader::require(id < static_cast<std::uint64_t>(field.ids));
+      }
+      values.ids.push_back(static_cast<Index>(id));
+    }
+  }
+  ByteReader::require(bytes.left() == 0);
+}
+
+}  // namespace troupe::data
