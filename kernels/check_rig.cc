@@ -21,7 +21,7 @@ View CheckRig::matrix(DType type, Index height, Index width, double low) {
     std::vector<T> values(frame.rows * frame.cols);
     for (T& value : values) {
       const double fine = low + 2 * next_key().uniform();
-      // Coarse values have ties, and lose nothing to TF32.
+      // Coarse values have ties, and lose nothing to TF32 or bfloat16.
       value = static_cast<T>(type == DType::kFloat32 ? std::round(fine * 256) / 256 : fine);
     }
     stream_.upload(values.data(), frame);

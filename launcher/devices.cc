@@ -30,6 +30,8 @@ std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
   if (count == 0) throw InputError("{}", why_none);
   CudaOptions options{.compiles = !environment("TROUPE_PLAIN_KERNELS"),
                       .checks_new_kernels = arguments.device == DeviceKind::kAuto};
+  if (arguments.tf32) options.products = ProductPrecision::kTf32;
+  if (arguments.bf16) options.products = ProductPrecision::kBfloat16;
   if (place == 0) {
     options.note = [](const std::string& text) { Console(std::cerr).print("note: " + text); };
   }
@@ -44,9 +46,7 @@ std::unique_ptr<Device> open_gpu(const Arguments& arguments, int place) {
       throw Error("{} fails its check, {}; see `troupe doctor`", gpu->description(), step.line);
     }
   }
-  if (!arguments.tf32 && !arguments.bf16) return gpu;
-  options.products = arguments.tf32 ? ProductPrecision::kTf32 : ProductPrecision::kBfloat16;
-  return make_cuda_device(place % count, options);
+  return gpu;
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ class Executor {
   /// Runs the loops of one stage that begin at this block, and returns the block after them.
   std::size_t run_loops(std::size_t first, const RunOptions& options);
   bool run_whole(std::size_t block, int loops_at_once, const RunOptions& options);
-  ConstView draw_mask(const Program::Instruction& dropout, Tensor& room, const RunOptions& options);
+  void draw_masks(DeviceLoop& loop, const RunOptions& options);
   void run_step_by_step(std::span<const std::size_t> blocks, const RunOptions& options);
   /// Nothing, if the loop has had all its steps after so many.
   std::optional<TimeStep> begin_time_step(std::size_t block, Index count);

@@ -52,6 +52,11 @@ std::size_t Executor::run_loops(std::size_t first, const RunOptions& options) {
   const std::vector<Program::Block>& blocks = program_.blocks;
   std::size_t end = first + 1;
   while (end < blocks.size() && blocks[end].loop && blocks[end].stage == blocks[first].stage) ++end;
+  // Before any loop, or their launches would keep the loops' from joining.
+  for (auto loop = device_loops_.lower_bound(first); loop != device_loops_.lower_bound(end);
+       ++loop) {
+    draw_masks(loop->second, options);
+  }
   std::vector<std::size_t> left;
   for (std::size_t block = first; block < end; ++block) {
     if (!run_whole(block, static_cast<int>(end - first), options)) left.push_back(block);
@@ -68,8 +73,9 @@ bool Executor::run_whole(std::size_t block, int loops_at_once, const RunOptions&
   for (const ValueId value : loop.described.values) {
     loop_values_.push_back(value == kAbsent ? ConstView() : operands_[value].view);
   }
-  for (auto room = loop.masks.begin(); const auto& [dropout, value] : loop.described.masks) {
-    loop_values_[value] = draw_mask(*dropout, *room++, options);
+  for (auto room = loop.masks.begin(); const DescribedLoop::Mask& mask : loop.described.masks) {
+    const ConstView with_ones = room++->view();
+    loop_values_[mask.value] = with_ones.slice_rows(0, with_ones.rows - 1);
   }
   for (ConstView& view : loop_values_) {
     if (view.rows == 1) view.stride = 0;  // It may stand for all rows.
@@ -87,17 +93,19 @@ bool Executor::run_whole(std::size_t block, int loops_at_once, const RunOptions&
   return has_run;
 }
 
-ConstView Executor::draw_mask(const Program::Instruction& dropout, Tensor& room,
-                              const RunOptions& options) {
-  const Layout& layout = layout_of(dropout.out.front());
-  room.resize(layout.rows() + 1);
-  const View ones = room.view().slice_rows(layout.rows(), 1);
-  const Result mask{room.view().slice_rows(0, layout.rows()), &layout};
-  stream_.launch(kernels::fill(ones, 1));
-  std::vector<Operand> in{{.view = ones.broadcast(layout.rows()), .layout = &layout}};
-  for (const ValueId keys : dropout.in.subspan(1)) in.push_back(operands_[keys]);
-  dropout.op->run({stream_, in, std::span(&mask, 1), options, 0});
-  return mask.view;
+// A mask's last row is the ones that it is made from.
+void Executor::draw_masks(DeviceLoop& loop, const RunOptions& options) {
+  for (auto room = loop.masks.begin(); const auto& [dropout, value] : loop.described.masks) {
+    const Layout& layout = layout_of(dropout->out.front());
+    room->resize(layout.rows() + 1);
+    const View all = room++->view();
+    const View ones = all.slice_rows(layout.rows(), 1);
+    const Result mask{all.slice_rows(0, layout.rows()), &layout};
+    stream_.launch(kernels::fill(ones, 1));
+    std::vector<Operand> in{{.view = ones.broadcast(layout.rows()), .layout = &layout}};
+    for (const ValueId keys : dropout->in.subspan(1)) in.push_back(operands_[keys]);
+    dropout->op->run({stream_, in, std::span(&mask, 1), options, 0});
+  }
 }
 
 // The loops take each instruction in turn, so that a GPU joins those of a layer's two directions.

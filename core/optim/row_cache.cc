@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/base/activity.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
@@ -20,15 +21,15 @@ constexpr std::int32_t kComing = -2;
 RowCache::RowCache(Store store, DType dtype, Index width, Index capacity, Stream& stream)
     : store_(std::move(store)),
       stream_(stream),
-      rows_(stream.device(), dtype, 0, width),
-      leaving_(stream.device(), dtype, 0, width) {
+      rows_(stream.device(), dtype, 0, padded(width)),
+      leaving_(stream.device(), dtype, 0, padded(width)) {
   empty(capacity);
 }
 
 void RowCache::prefetch(std::span<const Index> places) {
   ++step_;
   kept_before_ = std::exchange(kept_now_, 0);
-  bring_in(places, /*counts=*/true);
+  bring_in(places, /*is_ahead=*/true);
 }
 
 void RowCache::send_evicted() {
@@ -37,7 +38,7 @@ void RowCache::send_evicted() {
 }
 
 std::span<const Index> RowCache::fetch(std::span<const Index> places) {
-  bring_in(places, /*counts=*/false);
+  bring_in(places, /*is_ahead=*/false);
   fetched_.clear();
   for (const Index place : places) fetched_.push_back(place < 0 ? kNone : slot_of_[place]);
   return fetched_;
@@ -62,6 +63,7 @@ void RowCache::write_back() {
     gather_leaving(changed);
     store_leaving();
     changed.clear();
+    note_progress();
   }
 }
 
@@ -87,7 +89,7 @@ void RowCache::empty(Index capacity) {
   kept_now_ = kept_before_ = 0;
 }
 
-void RowCache::bring_in(std::span<const Index> places, bool counts) {
+void RowCache::bring_in(std::span<const Index> places, bool is_ahead) {
   missing_.clear();
   Index found = 0;
   for (const Index place : places) {
@@ -97,21 +99,21 @@ void RowCache::bring_in(std::span<const Index> places, bool counts) {
       slot_of_[place] = kComing;
       missing_.push_back(place);
     } else if (Slot& slot = slots_[slot_of_[place]];
-               counts ? slot.last_step != step_ : !is_kept(slot)) {
+               is_ahead ? slot.last_step != step_ : !is_kept(slot)) {
       kept_before_ -= is_kept(slot) ? 1 : 0;
       keep(slot);
       slot.uses = std::min<std::uint8_t>(slot.uses + 1, kMostUses);
       ++found;
     }
   }
-  if (counts) counts_ = {counts_.asked + found + std::ssize(missing_), counts_.found + found};
-  if (missing_.empty()) return;
   if (const Index needed = kept_now_ + kept_before_ + std::ssize(missing_);
       needed > std::ssize(slots_)) {
     write_back();
     empty(needed + needed / 2);
-    return bring_in(places, /*counts=*/false);
+    return bring_in(places, is_ahead);
   }
+  counts_ = {counts_.asked + found + std::ssize(missing_), counts_.found + found};
+  if (missing_.empty()) return;
 
   store_leaving();
   std::vector<Index> changed;

@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-/// Of the distinct rows that were prefetched.
+/// Of each step's distinct rows. One that has just been given to a raw key was not found.
 struct CacheCounts {
   Index asked = 0;
   Index found = 0;
@@ -25,6 +25,9 @@ class RowCache {
     std::function<void(std::span<const Index> places, View out)> read;
     std::function<void(std::span<const Index> places, ConstView rows)> write;
   };
+
+  /// The width that it keeps such rows in, which lets a GPU move 16 bytes at once.
+  static Index padded(Index width) { return round_up(width, 4); }
 
   /// It grows past `capacity` rows only if two steps in a row need more.
   RowCache(Store store, DType dtype, Index width, Index capacity, Stream& stream);
@@ -60,7 +63,7 @@ class RowCache {
   [[nodiscard]] bool is_kept(const Slot& slot) const { return slot.last_step + 1 >= step_; }
   void keep(Slot& slot);
   void empty(Index capacity);
-  void bring_in(std::span<const Index> places, bool counts);
+  void bring_in(std::span<const Index> places, bool is_ahead);
   Index evict(std::vector<Index>& changed);
   void gather_leaving(std::span<const Index> slots);
   void store_leaving();

@@ -113,9 +113,8 @@ void Weights::use_cache(Index rows, Stream& device, Stream& host) {
   };
   Index width = 0;
   for (const ConstView part : stored()) width += part.cols;
-  // Rows of whole 16 bytes are moved with wide accesses.
-  cache_ = std::make_unique<RowCache>(RowCache::Store{read, write}, spec_.dtype, round_up(width, 4),
-                                      rows, device);
+  cache_ =
+      std::make_unique<RowCache>(RowCache::Store{read, write}, spec_.dtype, width, rows, device);
 }
 
 void Weights::prefetch(std::span<const Index> places) const {

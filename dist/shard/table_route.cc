@@ -28,7 +28,7 @@ Index cache_rows(const RouteContext& context, int parameter) {
     const ParameterSpec& spec = context.spec(table);
     const auto [first, second] = moment_widths(context.options.optimizer.rule, spec.cols());
     const Index row_bytes =
-        (spec.cols() + (spec.frozen ? 0 : first + second)) * size_of(spec.dtype);
+        RowCache::padded(spec.cols() + (spec.frozen ? 0 : first + second)) * size_of(spec.dtype);
     if (context.plan.is_on_host[table]) bytes += static_cast<double>(rows_of(table) * row_bytes);
   }
   const MemoryRoom room = context.stream.device().memory_room().value_or(MemoryRoom());

@@ -12,7 +12,7 @@ configure_file(jit/headers.cc.in ${TROUPE_GENERATED}/jit_headers.cc @ONLY)
 add_library(troupe_cuda_host OBJECT
   ../../core/base/message.cc ../device.cc
   allocator.cc cuda_device.cc cuda_stream.cc gpu.cc launch_queue.cc matmul.cc staging.cc
-  term_groups.cc
+  term_groups.cc view_set.cc
   jit/compiler.cc jit/elementwise.cc jit/jit.cc jit/loop.cc jit/loop_plan.cc jit/loop_source.cc
   jit/source.cc ${TROUPE_GENERATED}/jit_headers.cc)
 target_link_libraries(troupe_cuda_host

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
 
 #include "kernels/cuda/gpu.h"
 
@@ -25,24 +24,6 @@ cudaLaunchConfig_t JobKernel::config(Index clusters, cudaLaunchAttribute& attrib
           .numAttrs = blocks_in_cluster > 1 ? 1U : 0U};
 }
 
-LaunchQueue::Extent::Extent(ConstView view)
-    : begin(reinterpret_cast<std::intptr_t>(view.data)),
-      end(begin),
-      pitch(view.stride * size_of(view.dtype)),
-      width(view.row_bytes()) {
-  if (view.bytes() > 0) end += (view.rows - 1) * pitch + width;
-}
-
-// It may also say so of two views that only interleave, unless they have one pitch.
-bool LaunchQueue::Extent::overlaps(const Extent& other) const {
-  if (std::max(begin, other.begin) >= std::min(end, other.end)) return false;
-  if (pitch == 0 || pitch != other.pitch) return true;
-  const auto& [first, second] =
-      begin < other.begin ? std::tie(*this, other) : std::tie(other, *this);
-  const Index shift = (second.begin - first.begin) % pitch;
-  return shift < first.width || shift + second.width > pitch;
-}
-
 void LaunchQueue::add(const JobKernel& kernel, const Job& job) {
   if (job.parts == 0) return;
   Launch& launch = place_for(kernel, job);
@@ -50,8 +31,8 @@ void LaunchQueue::add(const JobKernel& kernel, const Job& job) {
   launch.most_parts = std::max(launch.most_parts, job.parts);
   launch.all_parts += job.parts;
   launch.list.insert(launch.list.end(), job.bytes.begin(), job.bytes.end());
-  for (const ConstView& view : job.reads) launch.reads.emplace_back(view);
-  for (const ConstView& view : job.writes) launch.writes.emplace_back(view);
+  launch.reads.add(job.reads);
+  launch.writes.add(job.writes);
 }
 
 void LaunchQueue::flush() {
@@ -65,16 +46,11 @@ void LaunchQueue::make_way(std::span<const ConstView> reads, std::span<const Con
 
 std::size_t LaunchQueue::must_precede(std::span<const ConstView> reads,
                                       std::span<const ConstView> writes) const {
-  const auto touch = [](std::span<const ConstView> views, const std::vector<Extent>& extents) {
-    return std::ranges::any_of(views, [&](const ConstView& view) {
-      const Extent own(view);
-      return std::ranges::any_of(extents, [&](const Extent& other) { return own.overlaps(other); });
-    });
-  };
   std::size_t count = held_;
   for (; count > 0; --count) {
     const Launch& held = launches_[count - 1];
-    if (touch(reads, held.writes) || touch(writes, held.writes) || touch(writes, held.reads)) break;
+    if (held.writes.overlaps(reads) || held.writes.overlaps(writes) || held.reads.overlaps(writes))
+      break;
   }
   return count;
 }

@@ -2,12 +2,11 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
 
-#include "kernels/view.h"
+#include "kernels/cuda/view_set.h"
 
 namespace troupe::cuda {
 
@@ -67,25 +66,14 @@ class LaunchQueue {
   void make_way(std::span<const ConstView> reads, std::span<const ConstView> writes);
 
  private:
-  /// The bytes of a view.
-  struct Extent {
-    explicit Extent(ConstView view);
-    [[nodiscard]] bool overlaps(const Extent& other) const;
-
-    std::intptr_t begin;
-    std::intptr_t end;
-    Index pitch;
-    Index width;
-  };
-
   struct Launch {
     JobKernel kernel;
     Index jobs = 0;
     Index most_parts = 0;  ///< Of its largest job.
     Index all_parts = 0;
     std::vector<std::byte> list;
-    std::vector<Extent> reads;
-    std::vector<Extent> writes;
+    ViewSet reads;
+    ViewSet writes;
   };
 
   /// The number of held launches up to the last that conflicts with such work.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "kernels/cuda/bfloat16.h"
 #include "kernels/cuda/cuda_stream.h"
@@ -70,25 +71,46 @@ BlasMatrix operand_of(ConstView view, CudaStream& stream, Scratch& scratch, Cons
   return BlasMatrix(memory = spread);
 }
 
-cublasLtMatmulDescOpaque_t describe(const kernels::MatMul& args, ProductPrecision precision) {
+/// `bias` may be null.
+cublasLtMatmulDescOpaque_t describe(const kernels::MatMul& args, const std::byte* bias,
+                                    ProductPrecision precision) {
   const bool is_double = args.out.dtype == DType::kFloat64;
   const cublasComputeType_t single =
       precision == ProductPrecision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   cublasLtMatmulDescOpaque_t product{};
   check_blas(cublasLtMatmulDescInit(&product, is_double ? CUBLAS_COMPUTE_64F : single,
                                     is_double ? CUDA_R_64F : CUDA_R_32F));
-  for (const auto& [attribute, is_transposed] :
-       {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, args.transpose_b),
-        std::pair(CUBLASLT_MATMUL_DESC_TRANSB, args.transpose_a)}) {
-    const cublasOperation_t operation = is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-    check_blas(cublasLtMatmulDescSetAttribute(&product, attribute, &operation, sizeof operation));
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check_blas(cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value));
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, args.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(CUBLASLT_MATMUL_DESC_TRANSB, args.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (bias != nullptr) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, reinterpret_cast<std::uintptr_t>(bias));
   }
   return product;
 }
 
+Index depth_of(const kernels::MatMul& args) { return args.transpose_a ? args.a.rows : args.a.cols; }
+
+/// On Hopper and later, algorithm 66 can be wrong if it splits the depth unevenly (NVIDIA's issue
+/// 6580689, from cuBLAS 12.6.3 until 13.8).
+bool is_sound(const cublasLtMatmulAlgo_t& algorithm, Index depth) {
+  const auto get = [&](cublasLtMatmulAlgoConfigAttributes_t attribute) {
+    std::int32_t value = 0;
+    check_blas(
+        cublasLtMatmulAlgoConfigGetAttribute(&algorithm, attribute, &value, sizeof value, nullptr));
+    return value;
+  };
+  return get(CUBLASLT_ALGO_CONFIG_ID) != 66 ||
+         depth % std::max(get(CUBLASLT_ALGO_CONFIG_SPLITK_NUM), 1) == 0;
+}
+
 /// The choice follows from shapes and alignments, and cuBLAS caches it.
-cublasLtMatmulAlgo_t choose_algorithm(const Blas& blas, cublasLtMatmulDesc_t product,
-                                      std::array<BlasMatrix, 4>& matrices) {
+std::optional<cublasLtMatmulAlgo_t> choose_algorithm(const Blas& blas, cublasLtMatmulDesc_t product,
+                                                     std::array<BlasMatrix, 4>& matrices,
+                                                     Index depth) {
   cublasLtMatmulPreferenceOpaque_t limits{};
   check_blas(cublasLtMatmulPreferenceInit(&limits));
   const auto limit = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
@@ -100,42 +122,62 @@ cublasLtMatmulAlgo_t choose_algorithm(const Blas& blas, cublasLtMatmulDesc_t pro
   limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, b.alignment);
   limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c.alignment);
   limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d.alignment);
-  cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  check_blas(cublasLtMatmulAlgoGetHeuristic(blas.handle, product, &a.layout, &b.layout, &c.layout,
-                                            &d.layout, &limits, 1, &best, &found));
-  if (found == 0) check_blas(CUBLAS_STATUS_NOT_SUPPORTED);
-  return best.algo;
+  for (const std::uint32_t ways_to_split :
+       {CUBLASLT_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_NONE}) {
+    limit(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, ways_to_split);
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(blas.handle, product, &a.layout, &b.layout, &c.layout,
+                                       &d.layout, &limits, 1, &best, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_blas(status);
+    if (found > 0 && is_sound(best.algo, depth)) return best.algo;
+  }
+  return std::nullopt;
 }
 
-void matmul(CudaStream& stream, const kernels::MatMul& args) {
+/// Returns false, with nothing written, if cuBLAS has no way to take the addend where it is.
+bool try_product(CudaStream& stream, const kernels::MatMul& args) {
   const View& out = args.out;
-  const bool adds = args.addend.data != nullptr;
-  if (out.rows == 0 || out.cols == 0) return;
-  if ((args.transpose_a ? args.a.rows : args.a.cols) == 0) {
-    return stream.launch(adds ? kernels::copy(args.addend, out) : kernels::fill(out, 0));
-  }
+  // A repeated row cannot be a matrix with a leading dimension of 0 before cuBLAS 13.3 (NVIDIA's
+  // issue 5845724), nor the bias of one column before 12.8.4 (5104822).
+  const bool has_bias = args.addend.data != nullptr && args.addend.stride == 0 && out.rows > 1;
+  const bool adds_matrix = args.addend.data != nullptr && !has_bias;
+  if (has_bias && out.cols == 1) return false;
 
-  const Stream::Batch batch(stream);  // The two operands are rounded in one launch.
   Scratch scratch(stream);
   std::array<ConstView, 3> reads{ConstView(), ConstView(), args.addend};
-  // It computes b' a'. An addend of one repeated row has a leading dimension of 0.
+  // It computes b' a'.
   std::array matrices{operand_of(args.b, stream, scratch, reads[0]),
                       operand_of(args.a, stream, scratch, reads[1]),
-                      BlasMatrix(adds ? args.addend : out), BlasMatrix(out)};
+                      BlasMatrix(adds_matrix ? args.addend : out), BlasMatrix(out)};
   cudaStream_t handle = stream.handle_for(reads, std::array<ConstView, 1>{out});
   if (!stream.blas()) stream.blas() = std::make_shared<Blas>(stream.device());
   const Blas& blas = *stream.blas();
-  cublasLtMatmulDescOpaque_t product = describe(args, stream.product_precision());
-  const cublasLtMatmulAlgo_t algorithm = choose_algorithm(blas, &product, matrices);
-  with_real_type(out.dtype, [&]<class T>() {
+  cublasLtMatmulDescOpaque_t product =
+      describe(args, has_bias ? args.addend.data : nullptr, stream.product_precision());
+  const auto algorithm = choose_algorithm(blas, &product, matrices, depth_of(args));
+  if (!algorithm) return false;
+  with_real_type(out.dtype, [&, chosen = *algorithm]<class T>() {
     const T alpha = 1;
-    const T beta = adds ? 1 : 0;
+    const T beta = adds_matrix ? 1 : 0;
     auto& [a, b, c, d] = matrices;
     check_blas(cublasLtMatmul(blas.handle, &product, &alpha, a.data, &a.layout, b.data, &b.layout,
-                              &beta, c.data, &c.layout, out.data, &d.layout, &algorithm,
+                              &beta, c.data, &c.layout, out.data, &d.layout, &chosen,
                               blas.workspace.get(), kWorkspaceBytes, handle));
   });
+  return true;
+}
+
+void matmul(CudaStream& stream, const kernels::MatMul& args) {
+  if (args.out.bytes() == 0) return;
+  const Stream::Batch batch(stream);  // The two operands are rounded in one launch.
+  if (depth_of(args) > 0 && try_product(stream, args)) return;
+  stream.launch(args.addend.data == nullptr ? kernels::fill(args.out, 0)
+                                            : kernels::copy(args.addend, args.out));
+  kernels::MatMul in_place = args;
+  in_place.addend = args.out;
+  if (depth_of(args) > 0 && !try_product(stream, in_place)) check_blas(CUBLAS_STATUS_NOT_SUPPORTED);
 }
 
 }  // namespace

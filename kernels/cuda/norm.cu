@@ -106,19 +106,30 @@ TROUPE_MATH void carry_digits(const Digit* digits, const Take& take) {
   }
 }
 
-// Whole numbers add up alike in any order.
+// Whole numbers add up alike in any order. Most terms fall on the same few digits, so each lane has
+// its own.
 __global__ void exact_sum_kernel(const double* terms, Index count, View out) {
-  __shared__ unsigned long long digits[kDigits];  // NOLINT(modernize-avoid-c-arrays)
-  if (threadIdx.x < kDigits) digits[threadIdx.x] = 0;
+  // NOLINTBEGIN(modernize-avoid-c-arrays)
+  __shared__ unsigned long long of_lanes[kDigits][kWarp];
+  __shared__ unsigned long long digits[kDigits];
+  // NOLINTEND(modernize-avoid-c-arrays)
+  const unsigned lane = threadIdx.x % kWarp;
+  for (unsigned place = threadIdx.x / kWarp; place < kDigits; place += kBlock / kWarp)
+    of_lanes[place][lane] = 0;
   __syncthreads();
-  for (Index at = threadIdx.x; at < count; at += blockDim.x) {
+  for (Index at = threadIdx.x; at < count; at += kBlock) {
     if (!std::isfinite(terms[at])) {
-      atomicAdd(&digits[kDigits - 1], 1ULL);
+      atomicAdd(&of_lanes[kDigits - 1][lane], 1ULL);
       continue;
     }
     ExactSum::split(terms[at], [&](std::size_t place, unsigned long long digit) {
-      atomicAdd(&digits[place], digit);
+      atomicAdd(&of_lanes[place][lane], digit);
     });
+  }
+  __syncthreads();
+  for (unsigned place = threadIdx.x / kWarp; place < kDigits; place += kBlock / kWarp) {
+    const unsigned long long sum = warp_sum(of_lanes[place][lane]);
+    if (lane == 0) digits[place] = sum;
   }
   __syncthreads();
   if (threadIdx.x != 0) return;

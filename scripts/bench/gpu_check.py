@@ -70,7 +70,8 @@ def time_workload(
         steps = min(steps, MOST_SPARSE_EXAMPLES // batch)
     warm_up = steps // 3  # New shapes load kernels and grow memory for a while, on both sides.
     settings = [f"train.batch_size={batch}", *for_steps(steps)]
-    device = f"--device {arguments.device}" + (" --tf32" if arguments.tf32 else "")
+    is_exact = arguments.products == "float32"
+    device = f"--device {arguments.device}" + ("" if is_exact else f" --{arguments.products}")
     setups = SETUPS.get(name, OTHER_SETUPS)
     with tempfile.TemporaryDirectory() as scratch, Peer() as peer:
         workload = Workload(name, arguments.data, Path(scratch), *settings)
@@ -81,7 +82,7 @@ def time_workload(
         workload.train(f"{device} --workers 1 --threads 1")
         ours = speed_after(warm_up, workload.out)
         runs = {
-            setup: peer.train(workload, setup, steps, warm_up, arguments.device, arguments.tf32)
+            setup: peer.train(workload, setup, steps, warm_up, arguments.device, arguments.products)
             for setup in setups
         }
         packed, padded = (
@@ -94,11 +95,24 @@ def time_workload(
         speeds = [f"{speed:,.0f}" if speed else "" for speed in (ours, plain, packed, padded)]
         rows.append([name, str(batch), *speeds, f"{ours / max(packed, padded):.2f}"])
         print_row(rows[-1])
-        if not arguments.tf32:
+        if is_exact:
             losses = workload.first_losses()
             compare_losses("Troupe's two paths", losses, plain_losses)
             sides = f"Troupe and PyTorch {peer.ask('version')}"
             compare_losses(sides, losses, runs[Setup()]["losses"][:CHECKED_STEPS])
+
+
+def time_cache(arguments: argparse.Namespace) -> None:
+    """`sparse` with its table in host memory, and a hundredth of it in the GPU's cache."""
+    options = f"--device {arguments.device} --workers 1 --threads 1"
+    with tempfile.TemporaryDirectory() as scratch:
+        workload = Workload("sparse", arguments.data, Path(scratch), *for_steps(arguments.steps))
+        whole = workload.run(options)
+        cached = workload.run(options, "cluster.gpu_tables_mb=0", "cluster.gpu_cache_mb=20")
+    ratio = cached["tokens_per_s"] / whole["tokens_per_s"]
+    print(f"{ratio:.2f} of the speed; hit rate {cached.get('gpu_cache_hit_rate')}")
+    if cached["loss"] != whole["loss"]:
+        sys.exit(f"the cache changed the last loss from {whole['loss']} to {cached['loss']}")
 
 
 def time_trees(arguments: argparse.Namespace) -> None:
@@ -146,9 +160,15 @@ def offer_pytorchs_libraries() -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument(
-        "--tf32", action="store_true", help="on both sides; losses are not compared"
-    )
+    for name in ("tf32", "bf16"):
+        parser.add_argument(
+            f"--{name}",
+            dest="products",
+            action="store_const",
+            const=name,
+            default="float32",
+            help="on both sides; losses are not compared",
+        )
     parser.add_argument("--data", type=Path, default=ROOT / "data")
     parser.add_argument("--steps", type=int, help="a third are not timed; 300, or 6 on the CPU")
     parser.add_argument("--seconds", type=float, default=470, help="the time limit")
@@ -167,6 +187,7 @@ def main() -> int:
             run_test, BINARIES / "gpu_tests", "--gtest_filter=-Plugin.*"
         )
     tasks["tree"] = partial(time_trees, arguments)
+    tasks["the cache of hot rows"] = partial(time_cache, arguments)
     for factor, tool in ((1, "memcheck"), (8, "racecheck")):
         for name in DATA_FILES:
             batch = factor * BATCH_SIZES[name]

@@ -92,7 +92,7 @@ class Peer(ExitStack):
         steps: int,
         warm_up: int,
         device: str = "cpu",
-        tf32: bool = False,
+        products: str = "float32",
     ) -> Any:
         """From the workload's first weights, on its first batches."""
         return self.ask(
@@ -103,6 +103,6 @@ class Peer(ExitStack):
             batches=str(workload.write_batches(steps, setup.by_length)),
             warm_up=warm_up,
             device=device,
-            tf32=tf32,
+            products=products,
             **{key: value for key, value in vars(setup).items() if key != "by_length"},
         )

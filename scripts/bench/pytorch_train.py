@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def train(
     batches: str,
     warm_up: int,
     device: str,
-    tf32: bool,
+    products: str,
     padded: bool,
     sparse: bool,
     compiled: bool,
@@ -51,7 +52,7 @@ def train(
 ) -> dict[str, Any]:
     """Takes a step for each line of `batches`, and times those after the first `warm_up`."""
     torch.set_num_threads(threads)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = products == "tf32"
     model = network = load_model(workload, Path(weights), sparse, padded).to(device)
     optimizers = model.optimizers()
     if compiled:
@@ -77,7 +78,8 @@ def train(
         if len(losses) == warm_up:
             start = now(device)
         model.zero_grad()
-        loss = network(*batch) * weight
+        with torch.autocast(device, torch.bfloat16) if products == "bf16" else nullcontext():
+            loss = network(*batch) * weight
         loss.backward()
         for optimizer in optimizers:
             optimizer.step()

@@ -67,7 +67,7 @@ add_emulated_test(Device gpu_tests "GpuDevice.*")
 add_emulated_test(OpTable gpu_tests "Ops/*")
 
 add_executable(emulated_tests emulator_test.cu jobs_test.cc ranks_test.cc
-  ${PROJECT_SOURCE_DIR}/kernels/cuda/launch_queue.cc)
+  ${PROJECT_SOURCE_DIR}/kernels/cuda/launch_queue.cc ${PROJECT_SOURCE_DIR}/kernels/cuda/view_set.cc)
 target_link_libraries(emulated_tests PRIVATE conformance toy_job troupe_emulator GTest::gtest_main)
 # It launches on the plug-in's stream class, whose type information the plug-in keeps to itself.
 set_property(SOURCE emulator_test.cu APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)

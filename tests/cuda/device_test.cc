@@ -178,6 +178,29 @@ TEST_F(GpuDevice, Bfloat16ProductsTakeEveryShapeAndSumInFloat32) {
   EXPECT_TRUE(checks.front().passed) << checks.front().line;
 }
 
+// As in a weight's gradient, whose depth cuBLAS splits. Sums of small whole numbers are exact.
+TEST_F(GpuDevice, DeepProductsAreExactInEveryPrecision) {
+  using enum ProductPrecision;
+  for (const Index depth : {1025, 2051, 4098, 8195}) {
+    Numbers values(depth * 32);
+    for (Index at = 0; double& value : values)
+      value = static_cast<double>(RandomKey(depth).with(at++).below(5));
+    const auto square_on = [&](Device& device) {
+      const std::unique_ptr<Stream> own = device.create_stream();
+      Tensor x(device, DType::kFloat32, depth, 32);
+      Tensor out(device, DType::kFloat32, 32, 32);
+      write_values(*own, values, x.view());
+      own->launch(
+          kernels::MatMul{.a = x.view(), .transpose_a = true, .b = x.view(), .out = out.view()});
+      return read_values(*own, out.view());
+    };
+    const Numbers expected = square_on(*Workbench().device);
+    for (const ProductPrecision precision : {kFloat32, kTf32, kBfloat16}) {
+      EXPECT_TRUE(square_on(*make_cuda_device(0, {precision})) == expected) << depth;
+    }
+  }
+}
+
 // All of NCCL that one GPU can run.
 TEST_F(GpuDevice, ALoneRankJoinsSumsAndSendsToItself) {
   const std::unique_ptr<Fabric> fabric = gpu->open_fabric();

@@ -237,6 +237,12 @@ TEST(Jobs, DenseGradientsAreSummedBesideTheBackwardPass) {
   EXPECT_GE(counts_in(5, job, 2, {"cluster.tables=sharded"}).overlapped_operations, 2 * 5);
 }
 
+TEST(Jobs, AStepOfAClassifierIsAFewDozenLaunches) {
+  ToyJob job(kClassifier, labelled_lines(12));
+  const emulator::Counts counts = counts_in(2, job, 1, {"train.dtype=float32"});
+  EXPECT_LE(counts.launches + counts.products, 2 * 60);
+}
+
 TEST(Jobs, LaunchesDoNotGrowWithTheTables) {
   const auto launches_with = [](int tables) {
     std::string yaml = "train: {batch_size: 6, optimizer: {adagrad: {by_row: true}}}\nmodel:\n";

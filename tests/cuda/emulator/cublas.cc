@@ -30,12 +30,16 @@ struct Description {
   cublasComputeType_t compute;
   cudaDataType scale_type;
   std::array<cublasOperation_t, 2> operations;
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
 };
 
 /// An algorithm is the limits that it was chosen under.
 struct Limits {
   std::array<std::uint32_t, 4> alignments{256, 256, 256, 256};
   std::uint64_t workspace_bytes = 0;
+  std::uint32_t ways_to_split = CUBLASLT_REDUCTION_SCHEME_MASK;
+  std::int32_t splits = 1;  ///< Of the depth.
 };
 
 template <class Content, class Opaque>
@@ -97,6 +101,7 @@ struct Product {
   T alpha, beta;
   Operand<T> a, b, c, d;
   bool is_tf32;
+  const T* bias;
 
   bool operator()() const {
     const Index m = a.rows;
@@ -111,7 +116,8 @@ struct Product {
       }
       // With a beta of 0, C is not read.
       for (Index row = 0; row < m; ++row) {
-        d.place(row, col) = alpha * sums[row] + (beta == 0 ? 0 : beta * c.place(row, col));
+        d.place(row, col) = alpha * sums[row] + (beta == 0 ? 0 : beta * c.place(row, col)) +
+                            (bias == nullptr ? 0 : bias[row]);
       }
     }
     return true;
@@ -128,9 +134,8 @@ void check_layouts(const Description& product, const std::array<Layout, 4>& layo
           "cuBLAS does not support these types together");
   for (const Layout& layout : layouts) {
     require(layout.rows > 0 && layout.cols > 0, "empty products are not emulated");
-    const bool is_broadcast = &layout == &c && c.leading == 0;
-    require(layout.leading >= layout.rows || is_broadcast,
-            "cuBLAS was given a leading dimension of {} for {} rows", layout.leading, layout.rows);
+    require(layout.leading >= layout.rows, "cuBLAS was given a leading dimension of {} for {} rows",
+            layout.leading, layout.rows);
   }
   require(c.rows == d.rows && c.cols == d.cols && (!in_place || c.leading == d.leading),
           "a product's addend is not like its result");
@@ -173,9 +178,16 @@ cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t product, siz
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product,
                                               cublasLtMatmulDescAttributes_t attribute,
                                               const void* value, size_t size) {
-  if (size != sizeof(std::int32_t)) return CUBLAS_STATUS_INVALID_VALUE;
+  const bool is_pointer = attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER;
+  if (size != (is_pointer ? 8 : 4)) return CUBLAS_STATUS_INVALID_VALUE;
   auto description = content_of<Description>(product);
-  std::memcpy(&description.operations.at(attribute - CUBLASLT_MATMUL_DESC_TRANSA), value, size);
+  if (is_pointer) {
+    std::memcpy(static_cast<void*>(&description.bias), value, size);
+  } else if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE) {
+    std::memcpy(&description.epilogue, value, size);
+  } else {
+    std::memcpy(&description.operations.at(attribute - CUBLASLT_MATMUL_DESC_TRANSA), value, size);
+  }
   return put(product, description);
 }
 
@@ -190,20 +202,41 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
   auto limits = content_of<Limits>(preference);
   const bool is_workspace = attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
   if (size != (is_workspace ? 8 : 4)) return CUBLAS_STATUS_INVALID_VALUE;
-  std::memcpy(is_workspace
-                  ? static_cast<void*>(&limits.workspace_bytes)
-                  : &limits.alignments.at(attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES),
-              value, size);
+  if (is_workspace) {
+    std::memcpy(&limits.workspace_bytes, value, size);
+  } else if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) {
+    std::memcpy(&limits.ways_to_split, value, size);
+  } else {
+    std::memcpy(&limits.alignments.at(attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES),
+                value, size);
+  }
   return put(preference, limits);
 }
 
+// It offers the algorithm that splits the depth wherever it may, and has no bias in float64, so
+// that both of the caller's second tries are run.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
-    cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*product*/, cublasLtMatrixLayout_t /*a*/,
+    cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t product, cublasLtMatrixLayout_t /*a*/,
     cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
-    cublasLtMatmulPreference_t limits, int /*wanted*/, cublasLtMatmulHeuristicResult_t* results,
+    cublasLtMatmulPreference_t preference, int /*wanted*/, cublasLtMatmulHeuristicResult_t* results,
     int* found) {
+  const auto description = content_of<Description>(product);
+  if (description.compute == CUBLAS_COMPUTE_64F && description.bias != nullptr) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  auto limits = content_of<Limits>(preference);
+  limits.splits = limits.ways_to_split == CUBLASLT_REDUCTION_SCHEME_NONE ? 1 : 2;
   *found = 1;
-  return put(&results->algo, content_of<Limits>(limits));
+  return put(&results->algo, limits);
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attribute,
+                                                    void* value, size_t size, size_t* /*written*/) {
+  if (size != sizeof(std::int32_t)) return CUBLAS_STATUS_INVALID_VALUE;
+  *static_cast<std::int32_t*>(value) =
+      attribute == CUBLASLT_ALGO_CONFIG_ID ? 66 : content_of<Limits>(algorithm).splits;
+  return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t described,
@@ -228,16 +261,22 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   const bool is_double = description.compute == CUBLAS_COMPUTE_64F;
   with_real_type(is_double ? DType::kFloat64 : DType::kFloat32, [&]<class T>() {
     // In the default pointer mode, alpha and beta are on the host and are read at once.
+    const std::byte* bias = description.epilogue == CUBLASLT_EPILOGUE_BIAS
+                                ? resolve(description.bias, layouts[3].rows * Index{sizeof(T)})
+                                : nullptr;
     const Product<T> product{*static_cast<const T*>(alpha),
                              *static_cast<const T*>(beta),
                              {a, layouts[0], description.operations[0], limits.alignments[0]},
                              {b, layouts[1], description.operations[1], limits.alignments[1]},
                              {c, layouts[2], CUBLAS_OP_N, limits.alignments[2]},
                              {d, layouts[3], CUBLAS_OP_N, limits.alignments[3]},
-                             description.compute == CUBLAS_COMPUTE_32F_FAST_TF32};
+                             description.compute == CUBLAS_COMPUTE_32F_FAST_TF32,
+                             reinterpret_cast<const T*>(bias)};
     require(product.a.cols == product.b.rows && product.a.rows == product.d.rows &&
                 product.b.cols == product.d.cols,
             "the shapes of a product do not agree");
+    require(product.a.cols % limits.splits == 0,
+            "cuBLAS is wrong where it splits a depth unevenly");
     require(d != a && d != b, "cuBLAS cannot write a product over its operand");
     trace(
         fmt::format("a product of {} by {} by {}", product.d.cols, product.a.cols, product.d.rows));
