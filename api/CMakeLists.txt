@@ -17,6 +17,7 @@ troupe_library(api
     server.cc
     state_cell.cc
     step_passes.cc
+    structured.cc
     text.cc
     trace_excerpt.cc
     trainer.cc

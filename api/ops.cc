@@ -4,6 +4,7 @@
 
 #include "api/recording.h"
 #include "core/base/suggest.h"
+#include "core/nn/similarity.h"
 #include "core/ops/elementwise.h"
 #include "core/ops/ops.h"
 
@@ -223,6 +224,13 @@ Expr dot(const Operand& a, const Operand& b) {
       make_recipe("dot", {kAddend}, Cost::kDear, [](Inputs in, Attributes) {
         return ops::linear(ops::multiply(in[0], in[1]), ops::constant_row(in[0], 1));
       });
+  return record(recipe, {}, {}, a, b);
+}
+
+Expr cosine(const Operand& a, const Operand& b) {
+  static const RecipePtr recipe =
+      make_recipe("cosine", {kAddend}, Cost::kDear,
+                  [](Inputs in, Attributes) { return nn::cosine(in[0], in[1]); });
   return record(recipe, {}, {}, a, b);
 }
 

@@ -29,6 +29,8 @@ troupe_library(engine
     ops/attention.cc
     ops/checks.cc
     ops/concat.cc
+    ops/crf.cc
+    ops/ctc.cc
     ops/dropout.cc
     ops/elementwise.cc
     ops/gates.cc
@@ -68,6 +70,7 @@ troupe_library(engine
     nn/layers.cc
     nn/recurrent.cc
     nn/scope.cc
+    nn/similarity.cc
     nn/state_cell.cc
     metrics/calibration.cc
     metrics/chunks.cc
@@ -81,6 +84,8 @@ troupe_library(engine
     decode/class_scores.cc
     decode/decoder.cc
     decode/search.cc
+    decode/tagging.cc
+    decode/transcription.cc
   PUBLIC troupe_kernels
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -1,6 +1,8 @@
 # Highway includes each of these once for each instruction set, so none can be in a batch.
 set(vectorized
   cpu/attention.cc
+  cpu/crf.cc
+  cpu/ctc.cc
   cpu/dropout.cc
   cpu/elementwise.cc
   cpu/matmul.cc
@@ -15,6 +17,7 @@ troupe_library(kernels
     ${vectorized}
     check.cc
     check_rig.cc
+    check_structured.cc
     device.cc
     cpu/cpu_device.cc
     cpu/cpu_stream.cc

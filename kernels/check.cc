@@ -7,7 +7,10 @@
 
 #include "core/base/exact_sum.h"
 #include "kernels/check_rig.h"
+#include "kernels/check_structured.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/crf.h"
+#include "kernels/ctc.h"
 #include "kernels/expr/functions.h"
 #include "kernels/kernels.h"
 #include "kernels/norm.h"
@@ -426,6 +429,11 @@ std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
       {Attention::kName, run_attention},
       {AttentionQueryGradient::kName, run_attention_query_gradient},
       {AttentionMemoryGradient::kName, run_attention_memory_gradient},
+      {CrfLoss::kName, run_crf_loss},
+      {CrfGradient::kName, run_crf_gradient},
+      {CrfMarginals::kName, run_crf_marginals},
+      {CrfViterbi::kName, run_crf_viterbi},
+      {CtcLoss::kName, run_ctc_loss},
       {AddUp::kName, run_add_up},
       {ExactSquares::kName, run_exact_squares},
       {ClipFactor::kName, run_clip_factor},

@@ -74,6 +74,8 @@ Expr linear(const Operand& x, const Operand& weights, const Operand& addend);
 Expr matmul(const Operand& x, const Operand& weights);
 /// One column.
 Expr dot(const Operand& a, const Operand& b);
+/// One column: the cosine of the angle between two rows, or 0 if one is all zeros.
+Expr cosine(const Operand& a, const Operand& b);
 /// Gives each row mean 0 and variance 1.
 Expr normalize(const Operand& x, double epsilon = 1e-5);
 /// Each row's exponentials, divided by their sum.

@@ -29,7 +29,7 @@ void check_content(const Field& options, const data::Field& field) {
   }
 }
 
-void check_options(const Field& options, const data::Field& field) {
+void check_options(const Field& options, const data::Field& field, const FieldUse& use) {
   const auto& lengths = options.character_ngrams();
   if (!lengths.empty() && (lengths.size() != 2 || lengths[0] > lengths[1])) {
     throw InputError("character_ngrams should be [shortest, longest]");
@@ -50,8 +50,8 @@ void check_options(const Field& options, const data::Field& field) {
     throw InputError(
         "a target cannot be hashed or nested; to generate characters, set `units: characters`");
   }
-  if (!field.is_generated &&
-      (field.split_punctuation || field.units != data::Units::kWords || has_dropout)) {
+  const bool is_split = field.split_punctuation || field.units != data::Units::kWords;
+  if (!field.is_generated && ((is_split && !use.is_spelt) || has_dropout)) {
     throw InputError("a target's labels cannot be split or dropped");
   }
 }
@@ -186,7 +186,7 @@ class FieldCollector {
       throw InputError("'{}' is a target, but the files have too few columns to hold it", name);
     }
     check_content(options, field);
-    check_options(options, field);
+    check_options(options, field, use);
     if (field.is_endless && (columns_[column].name != "items" ||
                              field.units != data::Units::kWords || field.split_punctuation)) {
       throw InputError("a model of histories generates their `items`, whole");

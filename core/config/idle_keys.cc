@@ -143,9 +143,12 @@ class IdleKeys {
                  "on a model in which one head answers");
     keys.idle_if(network_.heads.size() == 1 && output.form == Head::Form::kNumbers, {"scores"},
                  "on a regression");
+    const bool transcribes = std::ranges::any_of(network_.heads, &Head::transcribes);
+    keys.idle_if(!output.step && !transcribes, {"beam", "n_best"},
+                 "on a model that does not generate sequences");
     keys.idle_if(!output.step,
-                 {"method", "beam", "n_best", "length_penalty", "min_length", "min_length_ratio",
-                  "max_length", "max_length_ratio", "temperature", "top_k", "seed"},
+                 {"method", "length_penalty", "min_length", "min_length_ratio", "max_length",
+                  "max_length_ratio", "temperature", "top_k", "seed"},
                  "on a model that does not generate sequences");
     if (!output.step) return;
     const bool samples = config_.decode().method() == Decode::SAMPLE;

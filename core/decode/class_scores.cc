@@ -7,9 +7,9 @@
 
 #include "core/base/activity.h"
 #include "core/decode/choices.h"
-#include "core/ops/ops.h"
 #include "core/tensor/tensor.h"
 #include "kernels/kernels.h"
+#include "kernels/ruled_out.h"
 
 namespace troupe::decode {
 namespace {
@@ -64,7 +64,7 @@ class Blocks {
   void rule_out(Index block, View logits, Stream& stream) const {
     const std::vector<Index>& cells = excluded_[block];
     Tensor penalties(stream.device(), logits.dtype, std::ssize(cells), 1);
-    stream.launch(kernels::fill(penalties.view(), ops::kRuledOut));
+    stream.launch(kernels::fill(penalties.view(), kernels::kRuledOut));
     stream.launch(kernels::ScatterAddRows{
         .source = penalties.view(),
         .rows = cells,
@@ -107,7 +107,7 @@ void take_best(ConstView logits, RowRange block, ClassScores& scores, Stream& st
   for (Index query = 0; query < logits.rows; ++query) {
     found.clear();
     for (Index at = query * count; at < (query + 1) * count; ++at) {
-      if (top.values[at] > ops::kRuledOut / 2) {
+      if (top.values[at] > kernels::kRuledOut / 2) {
         found.push_back({top.values[at], block.row(top.columns[at])});
       }
     }

@@ -17,6 +17,16 @@ struct DecodeOptions {
     }
   };
 
+  /// For `predict --top-k`. Throws InputError if a search cannot give so many sequences.
+  void ask_for_best(Index count) {
+    if (!search.sampling && count > search.beam) {
+      throw InputError(
+          "--top-k {0}: a beam of {1} gives no more than {1}; add --set decode.beam={0}", count,
+          search.beam);
+    }
+    search.n_best = count;
+  }
+
   Index batch_size = 1;
   decode::SearchOptions search;
   LengthLimit min_length;

@@ -85,7 +85,7 @@ ExportedModel load_for_export(const Path& folder, bool has_states) {
     const bool ranks = head->form == Head::Form::kItems;
     model.heads.push_back(
         {head->name, ranks ? ops::linear(head->queries, head->weight, head->bias) : head->logits,
-         head->labels(encoding)});
+         head->labels(encoding), head->transitions});
   }
   for (const Network::CarriedState& state : network.carried) {
     model.states.push_back(state_of(network, state));

@@ -26,6 +26,7 @@ struct ExportedModel {
     std::string layer;
     Value logits;  ///< For a recommender, only those after the last item.
     std::vector<std::string> labels;
+    Value transitions;  ///< Of a CRF.
   };
 
   /// A recurrent state whose start is a leaf.

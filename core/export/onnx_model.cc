@@ -17,6 +17,8 @@ struct Signature {
   onnx::Names inputs;
   onnx::Names output_names;
   std::vector<Value> outputs;
+  /// Outputs after those, which follow from the parameters alone.
+  std::vector<std::pair<std::string, Value>> constants;
   std::string note;  ///< On the heads that were left out.
 };
 
@@ -39,10 +41,16 @@ Signature choose_signature(const ExportedModel& model, const OnnxOptions& option
     signature.outputs.push_back(value);
   };
 
+  const auto give_head = [&](const std::string& prefix, const ExportedModel::Head& head) {
+    give(prefix + "logits", head.logits);
+    if (head.transitions)
+      signature.constants.emplace_back(prefix + "transitions", head.transitions);
+  };
+
   std::span<const ExportedModel::Head> others;
   if (options.output.empty()) {
     signature.inputs = model.first_inputs;
-    give("logits", model.heads.back().logits);
+    give_head("", model.heads.back());
     others = std::span(model.heads).first(model.heads.size() - 1);
   } else {
     give("output", layer_named(model, options.output));
@@ -58,7 +66,7 @@ Signature choose_signature(const ExportedModel& model, const OnnxOptions& option
     const onnx::Names all = inputs_with(head.logits);
     const auto further = std::span(all).subspan(signature.inputs.size());
     if (further.empty()) {
-      give(head.layer + ".logits", head.logits);
+      give_head(head.layer + ".", head);
     } else {
       signature.note +=
           fmt::format("\nthe head '{}' is left out, as it also needs {}; --all-heads adds it",
@@ -76,7 +84,14 @@ onnx::FinishedGraph lower_whole(const ExportedModel& model, const Signature& sig
   for (std::size_t at = 0; at < signature.outputs.size(); ++at) {
     interface.add_output(signature.output_names[at], signature.outputs[at]);
   }
-  return std::move(interface.onnx()).finish();
+  onnx::OnnxGraph& graph = interface.onnx();
+  for (const auto& [name, value] : signature.constants) {
+    const Index rows = value.graph().layout(value.type().layout).rows;
+    const Index cols = value.type().width;
+    graph.add_output(name, graph.add_weights({rows, cols}, model.saved->evaluate(value)),
+                     {rows, cols});
+  }
+  return std::move(graph).finish();
 }
 
 onnx::Metadata metadata_of(const ExportedModel& model) {

@@ -38,13 +38,7 @@ class LanguageHead : public Head {
   }
 
   void allow_top_k(Index top_k, DecodeOptions& decode) const override {
-    decode::SearchOptions& search = decode.search;
-    if (!search.sampling && top_k > search.beam) {
-      throw InputError(
-          "--top-k {0}: a beam of {1} gives no more than {1}; add --set decode.beam={0}", top_k,
-          search.beam);
-    }
-    search.n_best = top_k;
+    decode.ask_for_best(top_k);
   }
 
  protected:

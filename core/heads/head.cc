@@ -17,6 +17,7 @@ std::vector<Value> Head::values(bool is_scoring) const {
   const Value of_loss = queries ? queries : loss;
   if (is_scoring && is_scored_by_loss) return {of_loss};
   std::vector<Value> all = step ? step->preamble() : std::vector{queries ? queries : logits};
+  if (transitions) all.push_back(transitions);
   if (is_scoring && !queries) all.push_back(loss);
   return all;
 }

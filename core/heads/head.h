@@ -121,12 +121,16 @@ class Head {
   Value weight;  ///< With the bias, it has a row for each id of the target. Either may be null.
   Value bias;
   Value logits;
-  Value loss;           ///< For each row of the logits.
+  Value transitions;    ///< Of a CRF, whose answers need them beside the logits.
+  Value loss;           ///< For each row of the logits, or each example if it transcribes.
   Value training_loss;  ///< The same, or an estimate of it, times any weights.
 
   /// The loss of other logits. A head that sets this can be calibrated.
   std::function<Value(Value)> loss_of;
   bool fits_temperature = false;  ///< It then has the metric `temperature`.
+
+  /// Its logits have a row for each frame, but its target and its answer are whole sequences.
+  bool transcribes = false;
 
   std::optional<StepFunction> step;  ///< Of an output that generates.
   /// Set for an output that is scored by decode::score_classes rather than within the graph: what
@@ -174,7 +178,7 @@ class Head {
 
  private:
   [[nodiscard]] bool has_token_rows() const {
-    return logits.graph().layout(logits.type().layout).depth > 0;
+    return !transcribes && logits.graph().layout(logits.type().layout).depth > 0;
   }
 
   std::vector<double> class_weights_;  ///< By id, or empty.

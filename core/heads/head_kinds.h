@@ -19,6 +19,7 @@ struct HeadKind {
   data::Content target;
   std::unique_ptr<Head> (*build)(const HeadSite& site);
   std::vector<std::string_view> lower_is_better;  ///< Those of its metrics, besides the loss.
+  bool spells = false;                            ///< See FieldUse::is_spelt.
 };
 
 template <class Derived>
@@ -30,10 +31,12 @@ HeadKind softmax_head();
 HeadKind logistic_head();
 HeadKind regression_head();
 HeadKind sigmoid_head();
+HeadKind crf_head();
+HeadKind ctc_head();
 
 inline const std::vector<HeadKind>& head_kinds() {
   static const std::vector kinds{softmax_head(), logistic_head(), regression_head(),
-                                 sigmoid_head()};
+                                 sigmoid_head(), crf_head(),      ctc_head()};
   return kinds;
 }
 

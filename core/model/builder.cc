@@ -32,7 +32,8 @@ std::vector<FieldUse> field_uses(const ModelSpec& spec) {
                     .key = key_of(layer, "target"),
                     .content = head->target,
                     .is_target = true,
-                    .is_generated = generates && head->target == data::Content::kTokens});
+                    .is_generated = generates && head->target == data::Content::kTokens,
+                    .is_spelt = head->spells});
     if (!layer.options.has("example_weights")) continue;
     uses.push_back({.field = layer.options.text("example_weights"),
                     .key = key_of(layer, "example_weights"),
@@ -219,7 +220,8 @@ void ModelBuilder::weigh_losses() {
 std::vector<Value*> ModelBuilder::computed_values() const {
   std::vector<Value*> values;
   for (const auto& head : network_->heads) {
-    values.insert(values.end(), {&head->queries, &head->logits, &head->loss, &head->training_loss});
+    values.insert(values.end(), {&head->queries, &head->logits, &head->transitions, &head->loss,
+                                 &head->training_loss});
   }
   for (Network::CarriedState& state : network_->carried) values.push_back(&state.after);
   std::optional<StepFunction>& step = network_->heads.back()->step;

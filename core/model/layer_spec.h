@@ -43,6 +43,7 @@ struct FieldUse {
   data::Content content = data::Content::kTokens;
   bool is_target = false;
   bool is_generated = false;
+  bool is_spelt = false;    ///< A target that may be cut into units, although it is not generated.
   bool is_weight = false;   ///< See data::Field.
   bool may_be_raw = false;  ///< It takes raw keys as well as tokens.
   Index size = 0;           ///< Of a sparse input.

@@ -6,6 +6,7 @@
 #include "core/model/builder.h"
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
+#include "core/nn/similarity.h"
 #include "core/nn/state_cell.h"
 #include "core/ops/ops.h"
 
@@ -137,6 +138,12 @@ Value layer_norm(const Site& site) {
 }
 
 Value row_softmax(const Site& site) { return ops::softmax(site.read()); }
+
+Value cosine(const Site& site) {
+  const std::vector<Value> pair = site.read_all();
+  if (pair.size() != 2) throw InputError("a cosine takes two inputs, not {}", pair.size());
+  return nn::cosine(pair[0], pair[1]);
+}
 
 // Layers between sequences and their rows.
 
@@ -320,6 +327,7 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"dropout", {one<dropout>}},
       {"layer_norm", {one<layer_norm>}},
       {"row_softmax", {one<row_softmax>}},
+      {"cosine", {one<cosine>}},
       {"pool", {one<pool>}},
       {"expand", {one<expand>}},
       {"attention", {one<attention>}},

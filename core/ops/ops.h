@@ -100,9 +100,6 @@ enum class SamplingLaw : std::uint8_t {
 /// Independent draws.
 std::vector<Index> draw_classes(Index count, Index classes, RandomKey key, SamplingLaw law);
 
-/// Far below any real score, and finite, so that its product with zero is zero.
-inline constexpr double kRuledOut = -1e30;
-
 /// What to add to each row's scores of such draws, so that the sum of their exponentials is an
 /// unbiased estimate of that over all classes but the row's target.
 Value sampling_correction(Value targets, Value samples, Index classes, DType dtype,

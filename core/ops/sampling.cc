@@ -4,6 +4,7 @@
 
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
+#include "kernels/ruled_out.h"
 
 namespace troupe::ops {
 namespace {
@@ -37,7 +38,7 @@ void SamplingCorrection::run(const OpCall& call) const {
     std::vector<T> all(out.rows * out.cols);
     for (T* row = all.data(); const Index target : call.in[0].ids) {
       for (std::size_t at = 0; at < samples.size(); ++at) {
-        row[at] = static_cast<T>(samples[at] == target ? kRuledOut : corrections[at]);
+        row[at] = static_cast<T>(samples[at] == target ? kernels::kRuledOut : corrections[at]);
       }
       row += out.cols;
     }

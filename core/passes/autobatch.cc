@@ -139,7 +139,14 @@ class Autobatcher::Writer {
   }
 
   Value add_data(std::span<const int> members, const Trace::Signature& signature, Index rows) {
-    const LayoutId layout = graph_.fixed_layout(rows);
+    LayoutId layout = graph_.fixed_layout(rows);
+    if (signature.recipe->has_sequences()) {
+      std::vector<Index> offsets{0};
+      for (const int member : members) {
+        offsets.push_back(offsets.back() + schedule_.members[member].rows);
+      }
+      layout = sequences(offsets);
+    }
     const auto node = [&](int member) { return schedule_.members[member].node; };
     if (signature.recipe->data == Recipe::Data::kNumbers) {
       auto& [leaf, numbers] = out_.numbers.emplace_back();

@@ -39,6 +39,8 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(int threads) : pool_(threads) {
     add_attention_kernels(kernels_);
+    add_crf_kernels(kernels_);
+    add_ctc_kernels(kernels_);
     add_dropout_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_norm_kernels(kernels_);

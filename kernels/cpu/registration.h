@@ -7,6 +7,8 @@
 namespace troupe::cpu {
 
 void add_attention_kernels(KernelTable& table);
+void add_crf_kernels(KernelTable& table);
+void add_ctc_kernels(KernelTable& table);
 void add_dropout_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);

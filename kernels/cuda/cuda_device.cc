@@ -26,6 +26,8 @@ class CudaDevice final : public Device {
     }
     jit_ = std::make_unique<Jit>(properties_, options_);
     add_attention_kernels(kernels_);
+    add_crf_kernels(kernels_);
+    add_ctc_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_elementwise_kernels(kernels_);
     add_norm_kernels(kernels_);

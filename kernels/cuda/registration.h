@@ -6,6 +6,8 @@
 namespace troupe::cuda {
 
 void add_attention_kernels(KernelTable& table);
+void add_crf_kernels(KernelTable& table);
+void add_ctc_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_norm_kernels(KernelTable& table);

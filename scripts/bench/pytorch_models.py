@@ -209,6 +209,72 @@ class Tag(Workload):
         return self.loss(self.tag, states, tags)
 
 
+def advance_by_pairs(sums: Tensor, steps: Tensor, scores: Tensor) -> Tensor:
+    """A step of a CRF's forward algorithm, as it is usually written."""
+    return (sums.unsqueeze(2) + steps).logsumexp(1) + scores
+
+
+def advance_by_product(sums: Tensor, factors: Tensor, scores: Tensor) -> Tensor:
+    """The same, but faster, from the exponentials of the transitions."""
+    best = sums.detach().amax(1, keepdim=True)
+    return ((sums - best).exp() @ factors).log() + best + scores
+
+
+class CrfScores(nn.Linear):
+    """The last row of the transitions is the start, and their last column the end."""
+
+    def __init__(self, weights: Weights, name: str) -> None:
+        tags, inputs = weights[f"{name}.weight"].shape
+        super().__init__(inputs, tags)
+        self.transitions = nn.Parameter(torch.empty(tags + 1, tags + 1))
+
+
+class Crf(Workload):
+    """In both forms the forward algorithm drops each sequence at its end, and so needs no mask."""
+
+    tokens_field = "word"
+    targets_field = "tag"
+
+    def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
+        super().__init__()
+        self.words = embedding_for(weights, "words", sparse)
+        self.states = recurrent_for(weights, "states", nn.LSTM)
+        self.tag = CrfScores(weights, "tag")
+        self.padded = padded
+        self.advance = advance_by_product if padded else advance_by_pairs
+
+    def compile_parts(self) -> None:
+        self.advance = torch.compile(self.advance, dynamic=True)
+
+    def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
+        order = longest_first(fields["word"])
+        tags = sequences_of(fields["tag"], order)
+        edge = torch.tensor([self.tag.out_features])
+        before = torch.cat([torch.cat([edge, one]) for one in tags])
+        after = torch.cat([torch.cat([one, edge]) for one in tags])
+        texts = Texts(sequences_of(fields["word"], order), device)
+        return texts, *(ids.to(device) for ids in (lay_out(tags, False), before, after))
+
+    def forward(self, texts: Texts, tags: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        transitions = self.tag.transitions
+        steps = transitions[:-1, :-1]
+        if self.padded:
+            states = self.states(self.words(texts.padded))[0]
+            scores, steps = self.tag(states)[~texts.is_pad.squeeze(2)], steps.exp()
+        else:
+            scores = self.tag(texts.encode(self.words, self.states).data)
+        first, *rest = scores.split(texts.packed.batch_sizes.tolist())
+        sums, ended = first + transitions[-1, :-1], []
+        for row in rest:
+            if len(row) < len(sums):
+                sums, done = sums.split([len(row), len(sums) - len(row)])
+                ended.append(done)
+            sums = self.advance(sums, steps, row)
+        totals = (torch.cat([sums, *ended]) + transitions[:-1, -1]).logsumexp(1)
+        right = scores.gather(1, tags.unsqueeze(1)).sum() + transitions[before, after].sum()
+        return (totals.sum() - right) / len(tags)
+
+
 class Lm(Workload):
     """Its windows are all full but an epoch's last, so there is nothing to pack."""
 
@@ -338,6 +404,7 @@ WORKLOADS = {
     "classify": Classify,
     "composed_lstm": ComposedLstm,
     "tag": Tag,
+    "crf": Crf,
     "lm": Lm,
     "g2p": G2p,
     "sparse": Sparse,

@@ -39,6 +39,8 @@ TASKS = [
     Task("sst2", "classify_lstm", "train.txt.gz", "dev.txt", "test.txt", "accuracy", 0.80),
     Task("cooking", "classify_bag", "train.txt.gz", "", "dev.txt", "p_at_1", 0.607),
     Task("conll2000", "tag_conll", "train.txt.gz", None, "test.txt.gz", "f1", 0.92),
+    Task("conll2000", "tag_crf", "train.txt.gz", None, "test.txt.gz", "f1", 0.942),
+    Task("wnut17", "tag_crf", "train.txt.gz", "dev.txt.gz", "test.txt.gz", "f1", None),
     Task("ud-turkish", "tag_conllu", "train.conllu.gz", "dev.conllu.gz", "test.conllu.gz",
          "accuracy", 0.938),
     Task("ud-english-partut", "tag_conllu", "train.conllu.gz", "dev.conllu", "test.conllu",

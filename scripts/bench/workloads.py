@@ -15,6 +15,7 @@ DATA_FILES = {
     "classify": "sst2/train.txt.gz",
     "composed_lstm": "sst2/train.txt.gz",
     "tag": "conll2000/train.txt.gz",
+    "crf": "conll2000/train.txt.gz",
     "lm": "ptb/train.txt.gz",
     "g2p": "cmudict/train.txt.gz",
     "sparse": "ptb/train.txt.gz",

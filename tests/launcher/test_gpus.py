@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import unittest
@@ -10,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings, wait_until
+from test_structured import CRF, CTC, names, speech
 
 RELEASE = ROOT / "build/release/bin"
 HAS_RELEASE_PLUGIN = Path(TROUPE).parent == RELEASE and (RELEASE / "libtroupe_cuda.so").exists()
@@ -127,6 +129,31 @@ class Gpus(TroupeTest):
             self.assertEqual(self.loss_of()[0], expected)
         self.assertEqual(damaged.stat().st_size, len(code))
         self.assertEqual([file.stat().st_ino for file in whole], files)
+
+    @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_COUNTS=1)
+    def test_crf_and_ctc_give_the_cpus_results_in_a_few_launches_at_any_length(self):
+        def launches(*changes):
+            messages = self.loss_of("--device", "cuda", *settings(*changes))[1]
+            return int(re.search(r"(\d+) launches", messages)[1])
+
+        def in_a_step(*changes):
+            return launches(*changes, "train.max_steps=2") - launches(*changes, "train.max_steps=1")
+
+        without_sequences = {
+            CRF: ["model.tag={softmax: {input: words, target: tag}}"],
+            CTC: ["model.mean.pool={input: sounds, kinds: mean}", "data.fields="],
+        }
+        without_sequences[CTC].append("model.text={softmax: {input: mean, target: text}}")
+        for config, text in ((CRF, names(32, 1)), (CTC, speech(32, 1))):
+            self.write("c.yaml", config)
+            self.write("train.txt", text)
+            self.assertLessEqual(in_a_step(), in_a_step(*without_sequences[config]) + 2)
+            loss = self.loss_of("--device", "cuda")[0]
+            self.assertAlmostEqual(loss, self.loss_of("--device", "cpu")[0], places=9)
+            on_gpu, on_cpu = (
+                self.predict_json(text, "--top-k", 2, "--device", name) for name in ("cuda", "cpu")
+            )
+            self.assertEqual(on_gpu, on_cpu)
 
     @machine(CUDA_VISIBLE_DEVICES="")
     def test_with_no_gpu_visible_cuda_is_refused_and_auto_says_why(self):

@@ -61,6 +61,9 @@ class ShippedConfigs(TroupeTest):
         self.check_learns("tag_conll.yaml", conll, "f1")
         self.assertEqual(self.predict("aler\nbmak\n\n\ncça\n"), "aler B-NP\nbmak B-VP\n\n\ncça O\n")
 
+    def test_tag_crf(self):
+        self.check_learns("tag_crf.yaml", conll, "f1", "train.epochs=8")
+
     def test_tag_conllu(self):
         self.check_learns("tag_conllu.yaml", conllu, "accuracy")
         gold = conllu(5, 3)

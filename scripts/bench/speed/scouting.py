@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from peer import Setup
 
-RAGGED = ("classify", "tag", "g2p")  # The others have nothing to pad, or to sort.
+RAGGED = ("classify", "tag", "crf", "g2p")  # The others have nothing to pad, or to sort.
 # The share of the leader's speed that a set-up needs after each try. The first try meets shapes
 # for the first time, so it rules out little.
 SHARES_TO_GO_ON = (0.6, 0.85, 1)
@@ -32,7 +32,7 @@ def candidates_for(name: str) -> list[Setup]:
 
 def is_worth_compiling(name: str, setup: Setup) -> bool:
     """`tag` has only its small softmax to compile, and packed pooling gets slower."""
-    return name in ("g2p", "lm") or (name == "classify" and setup.padded)
+    return name in ("g2p", "lm") or (name in ("classify", "crf") and setup.padded)
 
 
 def is_packed_on_one_thread(setup: Setup) -> bool:

@@ -8,7 +8,10 @@
 
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
+#include "core/nn/similarity.h"
 #include "core/nn/state_cell.h"
+#include "core/ops/crf.h"
+#include "core/ops/ctc.h"
 #include "core/ops/lookup.h"
 #include "core/ops/merge.h"
 #include "core/ops/ops.h"
@@ -157,6 +160,20 @@ Value delayed_state(Inputs& in) {
   return scan.output(ops::multiply(now, ops::add(now, before)));
 }
 
+/// The tags take a step that is ruled out, and with 3 columns some have none.
+Value crf_of(Inputs& in, Index tags) {
+  const Value transitions = ops::rule_out(in.matrix(tags + 1, tags + 1), {2 * (tags + 1)});
+  return ops::crf_loss(in.x(tags), transitions, in.token_ids());
+}
+
+/// Some targets do not fit their frames.
+Value ctc_of(Inputs& in) {
+  const Lengths lengths = repeated({2, 1, 0, 3}, in.example_count);
+  const Index count = std::accumulate(lengths.begin(), lengths.end(), Index{0});
+  const Value labels = in.ids(in.sequences(lengths), repeated({0, 1, 1, 2, 2}, count));
+  return ops::ctc_loss(in.x(4), labels, ops::Unfit::kPassedOver);
+}
+
 std::vector<Case> cases() {
   // clang-format off
   std::vector<Case> all{
@@ -190,6 +207,10 @@ std::vector<Case> cases() {
     {"softmax_in_blocks", [](Inputs& in) { return blocked_softmax(in, true); }},
     {"softmax_in_blocks_without_bias", [](Inputs& in) { return blocked_softmax(in, false); }},
     {"softmax_sampled", sampled_softmax},
+    {"crf", [](Inputs& in) { return crf_of(in, 4); }},
+    {"crf_unknown_tag", [](Inputs& in) { return crf_of(in, 3); }},
+    {"ctc", ctc_of},
+    {"cosine", [](Inputs& in) { return nn::cosine(in.x(), in.x()); }},
     {"expand", [](Inputs& in) { return ops::expand(in.per_example(3), in.tokens); }},
     {"dropout_same_mask", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site", ops::Mask::kPerSequence); }},
     {"attention_pooling", [](Inputs& in) { return ops::attend(in.per_example(9), in.x(9), in.x(2)); }},
