@@ -119,6 +119,7 @@ troupe_library(data
     data/encode/dataset.cc
     data/encode/encoding.cc
     data/encode/field.cc
+    data/encode/field_profile.cc
     data/encode/first_pass.cc
     data/encode/line_sample.cc
     data/encode/number_statistics.cc

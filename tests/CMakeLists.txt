@@ -139,8 +139,8 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-foreach(suite cache checkpoints cluster commands errors export generation heads input predict
-              profile public_data report run saving shipped_configs stored_models structured
+foreach(suite cache checkpoints cluster commands errors export generation heads input misreads
+              predict profile public_data report run saving shipped_configs stored_models structured
               supervision sweep text vectors)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}

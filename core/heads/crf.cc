@@ -63,7 +63,7 @@ class CrfHead final : public LabelHead {
   }
 
   [[nodiscard]] data::Warnings check_training_set(const data::Dataset& dataset) const override {
-    data::Warnings warnings = LabelHead::check_training_set(dataset);
+    data::Warnings warnings;
     if (scheme_) warn_of_illegal_steps(dataset, warnings);
     return warnings;
   }

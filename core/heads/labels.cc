@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "core/heads/softmax.h"
 #include "core/metrics/chunks.h"
@@ -14,7 +13,13 @@ namespace troupe {
 
 void LabelHead::note_target(const HeadSite& site) {
   has_many_ = !site.target().levels().empty() && !answers_each_token();
-  has_chunks_ = answers_each_token() && are_chunk_tags(site.encoding.vocabulary(field).tokens());
+  if (!answers_each_token()) return;
+  const std::vector<std::string>& tags = site.encoding.vocabulary(field).tokens();
+  // The first release gave such tags no F1, so its checkpoints hold a best accuracy instead.
+  const auto is_middle = [](const std::string& tag) { return tag.starts_with('M'); };
+  const bool keeps_accuracy = site.encoding.format && site.encoding.format->dialect().as_released &&
+                              std::ranges::any_of(tags, is_middle);
+  has_chunks_ = are_chunk_tags(tags) && !keeps_accuracy;
 }
 
 void LabelHead::score(const HeadRun& run, MetricState& state) const {
@@ -36,14 +41,6 @@ void LabelHead::score(const HeadRun& run, MetricState& state) const {
   state.add("predictions", static_cast<double>(best.size()));
   state.add("true labels", static_cast<double>(run.batch.fields[field].ids.size()));
   if (has_chunks_) score_chunks(run, best, state);
-}
-
-data::Warnings LabelHead::check_training_set(const data::Dataset& dataset) const {
-  data::Warnings warnings;
-  if (has_many_ || has_chunks_) return warnings;
-  warn_of_lone_labels(dataset, warnings);
-  if (!answers_each_token()) warn_of_like_labels(dataset, warnings);
-  return warnings;
 }
 
 Metrics LabelHead::own_metrics(const MetricState& state) const {
@@ -68,31 +65,6 @@ void LabelHead::score_chunks(const HeadRun& run, std::span<const Index> best,
       return tags;
     };
     count_chunks(state, tags_of(best), tags_of(truth.ids));
-  }
-}
-
-/// As when the columns are in another order, or cut at another delimiter.
-void LabelHead::warn_of_lone_labels(const data::Dataset& dataset, data::Warnings& warnings) const {
-  constexpr Index kFewestLabels = 20;
-  const data::Vocabulary& known = dataset.encoding().vocabulary(field);
-  if (known.size() < kFewestLabels || 4 * known.size() < dataset.size()) return;
-  Index lone = 0;
-  for (Index id = 0; id < known.size(); ++id) lone += known.count(id) == 1 ? 1 : 0;
-  if (2 * lone <= known.size()) return;
-  warnings.push_back(format_message(
-      "{} of the {} labels occur only once, such as '{}'; is the data in the right format?", lone,
-      known.size(), known.tokens().back()));
-}
-
-/// Such as "Pos", "pos" and "pos.", which become three classes.
-void LabelHead::warn_of_like_labels(const data::Dataset& dataset, data::Warnings& warnings) const {
-  std::map<std::string, std::string> by_gist;
-  for (const std::string& label : dataset.encoding().vocabulary(field).tokens()) {
-    const std::string gist = data::lowercase(label.substr(0, label.find_last_not_of('.') + 1));
-    const auto [other, is_new] = by_gist.try_emplace(gist, label);
-    if (is_new) continue;
-    return warnings.push_back(
-        format_message("the labels '{}' and '{}' are two classes", other->second, label));
   }
 }
 

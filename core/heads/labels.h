@@ -8,7 +8,6 @@ namespace troupe {
 class LabelHead : public Head {
  public:
   void score(const HeadRun& run, MetricState& state) const override;
-  [[nodiscard]] data::Warnings check_training_set(const data::Dataset& dataset) const override;
 
  protected:
   LabelHead(std::string layer, int target) : Head(std::move(layer), target) {}
@@ -22,8 +21,6 @@ class LabelHead : public Head {
  private:
   [[nodiscard]] Metrics own_metrics(const MetricState& state) const override;
   void score_chunks(const HeadRun& run, std::span<const Index> best, MetricState& state) const;
-  void warn_of_lone_labels(const data::Dataset& dataset, data::Warnings& warnings) const;
-  void warn_of_like_labels(const data::Dataset& dataset, data::Warnings& warnings) const;
 
   bool has_many_ = false;    ///< An example has any number of right labels.
   bool has_chunks_ = false;  ///< The labels are tags in a scheme such as BIO.

@@ -66,6 +66,10 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
 
 data::Warnings Predictor::warnings() const {
   data::Warnings all = inference_.unknown_keys().warnings();
+  for (std::size_t index = 0; index < unknown_.size(); ++index) {
+    std::ranges::move(unknown_[index].warnings(model_.encoding.fields[index], "the input"),
+                      std::back_inserter(all));
+  }
   if (refused_ > 0) {
     all.push_back(fmt::format("{} example{} got an error in place of an answer", refused_,
                               refused_ == 1 ? "" : "s"));
@@ -81,6 +85,14 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
   const HeadRun run = inference_.results(first_number);
+  unknown_.resize(model_.encoding.fields.size());
+  for (int index = 0; index < std::ssize(unknown_); ++index) {
+    const data::Field& field = model_.encoding.fields[index];
+    const data::FieldBatch& given = run.batch.fields[index];
+    // The last id of a generated field only keeps the place of the answer.
+    unknown_[index].add(field, model_.encoding.vocabulary(index),
+                        field.is_generated ? given.previous : given.ids);
+  }
   if (layer_) return AnswerWriter::write(examples, run, layer_);
   std::vector<AnswerWriter::HeadAnswers> answers;
   for (const auto& head : model_.network->answering_heads()) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "core/data/encode/field_profile.h"
 #include "core/model/answer_writer.h"
 
 namespace troupe {
@@ -37,6 +38,7 @@ class Predictor {
   Value layer_;  ///< Null unless it is answered with.
   AnswerWriter writer_;
   Inference inference_;
+  std::vector<data::UnknownTokens> unknown_;  ///< By field.
   Index answered_ = 0;
   Index refused_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/config/idle_keys.h"
+#include "core/data/encode/field_profile.h"
 #include "core/report/figures.h"
 
 namespace troupe {
@@ -80,7 +81,10 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
 }
 
 void report_on_data(const Job& job, Console& console) {
+  const data::DataProfile profile(job.train_set());
+  for (const std::string& line : profile.lines()) console.print(line);
   for (const std::string& line : job.pretrained().coverage()) console.print(line);
+  warn_of_all(profile.warnings_for_training(), console);
   for (const auto& head : job.network().heads) {
     warn_of_all(head->check_training_set(job.train_set()), console);
   }
@@ -92,6 +96,7 @@ void warn_of_job(const Job& job, std::string_view name, Console& console) {
       job.saved_weights() == nullptr ? config::Command::kTrain : config::Command::kEval;
   warn_of_all(config::idle_keys(job.document(), job.network(), command), console);
   warn_of_files(job, console);
+  warn_of_all(data::DataProfile(job.dev_set()).warnings_for_scoring(name), console);
   for (const auto& head : job.network().heads) {
     warn_of_all(head->check_scored_set(job.dev_set(), name, job.model().decode), console);
   }

@@ -7,6 +7,7 @@
 #include "core/config/encoding.h"
 #include "core/data/batch/batch.h"
 #include "core/data/encode/cached_dataset.h"
+#include "core/data/encode/field_profile.h"
 #include "core/data/encode/vectors.h"
 #include "core/ops/elementwise.h"
 #include "tests/fuzz/targets.h"
@@ -78,7 +79,46 @@ void read_unlabelled(const Path& file, const data::Encoding& encoding) {
   }
 }
 
-// The first byte chooses the format, and the second what the file is named.
+/// The tokens of all records, or nothing if the file is refused or cannot be read in such parts.
+std::optional<std::string> tokens_in_parts(const Path& file, const data::Format& format,
+                                           std::int64_t bytes) {
+  std::string text;
+  const auto visit = [&](const data::RecordBatch& batch) {
+    data::Cells::Digits digits;
+    for (Index record = 0; record < batch.size(); ++record) {
+      const data::Cells& cells = batch.column(batch.column_count() - 1);
+      for (Index at = cells.start(record); at < cells.start(record + 1); ++at) {
+        text.append(cells.text(at, digits)) += ' ';
+      }
+      text += '\n';
+    }
+  };
+  const auto read = [&] {
+    for (const data::Part& part : format.split(std::array{file}, bytes)) format.read(part, visit);
+  };
+  try {
+    return is_taken(read) ? std::optional(text) : std::nullopt;
+  } catch (const data::CannotSplit&) {
+    return std::nullopt;
+  }
+}
+
+/// The first is what is assumed if the user says nothing.
+std::vector<data::Dialect> dialects_for(const data::Format& format) {
+  using enum data::Quoting;
+  std::vector<data::Dialect> all{
+      {}, {.encoding = "shift_jis", .comment = "#"}, {.delimiter = "\t"}, {.as_released = true}};
+  if (format.has_sentences()) return all;
+  data::Tokens names{"x.y"};
+  for (const data::Column& column : format.columns()) names.push_back(column.name);
+  all.push_back({.delimiter = "::", .quoting = kBackslash, .has_header = true});
+  all.push_back({.encoding = "utf-8", .delimiter = " ", .quoting = kSingle, .columns = names});
+  all.push_back({.comment = "%", .quoting = kDouble, .columns = names});
+  all.push_back({.quoting = kNone, .has_header = false});
+  return all;
+}
+
+// The first byte chooses the format, and the second the file's name and dialect.
 bool feed_data(std::string_view input) {
   static const TempFolder folder;
   static std::vector<data::Encoding> encodings = [] {
@@ -94,6 +134,12 @@ bool feed_data(std::string_view input) {
   const auto byte = [&](int at) { return static_cast<unsigned char>(input[at]); };
   data::Encoding& encoding = encodings[byte(0) % encodings.size()];
   const data::Source source{{folder.write(kNames.at(byte(1) % kNames.size()), input.substr(2))}};
+  const std::vector<data::Dialect> dialects = dialects_for(*encoding.format);
+  encoding.format->set_dialect(dialects[byte(1) / kNames.size() % dialects.size()]);
+  const auto whole = tokens_in_parts(source.files.front(), *encoding.format, data::Part::kToTheEnd);
+  const auto parts =
+      tokens_in_parts(source.files.front(), *encoding.format, std::ssize(input) / 3 + 1);
+  if (whole && parts && whole != parts) throw Error("parts give other records than the whole file");
   encoding.vocabularies.clear();
   const bool is_labelled = is_taken([&] {
     data::load_training_set(source, encoding);
@@ -101,6 +147,9 @@ bool feed_data(std::string_view input) {
     std::vector<Index> all(dataset.size());
     std::iota(all.begin(), all.end(), 0);
     data::make_batch(dataset, all);
+    const data::DataProfile profile(dataset);
+    static_cast<void>(profile.lines());
+    static_cast<void>(profile.warnings_for_training());
   });
   if (encoding.vocabularies.empty()) data::load_training_set({}, encoding);
   is_taken([&] { read_unlabelled(source.files.front(), encoding); });
@@ -113,7 +162,13 @@ std::vector<std::string> data_seeds() {
   for (const DataCase& one : kDataCases) {
     seeds.push_back(std::string{static_cast<char>(seeds.size()), 0} + one.sample);
   }
-  seeds.push_back("\0\0\xFF\xFE\x31\0 \0\x3D\xD8\0\xDE\r\0"s);  // UTF-16.
+  seeds.push_back("\0\3# \x93\xFA\n1 \x96\x7B\n"s);
+  seeds.push_back("\0\6a b\tc\n"s);
+  seeds.push_back("\0\14label::text\n1::\"a::\\\"b\n\\\\\"\n"s);
+  seeds.push_back("\0\0177  'a ''b' c d\n"s);
+  seeds.push_back("\0\22% c\n7;1;\"a\nb\"\n"s);
+  seeds.push_back("\0\0\x28\xB5\x2F\xFD\x20\4\x21\0\0\x31 a\n"s);  // zstd.
+  seeds.push_back("\0\0\xFF\xFE\x31\0 \0\x3D\xD8\0\xDE\r\0"s);     // UTF-16.
   seeds.push_back(
       "\0\0\x1F\x8B\x08\0\0\0\0\0\0\3\1\4\0\xFB\xFF\x31 a\n\xC0\xB5\xAD\xCD\4\0\0\0"s);  // gzip.
   return seeds;

@@ -12,21 +12,23 @@ namespace {
 
 using Fault = CsvSplitter::Fault;
 
+/// The advice is for the case that the line is no header, or was split at the wrong delimiter.
 [[noreturn]] void fail_for_column(const Records& records, const Header& header,
-                                  const LineReader& reader, std::string_view advice) {
+                                  const LineReader& reader, bool may_be_plain) {
+  std::string_view advice;
+  if (may_be_plain) {
+    advice = "; data.plain reads a file without a header";
+  } else if (header.names.size() == 1 && records.columns.size() > 1 && !records.wanted) {
+    advice = "; if the line has several cells, data.delimiter says what is between them";
+  } else if (header.columns_found() == 0) {
+    advice = reader.dialect().has_header == true
+                 ? "; `--set data.header=false` reads a file without a header"
+                 : "; if the file has no header, list its columns in data.columns";
+  }
   const TableColumn& column = records.columns[header.lacking.value_or(0)];
   reader.fail_at(header.line,
-                 format_message("the header has no column '{}'; {}; {}", column.heading(),
+                 format_message("the header has no column '{}'; {}{}", column.heading(),
                                 Records::hint(column, header.names), advice));
-}
-
-/// What to try if the first line is taken for a header that lacks a column.
-std::string advice_on(const Header& header, const Records& records, const Dialect& dialect) {
-  if (header.names.size() == 1 && records.columns.size() > 1 && !records.wanted) {
-    return "if the line has several cells, data.delimiter says what is between them";
-  }
-  return dialect.has_header == true ? "`--set data.header=false` reads a file without a header"
-                                    : "if the file has no header, list its columns in data.columns";
 }
 
 bool is_alike(std::string_view cell, std::string_view name) {
@@ -192,7 +194,7 @@ class TableRows final : public LineRows {
       if (header.merit() > best.merit()) best = std::move(header);
       if (dialect.has_header == true) break;
     }
-    if (best.lacking) fail_for_column(records_, best, reader(), advice_on(best, records_, dialect));
+    if (best.lacking) fail_for_column(records_, best, reader(), /*may_be_plain=*/false);
     if (take_line(line)) reader().fail("there is no header in the first lines");
   }
 
@@ -319,9 +321,7 @@ std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader) 
         guess_header(records.headings(), records.wanted.has_value(), reader);
     if (header && header->lacking) {
       fail_for_column(records, *header, reader,
-                      is_named_as_table(reader) || !dialect.delimiter.empty()
-                          ? advice_on(*header, records, dialect)
-                          : "data.plain reads a file without a header");
+                      !is_named_as_table(reader) && dialect.delimiter.empty());
     }
     if (header) return open_table(records, reader);
   }

@@ -116,7 +116,10 @@ Format::Cursor Format::open(LineReader& reader, std::optional<int> wanted) const
   const auto next = [&reader, rows, text]() -> std::optional<Example> {
     text->clear();
     Row row(*text);
-    if (!rows->next(row)) return std::nullopt;
+    if (!rows->next(row)) {
+      rows->finish({});
+      return std::nullopt;
+    }
     Example example{.columns = owned(row.columns),
                     .is_blank = row.is_blank,
                     .reply = row.reply,

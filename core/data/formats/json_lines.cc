@@ -141,6 +141,7 @@ class JsonRows final : public LineRows {
   std::string_view text_of(json::value scalar, Row& row) {
     const std::string_view token = trimmed(scalar.raw_json_token());
     if (token == "null" || token == "NaN") return {};  // NaN is how Python writes a missing number.
+    if (token == "-0") return "0";
     if (!token.starts_with('"')) {
       if (token == "true" || token == "false" || is_number(token)) return row.keep(token);
       throw InputError("not valid JSON: '{}' is no value; a string needs double quotes", token);

@@ -51,7 +51,7 @@ class Rows {
   /// file. Throws InputError for a malformed row.
   virtual bool next(Row& row) = 0;
 
-  /// After the last labelled row of a part, for what only many rows can show.
+  /// After the last row of a part, for what only many rows can show.
   virtual void finish(const Part& /*part*/) {}
 };
 

@@ -48,7 +48,9 @@ bool LineReader::next_verbatim(std::string_view& line) {
   }
   if (offset >= range_end_) ++lines_past_range_;
   if (line.starts_with("```")) last_fence_ = line_number();
-  if (line.starts_with('#')) last_hash_ = line_number();
+  for (const std::string_view mark : {"#", "//", "%"}) {
+    if (line.starts_with(mark)) last_remark_ = {line_number(), mark};
+  }
   report(flaws);
   if (dialect_.as_released && may_be_decomposed_) blame([&] { line = mended_ = composed(line); });
   return true;
@@ -201,7 +203,8 @@ void LineReader::seek(std::int64_t offset) {
 
 void LineReader::count_from(Index line) {
   lines_read_ = line + std::ssize(ahead_);
-  last_fence_ = last_hash_ = -1;
+  last_fence_ = -1;
+  last_remark_ = {};
   doubts_.clear();
 }
 
@@ -209,8 +212,9 @@ void LineReader::fail_at(Index line, std::string_view text) const {
   std::string hint;
   if (last_fence_ >= 0) {
     hint = fmt::format("; line {} is a Markdown fence, which is not data", last_fence_);
-  } else if (last_hash_ >= line - 1 && last_hash_ > 0 && is_data_ && dialect_.comment.empty()) {
-    hint = fmt::format("; if line {} is a comment, set data.comment to '#'", last_hash_);
+  } else if (const auto& [number, mark] = last_remark_;
+             number > 0 && number >= line - 1 && is_data_ && dialect_.comment.empty()) {
+    hint = fmt::format("; if line {} is a comment, set data.comment to '{}'", number, mark);
   }
   throw InputError("{}:{}: {}{}", name(), line, text, hint);
 }

@@ -136,7 +136,7 @@ class LineReader {
   Index lines_past_range_ = 0;
   bool may_be_decomposed_ = false;
   Index last_fence_ = -1;  ///< The line that last began with Markdown's three backticks.
-  Index last_hash_ = -1;   ///< Likewise with a #.
+  std::pair<Index, std::string_view> last_remark_;  ///< Likewise as a comment may, and with what.
   std::vector<Doubt> doubts_;
 };
 

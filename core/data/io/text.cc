@@ -95,16 +95,26 @@ bool is_stable(CodePoint code) {
   return code < 0x10000 && stable[code];
 }
 
+/// Calls `visit` for each run of bytes between separators. It first lists a block's edges with no
+/// branch, since one at each word's end would mostly be mispredicted.
 template <class IsSeparator, class Visit>
 void for_runs(std::string_view text, const IsSeparator& is_separator, const Visit& visit) {
-  const char* const end = text.data() + text.size();
-  for (const char* at = text.data();;) {
-    while (at != end && is_separator(*at)) ++at;
-    if (at == end) return;
-    const char* const begin = at;
-    while (at != end && !is_separator(*at)) ++at;
-    visit(std::string_view(begin, at));
+  constexpr std::size_t kBlockBytes = 256;
+  std::array<const char*, kBlockBytes + 2> edges;  // Starts and ends in turn.
+  std::size_t count = 0;
+  bool is_between = true;
+  for (std::size_t first = 0; first < text.size(); first += kBlockBytes) {
+    for (const char& byte : text.substr(first, kBlockBytes)) {
+      const bool separates = is_separator(byte);
+      edges[count] = &byte;
+      count += static_cast<std::size_t>(separates != is_between);
+      is_between = separates;
+    }
+    for (std::size_t at = 1; at < count; at += 2) visit(std::string_view(edges[at - 1], edges[at]));
+    if (!is_between) edges[0] = edges[count - 1];
+    count = is_between ? 0 : 1;
   }
+  if (!is_between) visit(std::string_view(edges[0], text.data() + text.size()));
 }
 
 void make_room(std::size_t count, TokenViews& tokens) {
@@ -283,13 +293,15 @@ std::string gist_of(std::string_view label) {
   const std::string folded = mapped(label, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
   const auto is_digit_at = [&](const char* at) { return *at >= '0' && *at <= '9'; };
   std::string gist;
+  bool has_word = false;
   for_characters(folded, [&](CodePoint code, std::string_view bytes) {
     // C# is not C, and 1.5 is not 15.
     const bool matters = code == '#' || is_digit_at(bytes.data() + bytes.size());
     const char major = major_category(code);
     if ((major != 'P' && major != 'Z') || (matters && code != '"' && code != '\'')) gist += bytes;
+    has_word = has_word || major == 'L' || major == 'N';
   });
-  return gist;
+  return has_word ? gist : "";
 }
 
 }  // namespace troupe::data

@@ -69,7 +69,8 @@ void append_lowercase(std::string_view word, std::string& lower);
 std::string lowercase(std::string_view word);
 
 /// What is left when case, width, invisible characters, and punctuation and spaces at the ends or
-/// between words are disregarded. A number keeps its sign and point.
+/// between words are disregarded. A number keeps its sign and point. It is empty without a letter
+/// or a digit.
 std::string gist_of(std::string_view label);
 
 }  // namespace troupe::data

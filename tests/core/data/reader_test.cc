@@ -70,6 +70,14 @@ TEST(LineReader, AnEncodingThatIsNamedIsNotGuessedAt) {
               HasSubstr("in.txt:2: the UTF-16LE text ends within a character"));
 }
 
+TEST(Text, WordsOfAnyLengthAreSplitWhole) {
+  for (std::size_t length = 1; length < 600; ++length) {
+    const std::string word(length, 'a');
+    EXPECT_EQ(data::split_words(fmt::format("{0} b\t {0}", word)), (Lines{word, "b", word}));
+    EXPECT_EQ(data::split_words(std::string(length, ' ') + "a b "), (Lines{"a", "b"}));
+  }
+}
+
 TEST(Text, TheQuickTestNeverMissesWhatComposingWouldChange) {
   const auto nfc = [](const std::string& text) {
     // A mark at the start joins nothing, and makes the quick test fail.
