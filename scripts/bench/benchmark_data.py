@@ -9,6 +9,7 @@ import itertools
 import random
 import resource
 import shutil
+import statistics
 import sys
 import tempfile
 import time
@@ -18,7 +19,17 @@ from pathlib import Path
 from typing import Any
 
 from click_log import ROWS, write_click_log
-from runs import BINARIES, ROOT, Ratio, measure, output_of, report, speed_after, troupe
+from runs import (
+    BINARIES,
+    ROOT,
+    Ratio,
+    measure,
+    output_of,
+    report,
+    seconds_to_first_step,
+    speed_after,
+    troupe,
+)
 
 TEXT_CONFIG = ROOT / "configs/bench/sparse.yaml"
 CLICK_CONFIG = ROOT / "configs/bench/click.yaml"
@@ -98,27 +109,26 @@ class Data:
         changes = [*self.settings, "train.max_steps=3000"]
         return float(output_of(BINARIES / "bench_loader", self.config, *changes))
 
-    def seconds_of_one_step(self) -> float:
-        """From the command's start to its end, which includes saving the model."""
-        began = time.monotonic()
-        self.train(1)
-        return time.monotonic() - began
+    def seconds_to_start(self) -> float:
+        return seconds_to_first_step(self.out, lambda: self.train(1, "train.log_every_steps=1"))
 
 
 def measure_text(folder: Path, scale: float) -> list[Ratio]:
     large = Data(TEXT_CONFIG, write_text(folder / "large.txt", 1000 * scale), *BAG_OF_WORDS)
     small = Data(TEXT_CONFIG, write_text(folder / "small.txt", 100 * scale), *BAG_OF_WORDS)
     alone, both = large.prepare(threads=1), large.prepare(threads=2)
-    start = min(large.seconds_of_one_step() for _ in range(ROUNDS))
+    start = statistics.median(large.seconds_to_start() for _ in range(ROUNDS))
     small.prepare(threads=2)
     small_peak, large_peak = (data.train(1000)["peak_rss_mb"][0] for data in (small, large))
-    print(f"Training takes {small_peak:.0f} MiB on the smaller text, {large_peak:.0f} on the other.")
+    print(
+        f"Training takes {large_peak:.0f} MiB, and {small_peak:.0f} on a tenth of the text."
+    )
     rate = alone.megabytes_a_processor_second
     return [
         Ratio("Preparing text, MB for each second of processor time", rate, at_least=50),
         Ratio("MB a second on two cores, over that", both.megabytes_a_second / rate, at_least=1.8),
         Ratio("The prepared text's size over the file's", alone.size_ratio, at_most=0.9),
-        Ratio("Seconds of a run of one step on the prepared text", start, at_most=1),
+        Ratio("Seconds from a second start to its first step", start, at_most=1),
         Ratio("Peak memory, over that with a tenth of it", large_peak / small_peak, at_most=1.2),
     ]
 

@@ -2,10 +2,13 @@
 
 import json
 import math
+import shutil
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -66,6 +69,20 @@ def speed_after(warm_up: int, run: Path) -> float:
     first, last = steps[warm_up - 1], steps[-1]
     tokens = last["seconds"] * last["tokens_per_s"] - first["seconds"] * first["tokens_per_s"]
     return float(tokens / (last["seconds"] - first["seconds"]))
+
+
+def seconds_to_first_step(run: Path, train: Callable[[], object]) -> float:
+    """From the start of a command that trains into this folder, until it has logged a step."""
+    shutil.rmtree(run, ignore_errors=True)
+    log = run / "metrics.jsonl"
+    with ThreadPoolExecutor() as pool:
+        start = time.perf_counter()
+        training = pool.submit(train)
+        while not (training.done() or (log.exists() and log.stat().st_size)):
+            time.sleep(0.001)
+        seconds = time.perf_counter() - start
+        training.result()
+    return seconds
 
 
 def loss_gap(sides: str, ours: list[float], theirs: list[float]) -> float:

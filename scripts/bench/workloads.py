@@ -1,15 +1,20 @@
 """The workloads of configs/bench, and the files that let PyTorch train on the very same batches."""
 
 import gzip
-import shutil
 import statistics
-import time
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from runs import BINARIES, ROOT, logged_losses, logged_steps, output_of, troupe
+from runs import (
+    BINARIES,
+    ROOT,
+    logged_losses,
+    logged_steps,
+    output_of,
+    seconds_to_first_step,
+    troupe,
+)
 
 DATA_FILES = {
     "classify": "sst2/train.txt.gz",
@@ -62,17 +67,7 @@ class Workload:
         return float(self.run(options, *settings)["tokens_per_s"])
 
     def time_first_step(self, options: str, *settings: str) -> float:
-        """Trains, and returns the seconds from the command's start until it had logged a step."""
-        shutil.rmtree(self.out, ignore_errors=True)
-        log = self.out / "metrics.jsonl"
-        with ThreadPoolExecutor() as pool:
-            start = time.perf_counter()
-            run = pool.submit(self.run, options, *settings)
-            while not (run.done() or (log.exists() and log.stat().st_size)):
-                time.sleep(0.001)
-            seconds = time.perf_counter() - start
-            run.result()
-        return seconds
+        return seconds_to_first_step(self.out, lambda: self.run(options, *settings))
 
     def time_step(self) -> float:
         """Makes a short run on one thread, and returns the seconds of its median step."""

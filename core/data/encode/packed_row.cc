@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/data/io/bytes.h"
 
@@ -15,26 +16,56 @@ constexpr std::uint64_t kBinary = 7;
 constexpr int kKindBits = 3;
 constexpr std::array<double, kBinary> kPowersOfTen{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6};
 
+/// Appends to a string through a small buffer, so that a value can be written with no branch on its
+/// size, which no processor could predict.
+class RowWriter {
+ public:
+  explicit RowWriter(std::string& bytes) : bytes_(bytes) {}  // NOLINT(*-member-init): it is hot.
+
+  void varint(std::uint64_t number) {
+    for (; number >> 21 != 0; number >>= 7) put(static_cast<std::uint8_t>(number | 0x80), 1);
+    const std::uint64_t has_second = (number + 0x1FFF80) >> 21;
+    const std::uint64_t has_third = (number + 0x1FC000) >> 21;
+    put((number & 0x7F) | has_second << 7 | (number & 0x3F80) << 1 | has_third << 15 |
+            (number & 0x1FC000) << 2,
+        1 + has_second + has_third);
+  }
+
+  /// The first `size` bytes of the value.
+  template <class T>
+  void put(const T& value, std::size_t size = sizeof(T)) {
+    if (size_ + sizeof value > buffer_.size()) flush();
+    std::memcpy(buffer_.data() + size_, &value, sizeof value);
+    size_ += size;
+  }
+
+  void flush() { bytes_.append(buffer_.data(), std::exchange(size_, 0)); }
+
+ private:
+  std::string& bytes_;
+  std::size_t size_ = 0;
+  std::array<char, 256> buffer_;
+};
+
 bool has_same_bits(double one, double other) {
   return std::bit_cast<std::uint64_t>(one) == std::bit_cast<std::uint64_t>(other);
 }
 
 /// Without loss. Most numbers were short decimals in their file, and stay as short.
-void put_number(double number, std::string& bytes) {
+void put_number(double number, RowWriter& row) {
   if (const double size = std::abs(number); size < 1e9) {
     std::uint64_t places = kPowersOfTen.size() - 1;
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): the result is checked.
     auto digits = static_cast<std::int64_t>(size * kPowersOfTen.back() + 0.5);
     if (static_cast<double>(digits) / kPowersOfTen.back() == size) {
       for (; places > 0 && digits % 10 == 0; --places) digits /= 10;
-      return put_varint((digits << 1 | (std::signbit(number) ? 1 : 0)) << kKindBits | places,
-                        bytes);
+      return row.varint((digits << 1 | (std::signbit(number) ? 1 : 0)) << kKindBits | places);
     }
   }
   const bool is_float = std::abs(number) <= std::numeric_limits<float>::max() &&
                         has_same_bits(static_cast<float>(number), number);
-  put_varint((is_float ? 0 : 1) << kKindBits | kBinary, bytes);
-  is_float ? put_fixed(static_cast<float>(number), bytes) : put_fixed(number, bytes);
+  row.varint((is_float ? 0 : 1) << kKindBits | kBinary);
+  is_float ? row.put(static_cast<float>(number)) : row.put(number);
 }
 
 double read_number(ByteReader& bytes) {
@@ -49,12 +80,12 @@ double read_number(ByteReader& bytes) {
 using KeyBytes = std::array<char, sizeof(RawKey)>;
 
 /// The top byte tells a key's kind. Those of the others that are not zeros at the end follow it.
-void put_key(RawKey key, std::string& bytes) {
+void put_key(RawKey key, RowWriter& row) {
   const auto all = std::bit_cast<KeyBytes>(key);
   std::size_t size = all.size() - 1;
   while (size > 0 && all[size - 1] == 0) --size;
-  put_varint((key.high >> 56) * all.size() + size, bytes);
-  bytes.append(all.data(), size);
+  row.varint((key.high >> 56) * all.size() + size);
+  row.put(all, size);
 }
 
 RawKey read_key(ByteReader& bytes) {
@@ -83,26 +114,28 @@ std::size_t read_lengths(ByteReader& bytes, Ragged& to) {
 
 void append_row(std::span<const RowField> fields, std::span<const Ragged> from, Index example,
                 std::string& bytes) {
+  RowWriter row(bytes);
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const RowField& field = fields[index];
     const Ragged& values = from[index];
     Index first = example;
     Index end = example + 1;
     for (const std::vector<Index>& offsets : values.offsets) {
-      for (Index at = first; at < end; ++at) put_varint(offsets[at + 1] - offsets[at], bytes);
+      for (Index at = first; at < end; ++at) row.varint(offsets[at + 1] - offsets[at]);
       first = offsets[first];
       end = offsets[end];
     }
     if (field.content == Content::kNumbers) {
       for (Index at = first * field.width; at < end * field.width; ++at) {
-        put_number(values.numbers[at], bytes);
+        put_number(values.numbers[at], row);
       }
     } else if (field.content == Content::kKeys) {
-      for (Index at = first; at < end; ++at) put_key(values.keys[at], bytes);
+      for (Index at = first; at < end; ++at) put_key(values.keys[at], row);
     } else {
-      for (Index at = first; at < end; ++at) put_varint(values.ids[at], bytes);
+      for (Index at = first; at < end; ++at) row.varint(values.ids[at]);
     }
   }
+  row.flush();
 }
 
 void read_row(std::span<const RowField> fields, std::string_view row, std::span<Ragged> to) {

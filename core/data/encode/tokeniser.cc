@@ -80,6 +80,24 @@ class FieldTokeniser {
                   !field.escapes_end),
         needs_value_(field.is_target && field.column_level.empty()) {}
 
+  /// Takes all the records at once, if no record can be at fault. Returns whether it did.
+  bool try_add_all(Index records) {
+    if (!is_plain_ || needs_value_ || field_.is_generated || !field_.inner_level.empty())
+      return false;
+    for (Index record = 1; out_.offsets.empty() && record <= records; ++record) {
+      if (cells_.start(record) != record) return false;
+    }
+    const Index before = std::ssize(out_.ids);
+    out_.ids.resize(before + cells_.start(records));
+    tokens_.add_each(
+        [&](std::size_t entry) { return cells_.text(static_cast<Index>(entry), digits_); },
+        std::span(out_.ids).subspan(before));
+    for (Index record = 1; !out_.offsets.empty() && record <= records; ++record) {
+      out_.offsets.front().push_back(before + cells_.start(record));
+    }
+    return true;
+  }
+
   void add_record(Index record, Index items, Index dropped) {
     const Index first = cells_.start(record);
     const Index end = end_without(cells_, record, items, dropped);
@@ -311,6 +329,8 @@ void tokenise(std::span<const Field> fields, const RecordBatch& batch, const Sel
     FieldTokeniser tokeniser(field, batch.column(field.column), out[index]);
     const bool is_shortened = std::ranges::count(selection.shortened_columns, field.column) > 0;
     const Index dropped = is_shortened ? selection.dropped_items : 0;
+    if (dropped == 0 && std::ssize(records) == batch.size() && tokeniser.try_add_all(batch.size()))
+      continue;
     std::size_t done = 0;
     try {
       for (; done < records.size(); ++done) {
