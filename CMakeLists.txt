@@ -9,6 +9,7 @@ include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Arrow.cmake)
 
 add_subdirectory(core)
 add_subdirectory(kernels)

@@ -91,6 +91,7 @@ troupe_library(engine
 
 troupe_library(data
   SOURCES
+    data/io/arrow_column.cc
     data/io/block_file.cc
     data/io/cache.cc
     data/io/codec.cc
@@ -100,14 +101,22 @@ troupe_library(data
     data/io/in_order.cc
     data/io/instant.cc
     data/io/line_reader.cc
+    data/io/parquet_file.cc
     data/io/paths.cc
     data/io/text.cc
     data/io/text_stream.cc
+    data/formats/arrow_table.cc
     data/formats/column_formats.cc
     data/formats/csv.cc
+    data/formats/event_log.cc
+    data/formats/event_split.cc
+    data/formats/events.cc
     data/formats/format.cc
+    data/formats/joined_table.cc
     data/formats/json_lines.cc
     data/formats/line_formats.cc
+    data/formats/nested_cell.cc
+    data/formats/parquet.cc
     data/formats/recommendation_formats.cc
     data/formats/record_batch.cc
     data/formats/records.cc
@@ -136,14 +145,20 @@ troupe_library(data
     data/encode/vocabulary.cc
     data/batch/batch.cc
     data/batch/batch_order.cc
+    data/batch/delay.cc
     data/batch/block_shuffle.cc
     data/batch/length_batches.cc
     data/batch/shuffle.cc
   PUBLIC troupe_engine
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::SentencePiece PkgConfig::Utf8proc ZLIB::ZLIB
-    PkgConfig::Simdjson PkgConfig::Zstd ${Csv_LIBRARY})
+    PkgConfig::Simdjson PkgConfig::Zstd ${Csv_LIBRARY} ${CMAKE_DL_LIBS})
 # simdjson's header takes long to compile, and only this file needs it.
 set_source_files_properties(data/formats/json_lines.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+if(TROUPE_ARROW_LIBRARIES)
+  add_subdirectory(data/parquet)
+  add_dependencies(troupe_data troupe_parquet)
+endif()
 
 # A new head is a new file, which needs no line here.
 file(GLOB heads CONFIGURE_DEPENDS heads/*.cc)
@@ -183,6 +198,7 @@ troupe_library(config
     config/pretrained.cc
     config/schema.cc
     config/sources.cc
+    config/tables.cc
     config/train_options.cc
     config/yaml_documents.cc
     config/yaml_reader.cc

@@ -5,6 +5,7 @@
 
 #include "core/config/configured_model.h"
 #include "core/config/idle_keys.h"
+#include "core/data/io/parquet_file.h"
 #include "core/export/export.h"
 #include "core/model/predictor.h"
 #include "dist/plan/plan_report.h"
@@ -33,15 +34,24 @@ void predict(const Arguments& arguments, Device& device) {
   ConfiguredModel model = load_model(arguments.subject, arguments.settings);
   const data::Warnings idle =
       config::idle_keys(model.document, *model.network, config::Command::kPredict);
+  const bool is_log = model.encoding.format->gathers_users();
   Predictor predictor(std::move(model), weights_file(arguments.subject), device,
                       {arguments.top_k,
                        {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,
                         arguments.output_layer},
                        arguments.keeps_going});
   warn(idle);
-  const std::vector<Path> files =
+  std::vector<Path> files =
       arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
+  if (is_log && files.front() != "-") {
+    warn(predictor.predict(files, std::cout));
+    files.clear();
+  }
   for (const Path& file : files) {
+    if (data::is_parquet(file)) {
+      warn(predictor.predict({&file, 1}, std::cout));
+      continue;
+    }
     data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
     predictor.predict(input, std::cout);
     warn(input.warnings());

@@ -35,9 +35,11 @@ add_executable(core_tests
   core/base/file_test.cc
   core/base/message_test.cc
   core/config/config_test.cc
+  core/data/arrow_table_test.cc
   core/data/batch_test.cc
   core/data/cache_test.cc
   core/data/dialect_test.cc
+  core/data/events_test.cc
   core/data/external_sort_test.cc
   core/data/number_statistics_test.cc
   core/data/prepare_test.cc
@@ -70,7 +72,7 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_library(toy_job OBJECT dist/train/toy_job.cc dist/train/toy_models.cc)
 target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
-add_library(fuzz_targets OBJECT fuzz/input_targets.cc fuzz/prepared_target.cc fuzz/targets.cc)
+add_library(fuzz_targets OBJECT fuzz/event_target.cc fuzz/input_targets.cc fuzz/prepared_target.cc fuzz/targets.cc)
 target_link_libraries(fuzz_targets PUBLIC troupe_test_support troupe_train Boost::headers)
 target_compile_options(fuzz_targets PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 if(TROUPE_SANITIZE MATCHES fuzzer)
@@ -150,6 +152,18 @@ foreach(suite cache checkpoints cluster commands errors export generation heads 
 endforeach()
 set_tests_properties(Launcher.public_data PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")
 
+# These write Parquet with the pyarrow that the plug-in was built from.
+if(TROUPE_ARROW_LIBRARIES)
+  cmake_path(GET TROUPE_PYARROW PARENT_PATH with_pyarrow)
+endif()
+foreach(suite events numbers parquet)
+  add_test(NAME Launcher.${suite}
+    COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+  set_tests_properties(Launcher.${suite} PROPERTIES
+    LABELS mpi ENVIRONMENT "${launcher_environment};PYTHONPATH=${with_pyarrow}")
+endforeach()
+
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
 set(suites onnx onnx_decoders onnx_outputs pytorch structured_elsewhere tensorboard)
 if(NOT TROUPE_SANITIZE)
@@ -211,7 +225,7 @@ add_test(NAME Build.SharesNoProtocolBuffersWithSentencePiece
 set_tests_properties(Build.SharesNoProtocolBuffersWithSentencePiece PROPERTIES
   PASS_REGULAR_EXPRESSION "sentencepiece::" FAIL_REGULAR_EXPRESSION "google::protobuf")
 
-# Loading cuBLAS would cost every start a tenth of a second.
+# Loading cuBLAS would cost every start a tenth of a second, and Arrow is as large.
 add_test(NAME Build.LinksNothingOfCuda COMMAND ldd $<TARGET_FILE:troupe>)
 set_tests_properties(Build.LinksNothingOfCuda PROPERTIES
-  PASS_REGULAR_EXPRESSION "libmpi" FAIL_REGULAR_EXPRESSION "libcud|libcublas|libnccl")
+  PASS_REGULAR_EXPRESSION "libmpi" FAIL_REGULAR_EXPRESSION "libcud|libcublas|libnccl|libarrow")

@@ -28,6 +28,28 @@ void load_subwords(const Path& folder, data::Encoding& encoding) {
   }
 }
 
+/// Unless a setting names another, a joined table is the model's own copy.
+void find_joined_tables(const Path& folder, config::Document& document) {
+  for (int index = 0; config::Join & join : *document.config.mutable_data()->mutable_join()) {
+    if (join.files().empty()) join.add_files(absolute(joined_file(folder, index)));
+    ++index;
+  }
+  config::resolve_joins(document);
+}
+
+void load_statistics(const Path& folder, data::Statistics kept, data::Encoding& encoding) {
+  for (const data::Field& field : encoding.fields) {
+    if (!field.needs_statistics()) continue;
+    const auto found = kept.find(field.name);
+    if (found != kept.end() && found->second.fits(field.width, field.quantiles)) continue;
+    throw InputError(
+        "{}: the file is damaged, or does not fit the config: it has no such statistics as '{}' "
+        "needs",
+        manifest_file(folder).string(), field.name);
+  }
+  encoding.statistics = std::move(kept);
+}
+
 }  // namespace
 
 void save_model(const Model& model, const config::Document& document,
@@ -40,11 +62,15 @@ void save_model(const Model& model, const config::Document& document,
     if (field.subwords) write_unless_there(subwords_file(folder, index), field.subwords->model());
     ++index;
   }
+  for (int index = 0; const std::string& table : model.encoding.format->joined_tables()) {
+    write_unless_there(joined_file(folder, index++), table);
+  }
 
   write_unless_there(manifest_file(folder),
                      ModelManifest{.has_config = true,
                                    .vocabularies = model.encoding.vocabularies,
-                                   .temperatures = temperatures}
+                                   .temperatures = temperatures,
+                                   .statistics = model.encoding.statistics}
                          .to_text());
 }
 
@@ -57,6 +83,7 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
         folder.string());
   }
   ConfiguredModel model{{}, config::load_document(config_file(folder), settings)};
+  find_joined_tables(folder, model.document);
   model.encoding = config::make_encoding(model.document);
   for (const data::Field& field : model.encoding.fields) {
     if (manifest.vocabularies.contains(field.vocabulary)) continue;
@@ -66,6 +93,7 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   }
   model.encoding.vocabularies = std::move(manifest.vocabularies);
   load_subwords(folder, model.encoding);
+  load_statistics(folder, std::move(manifest.statistics), model.encoding);
   model.decode = config::make_decode_options(model.document);
   if (model.document.config.train().calibrate()) {
     model.temperatures = std::move(manifest.temperatures);

@@ -29,6 +29,29 @@ void check_content(const Field& options, const data::Field& field) {
   }
 }
 
+void check_numbers(const Field& options, const FieldUse& use, const data::Field& field) {
+  if (options.has_quantiles() && (!use.may_be_raw || options.raw() || use.is_target)) {
+    throw InputError("`quantiles` makes ids, so only an embedding can read the field");
+  }
+  if (field.standardize &&
+      (field.content != data::Content::kNumbers || use.may_be_raw || use.is_target)) {
+    throw InputError("`standardize` is for an input that `numbers` reads");
+  }
+  if (field.width > 1 && use.may_be_raw) {
+    throw InputError("a vector has no ids to look up; read it with `numbers`");
+  }
+}
+
+void check_levels(const data::Field& field) {
+  const std::vector<std::string> levels = field.levels();
+  if (levels.size() > 2) {
+    throw InputError("a list of lists cannot be spelt out; set `units: characters` instead");
+  }
+  if (field.is_delayed && levels.front() != field.column_level) {
+    throw InputError("an event's id cannot be split; data.column_types can make it a text");
+  }
+}
+
 void check_options(const Field& options, const data::Field& field, const FieldUse& use) {
   const auto& lengths = options.character_ngrams();
   if (!lengths.empty() && (lengths.size() != 2 || lengths[0] > lengths[1])) {
@@ -155,17 +178,20 @@ class FieldCollector {
     const int column =
         column_named(options.has_column() ? options.column() : name, !options.has_key());
     const auto& lengths = options.character_ngrams();
+    const Data::Format format = document_.config.data().format();
     data::Field field{
         .name = name,
         .column = column,
         .column_level = columns_[column].level,
+        .inner_level = columns_[column].inner_level,
         .vocabulary = options.has_vocabulary() ? options.vocabulary() : name,
         .is_target = use.is_target,
         .is_generated = use.is_generated,
-        .is_endless = use.is_generated && document_.config.data().format() == Data::HISTORIES,
+        .is_endless = use.is_generated && (format == Data::HISTORIES || format == Data::EVENTS),
         .is_weight = use.is_weight,
         .content = use.content,
         .size = use.size,
+        .width = columns_[column].width,
         .lowercase = options.lowercase(),
         .split_punctuation = options.split_punctuation(),
         .units = static_cast<data::Units>(options.units()),
@@ -179,17 +205,24 @@ class FieldCollector {
         .buckets = options.buckets(),
         .dropout = options.dropout(),
         .rare_dropout = options.rare_dropout(),
-        .log = options.log()};
+        .log = options.log(),
+        .standardize = options.standardize(),
+        .quantiles = options.quantiles()};
+    field.is_delayed = columns_[column].is_delayed && !use.is_generated;
     if (options.has_missing()) field.missing = options.missing();
     if (options.has_max_size()) field.max_size = options.max_size();
     if (use.is_target && columns_[column].is_absent) {
       throw InputError("'{}' is a target, but the files have too few columns to hold it", name);
     }
+    check_numbers(options, use, field);
     check_content(options, field);
+    check_levels(field);
     check_options(options, field, use);
-    if (field.is_endless && (columns_[column].name != "items" ||
+    if (field.is_endless && (column != std::ssize(columns_) - 1 ||
                              field.units != data::Units::kWords || field.split_punctuation)) {
-      throw InputError("a model of histories generates their `items`, whole");
+      throw InputError(
+          "a model of histories generates their `items`, whole; an event's other columns need no "
+          "`previous`");
     }
     return field;
   }
@@ -201,7 +234,8 @@ class FieldCollector {
 
 /// All of `data` counts but what is known not to shape the ids, so that a new key cannot be missed.
 std::string settings_of(Config config, std::span<const FieldUse> uses) {
-  std::string settings = fmt::format("{}", config.data().dev().held_out());
+  std::string settings =
+      fmt::format("{}{}", config.data().dev().held_out(), config.data().dev().from());
   for (const FieldUse& use : uses) {
     settings += fmt::format(" {} {} {} {} {}", use.field, static_cast<int>(use.content),
                             use.is_target, use.is_generated, use.size);

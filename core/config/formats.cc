@@ -2,57 +2,12 @@
 
 #include <algorithm>
 
-#include "core/base/suggest.h"
+#include "core/config/tables.h"
 
 namespace troupe::config {
 namespace {
 
 static_assert(Data::NONE == static_cast<int>(data::Quoting::kNone));
-static_assert(ColumnType::NUMBER == static_cast<int>(data::ColumnType::kNumber));
-
-/// The columns that the model reads. A file may have others.
-std::vector<data::TableColumn> table_columns(const Document& document,
-                                             std::span<const FieldUse> uses) {
-  std::vector<data::TableColumn> columns;
-  std::vector<std::string> names;
-  for (const FieldUse& use : uses) {
-    const Field& options = field_options(document.config, use.field);
-    const std::string& name = options.has_column() ? options.column() : use.field;
-    if (std::ranges::count(names, name) > 0) continue;  // The inputs come first.
-    const bool is_number =
-        use.content == data::Content::kNumbers || use.content == data::Content::kTruths;
-    columns.push_back({.name = name,
-                       .type = is_number ? data::ColumnType::kNumber : data::ColumnType::kId,
-                       .is_target = use.is_target});
-    names.push_back(name);
-  }
-  const auto place_of = [&](const std::string& name, const std::string& key) {
-    const auto found = std::ranges::find(names, name);
-    if (found == names.end()) {
-      document.locations.fail(key, "no layer reads the column '{}'; {}", name,
-                              suggest(name, names));
-    }
-    return static_cast<int>(found - names.begin());
-  };
-  const auto& types = document.config.data().column_types();
-  for (const ColumnType& given : types) {
-    const std::string key = "data.column_types." + given.key();
-    data::TableColumn& column = columns[place_of(given.key(), key)];
-    column.type = static_cast<data::ColumnType>(given.type());
-    if (!given.has_aligned_with()) continue;
-    column.aligned_with = place_of(given.aligned_with(), key + ".aligned_with");
-    const auto leader = std::ranges::find(types, given.aligned_with(), &ColumnType::key);
-    const auto is_sequence = [](const ColumnType& one) {
-      return one.type() == ColumnType::LIST || one.type() == ColumnType::TEXT;
-    };
-    if (leader == types.end() || leader->has_aligned_with() || !is_sequence(*leader) ||
-        !is_sequence(given)) {
-      document.locations.fail(key,
-                              "only a list or a text can be aligned, with one that is not itself");
-    }
-  }
-  return columns;
-}
 
 void check_dialect(const Document& document) {
   const Data& options = document.config.data();
@@ -67,7 +22,7 @@ void check_dialect(const Document& document) {
             "this format has no quoting");
   refuse_if(has_no_table && options.header(), "header",
             "this format has no header; data.comment can skip a line by how it starts");
-  if (options.format() == Data::TABLE) {
+  if (options.format() == Data::TABLE || options.format() == Data::EVENTS) {
     refuse_if(options.plain(), "plain", "for a table without a header, set data.columns instead");
     refuse_if(options.has_header() && !options.header() && options.columns().empty(), "header",
               "a table without a header needs the names of its columns in data.columns");
@@ -89,16 +44,21 @@ void check_dialect(const Document& document) {
 
 void check_own_options(const Document& document) {
   const Data& options = document.config.data();
-  const auto only_for = [&](Data::Format format, bool is_given, const std::string& key,
-                            std::string_view message) {
-    if (is_given && options.format() != format) document.locations.fail(key, "{}", message);
+  const auto only_for = [&](bool is_allowed, bool is_given, const std::string& key,
+                            std::string_view formats) {
+    if (is_given && !is_allowed) document.locations.fail("data." + key, "is for the {}", formats);
   };
-  only_for(Data::TABLE, options.column_types_size() > 0, "data.column_types",
-           "is for the table format");
-  only_for(Data::HISTORIES, options.test_items() > 0, "data.test_items",
-           "is for the histories format");
-  only_for(Data::HISTORIES, options.dev().last_item(), "data.dev.last_item",
-           "is for the histories format");
+  const bool is_events = options.format() == Data::EVENTS;
+  const bool has_histories = is_events || options.format() == Data::HISTORIES;
+  only_for(is_events || options.format() == Data::TABLE, options.column_types_size() > 0,
+           "column_types", "table format, or events");
+  only_for(has_histories, options.test_items() > 0, "test_items", "histories format, or events");
+  only_for(has_histories, options.dev().last_item(), "dev.last_item",
+           "histories format, or events");
+  only_for(is_events, options.dev().has_from(), "dev.from", "events format");
+  only_for(is_events, options.has_test_from(), "test_from", "events format");
+  only_for(is_events, options.has_longest_history(), "longest_history", "events format");
+  only_for(is_events, options.join_size() > 0, "join", "events format");
 }
 
 std::unique_ptr<data::Format> chosen_format(const Document& document,
@@ -124,6 +84,8 @@ std::unique_ptr<data::Format> chosen_format(const Document& document,
       return data::histories_format();
     case Data::TABLE:
       return data::table_format(table_columns(document, uses));
+    case Data::EVENTS:
+      return data::events_format(events_spec(document, uses));
     case Data::LIBSVM:
       return data::libsvm_format();
     case Data::LABELLED_TEXT:
@@ -165,10 +127,10 @@ std::unique_ptr<data::Format> make_format(const Document& document,
 void check_format(const Document& document, bool generates) {
   const Data::Format format = document.config.data().format();
   if (generates != (format == Data::TEXT || format == Data::ALIGNED || format == Data::LEXICON ||
-                    format == Data::HISTORIES)) {
+                    format == Data::HISTORIES || format == Data::EVENTS)) {
     document.locations.fail(
         "data.format",
-        "the formats text, aligned, lexicon and histories are for models that generate, "
+        "the formats text, aligned, lexicon, histories and events are for models that generate, "
         "and those alone: models with an embedding that has `previous: true`");
   }
   const Train& train = document.config.train();

@@ -100,7 +100,8 @@ class IdleKeys {
     keys.idle_if(train.reproducible(), {"accumulate"}, "with train.reproducible; see train.pieces");
 
     const Dev& dev = config_.data().dev();
-    const bool has_dev = !dev.files().empty() || dev.has_held_out() || dev.last_item();
+    const bool has_dev =
+        !dev.files().empty() || dev.has_held_out() || dev.last_item() || dev.has_from();
     keys.idle_if(!has_dev, {"calibrate"}, "without a dev set");
     keys.idle_if(has_dev && std::ranges::none_of(network_.heads, &Head::fits_temperature),
                  {"calibrate"}, "on a model that gives no probabilities of labels");

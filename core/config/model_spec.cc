@@ -89,9 +89,9 @@ ModelSpec model_spec(const Config& config, Temperatures temperatures) {
 std::vector<FieldUse> field_uses(const Config& config) {
   std::vector<FieldUse> uses = troupe::field_uses(model_spec(config));
   for (FieldUse& use : uses) {
-    if (use.may_be_raw && field_options(config, use.field).raw()) {
-      use.content = data::Content::kKeys;
-    }
+    const Field& options = field_options(config, use.field);
+    if (use.may_be_raw && options.raw()) use.content = data::Content::kKeys;
+    if (use.may_be_raw && options.has_quantiles()) use.content = data::Content::kNumbers;
   }
   return uses;
 }

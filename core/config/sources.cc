@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/config/formats.h"
+#include "core/config/tables.h"
 
 namespace troupe::config {
 namespace {
@@ -33,9 +34,10 @@ Sources resolve_sources(Document& document) {
   sources.train.split = data::Split::kTraining;
 
   const Dev& dev = options.dev();
-  if (std::ranges::count(std::array{!dev.files().empty(), dev.has_held_out(), dev.last_item()},
-                         true) > 1) {
-    locations.fail("data.dev", "give either files or held_out or last_item");
+  if (std::ranges::count(
+          std::array{!dev.files().empty(), dev.has_held_out(), dev.last_item(), dev.has_from()},
+          true) > 1) {
+    locations.fail("data.dev", "give either files or held_out or last_item or from");
   }
   if (!dev.files().empty()) {
     try {
@@ -49,12 +51,14 @@ Sources resolve_sources(Document& document) {
       return data::is_held_out(key, share);
     };
     sources.train.takes = std::not_fn(sources.dev->takes);
-  } else if (dev.last_item()) {
+  } else if (dev.last_item() || dev.has_from()) {
     sources.dev = sources.train;
     sources.dev->split = data::Split::kDev;
-    ++sources.train.dropped_items;
+    if (dev.last_item()) ++sources.train.dropped_items;
   }
 
+  resolve_joins(document);
+  find_vector_widths(document);
   if (options.has_cache()) options.set_cache(cache_of(document.config).folder.string());
 
   if (options.format() == Data::CONLL) {
@@ -70,6 +74,12 @@ Sources resolve_sources(Document& document) {
     }
   }
   return sources;
+}
+
+void resolve_joins(Document& document) {
+  for (Join& join : *document.config.mutable_data()->mutable_join()) {
+    resolve_files(*join.mutable_files(), "data.join." + join.key() + ".files", document.locations);
+  }
 }
 
 data::Cache cache_of(const Config& config) {
@@ -92,7 +102,8 @@ void load_subword_models(Document& document, data::Encoding& encoding) {
 bool is_path(std::string_view key) {
   return key == "data.train" || key == "data.dev.files" || key == "data.cache" ||
          key == "train.init_from.model" || key.ends_with(".subword_model") ||
-         key.ends_with(".vectors.file");
+         key.ends_with(".vectors.file") ||
+         (key.starts_with("data.join.") && key.ends_with(".files"));
 }
 
 void forget_sources(Config& config) {
@@ -100,6 +111,7 @@ void forget_sources(Config& config) {
   options.clear_train();
   options.clear_dev();
   options.clear_cache();
+  for (Join& join : *options.mutable_join()) join.clear_files();
   options.clear_as_released();
   for (Field& field : *options.mutable_fields()) field.clear_subword_model();
   config.mutable_train()->clear_init_from();

@@ -17,6 +17,9 @@ struct Sources {
 /// number of columns. The config then means the same from any working directory.
 Sources resolve_sources(Document& document);
 
+/// The same for the joined tables alone.
+void resolve_joins(Document& document);
+
 data::Cache cache_of(const Config& config);
 
 /// Reads the SentencePiece models that the config names, and makes their paths absolute.

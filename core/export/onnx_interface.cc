@@ -1,6 +1,7 @@
 #include "core/export/onnx_interface.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -119,7 +120,9 @@ void Interface::add_field(int index) {
   };
   Shape shape{"batch"};
   for (const LayoutId level : levels) shape.emplace_back(stem(level) + "_length");
-  const Name values = onnx_.add_input(field.name, type_of(field), shape);
+  Shape with_width = shape;
+  if (field.width > 1) with_width.emplace_back(field.width);
+  const Name values = onnx_.add_input(field.name, type_of(field), with_width);
   if (!std::exchange(has_batch_size_, true)) lowering_.bind_batch_size(onnx_.size(values, 0));
   for (auto dimension = shape.begin(); const LayoutId level : levels) {
     ++dimension;
@@ -129,13 +132,34 @@ void Interface::add_field(int index) {
     lowering_.bind_level(level, Level::of(onnx_, {shape.begin(), dimension + 1}, values, lengths));
   }
 
-  const Name rows = onnx_.reshape(values, type_of(field) == FLOAT ? Ints{-1, 1} : Ints{-1});
+  Name rows = onnx_.reshape(values, type_of(field) == FLOAT ? Ints{-1, field.width} : Ints{-1});
+  if (field.needs_statistics()) rows = apply_statistics(rows, field);
   for (const ExportedModel::Input& use : model_.inputs) {
     if (use.field != index || !needed_[graph_.producer(use.leaf.id())]) continue;
     const bool is_keys = type_of(field) == STRING;
     lowering_.bind(use.leaf,
                    is_keys ? rows_of_keys(rows, model_.parameters.spec(use.table)) : rows);
   }
+}
+
+Name Interface::apply_statistics(const Name& rows, const data::Field& field) {
+  const data::NumberStatistics& statistics = model_.encoding.statistics.at(field.name);
+  const auto constant = [&](const auto& numbers) {
+    return onnx_.add_weights({std::ssize(numbers)}, {numbers.begin(), numbers.end()});
+  };
+  if (field.standardize) {
+    // A float would round the mean of large numbers, such as times, by much of their deviation.
+    std::vector<double> rests = statistics.means;
+    for (double& mean : rests) mean -= static_cast<float>(mean);
+    const Name centred =
+        onnx_.op("Sub", {onnx_.op("Sub", {rows, constant(statistics.means)}), constant(rests)});
+    return onnx_.op("Div", {centred, constant(statistics.deviations)});
+  }
+  // The last boundary is passed by no number, and is there so that the list is never empty.
+  std::vector<float> boundaries = statistics.boundaries;
+  boundaries.push_back(std::numeric_limits<float>::quiet_NaN());
+  const Name passed = onnx_.cast(onnx_.op("GreaterOrEqual", {rows, constant(boundaries)}), INT64);
+  return onnx_.op("ReduceSum", {passed, onnx_.ints({1})}, {{"keepdims", Index{0}}});
 }
 
 Name Interface::rows_of_keys(const Name& keys, const ParameterSpec& table) {

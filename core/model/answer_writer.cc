@@ -70,7 +70,11 @@ std::string lines_of(std::span<const data::Example> examples, std::span<const Js
 
 std::vector<Json> nested_values(const data::Field& field, const data::FieldBatch& batch) {
   std::vector<Json> rows;
-  if (field.content == data::Content::kNumbers) {
+  if (field.width > 1) {
+    for (auto row = batch.numbers.begin(); row != batch.numbers.end(); row += field.width) {
+      rows.emplace_back(Json::array_t(row, row + field.width));
+    }
+  } else if (field.content == data::Content::kNumbers) {
     rows.assign(batch.numbers.begin(), batch.numbers.end());
   } else if (field.content == data::Content::kKeys) {
     for (const RawKey key : batch.keys) rows.emplace_back(token_of(key));
@@ -113,6 +117,8 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const d
       heads[head->name] = answer_of(examples[at], *head, by_example[at], model_.encoding);
     }
     objects.push_back(heads.back());
+    if (model_.encoding.format->gathers_users())
+      objects.back()["user"] = examples[at].columns[0][0];
     if (answers.size() > 1) objects.back()["heads"] = std::move(heads);
   }
   if (style_.has_inputs) add_inputs(model_.encoding, batch, objects);
@@ -169,6 +175,7 @@ std::string AnswerWriter::as_text(const data::Example& example,
     return fmt::format("{}\n", fmt::join(filled.lines, "\n"));
   }
   std::vector<std::string> cells;
+  if (model_.encoding.format->gathers_users()) cells.push_back(as_cell(example.columns[0][0]));
   for (const HeadAnswers& one : answers) cells.push_back(text_of(example, one));
   return fmt::format("{}\n", fmt::join(cells, "\t"));
 }

@@ -82,8 +82,14 @@ void ModelBuilder::build_layers() {
 Value ModelBuilder::read_field(const std::string& field, Network::Reading reading, Value table) {
   const int index = encoding_.index_of(field);
   const DType type = reading == Network::Reading::kNumbers ? dtype() : DType::kInt64;
-  return add_input({.dtype = type, .layout = layout_of(index), .width = 1}, {index, reading},
-                   table);
+  Network::Input input{index, reading};
+  if (const auto found = encoding_.statistics.find(field);
+      found != encoding_.statistics.end() && encoding_.fields[index].needs_statistics()) {
+    input.statistics = found->second;
+  }
+  return add_input(
+      {.dtype = type, .layout = layout_of(index), .width = encoding_.fields[index].width},
+      std::move(input), table);
 }
 
 Value ModelBuilder::add_input(Type type, Network::Input input, Value table) {

@@ -10,8 +10,20 @@
 namespace troupe {
 namespace {
 
+Feed feed_by_statistics(const Network::Input& input, const std::vector<double>& numbers) {
+  Feed feed;
+  if (input.reading == Network::Reading::kNumbers) {
+    feed.numbers = numbers;
+    input.statistics->standardize(feed.numbers);
+  } else {
+    for (const double number : numbers) feed.ids.push_back(input.statistics->bucket_of(number));
+  }
+  return feed;
+}
+
 Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
   const data::FieldBatch& field = batch.fields[input.field];
+  if (input.statistics) return feed_by_statistics(input, field.numbers);
   switch (input.reading) {
     case Network::Reading::kPrevious:
       return {.ids = field.previous};

@@ -8,6 +8,7 @@ namespace {
 constexpr std::string_view kConfigFormat = "troupe-model";
 constexpr std::string_view kProgramFormat = "troupe-parameters";
 constexpr std::string_view kSubwordsPrefix = "subwords-";
+constexpr std::string_view kJoinedPrefix = "joined-";
 
 void check_is_model(const Path& folder) {
   if (revalidate(manifest_file(folder))) return;
@@ -55,12 +56,18 @@ Path subwords_file(const Path& folder, int field) {
   return folder / fmt::format("{}{}.model", kSubwordsPrefix, field);
 }
 
+Path joined_file(const Path& folder, int join) {
+  return folder / fmt::format("{}{}.jsonl", kJoinedPrefix, join);
+}
+
 std::vector<Path> model_files(const Path& folder) {
   std::vector<Path> files{manifest_file(folder), config_file(folder), weights_file(folder)};
   std::error_code no_folder;
   for (const auto& entry : std::filesystem::directory_iterator(folder, no_folder)) {
     const Path& file = entry.path();
-    if (file.filename().string().starts_with(kSubwordsPrefix) && file.extension() == ".model") {
+    const std::string name = file.filename();
+    if ((name.starts_with(kSubwordsPrefix) && name.ends_with(".model")) ||
+        (name.starts_with(kJoinedPrefix) && name.ends_with(".jsonl"))) {
       files.push_back(file);
     }
   }
@@ -75,6 +82,7 @@ std::string ModelManifest::to_text() const {
     manifest["vocabularies"][name] = vocabulary.loaded().tokens();  // It keeps none.
   }
   if (!temperatures.empty()) manifest["temperatures"] = temperatures;
+  if (!statistics.empty()) manifest["statistics"] = nlohmann::json(statistics);
   return manifest.dump(0) + "\n";
 }
 
@@ -98,6 +106,7 @@ ModelManifest read_manifest(const Path& folder) {
       if (temperature > 0) continue;
       throw InputError("{}: the temperature of '{}' must be above 0", path.string(), head);
     }
+    manifest.statistics = json.value("statistics", data::Statistics());
     if (!json.contains("vocabularies")) return manifest;
     for (const auto& entry : json.at("vocabularies").items()) {
       manifest.vocabularies[entry.key()] = read_vocabulary(entry.value(), path);

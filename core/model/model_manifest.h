@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/file.h"
+#include "core/data/encode/number_statistics.h"
 #include "core/data/encode/vocabulary.h"
 #include "core/metrics/calibration.h"
 
@@ -19,6 +20,7 @@ Path manifest_file(const Path& folder);
 Path weights_file(const Path& folder);
 Path config_file(const Path& folder);
 Path subwords_file(const Path& folder, int field);
+Path joined_file(const Path& folder, int join);
 /// All of those that a model has, the manifest first.
 std::vector<Path> model_files(const Path& folder);
 
@@ -28,6 +30,7 @@ struct ModelManifest {
   bool has_config = false;  ///< Or else its graph is the code of the program that trained it.
   std::map<std::string, data::Vocabulary> vocabularies;
   Temperatures temperatures;
+  data::Statistics statistics;
 };
 
 /// Throws InputError unless the folder is a model that this release can read.

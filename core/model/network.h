@@ -27,6 +27,8 @@ struct Network {
     int table = kAbsent;           ///< The parameter that the ids are looked up in.
     bool is_for_training = false;  ///< Scoring and predicting do not read it.
     DeriveFeed derive;
+    /// If the field's numbers are to be standardized, or turned into the ids of their buckets.
+    std::optional<data::NumberStatistics> statistics;
   };
 
   /// A recurrent state that goes on from one window of running text to the next.

@@ -25,43 +25,70 @@ Predictor::Predictor(Model model, const Path& weights, Device& device,
 }
 
 void Predictor::predict(data::LineReader& input, std::ostream& output) {
-  const data::Format::Cursor next = model_.encoding.format->open(
-      input, model_.encoding.fields[model_.network->output().field].column);
-  std::vector<data::Example> waiting;
-  data::Dataset dataset(model_.encoding);
-  const auto flush = [&](std::string_view then = "") {
-    const data::Dataset batch = std::exchange(dataset, data::Dataset(model_.encoding));
-    output << answer(std::exchange(waiting, {}), batch) << then << std::flush;
-    if (!output) throw Error("the answers could not be written");
-  };
+  const data::Format::Cursor next = model_.encoding.format->open(input, wanted_column());
+  Waiting waiting{.dataset = data::Dataset(model_.encoding)};
   for (;;) {
     const Index line_before = input.line_number();
     std::optional<data::Example> example;
     try {
       example = next();
-      if (!example) return flush();
-      if (!example->reply) input.blame([&] { dataset.add(*example); });
+      if (!example) return flush(waiting, output);
+      if (!example->reply) input.blame([&] { waiting.dataset.add(*example); });
     } catch (const InputError& error) {
       const bool can_go_on = input.line_number() > line_before;
-      flush();  // All that came before a malformed line is answered.
+      flush(waiting, output);  // All that came before a malformed line is answered.
       // A spreadsheet leaves rows of empty cells, which a model of numbers can say nothing about.
       if (example && example->is_blank) {
-        flush(writer_.no_answer());
+        flush(waiting, output, writer_.no_answer());
         continue;
       }
       if (!keeps_going_ || !can_go_on) throw;
-      flush(writer_.error(error.what()));
+      flush(waiting, output, writer_.error(error.what()));
       ++refused_;
       if (!example && model_.encoding.format->has_sentences()) skip_sentence(input);
       continue;
     }
     if (example->reply) {
-      flush(writer_.reply(*example->reply));
+      flush(waiting, output, writer_.reply(*example->reply));
       continue;
     }
-    waiting.push_back(std::move(*example));
-    if (std::ssize(waiting) == model_.decode.batch_size || input.would_wait()) flush();
+    waiting.examples.push_back(std::move(*example));
+    if (std::ssize(waiting.examples) == model_.decode.batch_size || input.would_wait())
+      flush(waiting, output);
   }
+}
+
+data::Warnings Predictor::predict(std::span<const Path> files, std::ostream& output) {
+  Waiting waiting{.dataset = data::Dataset(model_.encoding)};
+  const auto add = [&](const data::Example& example) {
+    try {
+      waiting.dataset.add(example);
+    } catch (const InputError& error) {
+      if (!keeps_going_) throw;
+      ++refused_;
+      return flush(waiting, output, writer_.error(error.what()));
+    }
+    waiting.examples.push_back(example);
+    if (std::ssize(waiting.examples) == model_.decode.batch_size) flush(waiting, output);
+  };
+  try {
+    data::Warnings doubts = model_.encoding.format->read_files(files, add, wanted_column());
+    flush(waiting, output);
+    return doubts;
+  } catch (const InputError&) {
+    flush(waiting, output);
+    throw;
+  }
+}
+
+int Predictor::wanted_column() const {
+  return model_.encoding.fields[model_.network->output().field].column;
+}
+
+void Predictor::flush(Waiting& waiting, std::ostream& output, std::string_view then) {
+  const Waiting batch = std::exchange(waiting, {.dataset = data::Dataset(model_.encoding)});
+  output << answer(batch.examples, batch.dataset) << then << std::flush;
+  if (!output) throw Error("the answers could not be written");
 }
 
 data::Warnings Predictor::warnings() const {

@@ -26,10 +26,23 @@ class Predictor {
   /// answer back while it waits for more input, so it serves a pipe or a terminal line by line.
   void predict(data::LineReader& input, std::ostream& output);
 
+  /// The same for files that are not read line by line: Parquet, and logs of events. It returns
+  /// what it has to say about them.
+  data::Warnings predict(std::span<const Path> files, std::ostream& output);
+
   /// About all the input so far.
   [[nodiscard]] data::Warnings warnings() const;
 
  private:
+  /// Examples that wait to be answered together.
+  struct Waiting {
+    std::vector<data::Example> examples;
+    data::Dataset dataset;
+  };
+
+  [[nodiscard]] int wanted_column() const;
+  /// Answers them, and then writes the text.
+  void flush(Waiting& waiting, std::ostream& output, std::string_view then = "");
   std::string answer(std::span<const data::Example> examples, const data::Dataset& dataset);
 
   Model model_;

@@ -1,5 +1,6 @@
 #include "core/passes/extract_step.h"
 
+#include <algorithm>
 #include <map>
 
 #include "core/graph/op.h"
@@ -31,6 +32,13 @@ class StepExtractor {
     return layout == positions_ || graph_.layout(layout).unpacked == positions_;
   }
 
+  /// Whether it has a sequence for each position, such as the tags of each item in a history.
+  [[nodiscard]] bool is_within_positions(ValueId value) const {
+    const LayoutInfo& own = graph_.layout(graph_.type(value).layout);
+    const LayoutInfo& info = own.unpacked == LayoutId::kNone ? own : graph_.layout(own.unpacked);
+    return info.origin == LayoutInfo::Origin::kNested && info.parent == positions_;
+  }
+
   void visit(NodeId id) {
     const Graph::Node node = graph_.node(id);
     const std::vector<ValueId> inputs(graph_.inputs(id).begin(), graph_.inputs(id).end());
@@ -41,6 +49,8 @@ class StepExtractor {
     if (!node.op) {
       step_.inputs.push_back(
           {first, add_leaf(graph_.leaf_name(first.id()), first, step_.hypotheses)});
+    } else if (std::ranges::any_of(inputs, [&](ValueId one) { return is_within_positions(one); })) {
+      step_.inputs.push_back({first, add_leaf("a summary", first, step_.hypotheses)});
     } else if (node.op->carries()) {
       const Value before = graph_.leaf("a state", first.type().with_layout(step_before_));
       counterparts_[first.id()] = ops::lookup(before, step_.parents);

@@ -42,6 +42,7 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
   const data::Cache cache = config::cache_of(document_->config);
   train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache, preparation);
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
+  if (warm_start_) warm_start_->lend_statistics(model_.encoding);
   model_.network = config::build_network(*document_, model_.encoding);
   inventory_ = inventory_of(*model_.network);
   if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });

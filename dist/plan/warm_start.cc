@@ -78,6 +78,20 @@ std::map<std::string, data::Vocabulary> WarmStart::lend_vocabularies(
   return vocabularies;
 }
 
+void WarmStart::lend_statistics(data::Encoding& encoding) const {
+  if (!model_.network) return;
+  for (const data::Field& field : encoding.fields) {
+    const std::optional<int> index = model_.encoding.find(field.name);
+    if (!index || !field.needs_statistics()) continue;
+    const data::Field& old = model_.encoding.fields[*index];
+    const auto scaling = [](const data::Field& one) {
+      return std::tuple(one.width, one.log, one.standardize, one.quantiles);
+    };
+    if (scaling(old) != scaling(field)) continue;
+    encoding.statistics[field.name] = model_.encoding.statistics.at(field.name);
+  }
+}
+
 void WarmStart::match(const Model& target) {
   std::set<std::string> fresh;
   std::set<std::string> unnamed_rows;

@@ -26,6 +26,8 @@ class WarmStart {
 
   /// Gives the encoding the subwords of those vocabularies, and returns them.
   std::map<std::string, data::Vocabulary> lend_vocabularies(data::Encoding& encoding) const;
+  /// To the fields of the same names that are scaled alike, since the weights expect that scale.
+  void lend_statistics(data::Encoding& encoding) const;
 
   /// Throws InputError unless every parameter that `target` would take fits it, and there is one.
   void match(const Model& target);

@@ -20,6 +20,7 @@ LAYERS = [
     "core/metrics",
     "core/decode",
     "core/data/io",
+    "core/data/parquet",
     "core/data/formats",
     "core/data/encode",
     "core/data/batch",

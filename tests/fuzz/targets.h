@@ -23,6 +23,8 @@ struct FuzzTarget {
 std::map<std::string, FuzzTarget> fuzz_targets();
 /// Those of them that read data, configs and vectors.
 std::map<std::string, FuzzTarget> input_targets();
+/// The one that reads logs of events, joined tables and nested cells.
+FuzzTarget event_target();
 FuzzTarget prepared_target();
 
 /// An input is several files with this between them.

@@ -77,7 +77,8 @@ def feeds_of(session, examples):
             values, lengths = pad(lists, len(given.shape) - 1, filler)
             feeds[given.name] = values.astype(dtype)
             for dimension, array in zip(given.shape[1:], lengths, strict=True):
-                feeds[dimension + "s"] = array
+                if isinstance(dimension, str):  # And not the width of a vector.
+                    feeds[dimension + "s"] = array
     return feeds
 
 

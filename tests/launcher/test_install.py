@@ -45,6 +45,10 @@ class Install(TroupeTest):
             for top in (ROOT, prefix / "share/troupe")
         ]
         self.assertEqual(*configs)
+        if (BUILD / "bin/libtroupe_parquet.so").exists():
+            shutil.copy(ROOT / "tests/fixtures/tables/reviews.parquet", self.folder)
+            script = f"{prefix}/bin/troupe predict run/model reviews.parquet"
+            self.assertEqual(self.run_without_checkout(script), "pos\nneg\n")
         plugin = "bin/libtroupe_cuda.so"
         self.assertEqual((prefix / plugin).exists(), (BUILD / plugin).exists())
 

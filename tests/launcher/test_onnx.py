@@ -263,6 +263,50 @@ class Layers(OnnxTest):
         self.fit(model, table, format="table", column_types=types, fields=fields)
         self.check_chances(table + "0,7,2 0,1 2,stranger\n")
 
+    def test_statistics_vectors_and_lists_of_lists(self) -> None:
+        table = "label\ttime\tprice\tsame\tphoto\tframes\tvisits\n"
+        for n in range(20):
+            cells = [
+                n % 2,
+                2**30 + 128 * n * n,
+                n / 10,
+                1,
+                f"{n} 9",
+                f"1,{n} " * (n % 3),
+                "a,b c" * (n % 2),
+            ]
+            table += "\t".join(map(str, cells)) + "\n"
+        model = {
+            **{name: {"numbers": name} for name in ("time", "photo", "frames")},
+            **{name: embedding(name) for name in ("price", "same", "visits")},
+            "sound": {"pool": {"input": "frames", "kinds": "max"}},
+            "visit": {"pool": {"input": "visits", "kinds": "mean"}},
+            "seen": {"pool": {"input": "visit", "kinds": "sum"}},
+            "all": {"concat": ["time", "price", "same", "photo", "sound", "seen"]},
+            "click": {"logistic": {"input": "all", "target": "label"}},
+        }
+        types = {"photo": "vector", "frames": "vectors", "visits": "lists"}
+        fields = {name: {"standardize": True} for name in ("time", "photo", "frames")}
+        fields |= {name: {"quantiles": 7, "log": True} for name in ("price", "same")}
+        self.fit(model, table, format="table", column_types=types, fields=fields)
+        self.check_chances(table + f"0\t{2**30}\t-5\t2\t1 1\t3,3\tnew\n")
+
+    def test_the_features_of_events(self) -> None:
+        log = "user,item,timestamp,tags\n"
+        log += "".join(f"u{n % 7 % 4},i{n % 11},{n * n},{'a b c'[: n % 6]}\n" for n in range(20))
+        model = {
+            "history": embedding("items", previous=True),
+            "gap": {"numbers": "time_gap"},
+            "tag": embedding("tags"),
+            "tags": {"pool": {"input": "tag", "kinds": "sum"}},
+            "event": {"concat": ["history", "gap", "tags"]},
+            "states": recurrent("gru", "cudnn", "event"),
+            "next": softmax("states", "items"),
+        }
+        fields = {"time_gap": {"standardize": True}}
+        self.fit(model, log, format="events", column_types={"tags": "list"}, fields=fields)
+        self.check_scores(log)
+
     def test_the_shipped_configs(self):
         clicks = "label,history,item\n1,a b c,a\n0,,b\n1,c 7,7\n"
         for name, text, check in [

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "core/data/batch/delay.h"
+
 namespace troupe::data {
 namespace {
 
@@ -39,6 +41,10 @@ Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
     const Field& field = encoding.fields[index];
     const std::vector<std::string> levels = field.levels();
     Ragged& chosen = gathered[index];
+    if (field.is_delayed) {
+      chosen = delayed(chosen, field.standardize ? encoding.statistics.at(field.name).means
+                                                 : std::vector<double>(field.width));
+    }
 
     FieldBatch& result = batch.fields.emplace_back(FieldBatch{batch.examples,
                                                               std::move(chosen.ids),

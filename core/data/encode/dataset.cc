@@ -133,7 +133,7 @@ void Dataset::add(const RecordBatch& batch) {
 
 void Dataset::add(const Example& example) {
   RecordBatch batch(example.columns.size(), "");
-  batch.add_record(example.columns, 0);
+  batch.add_record(example.columns, 0, example.list_ends);
   add(batch);
 }
 

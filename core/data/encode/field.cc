@@ -6,21 +6,24 @@ namespace troupe::data {
 
 std::vector<std::string> Field::levels() const {
   std::vector<std::string> levels;
-  if (is_generated || units != Units::kWords) {
+  // A field's options change only the innermost level of its column.
+  const std::string& entries = inner_level.empty() ? column_level : inner_level;
+  if (!inner_level.empty()) levels.push_back(column_level);
+  if ((is_generated && !is_endless) || units != Units::kWords) {
     levels.push_back(fmt::format("tokens of {}", name));
   } else if (ngrams > 1) {
     levels.push_back(fmt::format("n-grams of {}", name));
   } else if (split_punctuation) {
-    levels.push_back(fmt::format("split {} of column {}", column_level, column + 1));
-  } else if (!column_level.empty()) {
-    levels.push_back(column_level);
+    levels.push_back(fmt::format("split {} of column {}", entries, column + 1));
+  } else if (!entries.empty()) {
+    levels.push_back(entries);
   }
-  if (!inner_level.empty()) levels.push_back(inner_level);
   if (nests_under_words()) levels.push_back(fmt::format("pieces of {}", name));
   return levels;
 }
 
 Index Field::id_count(const Vocabulary& known) const {
+  if (quantiles > 0) return quantiles;
   if (content != Content::kTokens) return content == Content::kTruths ? 2 : size;
   return known.size() + (hash_words || ngrams > 1 || shortest_piece > 0 ? buckets : 0);
 }

@@ -38,6 +38,7 @@ struct Field {
   bool is_generated = false;
   bool is_endless = false;  ///< It is generated, but never ends, as a history does not.
   bool is_weight = false;   ///< Its numbers multiply a loss, so none may be negative.
+  bool is_delayed = false;  ///< See Column.
   Content content = Content::kTokens;
   Index size = 0;
   Index width = 1;  ///< A field of numbers has so many for each id.

@@ -52,6 +52,14 @@ double squared_distances(ExactSum sum, ExactSum squares, double count, double me
 
 }  // namespace
 
+bool NumberStatistics::fits(Index width, Index buckets) const {
+  if (buckets > 0) {
+    return means.empty() && std::ssize(boundaries) < buckets && std::ranges::is_sorted(boundaries);
+  }
+  return std::ssize(means) == width && std::ssize(deviations) == width &&
+         std::ranges::min(deviations) > 0;
+}
+
 void NumberStatistics::standardize(std::span<double> rows) const {
   for (std::size_t first = 0; first < rows.size(); first += means.size()) {
     for (std::size_t place = 0; place < means.size(); ++place) {

@@ -17,6 +17,9 @@ namespace troupe::data {
 struct NumberStatistics {
   bool operator==(const NumberStatistics&) const = default;
 
+  /// Whether a NumberSummary with these arguments could have given them.
+  [[nodiscard]] bool fits(Index width, Index buckets) const;
+
   /// `rows` is a whole number of vectors.
   void standardize(std::span<double> rows) const;
   /// The number of boundaries that are at most this number. They are compared as floats, so that an

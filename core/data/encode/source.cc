@@ -7,10 +7,7 @@ namespace troupe::data {
 namespace {
 
 Example example_in(const RecordBatch& batch, Index record, const Selection& selection) {
-  Example example;
-  for (std::size_t column = 0; column < batch.column_count(); ++column) {
-    example.columns.push_back(entries_in(batch.column(column), record));
-  }
+  Example example = example_at(batch, record);
   for (const int column : selection.shortened_columns) {
     const Cells& cells = batch.column(column);
     const Index items = count_items(batch.column(batch.column_count() - 1), record);

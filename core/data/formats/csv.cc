@@ -213,7 +213,7 @@ class TableRows final : public LineRows {
       for (int column = 0; column < std::ssize(records_.columns); ++column) {
         if (records_.reads(column)) take_cell(cells[header_.places[column]], column, row);
       }
-      records_.complete(row.columns);
+      records_.complete(row);
     });
   }
 
@@ -287,7 +287,7 @@ class TableRows final : public LineRows {
         return tokens.push_back(row.keep(std::string(cell).replace(*comma, 1, ".")));
       }
     }
-    append_tokens(row.keep(cell), named.type, tokens);
+    append_cell(row.keep(cell), named.type, column, row);
     if (named.type != ColumnType::kId) return;
     if (named.is_target) spellings_[column].note(cell, tokens.front(), reader());
     if (cell.find("E+") != std::string::npos && troupe::parse<double>(cell)) {

@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "core/base/suggest.h"
+#include "core/data/formats/parquet.h"
 #include "core/data/formats/records.h"
+#include "core/data/io/parquet_file.h"
 
 namespace troupe::data {
 namespace {
@@ -12,18 +14,6 @@ std::vector<Tokens> owned(std::span<const TokenViews> columns) {
   std::vector<Tokens> all;
   for (const TokenViews& tokens : columns) all.emplace_back(tokens.begin(), tokens.end());
   return all;
-}
-
-Example example_at(const RecordBatch& batch, Index record) {
-  Example example{.columns = std::vector<Tokens>(batch.column_count())};
-  Cells::Digits digits;
-  for (std::size_t index = 0; index < batch.column_count(); ++index) {
-    const Cells& cells = batch.column(index);
-    for (Index entry = cells.start(record); entry < cells.start(record + 1); ++entry) {
-      example.columns[index].emplace_back(cells.text(entry, digits));
-    }
-  }
-  return example;
 }
 
 /// Returns whether any token may have needed it.
@@ -44,6 +34,21 @@ void go_to_start(const Part& part, bool has_sentences, LineReader& reader) {
 
 }  // namespace
 
+Example example_at(const RecordBatch& batch, Index record) {
+  Example example{.columns = std::vector<Tokens>(batch.column_count())};
+  Cells::Digits digits;
+  for (int index = 0; index < std::ssize(example.columns); ++index) {
+    const Cells& cells = batch.column(index);
+    for (Index entry = cells.start(record); entry < cells.start(record + 1); ++entry) {
+      example.columns[index].emplace_back(cells.text(entry, digits));
+    }
+    for (Index list = cells.first_list(record); list < cells.first_list(record + 1); ++list) {
+      example.list_ends.push_back({index, cells.start_of_list(list + 1) - cells.start(record)});
+    }
+  }
+  return example;
+}
+
 void Format::rename_in_files(const std::string& column, std::string name) {
   if (named_.empty()) throw InputError("this format has no header to find its columns by");
   std::vector<std::string> names;
@@ -63,6 +68,10 @@ std::vector<Part> Format::split(std::span<const Path> files, std::int64_t bytes)
   };
   std::vector<Part> parts;
   for (const Path& file : files) {
+    if (is_parquet(file)) {
+      std::ranges::move(split_parquet(file, bytes), std::back_inserter(parts));
+      continue;
+    }
     std::error_code is_no_regular_file;
     const auto size = static_cast<std::int64_t>(file_size(file, is_no_regular_file));
     const std::int64_t count = size > bytes && can_seek(file) ? (size - 1) / bytes + 1 : 1;
@@ -75,6 +84,11 @@ std::vector<Part> Format::split(std::span<const Path> files, std::int64_t bytes)
 }
 
 PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
+  if (!named_.empty() && is_parquet(part.files.front())) {
+    return read_parquet(
+        part, {named_, part.wanted}, [&](Row& row) { complete(row, part.wanted.has_value()); },
+        visit);
+  }
   LineReader reader(part.files.front());
   reader.set_dialect(dialect_);
   reader.set_range_end(part.end);
@@ -92,7 +106,8 @@ PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
   return {reader.line_number() - part.lines_before, reader.doubts()};
 }
 
-Warnings Format::read_files(std::span<const Path> files, const Visitor& visit) const {
+Warnings Format::read_files(std::span<const Path> files, const Visitor& visit,
+                            std::optional<int> wanted) const {
   const auto visit_each = [&](const RecordBatch& batch) {
     for (Index record = 0; record < batch.size(); ++record) {
       try {
@@ -103,7 +118,8 @@ Warnings Format::read_files(std::span<const Path> files, const Visitor& visit) c
     }
   };
   Warnings warnings;
-  for (const Part& part : split(files, Part::kToTheEnd)) {
+  for (Part& part : split(files, Part::kToTheEnd)) {
+    part.wanted = wanted;
     for (const Doubt& doubt : read(part, visit_each).doubts) warnings.push_back(doubt.message());
   }
   return warnings;
@@ -121,6 +137,7 @@ Format::Cursor Format::open(LineReader& reader, std::optional<int> wanted) const
       return std::nullopt;
     }
     Example example{.columns = owned(row.columns),
+                    .list_ends = row.list_ends,
                     .is_blank = row.is_blank,
                     .reply = row.reply,
                     .lines = {row.lines.begin(), row.lines.end()},

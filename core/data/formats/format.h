@@ -17,12 +17,16 @@ struct Column {
   /// What the column's tokens are to an example, such as "tokens" or "labels". Columns with equal
   /// levels are aligned. Empty if there is exactly one token.
   std::string level;
-  bool is_absent = false;  ///< It is optional, and the files lack it.
+  bool is_absent = false;   ///< It is optional, and the files lack it.
+  std::string inner_level;  ///< Of the entries, if it is a list of lists.
+  Index width = 1;          ///< Of a vector, whose numbers count as one token.
+  /// It describes events, so at each position a model is shown the entry before.
+  bool is_delayed = false;
 };
 
-enum class ColumnType : std::uint8_t { kId, kList, kText, kNumber };
+enum class ColumnType : std::uint8_t { kId, kList, kText, kNumber, kLists, kVector, kVectors };
 
-/// A column of a table or of JSON Lines.
+/// A column of a table, of JSON Lines or of Parquet.
 struct TableColumn {
   std::string name;
   ColumnType type{};
@@ -30,12 +34,22 @@ struct TableColumn {
   bool is_target = false;           ///< No prediction reads it, whichever column is wanted.
   bool is_prompt = false;           ///< It is read also when it is wanted.
   std::string name_in_files;        ///< If that is another.
+  Index width = 0;                  ///< Of its vectors, if it has any and that is known.
 
   [[nodiscard]] const std::string& heading() const {
     return name_in_files.empty() ? name : name_in_files;
   }
-  [[nodiscard]] bool is_sequence() const {
-    return type == ColumnType::kList || type == ColumnType::kText;
+  [[nodiscard]] bool is_sequence() const { return list_depth() > 0 && type != ColumnType::kVector; }
+  [[nodiscard]] bool holds_numbers() const {
+    return type == ColumnType::kNumber || holds_vectors();
+  }
+  [[nodiscard]] bool holds_vectors() const {
+    return type == ColumnType::kVector || type == ColumnType::kVectors;
+  }
+  /// The levels of lists in a cell.
+  [[nodiscard]] int list_depth() const {
+    if (type == ColumnType::kId || type == ColumnType::kNumber) return 0;
+    return type == ColumnType::kLists || type == ColumnType::kVectors ? 2 : 1;
   }
 };
 
@@ -45,6 +59,7 @@ inline constexpr const char* kPlaceholder = "0";
 /// A Row that owns its text.
 struct Example {
   std::vector<Tokens> columns;
+  std::vector<ListEnd> list_ends;
   /// The same before their accents were composed. It is empty if none needed that.
   std::vector<Tokens> verbatim_columns;
   bool is_blank = false;  ///< Only empty lines, empty cells or comments.
@@ -57,7 +72,9 @@ struct Example {
   std::vector<std::size_t> token_lines;  ///< For each token, its place in `lines`.
 };
 
-/// A way of laying out examples in a text file.
+Example example_at(const RecordBatch& batch, Index record);
+
+/// A way of laying out examples in a file.
 class Format : public RecordSource {
  public:
   using Visitor = std::function<void(const Example&)>;
@@ -87,13 +104,20 @@ class Format : public RecordSource {
   /// Whether a tag in what `write` gives may hold a space.
   [[nodiscard]] virtual bool allows_spaces_in_tags() const { return false; }
 
+  /// Whether a record is gathered from rows all over the files. Its first column is then its user.
+  [[nodiscard]] virtual bool gathers_users() const { return false; }
+
+  /// What it reads of each of its joined tables, as JSON Lines, for a saved model to keep.
+  [[nodiscard]] virtual std::span<const std::string> joined_tables() const { return {}; }
+
   /// A part starts after the first line, or empty line between sentences, that starts in its range.
   [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
                                         std::int64_t bytes) const override;
   PartReport read(const Part& part, const BatchVisitor& visit) const override;
 
   /// The same records one by one. An InputError from `visit` gets the file and the line.
-  Warnings read_files(std::span<const Path> files, const Visitor& visit) const;
+  Warnings read_files(std::span<const Path> files, const Visitor& visit,
+                      std::optional<int> wanted = std::nullopt) const;
 
   /// For a prediction. `wanted` is the column that is to be predicted, which the file need not
   /// have. Throws InputError for a fault in the header.
@@ -110,6 +134,9 @@ class Format : public RecordSource {
   /// Looks at the start of the file, and reads any header. The reader has its dialect.
   [[nodiscard]] virtual std::unique_ptr<Rows> open_rows(LineReader& reader,
                                                         std::optional<int> wanted) const = 0;
+
+  /// What it asks of a row of Parquet besides the columns' types. Its InputError names no place.
+  virtual void complete(Row& /*row*/, bool /*predicts*/) const {}
 
  private:
   std::vector<TableColumn> named_;
@@ -172,7 +199,7 @@ std::unique_ptr<Format> histories_format();
 /// A label, then FEATURE:VALUE pairs.
 std::unique_ptr<Format> libsvm_format();
 
-/// CSV, TSV or JSON Lines that has at least these columns, in any order and case.
+/// CSV, TSV, JSON Lines or Parquet that has at least these columns, in any order and case.
 std::unique_ptr<Format> table_format(std::vector<TableColumn> columns);
 
 }  // namespace troupe::data

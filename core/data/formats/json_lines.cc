@@ -33,13 +33,19 @@ Value take(simdjson::simdjson_result<Value> result) {
   return value;
 }
 
+constexpr std::size_t kNullList = std::string_view::npos;
+
 /// What a line has under a column's name.
 struct JsonCell {
-  enum class Kind : std::uint8_t { kScalar, kList, kNestedList, kObject };
+  enum class Kind : std::uint8_t { kScalar, kList, kObject };
 
   int match = 0;  ///< How well the key matches the name. It is 0 if there is none.
   Kind kind{};
   TokenViews texts;
+  // Of a list.
+  int depth = 0;                       ///< It is 0 while all entries are null.
+  bool is_irregular = false;           ///< It holds objects, or both lists and values.
+  std::vector<std::size_t> list_ends;  ///< Among the texts, for each entry that is a list or null.
 };
 
 class JsonRows final : public LineRows {
@@ -86,9 +92,9 @@ class JsonRows final : public LineRows {
       for (int column = 0; column < std::ssize(cells_); ++column) {
         if (records_.reads(column)) take_cell(column, row);
       }
-      records_.complete(row.columns);
+      records_.complete(row);
     });
-    row.is_blank = std::ranges::all_of(row.columns, &TokenViews::empty);
+    row.is_blank = row.list_ends.empty() && std::ranges::all_of(row.columns, &TokenViews::empty);
   }
 
   /// `outer` is the path of the object, with a dot at its end.
@@ -124,17 +130,36 @@ class JsonRows final : public LineRows {
     const char first = value.raw_json_token().front();
     value_.kind = first == '{' ? kObject : first == '[' ? kList : kScalar;
     if (value_.kind == kScalar) value_.texts.push_back(text_of(value, row));
-    if (value_.kind != kList) return;
-    for (auto result : take(value.get_array())) {
+    if (value_.kind == kList) read_list(value, row);
+  }
+
+  void read_list(json::value list, Row& row) {
+    value_.depth = 0;
+    value_.is_irregular = false;
+    value_.list_ends.clear();
+    for (auto result : take(list.get_array())) {
       json::value entry = take(std::move(result));
-      const char start = entry.raw_json_token().front();
-      if (start == '{' || start == '[') {
-        value_.kind = kNestedList;
-      } else {
-        value_.texts.push_back(text_of(entry, row));
-        check_room_for_tokens(2 * value_.texts.size());
+      const int depth = entry.raw_json_token().front() == '[' ? 2 : 1;
+      const bool is_null = trimmed(entry.raw_json_token()) == "null";
+      if (!is_null) {
+        value_.is_irregular = value_.is_irregular || (value_.depth != 0 && value_.depth != depth);
+        value_.depth = depth;
       }
+      if (depth == 1) {
+        read_entry(entry, row);
+      } else {
+        for (auto inner : take(entry.get_array())) read_entry(take(std::move(inner)), row);
+      }
+      if (is_null) value_.list_ends.push_back(kNullList);
+      if (depth == 2) value_.list_ends.push_back(value_.texts.size());
     }
+  }
+
+  void read_entry(json::value entry, Row& row) {
+    const char start = entry.raw_json_token().front();
+    value_.is_irregular = value_.is_irregular || start == '{' || start == '[';
+    if (!value_.is_irregular) value_.texts.push_back(text_of(entry, row));
+    check_room_for_tokens(2 * value_.texts.size());
   }
 
   /// A number keeps its digits, since a double would round a long id.
@@ -175,21 +200,34 @@ class JsonRows final : public LineRows {
                        column.heading(), column.name);
     }
     if (cell.kind == kScalar) {
-      append_tokens(cell.texts.front(), column.type, tokens);
+      append_cell(cell.texts.front(), column.type, index, row);
       if (column.is_target && column.type == ColumnType::kId) {
         spellings_[index].note(trimmed(cell.texts.front()), tokens.front(), reader());
       }
       return;
     }
-    if (!column.is_sequence()) {
-      throw InputError(
-          "'{}' should be one value, but is a list; the fasttext format takes several labels, and "
-          "in the table format data.column_types makes a column a list",
-          column.heading());
+    take_list(cell, index, row);
+  }
+
+  void take_list(const JsonCell& cell, int index, Row& row) const {
+    const TableColumn& column = records_.columns[index];
+    if (cell.is_irregular) {
+      throw InputError("the list '{}' is nested too deeply or unevenly, or holds objects",
+                       column.heading());
     }
-    if (cell.kind == kNestedList) throw InputError("the list '{}' is nested", column.heading());
-    for (const std::string_view entry : cell.texts) {
-      tokens.push_back(column.type == ColumnType::kList ? plain_integer(entry) : entry);
+    check_depth(column, cell.depth > 0 ? cell.depth : std::max(column.list_depth(), 1));
+    std::size_t at = 0;
+    const auto take_until = [&](std::size_t end) {
+      for (; at < end; ++at) append_entry(cell.texts[at], column.type, row.columns[index]);
+    };
+    if (column.list_depth() == 1) return take_until(cell.texts.size());
+    for (const std::size_t end : cell.list_ends) {
+      if (end == kNullList) {
+        ++at;  // The null's own text.
+      } else {
+        take_until(end);
+      }
+      row.end_list(index);
     }
   }
 

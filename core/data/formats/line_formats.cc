@@ -129,6 +129,14 @@ class LabelledText final : public PlainFormat {
 };
 
 /// Drops a row's repeated labels, and refuses one without any.
+void make_labels_distinct(TokenViews& labels) {
+  if (labels.empty()) throw InputError("there is no label");
+  if (labels.size() == 1) return;
+  std::set<std::string> seen;
+  std::erase_if(labels,
+                [&](std::string_view label) { return !seen.insert(composed(label)).second; });
+}
+
 class DistinctLabels final : public Rows {
  public:
   DistinctLabels(std::unique_ptr<Rows> rows, const LineReader& reader)
@@ -136,15 +144,7 @@ class DistinctLabels final : public Rows {
 
   bool next(Row& row) override {
     if (!rows_->next(row)) return false;
-    if (row.is_blank) return true;
-    TokenViews& labels = row.columns[kLabel];
-    if (labels.empty()) reader_.fail("there is no label");
-    if (labels.size() == 1) return true;
-    std::set<std::string> seen;
-    reader_.blame([&] {
-      std::erase_if(labels,
-                    [&](std::string_view label) { return !seen.insert(composed(label)).second; });
-    });
+    if (!row.is_blank) reader_.blame([&] { make_labels_distinct(row.columns[kLabel]); });
     return true;
   }
 
@@ -169,6 +169,10 @@ class FastText final : public PlainFormat {
     std::unique_ptr<Rows> rows = PlainFormat::open_named(reader, wanted);
     if (!rows || wanted) return rows;
     return std::make_unique<DistinctLabels>(std::move(rows), reader);
+  }
+
+  void complete(Row& row, bool predicts) const override {
+    if (!predicts) make_labels_distinct(row.columns[kLabel]);
   }
 
   [[nodiscard]] std::unique_ptr<Rows> open_plain(LineReader& reader,

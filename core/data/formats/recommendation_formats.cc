@@ -59,6 +59,13 @@ class PlainHistories final : public LineRows {
   bool predicts_;
 };
 
+void complete_history(Row& row, bool predicts) {
+  TokenViews& items = row.columns[kItems];
+  // The last item is the one that is ranked, so the unknown next one needs a place.
+  if (predicts) items.push_back(kUnknownToken);
+  if (items.empty() && !row.is_blank) throw InputError("the user has no items");
+}
+
 /// What holds for histories in any layout.
 class CheckedHistories final : public Rows {
  public:
@@ -68,14 +75,11 @@ class CheckedHistories final : public Rows {
   bool next(Row& row) override {
     constexpr std::size_t kMostLines = 100000;
     if (!rows_->next(row)) return false;
-    TokenViews& items = row.columns[kItems];
-    // The last item is the one that is ranked, so the unknown next one needs a place.
-    if (predicts_) items.push_back(kUnknownToken);
+    reader_.blame([&] { complete_history(row, predicts_); });
     if (predicts_ || row.is_blank) return true;
-    if (items.empty()) reader_.fail("the user has no items");
     if (lines_ < kMostLines) {
       ++lines_;
-      ++lines_by_length_[items.size()];
+      ++lines_by_length_[row.columns[kItems].size()];
       users_.insert(std::hash<std::string_view>()(row.columns[kUser].front()));
     }
     return true;
@@ -133,6 +137,8 @@ class Histories final : public Format {
     }
     return std::make_unique<CheckedHistories>(std::move(rows), reader, wanted.has_value());
   }
+
+  void complete(Row& row, bool predicts) const override { complete_history(row, predicts); }
 };
 
 class LibsvmRows final : public LineRows {

@@ -9,6 +9,14 @@
 #include "core/base/error.h"
 
 namespace troupe::data {
+namespace {
+
+template <class Number>
+std::string_view digits_of(Number number, Cells::Digits& digits) {
+  return {digits.data(), std::to_chars(digits.data(), std::to_address(digits.end()), number).ptr};
+}
+
+}  // namespace
 
 void Cells::add_null_whole() {
   null_wholes_.push_back(std::ssize(wholes_));
@@ -25,16 +33,16 @@ double Cells::number(Index entry) const {
                               : static_cast<double>(wholes_[entry]);
 }
 
-std::string_view Cells::spell(Index entry, Digits& digits) const {
-  const auto spelt = [&](auto value) {
-    return std::string_view(digits.data(),
-                            std::to_chars(digits.data(), std::to_address(digits.end()), value).ptr);
-  };
-  const double value = number(entry);
-  if (std::isnan(value)) return {};
-  if (!wholes_.empty()) return spelt(wholes_[entry]);
-  const bool is_whole = std::abs(value) < 0x1p63 && value == std::trunc(value);
-  return is_whole ? spelt(static_cast<std::int64_t>(value)) : spelt(value);
+std::string_view Cells::spell(double number, Digits& digits) {
+  if (std::isnan(number)) return {};
+  const bool is_whole = std::abs(number) < 0x1p63 && number == std::trunc(number);
+  return is_whole ? digits_of(static_cast<std::int64_t>(number), digits)
+                  : digits_of(number, digits);
+}
+
+std::string_view Cells::spell_entry(Index entry, Digits& digits) const {
+  if (wholes_.empty()) return spell(reals_[entry], digits);
+  return is_null_whole(entry) ? "" : digits_of(wholes_[entry], digits);
 }
 
 void Cells::clear() {
@@ -64,7 +72,9 @@ void RecordBatch::end_record(Index place) {
   places_.push_back(place);
 }
 
-void RecordBatch::add_record(std::span<const std::vector<std::string>> columns, Index place) {
+void RecordBatch::add_record(std::span<const std::vector<std::string>> columns, Index place,
+                             std::span<const ListEnd> list_ends) {
+  for (const auto [column, end] : list_ends) columns_.at(column).end_list(end);
   for (std::size_t index = 0; index < columns.size(); ++index) {
     for (const std::string& token : columns[index]) columns_.at(index).add_text(keep(token));
   }
@@ -87,6 +97,9 @@ bool RecordBatch::is_full() const {
 
 void RecordBatch::fail(Index record, std::string_view cause) const {
   if (file_.empty()) throw InputError("{}", cause);
+  if (Cells::Digits digits; unit_ == Unit::kUser) {
+    throw InputError("{}: user '{}': {}", file_, columns_[0].text(record, digits), cause);
+  }
   throw InputError("{}:{}{}: {}", file_, unit_ == Unit::kRow ? " row " : "", places_.at(record),
                    cause);
 }

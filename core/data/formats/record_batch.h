@@ -13,6 +13,12 @@
 
 namespace troupe::data {
 
+/// Where an inner list of a list of lists ends, among one record's entries in a column.
+struct ListEnd {
+  int column = 0;
+  Index end = 0;
+};
+
 /// One column of some records. A record has any number of entries in it: a label, the words of a
 /// text, or the numbers of a vector. In a list of lists, the entries are also grouped into lists.
 /// All entries of one batch have the same type, and a null reads as an empty text does.
@@ -31,8 +37,8 @@ class Cells {
   void add_null_whole();
   /// A null is NaN.
   void add_real(double number) { reals_.push_back(number); }
-  /// Ends an inner list of a list of lists.
-  void end_list() { list_ends_.push_back(size()); }
+  /// Ends an inner list of a list of lists, after so many entries that are yet to be added.
+  void end_list(Index entries_to_come = 0) { list_ends_.push_back(size() + entries_to_come); }
 
   [[nodiscard]] Type type() const {
     return !wholes_.empty() ? Type::kWhole : !reals_.empty() ? Type::kReal : Type::kText;
@@ -54,15 +60,17 @@ class Cells {
 
   /// What a text file would hold: a whole number has its digits alone, whichever its type.
   [[nodiscard]] std::string_view text(Index entry, Digits& digits) const {
-    return texts_.empty() ? spell(entry, digits) : texts_[entry];
+    return texts_.empty() ? spell_entry(entry, digits) : texts_[entry];
   }
+  /// That of a real number.
+  static std::string_view spell(double number, Digits& digits);
   /// Only if the type is not text. A null is NaN.
   [[nodiscard]] double number(Index entry) const;
 
  private:
   friend class RecordBatch;
 
-  [[nodiscard]] std::string_view spell(Index entry, Digits& digits) const;
+  [[nodiscard]] std::string_view spell_entry(Index entry, Digits& digits) const;
   [[nodiscard]] bool is_null_whole(Index entry) const;
   void end_record() {
     ends_.push_back(size());
@@ -83,8 +91,9 @@ class Cells {
 /// allocated for a record or a token.
 class RecordBatch {
  public:
-  /// What a record's place in its file counts, from 1.
-  enum class Unit : std::uint8_t { kLine, kRow };
+  /// What a record's place in its file counts, from 1. A user's record is made of many rows, and is
+  /// known by its first cell instead.
+  enum class Unit : std::uint8_t { kLine, kRow, kUser };
 
   RecordBatch(std::size_t columns, std::string file, Unit unit = Unit::kLine)
       : columns_(columns), file_(std::move(file)), unit_(unit) {}
@@ -98,7 +107,8 @@ class RecordBatch {
   /// All that was added to the columns since the last record makes this one.
   void end_record(Index place);
   /// A whole record, from the tokens of each column, which are copied.
-  void add_record(std::span<const std::vector<std::string>> columns, Index place);
+  void add_record(std::span<const std::vector<std::string>> columns, Index place,
+                  std::span<const ListEnd> list_ends = {});
   /// Keeps the memory.
   void clear();
 

@@ -6,6 +6,7 @@
 #include <exception>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ struct Part {
   /// at first, since nobody has counted them. A part that fails is read again with the true number.
   Index lines_before = 0;
   Split split = Split::kEvaluation;
+  /// In a prediction, the column that is to be predicted. Only Parquet and events are read so.
+  std::optional<int> wanted;
   /// So many items are to be left out at the end of each history.
   std::size_t dropped_items = 0;
 };

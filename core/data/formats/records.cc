@@ -1,10 +1,36 @@
 #include "core/data/formats/records.h"
 
 #include "core/base/suggest.h"
+#include "core/data/formats/nested_cell.h"
 #include "core/data/io/csv_splitter.h"
 #include "core/data/io/guesses.h"
 
 namespace troupe::data {
+namespace {
+
+/// An empty cell of one vector stands for as many missing numbers.
+void complete_vectors(const TableColumn& column, int index, Row& row) {
+  const auto check_size = [&](Index size) {
+    if (column.width == 0 || size == column.width) return;
+    throw InputError("a vector of '{}' should have {} numbers, but has {}", column.heading(),
+                     column.width, size);
+  };
+  if (TokenViews& numbers = row.columns[index]; column.type == ColumnType::kVector) {
+    if (numbers.empty()) numbers.resize(column.width);
+    return check_size(std::ssize(numbers));
+  }
+  for (Index start = 0; const auto [owner, end] : row.list_ends) {
+    if (owner == index) check_size(end - std::exchange(start, end));
+  }
+}
+
+/// In tokens, or in inner lists.
+std::size_t sequence_length(const TableColumn& column, int index, const Row& row) {
+  if (column.list_depth() == 1) return row.columns[index].size();
+  return std::ranges::count(row.list_ends, index, &ListEnd::column);
+}
+
+}  // namespace
 
 bool Records::reads(int column) const {
   return !wanted || columns[column].is_prompt || (column != wanted && !columns[column].is_target);
@@ -18,10 +44,11 @@ std::vector<Heading> Records::headings() const {
   return all;
 }
 
-void Records::complete(std::span<TokenViews> row) const {
+void Records::complete(Row& row) const {
   const auto leader_of = [&](int column) { return columns[column].aligned_with.value_or(column); };
   for (int column = 0; column < std::ssize(columns); ++column) {
-    TokenViews& tokens = row[column];
+    TokenViews& tokens = row.columns[column];
+    if (columns[column].holds_vectors()) complete_vectors(columns[column], column, row);
     if (!columns[column].is_sequence()) {
       if (!reads(column)) tokens = {kPlaceholder};
       // An empty number is left to its field, which may have the option `missing`.
@@ -37,11 +64,12 @@ void Records::complete(std::span<TokenViews> row) const {
       ++first;
     }
     if (first == std::ssize(columns)) continue;
-    const std::size_t length = row[first].size();
+    const std::size_t length = sequence_length(columns[first], first, row);
     if (!reads(column)) tokens.resize(length, kPlaceholder);
-    if (tokens.size() == length) continue;
-    throw InputError("'{}' has {} entries, but '{}' has {}", columns[column].heading(),
-                     tokens.size(), columns[first].heading(), length);
+    const std::size_t own_length = sequence_length(columns[column], column, row);
+    if (own_length == length) continue;
+    throw InputError("'{}' has {} entries, but '{}' has {}", columns[column].heading(), own_length,
+                     columns[first].heading(), length);
   }
 }
 
@@ -50,10 +78,38 @@ std::string Records::hint(const TableColumn& column, const Tokens& names) {
                      suggest(column.heading(), names), column.name);
 }
 
-void append_tokens(std::string_view cell, ColumnType type, TokenViews& tokens) {
-  if (type == ColumnType::kList) return split_list(cell, tokens);
-  if (type == ColumnType::kText) return split_words(cell, tokens);
-  tokens.push_back(type == ColumnType::kId ? plain_integer(trimmed(cell)) : trimmed(cell));
+void append_cell(std::string_view cell, ColumnType type, int column, Row& row) {
+  using enum ColumnType;
+  TokenViews& tokens = row.columns[column];
+  if (type == kId) return tokens.push_back(plain_integer(trimmed(cell)));
+  if (type == kNumber) return tokens.push_back(trimmed(cell));
+  if (type == kText) return split_words(cell, tokens);
+  if (type == kList || type == kVector) return split_list(cell, tokens);
+  for (const std::string_view list : split_nested_cell(cell)) {
+    split_list(list, tokens);
+    row.end_list(column);
+  }
+}
+
+void append_entry(std::string_view entry, ColumnType type, TokenViews& tokens) {
+  tokens.push_back(type == ColumnType::kText ? entry : plain_integer(entry));
+}
+
+void check_depth(const TableColumn& column, int depth) {
+  if (depth == column.list_depth()) return;
+  if (depth > 2) throw InputError("the list '{}' is nested too deeply", column.heading());
+  if (depth == 2) {
+    throw InputError(
+        "'{}' is a list of lists, for which data.column_types has `lists` and `vectors`",
+        column.heading());
+  }
+  if (column.list_depth() == 2) {
+    throw InputError("'{}' should be a list of lists, but is a plain list", column.heading());
+  }
+  throw InputError(
+      "'{}' should be one value, but is a list; the fasttext format takes several labels, and in "
+      "the table format data.column_types makes a column a list or a vector",
+      column.heading());
 }
 
 void LabelSpellings::note(std::string_view spelling, std::string_view label, LineReader& reader) {

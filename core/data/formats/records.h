@@ -17,7 +17,7 @@ struct Records {
 
   /// Gives placeholders to the columns that were not read, and checks the others. Its InputError
   /// names no place.
-  void complete(std::span<TokenViews> row) const;
+  void complete(Row& row) const;
 
   /// The end of a message about a column that the file lacks.
   [[nodiscard]] static std::string hint(const TableColumn& column, const Tokens& names);
@@ -26,8 +26,12 @@ struct Records {
   std::optional<int> wanted;
 };
 
-/// Of a cell that is given as text.
-void append_tokens(std::string_view cell, ColumnType type, TokenViews& tokens);
+/// Adds the tokens of a cell that is given as text to a column of the row.
+void append_cell(std::string_view cell, ColumnType type, int column, Row& row);
+/// Adds an entry of a list that the file marks as one. It is not split further.
+void append_entry(std::string_view entry, ColumnType type, TokenViews& tokens);
+/// Throws InputError unless the column's type has so many levels of lists.
+void check_depth(const TableColumn& column, int depth);
 
 /// Notices when two labels become one, as 250 and 250.0 do.
 class LabelSpellings {

@@ -10,6 +10,14 @@ void Row::compose() {
   }
 }
 
+void Row::add_to_batch(Index place) {
+  for (const auto [column, end] : list_ends) batch_.column(column).end_list(end);
+  for (std::size_t index = 0; index < columns.size(); ++index) {
+    batch_.column(index).add_texts(columns[index]);
+  }
+  batch_.end_record(place);
+}
+
 void Row::clear() {
   constexpr std::size_t kMostTokensKept = 1 << 16;
   for (TokenViews& tokens : columns) {
@@ -17,6 +25,7 @@ void Row::clear() {
     tokens.clear();
   }
   is_blank = has_escapes = false;
+  list_ends.clear();
   reply.reset();
   lines.clear();
   token_lines.clear();
@@ -52,11 +61,7 @@ void read_batches(std::size_t columns, const LineReader& reader,
   };
   const auto add_next = [&] {
     if (!next(row)) return false;
-    if (row.is_blank) return true;
-    for (std::size_t index = 0; index < columns; ++index) {
-      batch.column(index).add_texts(row.columns[index]);
-    }
-    batch.end_record(reader.line_number());
+    if (!row.is_blank) row.add_to_batch(reader.line_number());
     return true;
   };
   for (bool has_more = true; has_more;) {

@@ -18,6 +18,9 @@ struct Row {
   std::string_view keep(std::string_view text) { return batch_.keep(text); }
   /// Composes the accents of the tokens.
   void compose();
+  /// Ends an inner list of a column that is a list of lists.
+  void end_list(int column) { list_ends.push_back({column, std::ssize(columns[column])}); }
+  void add_to_batch(Index place);
   void clear();
 
   /// Training passes over such a line, and `predict` answers it with this text.
@@ -27,6 +30,7 @@ struct Row {
   }
 
   std::vector<TokenViews> columns;
+  std::vector<ListEnd> list_ends;
   bool is_blank = false;  ///< There is nothing to train on or to score.
   std::optional<std::string> reply;
   /// Escapes can spell accents that the reader of lines has not seen.

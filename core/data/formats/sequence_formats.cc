@@ -5,6 +5,7 @@
 #include "core/base/parse.h"
 #include "core/data/formats/records.h"
 #include "core/data/io/csv_splitter.h"
+#include "core/data/io/parquet_file.h"
 
 namespace troupe::data {
 namespace {
@@ -160,6 +161,7 @@ class Aligned final : public PairFormat {
   [[nodiscard]] bool holds_both_sides(const Path& file) const {
     std::error_code ignored;  // Opening the file will report it.
     if (!std::filesystem::is_regular_file(file, ignored)) return dialect().describes_table();
+    if (is_parquet(file)) return true;
     LineReader reader(file);
     reader.set_dialect(dialect());
     return open_named(reader, std::nullopt) != nullptr;

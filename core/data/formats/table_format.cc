@@ -14,7 +14,12 @@ class Table final : public Format {
     for (const TableColumn& column : named_columns()) {
       const TableColumn& leader =
           column.aligned_with ? named_columns()[*column.aligned_with] : column;
-      columns.push_back({column.name, column.is_sequence() ? "entries of " + leader.name : ""});
+      columns.push_back({.name = column.name,
+                         .level = column.is_sequence() ? "entries of " + leader.name : "",
+                         .inner_level = column.type == ColumnType::kLists
+                                            ? "inner entries of " + column.name
+                                            : "",
+                         .width = std::max<Index>(column.width, 1)});
     }
     return columns;
   }

@@ -14,8 +14,8 @@ Path path_meant(const std::string& text);
 /// Throws InputError unless the path is a readable file that can be read again, as a pipe cannot.
 void check_rereadable(const Path& path);
 
-/// The files that paths and globs name, each glob's in order of name. Throws InputError for one
-/// that matches nothing.
+/// The files that paths and globs name, each glob's in order of name. A folder that has part
+/// files, as Spark writes them, gives those. Throws InputError for a glob that matches nothing.
 std::vector<Path> expand_globs(const std::vector<std::string>& patterns);
 
 /// In lower case, and without that of gzip or zstd: ".csv" of "Train.CSV.gz".
