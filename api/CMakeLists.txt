@@ -22,6 +22,7 @@ troupe_library(api
     trace_excerpt.cc
     trainer.cc
     trainer_state.cc
+    transformer.cc
     worker.cc
     worker_state.cc
   PRIVATE troupe_train troupe_mpi)

@@ -27,18 +27,23 @@ troupe_library(engine
     graph/print.cc
     ops/arithmetic.cc
     ops/attention.cc
+    ops/cached.cc
     ops/checks.cc
     ops/concat.cc
+    ops/convolution.cc
     ops/crf.cc
     ops/ctc.cc
     ops/dropout.cc
     ops/elementwise.cc
     ops/gates.cc
+    ops/layer_norm.cc
     ops/lookup.cc
     ops/matmul.cc
     ops/merge.cc
+    ops/multi_head.cc
     ops/normalize.cc
     ops/pool.cc
+    ops/positions.cc
     ops/sampling.cc
     ops/scan.cc
     ops/softmax.cc
@@ -52,6 +57,7 @@ troupe_library(engine
     passes/hoist.cc
     passes/loop_body.cc
     passes/program.cc
+    passes/recompute.cc
     passes/simplify.cc
     passes/trace.cc
     exec/executor.cc
@@ -72,6 +78,7 @@ troupe_library(engine
     nn/scope.cc
     nn/similarity.cc
     nn/state_cell.cc
+    nn/transformer.cc
     metrics/calibration.cc
     metrics/chunks.cc
     metrics/classes.cc
@@ -80,6 +87,7 @@ troupe_library(engine
     metrics/metrics.cc
     metrics/ranks.cc
     metrics/sequences.cc
+    decode/caches.cc
     decode/choices.cc
     decode/class_scores.cc
     decode/decoder.cc
@@ -170,6 +178,7 @@ troupe_library(model
   SOURCES
     model/answer_writer.cc
     model/builder.cc
+    model/cost.cc
     model/inference.cc
     model/layer_group.cc
     model/layers.cc
@@ -234,6 +243,7 @@ troupe_library(export
     export/onnx_model.cc
     export/onnx_ops.cc
     export/onnx_padding.cc
+    export/onnx_transformer.cc
     export/saved_parameters.cc
     export/vectors.cc
   PRIVATE troupe_config nlohmann_json::nlohmann_json)

@@ -5,7 +5,9 @@ set(vectorized
   cpu/ctc.cc
   cpu/dropout.cc
   cpu/elementwise.cc
+  cpu/layer_norm.cc
   cpu/matmul.cc
+  cpu/multi_head.cc
   cpu/pool.cc
   cpu/rows.cc
   cpu/softmax.cc
@@ -18,12 +20,14 @@ troupe_library(kernels
     check.cc
     check_rig.cc
     check_structured.cc
+    check_transformer.cc
     device.cc
     cpu/cpu_device.cc
     cpu/cpu_stream.cc
     cpu/matmul_float64.cc
     cpu/norm.cc
     cpu/normalize.cc
+    cpu/positions.cc
     cpu/thread_pool.cc
     cuda/gpus.cc
     expr/expression.cc

@@ -8,6 +8,7 @@
 #include "core/base/exact_sum.h"
 #include "kernels/check_rig.h"
 #include "kernels/check_structured.h"
+#include "kernels/check_transformer.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/crf.h"
 #include "kernels/ctc.h"
@@ -407,7 +408,7 @@ std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
                                                   {605, 4, 0},
                                                   {9, 1028, 0},
                                                   {2, 1031, 2}}};
-  const std::initializer_list<std::pair<std::string_view, Case>> cases{
+  std::vector<std::pair<std::string_view, Case>> cases{
       {Elementwise::kName, run_elementwise},
       {ScaleAdd::kName, run_scale_add},
       {MatMul::kName, run_matmul},
@@ -438,6 +439,7 @@ std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
       {ExactSquares::kName, run_exact_squares},
       {ClipFactor::kName, run_clip_factor},
       {Update::kName, run_update}};
+  std::ranges::copy(transformer_cases(), std::back_inserter(cases));
   Checker checker(device);
   std::vector<KernelCheck> checks;
   for (const auto& [name, run] : cases) {

@@ -23,8 +23,8 @@ target_compile_definitions(troupe_test_support PUBLIC
 set_target_properties(troupe_test_support PROPERTIES UNITY_BUILD OFF)
 
 # One table of ops, linked once for each back end.
-add_library(op_table OBJECT core/ops/gradient_test.cc core/ops/structured_test.cc
-  core/passes/fuse_test.cc core/passes/simplify_test.cc)
+add_library(op_table OBJECT core/nn/transformer_test.cc core/ops/gradient_test.cc
+  core/ops/structured_test.cc core/passes/fuse_test.cc core/passes/simplify_test.cc)
 target_link_libraries(op_table PUBLIC troupe_test_support)
 
 add_executable(core_tests
@@ -106,7 +106,7 @@ target_link_libraries(api_programs PUBLIC troupe_api)
 
 add_executable(api_tests
   api/autobatch_test.cc api/graph_test.cc api/placement_test.cc api/structured_test.cc
-  api/trainer_test.cc)
+  api/trainer_test.cc api/transformer_test.cc)
 target_link_libraries(api_tests PRIVATE api_programs toy_job GTest::gtest_main)
 gtest_discover_tests(api_tests DISCOVERY_MODE PRE_TEST)
 
@@ -143,7 +143,7 @@ endif()
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
 foreach(suite cache checkpoints cluster commands errors export generation heads input misreads
               predict profile public_data report run saving shipped_configs stored_models structured
-              supervision sweep text vectors)
+              supervision sweep text transformers vectors)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -165,7 +165,8 @@ foreach(suite events numbers parquet)
 endforeach()
 
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
-set(suites onnx onnx_decoders onnx_outputs pytorch structured_elsewhere tensorboard)
+set(suites onnx onnx_decoders onnx_outputs onnx_transformers pytorch pytorch_layers
+           structured_elsewhere tensorboard)
 if(NOT TROUPE_SANITIZE)
   list(APPEND suites tutorial)
 endif()

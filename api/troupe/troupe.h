@@ -12,6 +12,7 @@
 #include <troupe/structured.h>
 #include <troupe/text.h>
 #include <troupe/trainer.h>
+#include <troupe/transformer.h>
 #include <troupe/worker.h>
 
 namespace troupe {

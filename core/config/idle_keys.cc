@@ -90,6 +90,16 @@ class IdleKeys {
                                                          {"drop_factor"}, "without dropout");
     Section{*this, layer.softmax(), path + ".softmax"}.idle_if(!layer.softmax().has_samples(),
                                                                {"sampling"}, "without samples");
+    const Section stack{*this, layer.transformer(), path + ".transformer"};
+    const Transformer::Placing positions = layer.transformer().positions();
+    stack.idle_if(positions != Transformer::LEARNED, {"max_length"}, "without learned positions");
+    stack.idle_if(positions != Transformer::ROTARY, {"rotary_base"}, "without rotary positions");
+    Section{*this, layer.positions(), path + ".positions"}.idle_if(
+        layer.positions().kind() != Positions::LEARNED, {"max_length"},
+        "without learned positions");
+    Section{*this, layer.multi_head_attention(), path + ".multi_head_attention"}.idle_if(
+        !layer.multi_head_attention().rotary(), {"rotary_base"}, "without `rotary: true`");
+    for (const Layer& inner : layer.block().layers()) check_layer(inner, path + ".block.layers");
     for (const Layer& inner : layer.cell().step()) check_layer(inner, path + ".cell.step");
   }
 

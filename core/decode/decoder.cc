@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ops/positions.h"
 #include "kernels/kernels.h"
 
 namespace troupe::decode {
@@ -11,16 +12,26 @@ namespace {
 // Sources are searched in groups with no more scores than this in a step, however many the classes.
 constexpr Index kMostScores = 1 << 23;
 
-std::vector<Value> outputs_of(const StepFunction& step) {
-  std::vector<Value> outputs{step.output};
-  for (const StepFunction::State& state : step.states) outputs.push_back(state.after);
-  return outputs;
+/// A search ends at the last position that the model has learned.
+std::vector<SearchSource> within_positions(std::span<const SearchSource> sources, Index limit) {
+  std::vector<SearchSource> limited(sources.begin(), sources.end());
+  if (limit == 0) return limited;
+  for (SearchSource& source : limited) {
+    const Index given = std::ssize(source.prompt) + 1;  // With the token before the first.
+    ops::check_length(given, limit);
+    source.max_length = std::min(source.max_length, limit - given);
+    source.min_length = std::min(source.min_length, source.max_length);
+  }
+  return limited;
 }
 
 }  // namespace
 
 Decoder::Decoder(const StepFunction& step, Stream& stream)
-    : step_(step), stream_(stream), executor_(step.output.graph(), outputs_of(step), stream) {
+    : step_(step),
+      stream_(stream),
+      executor_(step.output.graph(), step.results(), stream),
+      caches_(step, stream) {
   for (const StepFunction::State& state : step.states) {
     const Type type = state.before.type();
     states_.emplace_back(stream.device(), type.dtype, 0, type.width);
@@ -45,6 +56,7 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
   std::vector<std::vector<Hypothesis>> results;
   for (Index first = 0; first < examples->rows(); first += group) {
     const Executor* starts = &encoded;
+    caches_.clear();
     const auto advance = [&](Frontier frontier) {
       // The sources of other groups have no hypotheses.
       frontier.offsets.insert(frontier.offsets.begin(), first, 0);
@@ -52,17 +64,19 @@ std::vector<std::vector<Hypothesis>> Decoder::decode(const Executor& encoded,
       for (Index& parent : frontier.parents) parent += starts == nullptr ? 0 : first;
       keep_states(std::exchange(starts, nullptr), examples->rows());
       executor_.bind_ids(step_.parents, frontier.parents);
-      executor_.bind_layout(step_.hypotheses,
-                            Layout::nested(examples, std::move(frontier.offsets)));
+      const LayoutPtr hypotheses = Layout::nested(examples, std::move(frontier.offsets));
+      executor_.bind_layout(step_.hypotheses, hypotheses);
+      caches_.bind(executor_, hypotheses, frontier.parents);
       for (const StepFunction::Link& input : step_.inputs) {
         executor_.bind_ids(input.leaf, frontier.tokens);
       }
       executor_.run();
+      caches_.append(executor_);
       return chooser_of(executor_.result(step_.output), options.end_token, stream_);
     };
-    std::ranges::move(
-        search(advance, sources.subspan(first, std::min(group, examples->rows() - first)), options),
-        std::back_inserter(results));
+    const std::vector<SearchSource> own = within_positions(
+        sources.subspan(first, std::min(group, examples->rows() - first)), step_.most_positions);
+    std::ranges::move(search(advance, own, options), std::back_inserter(results));
   }
   return results;
 }

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "core/decode/caches.h"
 #include "core/decode/search.h"
 #include "core/exec/executor.h"
 #include "core/passes/extract_step.h"
@@ -11,7 +12,7 @@
 namespace troupe::decode {
 
 /// Searches with a step whose inputs are the ids of the previous token, and whose output is the
-/// scores of the next. Each step gathers every state by parent.
+/// scores of the next. Each step gathers every state by parent, and adds to the caches.
 class Decoder {
  public:
   Decoder(const StepFunction& step, Stream& stream);
@@ -32,6 +33,7 @@ class Decoder {
   const StepFunction& step_;
   Stream& stream_;
   Executor executor_;
+  Caches caches_;
   std::vector<Tensor> states_;  ///< Of the step before, out of the arena that the next one reuses.
 };
 

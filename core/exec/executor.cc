@@ -14,6 +14,16 @@ namespace {
 
 std::size_t index_of(LayoutId id) { return static_cast<std::size_t>(id); }
 
+/// A row for the first of every `stride` rows of each sequence.
+LayoutPtr strided(const Layout& sequences, Index stride) {
+  const std::span<const Index> all = sequences.offsets();
+  std::vector<Index> offsets{0};
+  for (std::size_t end = 1; end < all.size(); ++end) {
+    offsets.push_back(offsets.back() + ceil_div(all[end] - all[end - 1], stride));
+  }
+  return Layout::nested(sequences.parent(), std::move(offsets));
+}
+
 Operand operand_of(std::span<const Index> ids) {
   return {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids), .cols = 1}, .ids = ids};
 }
@@ -66,12 +76,18 @@ void Executor::bind_layout(LayoutId id, LayoutPtr layout) {
       throw InputError("the layout given for '{}' is not nested as deep", graph_.layout(id).name);
     }
     if (layouts_.at(index_of(id)) == layout) return;
-    // A packing is made when a run first needs it.
-    for (std::size_t other = 0; other < layouts_.size(); ++other) {
-      if (graph_.layout(static_cast<LayoutId>(other)).unpacked == id) layouts_[other] = nullptr;
-    }
+    forget_layouts_made_from(id);
     layouts_[index_of(id)] = layout;
     layout = layout->parent();
+  }
+}
+
+void Executor::forget_layouts_made_from(LayoutId id) {
+  for (std::size_t other = 0; other < layouts_.size(); ++other) {
+    const LayoutInfo& info = graph_.layout(static_cast<LayoutId>(other));
+    if (info.unpacked != id && info.unstrided != id) continue;
+    layouts_[other] = nullptr;
+    forget_layouts_made_from(static_cast<LayoutId>(other));
   }
 }
 
@@ -180,20 +196,22 @@ void Executor::make_ids() {
   }
 }
 
-const Layout& Executor::layout_of(ValueId value) {
-  const LayoutId id = graph_.type(value).layout;
+// One that follows from another is made when a run first needs it.
+const LayoutPtr& Executor::find_layout(LayoutId id) {
   LayoutPtr& layout = layouts_[index_of(id)];
-  if (layout) return *layout;
+  if (layout) return layout;
 
   const LayoutInfo& info = graph_.layout(id);
   if (info.has_known_rows()) {
     layout = Layout::flat(info.rows);
-  } else if (info.origin == Origin::kPacked && layouts_[index_of(info.unpacked)]) {
-    layout = Layout::packed(layouts_[index_of(info.unpacked)], info.reversed);
+  } else if (info.origin == Origin::kPacked) {
+    layout = Layout::packed(find_layout(info.unpacked), info.reversed);
+  } else if (info.unstrided != LayoutId::kNone) {
+    layout = strided(*find_layout(info.unstrided), info.stride);
   } else {
     throw InputError("the layout '{}' was not bound", info.name);
   }
-  return *layout;
+  return layout;
 }
 
 Index Executor::measure() {

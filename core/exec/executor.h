@@ -84,7 +84,9 @@ class Executor {
 
   void check_leaves();
   void make_ids();
-  const Layout& layout_of(ValueId value);
+  const Layout& layout_of(ValueId value) { return *find_layout(graph_.type(value).layout); }
+  const LayoutPtr& find_layout(LayoutId id);
+  void forget_layouts_made_from(LayoutId id);
   void place_buffers();
   void place_windows();
   void compile_loops(std::span<const Value> outputs);

@@ -25,6 +25,39 @@ bool precedes_search(const StepFunction& step, Value value) {
   return true;
 }
 
+// To a user, a cache is one more state, [batch, beam, steps, width], and the position is the last.
+
+Name cache_name(const StepFunction& step, std::size_t number) {
+  return state_name(step.states.size() + number);
+}
+Name position_name(const StepFunction& step) { return cache_name(step, step.caches.size()); }
+
+/// Adds the caches as inputs, and binds each to the rows of the hypotheses' parents.
+void add_caches(const StepFunction& step, OnnxGraph& onnx, Lowering& lowering,
+                const Name& parents) {
+  for (std::size_t at = 0; at < step.caches.size(); ++at) {
+    const Value past = step.caches[at].past;
+    const Name given = onnx.add_input(cache_name(step, at), FLOAT,
+                                      {"batch", "beam_before", "steps", past.type().width});
+    const Name rows = onnx.op("Mul", {onnx.size(given, 0), onnx.size(given, 1)});
+    const Name shape = onnx.concat({rows, onnx.op("Shape", {given}, {{"start", Index{2}}})}, 0);
+    const Name flat = onnx.op("Reshape", {given, shape}, {{"allowzero", Index{1}}});
+    lowering.bind(past, onnx.op("Gather", {flat, parents}));
+  }
+}
+
+void give_caches(const StepFunction& step, OnnxGraph& onnx, Lowering& lowering) {
+  for (std::size_t at = 0; at < step.caches.size(); ++at) {
+    const auto [past, now] = step.caches[at];
+    const Index width = past.type().width;
+    const Name all = onnx.concat({lowering(past), onnx.unsqueeze(lowering(now), 1)}, 1);
+    const Name shape =
+        onnx.concat({lowering.level(step.hypotheses).sizes, onnx.ints({-1, width})}, 0);
+    onnx.add_output("next_" + cache_name(step, at), onnx.op("Reshape", {all, shape}),
+                    {"batch", "beam", "next_steps", width});
+  }
+}
+
 }  // namespace
 
 FinishedGraph lower_start(const ExportedModel& model, const StepFunction& step) {
@@ -62,6 +95,13 @@ FinishedGraph lower_start(const ExportedModel& model, const StepFunction& step) 
     onnx.add_output(state_name(at), onnx.unsqueeze(lowering(starts[at]), 1),
                     {"batch", Index{1}, starts[at].type().width});
   }
+  for (std::size_t at = 0; at < step.caches.size(); ++at) {
+    const Index width = step.caches[at].past.type().width;
+    const Name shape = onnx.concat({lowering.rows(examples), onnx.ints({1, 0, width})}, 0);
+    onnx.add_output(cache_name(step, at), onnx.op("ConstantOfShape", {shape}),
+                    {"batch", Index{1}, Index{0}, width});
+  }
+  if (step.positions) onnx.add_output(position_name(step), onnx.ints({0}), {Index{1}}, INT64);
   std::set<LayoutId> levels;
   for (std::size_t at = 0; at < step.statics.size(); ++at) {
     const Value context = step.statics[at].whole;
@@ -77,9 +117,7 @@ FinishedGraph lower_start(const ExportedModel& model, const StepFunction& step) 
 }
 
 FinishedGraph lower_step(const ExportedModel& model, const StepFunction& step) {
-  std::vector<Value> outputs{step.output};
-  for (const StepFunction::State& state : step.states) outputs.push_back(state.after);
-  Interface interface(model, outputs);
+  Interface interface(model, step.results());
   OnnxGraph& onnx = interface.onnx();
   Lowering& lowering = interface.lowering();
 
@@ -99,11 +137,16 @@ FinishedGraph lower_step(const ExportedModel& model, const StepFunction& step) {
     const Value before = step.states[at].before;
     interface.add_input(state_name(at), before, {"batch", "beam_before", before.type().width});
   }
-  if (!step.states.empty()) {
+  if (!step.states.empty() || !step.caches.empty()) {
     // A parent counts within its own example's beam outside, and among all rows inside.
     const Name firsts = onnx.op("Mul", {onnx.range(batch_size), onnx.size(state_name(0), 1)});
-    lowering.bind(step.parents,
-                  onnx.reshape(onnx.op("Add", {parents, onnx.unsqueeze(firsts, 1)}), {-1}));
+    const Name rows = onnx.reshape(onnx.op("Add", {parents, onnx.unsqueeze(firsts, 1)}), {-1});
+    lowering.bind(step.parents, rows);
+    add_caches(step, onnx, lowering, rows);
+  }
+  if (step.positions) {
+    const Name position = onnx.add_input(position_name(step), INT64, {Index{1}});
+    lowering.bind(step.positions, onnx.op("Expand", {position, lowering.rows(step.hypotheses)}));
   }
 
   for (std::size_t at = 0; at < step.statics.size(); ++at) {
@@ -123,6 +166,11 @@ FinishedGraph lower_step(const ExportedModel& model, const StepFunction& step) {
   interface.add_output("logits", step.output);
   for (std::size_t at = 0; at < step.states.size(); ++at) {
     interface.add_output("next_" + state_name(at), step.states[at].after);
+  }
+  give_caches(step, onnx, lowering);
+  if (step.positions) {
+    onnx.add_output("next_" + position_name(step),
+                    onnx.op("Add", {position_name(step), onnx.integer(1)}), {Index{1}}, INT64);
   }
   return std::move(onnx).finish();
 }

@@ -80,12 +80,14 @@ std::optional<Name> Lowering::last_of(Value next) {
 }
 
 const Level& Lowering::level(LayoutId layout) const {
-  const LayoutId unpacked = graph_.layout(layout).unpacked;
-  const auto found = root().levels_.find(unpacked == LayoutId::kNone ? layout : unpacked);
-  if (found == root().levels_.end()) {
+  const LayoutInfo& info = graph_.layout(layout);
+  if (info.unpacked != LayoutId::kNone) return level(info.unpacked);
+  std::map<LayoutId, Level>& levels = root().levels_;
+  if (const auto found = levels.find(layout); found != levels.end()) return found->second;
+  if (info.unstrided == LayoutId::kNone) {
     throw InputError("no input gives the lengths of [{}]", graph_.describe(layout));
   }
-  return found->second;
+  return levels[layout] = level(info.unstrided).strided(outermost(), info.stride);
 }
 
 Name Lowering::rows(LayoutId layout) {

@@ -78,7 +78,7 @@ class Lowering {
   std::map<NodeId, const Block*> loops_;
   std::vector<bool> leaves_its_loop_;  ///< By value: whether anything outside its loop reads it.
   std::map<ValueId, Name> lasts_;
-  std::map<LayoutId, Level> levels_;
+  mutable std::map<LayoutId, Level> levels_;  ///< A strided one is made when it is asked for.
   Name batch_size_;
 
   // Of a body.

@@ -119,6 +119,12 @@ std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOpt
     throw InputError("--states is for a language model or a recommender, and {} is neither",
                      model_folder.string());
   }
+  if (options.has_states && model.step && (model.step->positions || model.step->ancestors)) {
+    throw InputError(
+        "--states carries only recurrent states, but {} reads positions or earlier tokens; use "
+        "--steps",
+        model_folder.string());
+  }
   const auto draft = [&](const Path& path, onnx::FinishedGraph graph) {
     return onnx::OnnxFile(path, std::move(graph), metadata_of(model), options.has_external_data);
   };

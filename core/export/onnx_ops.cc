@@ -5,10 +5,12 @@
 #include <limits>
 
 #include "core/export/onnx_cells.h"
+#include "core/export/onnx_transformer.h"
 #include "core/ops/attention.h"
 #include "core/ops/concat.h"
 #include "core/ops/dropout.h"
 #include "core/ops/elementwise.h"
+#include "core/ops/fence.h"
 #include "core/ops/lookup.h"
 #include "core/ops/matmul.h"
 #include "core/ops/normalize.h"
@@ -122,6 +124,8 @@ Names lower(const ops::Constant& op, const OpSite& site) {
 // Ops on each row alone.
 
 Names lower(const ops::Dropout& /*op*/, const OpSite& site) { return {site.input(0)}; }
+
+Names lower(const ops::Fence& /*op*/, const OpSite& site) { return {site.input(0)}; }
 
 Names lower(const ops::MatMul& op, const OpSite& site) {
   Names operands;
@@ -264,10 +268,12 @@ Names lower_one_of(const Op& op, const OpSite& site) {
 }  // namespace
 
 Names lower_op(const Op& op, const OpSite& site) {
-  return lower_one_of<ops::Attention, ops::Concat, ops::Constant, ops::Dropout, ops::Elementwise,
-                      ops::Expand, ops::Lookup, ops::MatMul, ops::Normalize, ops::Pool,
-                      ops::PooledLookup, ops::Repack, ops::Softmax, ops::SparseInput, ops::Split,
-                      ops::WhereEmpty>(op, site);
+  return lower_one_of<ops::Attention, ops::CachedAttention, ops::Concat, ops::Constant,
+                      ops::Dropout, ops::Earlier, ops::Elementwise, ops::Expand, ops::Fence,
+                      ops::LayerNorm, ops::Lookup, ops::MatMul, ops::MultiHeadAttention,
+                      ops::Normalize, ops::Pool, ops::PooledLookup, ops::Positions, ops::Repack,
+                      ops::Rotate, ops::Sinusoids, ops::Softmax, ops::SparseInput, ops::Split,
+                      ops::Unfold, ops::WhereEmpty>(op, site);
 }
 
 }  // namespace troupe::onnx

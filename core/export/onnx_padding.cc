@@ -20,6 +20,19 @@ Level Level::of(OnnxGraph& onnx, Shape dimensions, const Name& values, const Nam
   return level;
 }
 
+Level Level::strided(OnnxGraph& onnx, Index stride) const {
+  const auto shortened = [&](const Name& counts) {
+    return onnx.op("Div",
+                   {onnx.op("Add", {counts, onnx.integer(stride - 1)}), onnx.integer(stride)});
+  };
+  const Index outer = std::ssize(dimensions) - 1;
+  const Name shape =
+      onnx.concat({onnx.slice(sizes, 0, 0, outer), shortened(onnx.slice(sizes, 0, outer, 1))}, 0);
+  Shape shown = dimensions;
+  shown.back() = std::get<std::string>(shown.back()) + "_over_" + std::to_string(stride);
+  return of(onnx, std::move(shown), onnx.op("Expand", {onnx.real(0), shape}), shortened(lengths));
+}
+
 Name Level::unfold(OnnxGraph& onnx, const Name& rows, Index width) const {
   return onnx.op("Reshape", {rows, onnx.concat({extent, onnx.ints({width})}, 0)});
 }

@@ -16,6 +16,9 @@ struct Level {
   /// the last.
   static Level of(OnnxGraph& onnx, Shape dimensions, const Name& values, const Name& lengths);
 
+  /// With a position for the first of every `stride`.
+  [[nodiscard]] Level strided(OnnxGraph& onnx, Index stride) const;
+
   /// [N, T, width] from a matrix.
   Name unfold(OnnxGraph& onnx, const Name& rows, Index width) const;
 

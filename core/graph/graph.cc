@@ -29,7 +29,7 @@ LayoutId Graph::add_layout(LayoutInfo info) {
   const auto same = std::ranges::find_if(layouts_, [&](const LayoutInfo& other) {
     return other.origin == info.origin && other.name == info.name && other.rows == info.rows &&
            other.parent == info.parent && other.unpacked == info.unpacked &&
-           other.reversed == info.reversed;
+           other.reversed == info.reversed && other.unstrided == info.unstrided;
   });
   const auto id = static_cast<LayoutId>(same - layouts_.begin());
   if (same == layouts_.end()) layouts_.push_back(std::move(info));
@@ -63,6 +63,16 @@ LayoutId Graph::packed_layout(LayoutId sequences, bool reversed) {
   info.origin = Origin::kPacked;
   info.unpacked = sequences;
   info.reversed = reversed;
+  info.unstrided = LayoutId::kNone;
+  return add_layout(std::move(info));
+}
+
+LayoutId Graph::strided_layout(LayoutId sequences, Index stride) {
+  if (stride == 1) return sequences;
+  LayoutInfo info = layout(sequences);
+  info.name = fmt::format("{} / {}", info.name, stride);
+  info.unstrided = sequences;
+  info.stride = stride;
   return add_layout(std::move(info));
 }
 

@@ -58,6 +58,8 @@ class Graph {
   LayoutId examples_layout();
   LayoutId nested_layout(std::string name, LayoutId parent);
   LayoutId packed_layout(LayoutId sequences, bool reversed);
+  /// Of nested sequences. For a stride of 1, it is their own layout.
+  LayoutId strided_layout(LayoutId sequences, Index stride);
   /// A new one on every call.
   LayoutId derived_layout(std::string name);
 

@@ -27,6 +27,9 @@ struct LayoutInfo {
   LayoutId parent = LayoutId::kNone;
   LayoutId unpacked = LayoutId::kNone;
   bool reversed = false;
+  /// If set, it is nested, and has a row for every `stride` rows of each sequence of this one.
+  LayoutId unstrided = LayoutId::kNone;
+  Index stride = 1;
 
   [[nodiscard]] bool has_known_rows() const {
     return origin == Origin::kFixed || origin == Origin::kTable;

@@ -8,6 +8,7 @@
 #include "core/model/layers.h"
 #include "core/ops/ops.h"
 #include "core/passes/differentiate.h"
+#include "core/passes/recompute.h"
 #include "core/passes/simplify.h"
 
 namespace troupe {
@@ -56,7 +57,9 @@ std::unique_ptr<Network> ModelBuilder::build() && {
   if (spec_.simplifies) simplify(computed_values());
   std::vector<Value> losses;
   for (const auto& head : network_->heads) losses.push_back(head->training_loss);
+  const NodeId first_backward = network_->graph.node_count();
   network_->gradients = differentiate(losses, network_->parameters.leaves());
+  recompute(network_->gradients, first_backward);
   find_uses_in_scoring();
   return std::move(network_);
 }
@@ -237,6 +240,7 @@ std::vector<Value*> ModelBuilder::computed_values() const {
   for (StepFunction::State& state : step->states) {
     values.insert(values.end(), {&state.start, &state.after});
   }
+  for (StepFunction::Cache& cache : step->caches) values.push_back(&cache.now);
   return values;
 }
 
@@ -251,8 +255,7 @@ void ModelBuilder::find_uses_in_scoring() {
       searched.push_back(head->weight);
     }
     if (!head->step || head->is_scored_by_loss) continue;
-    searched.push_back(head->step->output);
-    for (const StepFunction::State& state : head->step->states) searched.push_back(state.after);
+    std::ranges::copy(head->step->results(), std::back_inserter(searched));
   }
   const std::vector<bool> is_scored = graph.ancestors(scored);
   for (Network::Input& input : network_->inputs) {

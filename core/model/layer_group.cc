@@ -21,10 +21,12 @@ LayerGroup::LayerGroup(std::span<const LayerSpec> layers, ModelBuilder& model,
                        const Surroundings* outside)
     : layers_(layers), model_(model), outside_(outside) {
   for (const LayerSpec& layer : layers) {
-    if (is_step() && outside_->names.contains(layer.name)) {
-      throw LayerError("{}", model.locations().message(
-                                 key_of(layer), "the cell has a state or an input of this name"));
-    }
+    if (!is_inner() || !outside_->names.contains(layer.name)) continue;
+    const bool is_cell = outside_->owner.kind == "cell";
+    throw LayerError(
+        "{}", model.locations().message(key_of(layer),
+                                        is_cell ? "the cell has a state or an input of this name"
+                                                : "this name stands for the block's input"));
   }
 }
 
@@ -33,9 +35,9 @@ Value LayerGroup::read(const std::string& reference) {
   const std::string name = reference.substr(0, dot);
   const auto layer = std::ranges::find(layers_, name, &LayerSpec::name);
   if (layer == layers_.end()) {
-    if (is_step() && outside_->names.contains(reference)) return outside_->names.at(reference);
+    if (is_inner() && outside_->names.contains(reference)) return outside_->names.at(reference);
     const std::vector<std::string> names = visible_names();
-    if (is_step() && std::ranges::count(outside_->group.layers_, name, &LayerSpec::name) > 0) {
+    if (is_inner() && std::ranges::count(outside_->group.visible_names(), name) > 0) {
       return outside_->bring_in(outside_->group.read(reference));
     }
     throw InputError("there is no {} '{}'; {}", is_step() ? "state, input or layer" : "layer",
@@ -72,19 +74,12 @@ void LayerGroup::check_all_read() {
 }
 
 LayerOutputs LayerGroup::build(const LayerSpec& layer) {
-  std::string name = layer.name;
-  nn::ScopeOptions options{layer.share, layer.frozen.value_or(false), layer.parameters};
-  if (is_step()) {
-    const LayerSpec& cell = outside_->cell;
-    if (options.share.empty() && !cell.share.empty()) options.share = cell.share + "." + name;
-    if (!layer.frozen) options.frozen = cell.frozen.value_or(false);
-    name = cell.name + "." + name;
-  }
-  nn::Scope scope(model_.parameters(), name, model_.dtype(), options);
+  const auto [name, share, frozen] = inherited_by(layer);
+  nn::Scope scope(model_.parameters(), name, model_.dtype(), {share, frozen, layer.parameters});
   try {
     LayerOutputs outputs = build_layer(layer, scope, *this);
     scope.check_options_used();
-    if (!layer.share.empty() && layer.kind != "cell") {
+    if (!layer.share.empty() && layer.kind != "cell" && layer.kind != "block") {
       model_.expect_shared(key_of(layer) + ".share", scope.declared());
     }
     return outputs;
@@ -95,16 +90,27 @@ LayerOutputs LayerGroup::build(const LayerSpec& layer) {
   }
 }
 
+LayerGroup::Inherited LayerGroup::inherited_by(const LayerSpec& layer) const {
+  if (!is_inner()) return {layer.name, layer.share, layer.frozen.value_or(false)};
+  const Inherited owner = outside_->group.inherited_by(outside_->owner);
+  const std::string ending = outside_->repeat + "." + layer.name;
+  return {owner.name + ending,
+          layer.share.empty() && !owner.share.empty() ? owner.share + ending : layer.share,
+          layer.frozen.value_or(owner.frozen)};
+}
+
 std::string LayerGroup::key_of(const LayerSpec& layer) const {
-  return is_step() ? fmt::format("model.{}.cell.step.{}", outside_->cell.name, layer.name)
-                   : "model." + layer.name;
+  if (!is_inner()) return "model." + layer.name;
+  const LayerSpec& owner = outside_->owner;
+  return fmt::format("{}.{}.{}", outside_->group.key_of(owner),
+                     owner.kind == "cell" ? "cell.step" : "block.layers", layer.name);
 }
 
 std::vector<std::string> LayerGroup::visible_names() const {
   std::vector<std::string> names;
-  if (is_step()) {
+  if (is_inner()) {
     for (const auto& [name, value] : outside_->names) names.push_back(name);
-    for (const LayerSpec& layer : outside_->group.layers_) names.push_back(layer.name);
+    std::ranges::move(outside_->group.visible_names(), std::back_inserter(names));
   }
   for (const LayerSpec& layer : layers_) names.push_back(layer.name);
   return names;

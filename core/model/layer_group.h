@@ -16,23 +16,28 @@ class ModelBuilder;
 /// By what follows the layer's name in a reference: "" for the main output, ".last" and the like.
 using LayerOutputs = std::map<std::string, Value>;
 
-/// Layers that read each other by name: those of the model, or of a cell's step. Each is built when
-/// it is first read, so their order does not matter.
+/// Layers that read each other by name: those of the model, of a cell's step, or of one repeat of a
+/// block. Each is built when it is first read, so their order does not matter.
 class LayerGroup {
  public:
-  /// What a step sees besides its own layers.
+  /// What a step or a block sees besides its own layers.
   struct Surroundings {
     LayerGroup& group;
-    const LayerSpec& cell;                 ///< The layer of `group` that the step belongs to.
-    std::map<std::string, Value> names;    ///< The cell's inputs and states.
+    const LayerSpec& owner;                ///< The cell or the block, which is a layer of `group`.
+    std::map<std::string, Value> names;    ///< Its inputs and states.
     std::function<Value(Value)> bring_in;  ///< For a value of `group`.
+    std::string repeat;                    ///< Such as ".2", which follows a block's name.
   };
 
   LayerGroup(std::span<const LayerSpec> layers, ModelBuilder& model,
              const Surroundings* outside = nullptr);
 
   [[nodiscard]] ModelBuilder& model() const { return model_; }
-  [[nodiscard]] bool is_step() const { return outside_ != nullptr; }
+  [[nodiscard]] bool is_inner() const { return outside_ != nullptr; }
+  /// Whether it lies in a cell, at any depth.
+  [[nodiscard]] bool is_step() const {
+    return is_inner() && (outside_->owner.kind == "cell" || outside_->group.is_step());
+  }
 
   /// The value that a reference such as "states" or "states.last" names.
   Value read(const std::string& reference);
@@ -47,7 +52,15 @@ class LayerGroup {
     bool is_read = false;
   };
 
+  /// What a layer has from the cells and blocks around it.
+  struct Inherited {
+    std::string name;
+    std::string share;
+    bool frozen = false;
+  };
+
   LayerOutputs build(const LayerSpec& layer);
+  [[nodiscard]] Inherited inherited_by(const LayerSpec& layer) const;
   [[nodiscard]] std::string key_of(const LayerSpec& layer) const;
   [[nodiscard]] std::vector<std::string> visible_names() const;
 

@@ -17,7 +17,7 @@ struct LayerSpec {
   std::string name;
   std::string kind;  ///< See layers.h and core/heads/head_kinds.h.
   nn::Options options;
-  std::vector<LayerSpec> step;  ///< Of a cell.
+  std::vector<LayerSpec> step;  ///< The layers of a cell or a block.
 
   std::string share;           ///< See nn::ScopeOptions, as for the next two.
   std::optional<bool> frozen;  ///< In a step, the default is the cell's.

@@ -8,6 +8,9 @@
 #include "core/nn/recurrent.h"
 #include "core/nn/similarity.h"
 #include "core/nn/state_cell.h"
+#include "core/nn/transformer.h"
+#include "core/ops/convolution.h"
+#include "core/ops/fence.h"
 #include "core/ops/ops.h"
 
 namespace troupe {
@@ -137,6 +140,10 @@ Value layer_norm(const Site& site) {
   return nn::layer_norm(site.scope, site.read(), site.options.number("epsilon"));
 }
 
+Value rms_norm(const Site& site) {
+  return nn::rms_norm(site.scope, site.read(), site.options.number("epsilon"));
+}
+
 Value row_softmax(const Site& site) { return ops::softmax(site.read()); }
 
 Value cosine(const Site& site) {
@@ -173,6 +180,113 @@ Value attention(const Site& site) {
   const Value query = site.read("query");
   return nn::attention(site.scope, query, site.read("memory"), kind,
                        options.has("hidden") ? options.integer("hidden") : query.type().width);
+}
+
+Value convolution(const Site& site) {
+  const nn::Options& options = site.options;
+  const Value x = site.read();
+  const ops::Taps taps{options.integer("kernel_size"), options.integer("dilation"),
+                       options.integer("stride"), options.flag("causal")};
+  const Index size = options.integer("size");
+  const Value weight = site.scope.matrix("weight", size, taps.count * x.type().width);
+  const Value bias = options.flag("bias") ? site.scope.vector("bias", size, 0) : Value();
+  return ops::activate(ops::convolve(x, weight, bias, taps), site.activation("activation"));
+}
+
+// The Transformer and its parts.
+
+nn::PositionKind position_kind(const std::string& name) {
+  return nn::choice_named<nn::PositionKind>(name, {"learned", "sinusoidal", "rotary", "none"});
+}
+
+AttentionPattern attention_pattern(const nn::Options& options) {
+  return {.heads = options.integer("heads"),
+          .key_heads = options.integer(options.has("key_heads") ? "key_heads" : "heads"),
+          .causal = options.flag("causal"),
+          .window = options.integer("window")};
+}
+
+nn::FeedForwardOptions feed_forward_options(const nn::Options& options) {
+  return {options.integer("inner"), options.text("activation"), options.flag("gated"),
+          options.flag("bias")};
+}
+
+Value positions(const Site& site) {
+  return nn::add_positions(site.scope, site.read(), position_kind(site.options.text("kind")),
+                           site.options.integer("max_length"));
+}
+
+Value multi_head_attention(const Site& site) {
+  const nn::Options& options = site.options;
+  const Value x = site.read();
+  return nn::multi_head_attention(
+      site.scope, x,
+      {.pattern = attention_pattern(options),
+       .rotary_base = options.flag("rotary") ? options.number("rotary_base") : 0,
+       .dropout = options.number("dropout"),
+       .bias = options.flag("bias")},
+      site.read("memory"));
+}
+
+Value feed_forward(const Site& site) {
+  return nn::feed_forward(site.scope, site.read(), feed_forward_options(site.options));
+}
+
+Value transformer(const Site& site) {
+  const nn::Options& options = site.options;
+  const Value x = site.read();
+  return nn::transformer(
+      site.scope, x,
+      {.layers = options.integer("layers"),
+       .pattern = attention_pattern(options),
+       .feed = feed_forward_options(options),
+       .norm = nn::choice_named<nn::NormKind>(options.text("norm"), {"layer", "rms"}),
+       .norm_first = options.flag("norm_first"),
+       .epsilon = options.number("epsilon"),
+       .positions = position_kind(options.text("positions")),
+       .max_length = options.integer("max_length"),
+       .rotary_base = options.number("rotary_base"),
+       .dropout = options.number("dropout"),
+       .attention_dropout =
+           options.number(options.has("attention_dropout") ? "attention_dropout" : "dropout"),
+       .recompute = options.flag("recompute")},
+      site.read("memory"));
+}
+
+// A block of the user's own.
+
+/// Adds the outputs of its layers to `outputs`, as ".2.NAME".
+Value repeat_block(const Site& site, const std::string& repeat, Value input,
+                   LayerOutputs& outputs) {
+  const LayerGroup::Surroundings outside{
+      site.group, site.layer, {{"input", input}}, std::identity(), repeat};
+  LayerGroup body(site.layer.step, site.model, &outside);
+  const Value result = body.read(site.options.has("output") ? site.options.text("output")
+                                                            : site.layer.step.back().name);
+  body.check_all_read();
+  for (const LayerSpec& layer : site.layer.step) {
+    for (const auto& [suffix, value] : body.outputs_of(layer)) {
+      outputs[fmt::format("{}.{}{}", repeat, layer.name, suffix)] = value;
+    }
+  }
+  return result;
+}
+
+LayerOutputs block(const Site& site) {
+  constexpr NodeId kMostNodes = 50'000;  // Repeats within repeats multiply.
+  LayerOutputs outputs;
+  Value x = site.read();
+  for (Index number = 0; number < site.options.integer("repeat"); ++number) {
+    if (x.graph().node_count() > kMostNodes) {
+      throw InputError("with its repeats, the model is over the limit of {} ops", kMostNodes);
+    }
+    const std::string repeat = fmt::format(".{}", number);
+    x = outputs[repeat] = ops::recomputed_if(site.options.flag("recompute"), x, [&](Value input) {
+      return repeat_block(site, repeat, input, outputs);
+    });
+  }
+  outputs[""] = x;
+  return outputs;
 }
 
 // Recurrent layers.
@@ -326,11 +440,18 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"split", {split}},
       {"dropout", {one<dropout>}},
       {"layer_norm", {one<layer_norm>}},
+      {"rms_norm", {one<rms_norm>}},
       {"row_softmax", {one<row_softmax>}},
       {"cosine", {one<cosine>}},
       {"pool", {one<pool>}},
       {"expand", {one<expand>}},
       {"attention", {one<attention>}},
+      {"convolution", {one<convolution>, kOutsideCells}},
+      {"positions", {one<positions>, kOutsideCells}},
+      {"multi_head_attention", {one<multi_head_attention>, kOutsideCells}},
+      {"feed_forward", {one<feed_forward>}},
+      {"transformer", {one<transformer>, kOutsideCells}},
+      {"block", {block}},
       {"lstm", {recurrent, kOutsideCells}},
       {"gru", {recurrent, kOutsideCells}},
       {"lstm_cell", {recurrent_step}},
@@ -352,6 +473,9 @@ LayerOutputs build_layer(const LayerSpec& layer, nn::Scope& scope, LayerGroup& g
     throw InputError(
         "a layer over whole sequences belongs outside the cell; in a step there are lstm_cell and "
         "gru_cell");
+  }
+  if (group.is_inner() && (head != nullptr || layers::definition_of(layer).fields != nullptr)) {
+    throw InputError("a head, or a layer that reads a field, belongs outside the block");
   }
   const layers::Site site{layer, scope, group};
   if (head == nullptr) return layers::definition_of(layer).build(site);

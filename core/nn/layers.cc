@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/ops/checks.h"
+#include "core/ops/layer_norm.h"
 
 namespace troupe::nn {
 
@@ -14,7 +15,11 @@ Value linear(Scope& scope, Value x, Index size, bool bias) {
 Value layer_norm(Scope& scope, Value x, double epsilon) {
   const Value weight = scope.vector("weight", x.type().width, 1);
   const Value bias = scope.vector("bias", x.type().width, 0);
-  return ops::add(ops::multiply(ops::normalize(x, epsilon), weight), bias);
+  // In a recurrent step, the scale and the shift fuse with the gates that follow them.
+  if (x.graph().layout(x.type().layout).origin == LayoutInfo::Origin::kPacked) {
+    return ops::add(ops::multiply(ops::normalize(x, epsilon), weight), bias);
+  }
+  return ops::layer_norm(x, weight, bias, epsilon);
 }
 
 Value pool(const Scope& scope, Value x, std::span<const PoolKind> kinds, double dropout,

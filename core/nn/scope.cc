@@ -7,7 +7,7 @@
 namespace troupe::nn {
 
 Scope::Scope(ParameterRegistry& registry, std::string name, DType dtype, ScopeOptions options)
-    : registry_(registry), name_(std::move(name)), dtype_(dtype), options_(std::move(options)) {}
+    : registry_(&registry), name_(std::move(name)), dtype_(dtype), options_(std::move(options)) {}
 
 Value Scope::matrix(const std::string& role, Index rows, Index cols, const std::string& suffix) {
   return declare(role, suffix, {.shape = {rows, cols}});
@@ -35,6 +35,7 @@ void Scope::check_options_used() const {
 }
 
 Value Scope::declare(const std::string& role, const std::string& suffix, ParameterSpec spec) {
+  if (registry_ == nullptr) return std::exchange(given_, given_.subspan(1)).front();
   spec.name = (options_.share.empty() ? name_ : options_.share) + "." + role + suffix;
   spec.dtype = dtype_;
   const ParameterSpec plain = spec;
@@ -54,10 +55,10 @@ Value Scope::declare(const std::string& role, const std::string& suffix, Paramet
   if (spec.admission && spec.frozen) {
     throw InputError("a table of raw keys gets its rows by training, so it cannot be frozen");
   }
-  const Value leaf = registry_.declare(spec);
-  const int index = registry_.index_of(spec.name);
-  registry_.note_place(name_ + "." + role + suffix, index);
-  const ParameterSpec& first = registry_.spec(index);
+  const Value leaf = registry_->declare(spec);
+  const int index = registry_->index_of(spec.name);
+  registry_->note_place(name_ + "." + role + suffix, index);
+  const ParameterSpec& first = registry_->spec(index);
   const auto is_lost = [&](auto option) {
     return spec.*option != plain.*option && spec.*option != first.*option;
   };

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ struct ScopeOptions {
 class Scope {
  public:
   Scope(ParameterRegistry& registry, std::string name, DType dtype, ScopeOptions options = {});
+  /// For building a layer again in another graph. It declares nothing, and hands these values out
+  /// in their order, which is that of `declared` the first time.
+  Scope(std::span<const Value> given, std::string name) : name_(std::move(name)), given_(given) {}
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -48,9 +52,10 @@ class Scope {
  private:
   Value declare(const std::string& role, const std::string& suffix, ParameterSpec spec);
 
-  ParameterRegistry& registry_;
+  ParameterRegistry* registry_ = nullptr;
   std::string name_;
-  DType dtype_;
+  std::span<const Value> given_;
+  DType dtype_{};
   ScopeOptions options_;
   std::set<std::string> keys_seen_;
   std::vector<std::string> declared_;

@@ -138,15 +138,15 @@ class Autobatcher::Writer {
     return entry->second;
   }
 
+  LayoutId sequences_of_results(std::span<const int> members) {
+    std::vector<Index> offsets{0};
+    for (const int at : members) offsets.push_back(offsets.back() + schedule_.members[at].rows);
+    return sequences(offsets);
+  }
+
   Value add_data(std::span<const int> members, const Trace::Signature& signature, Index rows) {
-    LayoutId layout = graph_.fixed_layout(rows);
-    if (signature.recipe->has_sequences()) {
-      std::vector<Index> offsets{0};
-      for (const int member : members) {
-        offsets.push_back(offsets.back() + schedule_.members[member].rows);
-      }
-      layout = sequences(offsets);
-    }
+    const LayoutId layout = signature.recipe->has_sequences() ? sequences_of_results(members)
+                                                              : graph_.fixed_layout(rows);
     const auto node = [&](int member) { return schedule_.members[member].node; };
     if (signature.recipe->data == Recipe::Data::kNumbers) {
       auto& [leaf, numbers] = out_.numbers.emplace_back();

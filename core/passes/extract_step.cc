@@ -4,8 +4,11 @@
 #include <map>
 
 #include "core/graph/op.h"
+#include "core/ops/cached.h"
 #include "core/ops/checks.h"
+#include "core/ops/convolution.h"
 #include "core/ops/ops.h"
+#include "core/ops/positions.h"
 
 namespace troupe {
 namespace {
@@ -43,6 +46,7 @@ class StepExtractor {
     const Graph::Node node = graph_.node(id);
     const std::vector<ValueId> inputs(graph_.inputs(id).begin(), graph_.inputs(id).end());
     const Value first(graph_, node.first_output);
+    if (has_positions(first.id()) && replace_by_cached_form(first, inputs)) return;
     if (node.op) check_causal(node, inputs);
     if (!has_positions(first.id())) return;
 
@@ -63,6 +67,56 @@ class StepExtractor {
     } else {
       apply_again(node, inputs);
     }
+  }
+
+  /// For the ops that read no position but their own and earlier ones. Returns false for others.
+  bool replace_by_cached_form(Value whole, std::span<const ValueId> inputs) {
+    Value form;
+    if (const auto* op = graph_.op_of<ops::Positions>(whole)) {
+      if (!step_.positions) step_.positions = graph_.leaf("positions", step_.parents.type());
+      Index& most = step_.most_positions;
+      if (op->limit > 0) most = most == 0 ? op->limit : std::min(most, op->limit);
+      form = step_.positions;
+    } else if (const auto* attention = graph_.op_of<ops::MultiHeadAttention>(whole)) {
+      if (!has_positions(inputs[1])) return false;
+      if (!attention->pattern.causal) refuse_to_look_ahead("attention");
+      const StepFunction::Cache keys = add_cache(inputs[1]);
+      const StepFunction::Cache values = add_cache(inputs[2]);
+      form = apply<ops::CachedAttention>(
+          {counterpart(inputs[0]), keys.now, values.now, keys.past, values.past, step_.ancestors},
+          attention->pattern);
+    } else if (const auto* unfold = graph_.op_of<ops::Unfold>(whole)) {
+      form = cached_taps(unfold->taps, inputs[0]);
+    }
+    if (form) counterparts_[whole.id()] = form;
+    return static_cast<bool>(form);
+  }
+
+  Value cached_taps(ops::Taps taps, ValueId x) {
+    if (taps.before() != taps.span()) refuse_to_look_ahead("a convolution");
+    if (taps.count == 1) return counterpart(x);
+    const StepFunction::Cache cache = add_cache(x);
+    std::vector<Value> rows;
+    for (Index distance = taps.span(); distance > 0; distance -= taps.dilation) {
+      rows.push_back(apply<ops::Earlier>({cache.past, step_.ancestors}, distance));
+    }
+    rows.push_back(cache.now);
+    return ops::concat(rows);
+  }
+
+  [[noreturn]] static void refuse_to_look_ahead(std::string_view layer) {
+    throw InputError(
+        "a position cannot depend on later ones, as it does through {} without `causal: true`",
+        layer);
+  }
+
+  StepFunction::Cache add_cache(ValueId whole) {
+    if (!step_.ancestors) {
+      const LayoutId layout = graph_.nested_layout("ancestors", step_.hypotheses);
+      step_.ancestors = graph_.leaf("ancestors", step_.parents.type().with_layout(layout));
+    }
+    const Value past = graph_.leaf("a cache", graph_.type(whole).with_layout(earlier_steps_));
+    return step_.caches.emplace_back(past, counterpart(whole));
   }
 
   void check_causal(const Graph::Node& node, std::span<const ValueId> inputs) const {
@@ -113,11 +167,19 @@ class StepExtractor {
   Graph& graph_;
   LayoutId positions_;
   LayoutId step_before_ = graph_.derived_layout("the step before");
+  LayoutId earlier_steps_ = graph_.derived_layout("the earlier steps");
   StepFunction step_;
   std::map<ValueId, Value> counterparts_;
 };
 
 }  // namespace
+
+std::vector<Value> StepFunction::results() const {
+  std::vector<Value> values{output};
+  for (const State& state : states) values.push_back(state.after);
+  for (const Cache& cache : caches) values.push_back(cache.now);
+  return values;
+}
 
 std::vector<Value> StepFunction::preamble() const {
   std::vector<Value> values;

@@ -13,6 +13,9 @@
 
 namespace troupe {
 namespace cpu {
+void add_layer_norm_kernels(KernelTable& table);  // DEV
+void add_multi_head_kernels(KernelTable& table);  // DEV
+void add_position_kernels(KernelTable& table);    // DEV
 namespace {
 
 // From this size on, memory is mapped: it can then grow in place, and use huge pages, which spare
@@ -46,7 +49,10 @@ class CpuDevice final : public Device {
     add_norm_kernels(kernels_);
     add_normalize_kernels(kernels_);
     add_elementwise_kernels(kernels_);
+    add_layer_norm_kernels(kernels_);
+    add_multi_head_kernels(kernels_);
     add_pool_kernels(kernels_);
+    add_position_kernels(kernels_);
     add_row_kernels(kernels_);
     add_softmax_kernels(kernels_);
     add_update_kernels(kernels_);

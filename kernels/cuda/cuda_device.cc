@@ -9,6 +9,9 @@
 #include "kernels/cuda/registration.h"
 
 namespace troupe::cuda {
+void add_layer_norm_kernels(KernelTable& table);  // DEV
+void add_multi_head_kernels(KernelTable& table);  // DEV
+void add_position_kernels(KernelTable& table);    // DEV
 namespace {
 
 constexpr int kOldestArchitecture = 8;
@@ -31,7 +34,10 @@ class CudaDevice final : public Device {
     add_matmul_kernels(kernels_);
     add_elementwise_kernels(kernels_);
     add_norm_kernels(kernels_);
+    add_layer_norm_kernels(kernels_);
+    add_multi_head_kernels(kernels_);
     add_pool_kernels(kernels_);
+    add_position_kernels(kernels_);
     add_row_kernels(kernels_);
     add_rowwise_kernels(kernels_);
     add_scatter_kernels(kernels_);

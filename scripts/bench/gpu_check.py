@@ -24,7 +24,7 @@ from tree_workload import TreeWorkload
 from workloads import CHECKED_STEPS, DATA_FILES, Workload, for_steps
 
 BATCH_SIZES = {"classify": 64, "composed_lstm": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
-BATCH_SIZES["crf"] = 32
+BATCH_SIZES |= {"crf": 32, "encoder": 64}
 SETUPS = {"lm": [Setup(), Setup(sparse=False)], "sparse": [Setup()]}
 SETUPS["composed_lstm"] = SETUPS["lm"]
 OTHER_SETUPS = [Setup(), Setup(sparse=False), Setup(sparse=False, padded=True)]

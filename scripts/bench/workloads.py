@@ -19,6 +19,7 @@ from runs import (
 DATA_FILES = {
     "classify": "sst2/train.txt.gz",
     "composed_lstm": "sst2/train.txt.gz",
+    "encoder": "sst2/train.txt.gz",
     "tag": "conll2000/train.txt.gz",
     "crf": "conll2000/train.txt.gz",
     "lm": "ptb/train.txt.gz",

@@ -68,6 +68,7 @@ endforeach()
 add_emulated_test(Api gpu_tests "Api.*")
 add_emulated_test(Device gpu_tests "GpuDevice.*")
 add_emulated_test(OpTable gpu_tests "Ops/*")
+add_emulated_test(Transformer gpu_tests "Transformer.*")
 
 add_executable(emulated_tests emulator_test.cu jobs_test.cc ranks_test.cc
   ${PROJECT_SOURCE_DIR}/kernels/cuda/launch_queue.cc ${PROJECT_SOURCE_DIR}/kernels/cuda/view_set.cc)

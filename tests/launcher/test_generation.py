@@ -79,6 +79,14 @@ class Generation(TroupeTest):
         )
         self.assertRegex(result.stderr, r"\Aerror: .*a.ru has 12 and short.tr has 1\n\Z")
 
+    def test_translate_transformer(self):
+        lines = [list(NUMBERS)[first:] for first in range(3)] * 4
+        self.write("a.ru", "".join(" ".join(line) + "\n" for line in lines))
+        self.write("a.tr", "".join(" ".join(map(NUMBERS.get, line)) + "\n" for line in lines))
+        changes = ["data.train=[a.ru, a.tr]", "data.dev=", "train.max_steps=40"]
+        self.train_shipped("translate_transformer.yaml", *changes, "train.schedule.warmup_steps=10")
+        self.assertAlmostEqual(self.evaluate("a.ru", "a.tr")["bleu"], 100)
+
     def test_g2p_attention(self):
         words = [first + second for first in SOUNDS for second in SOUNDS]
         self.write(

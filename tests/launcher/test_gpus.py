@@ -12,6 +12,7 @@ from unittest import mock
 
 from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings, wait_until
 from test_structured import CRF, CTC, names, speech
+from test_transformers import LANGUAGE_MODEL
 
 RELEASE = ROOT / "build/release/bin"
 HAS_RELEASE_PLUGIN = Path(TROUPE).parent == RELEASE and (RELEASE / "libtroupe_cuda.so").exists()
@@ -154,6 +155,30 @@ class Gpus(TroupeTest):
                 self.predict_json(text, "--top-k", 2, "--device", name) for name in ("cuda", "cpu")
             )
             self.assertEqual(on_gpu, on_cpu)
+
+    @machine(TROUPE_EMULATED_GPUS=1)
+    def test_a_transformer_trains_and_searches_as_on_the_cpu(self):
+        self.write("c.yaml", LANGUAGE_MODEL)
+        expected, _ = self.loss_of("--device", "cpu")
+        self.assertAlmostEqual(self.loss_of("--device", "cuda")[0], expected, places=9)
+        search = settings("decode={beam: 3, min_length: 4}")
+        on_gpu, on_cpu = (self.predict_json("w1\n\n", "--device", d, *search) for d in ("cuda", "cpu"))
+        for ours, theirs in zip(on_gpu, on_cpu, strict=True):
+            self.assertEqual(ours["outputs"], theirs["outputs"])
+            self.assertAlmostEqual(ours["scores"][0], theirs["scores"][0], places=5)
+
+    @machine(TROUPE_EMULATED_GPUS=1, TROUPE_EMULATED_COUNTS=1)
+    def test_a_transformer_block_takes_at_most_40_launches_and_products_at_any_length(self):
+        def calls(layers, steps):
+            stack = f"{{transformer: {{input: words, heads: 2, dropout: 0.1, layers: {layers}}}}}"
+            changes = ["model.states=", f"model.states={stack}", f"train.max_steps={steps}"]
+            report = self.loss_of("--device", "cuda", *settings(*changes))[1]
+            return sum(map(int, re.findall(r"(\d+) (?:launches|products)", report)))
+
+        for length in (2, 70):
+            self.write("train.txt", f"pos {'a ' * length}\nneg b\n")
+            one, three = (calls(layers, 2) - calls(layers, 1) for layers in (1, 3))
+            self.assertIn((three - one) // 2, range(25, 41))
 
     @machine(CUDA_VISIBLE_DEVICES="")
     def test_with_no_gpu_visible_cuda_is_refused_and_auto_says_why(self):

@@ -6,6 +6,8 @@
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
 #include "core/nn/state_cell.h"
+#include "core/nn/transformer.h"
+#include "core/ops/convolution.h"
 #include "core/ops/ops.h"
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
@@ -54,15 +56,19 @@ class Translator : public Workbench {
                               {"fed", {}, 4, 0.5, dtype}},
                              step};
     const Value y = nn::unroll(cell, {{"x", below}}).outputs.at("y");
-    const Value logits = nn::linear(output, y, kClasses);
-    loss_ = ops::softmax_cross_entropy(logits, target_);
-    step_ = extract_step(logits);
+    finish(nn::linear(output, y, kClasses));
+  }
 
-    for (const Value leaf : parameters.leaves()) {
-      const Index cols = leaf.type().width;
-      weights_.emplace_back(*device, dtype, std::ssize(values_of(leaf)) / cols, cols);
-      write_values(*stream, values_of(leaf), weights_.back().view());
-    }
+  /// A strided encoder, and a decoder of a causal convolution under a Transformer.
+  explicit Translator(const nn::TransformerOptions& options) {
+    nn::Scope encoder = scope("encoder");
+    nn::Scope decoder = scope("decoder");
+    const Value words = decoder.table("words", kClasses, 4);
+    const Value memory = ops::convolve(ops::lookup(words, source_), encoder.matrix("taps", 3, 8),
+                                       {}, {.count = 2, .stride = 2});
+    const Value near = ops::convolve(ops::lookup(words, previous_), decoder.matrix("taps", 4, 12),
+                                     {}, {.count = 3, .dilation = 2, .causal = true});
+    finish(nn::linear(decoder, nn::transformer(decoder, near, options, memory), kClasses));
   }
 
   Results decode(const std::vector<Ids>& sources, const decode::SearchOptions& options,
@@ -95,6 +101,17 @@ class Translator : public Workbench {
   }
 
  private:
+  void finish(Value logits) {
+    loss_ = ops::softmax_cross_entropy(logits, target_);
+    step_ = extract_step(logits);
+
+    for (const Value leaf : parameters.leaves()) {
+      const Index cols = leaf.type().width;
+      weights_.emplace_back(*device, dtype, std::ssize(values_of(leaf)) / cols, cols);
+      write_values(*stream, values_of(leaf), weights_.back().view());
+    }
+  }
+
   Value ids_over(const std::string& level) {
     return graph.leaf(level, {.dtype = DType::kInt64,
                               .layout = graph.nested_layout(level, graph.examples_layout()),
@@ -146,6 +163,31 @@ TEST(Decoder, TheScoreOfAHypothesisIsTheTrainingDecodersLogProbabilityOfIt) {
         }
       }
     }
+  }
+}
+
+TEST(Decoder, WithCachesTheScoreOfAHypothesisIsItsLogProbabilityToo) {
+  using enum nn::PositionKind;
+  const std::vector<Ids> sources{{1, 2}, {}, {3, 3, 1, 2, 2}};
+  for (const nn::TransformerOptions& shape :
+       {nn::TransformerOptions{.layers = 2, .pattern = {2, 1, true}, .dropout = 0.5},
+        {.pattern = {2, 2, true, 2}, .positions = kSinusoidal, .recompute = true},
+        {.pattern = {1, 1, true}, .norm_first = false, .positions = kLearned, .max_length = 6}}) {
+    Translator model(shape);
+    std::size_t longest = 0;
+    // The widest beam searches each source in a group of its own.
+    for (const Index beam : {1, 5, 2'000'000}) {
+      const Results results = model.decode(
+          sources, {.beam = beam, .n_best = std::min<Index>(beam, 5), .length_penalty = 3}, 7);
+      for (std::size_t source = 0; source < sources.size(); ++source) {
+        for (const decode::Hypothesis& found : results[source]) {
+          longest = std::max(longest, found.tokens.size());
+          EXPECT_NEAR(found.log_probability, model.log_probability(sources[source], found.tokens),
+                      1e-11);
+        }
+      }
+    }
+    EXPECT_EQ(longest, shape.positions == kLearned ? 5 : 7);
   }
 }
 
@@ -204,6 +246,10 @@ TEST(ExtractStep, RefusesWhatReadsLaterPositions) {
       HasSubstr("through pool"));
   EXPECT_THAT(error_of([&] { extract_step(ops::attend(x, x, x)); }),
               HasSubstr("through attention"));
+  EXPECT_THAT(error_of([&] { extract_step(ops::multi_head_attend(x, x, x, {})); }),
+              HasSubstr("attention without `causal: true`"));
+  EXPECT_THAT(error_of([&] { extract_step(ops::convolve(x, bench.matrix(1, 6), {}, {3})); }),
+              HasSubstr("a convolution without `causal: true`"));
 }
 
 TEST(TopColumns, AreInOrderWithTiesToTheLowerAndNaNLast) {

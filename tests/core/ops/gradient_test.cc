@@ -10,6 +10,9 @@
 #include "core/nn/recurrent.h"
 #include "core/nn/similarity.h"
 #include "core/nn/state_cell.h"
+#include "core/nn/transformer.h"
+#include "core/ops/cached.h"
+#include "core/ops/convolution.h"
 #include "core/ops/crf.h"
 #include "core/ops/ctc.h"
 #include "core/ops/lookup.h"
@@ -174,6 +177,21 @@ Value ctc_of(Inputs& in) {
   return ops::ctc_loss(in.x(4), labels, ops::Unfit::kPassedOver);
 }
 
+Value heads_over(Inputs& in, LayoutId keys, const AttentionPattern& pattern) {
+  return ops::multi_head_attend(in.x(3 * pattern.heads), in.input(keys, 3 * pattern.key_heads),
+                                in.input(keys, 3 * pattern.key_heads), pattern, {0.3, "site"});
+}
+
+Value convolution(Inputs& in, const ops::Taps& taps) {
+  return ops::convolve(in.x(2), in.matrix(3, 2 * taps.count), in.matrix(1, 3), taps);
+}
+
+Value transformer(Inputs& in, nn::TransformerOptions options) {
+  options.feed.inner = 3;
+  options.epsilon = 0.1;
+  return nn::transformer(in.layer, in.x(4), options, options.pattern.causal ? memory(in) : Value());
+}
+
 std::vector<Case> cases() {
   // clang-format off
   std::vector<Case> all{
@@ -214,6 +232,16 @@ std::vector<Case> cases() {
     {"expand", [](Inputs& in) { return ops::expand(in.per_example(3), in.tokens); }},
     {"dropout_same_mask", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site", ops::Mask::kPerSequence); }},
     {"attention_pooling", [](Inputs& in) { return ops::attend(in.per_example(9), in.x(9), in.x(2)); }},
+    {"heads", [](Inputs& in) { return heads_over(in, in.tokens, {2, 2}); }},
+    {"heads_causal_with_fewer_keys", [](Inputs& in) { return heads_over(in, in.tokens, {4, 2, true}); }},
+    {"heads_windowed", [](Inputs& in) { return heads_over(in, in.tokens, {1, 1, false, 1}); }},
+    {"heads_cross", [](Inputs& in) { return heads_over(in, in.sequences(repeated({2, 3, 0, 5}, in.example_count)), {2, 1}); }},
+    {"rms_norm", [](Inputs& in) { return nn::rms_norm(in.layer, in.x(5)); }},
+    {"convolution", [](Inputs& in) { return convolution(in, {.count = 4}); }},
+    {"convolution_causal", [](Inputs& in) { return convolution(in, {.count = 2, .dilation = 2, .causal = true}); }},
+    {"convolution_strided", [](Inputs& in) { return convolution(in, {.count = 3, .stride = 2}); }},
+    {"encoder", [](Inputs& in) { return transformer(in, {.norm_first = false, .positions = nn::PositionKind::kLearned, .max_length = 17}); }},
+    {"decoder", [](Inputs& in) { return transformer(in, {.pattern = {2, 1, true}, .feed = {.gated = true}, .dropout = 0.2, .recompute = true}); }},
     {"merge_rows", merged_rows},
     {"delayed_state", delayed_state},
     {"coupled_states", coupled_states},
@@ -321,7 +349,8 @@ TEST_P(Gradient, MatchesOneCpuThreadWhenEmptyOddOrLargerThanABlock) {
 }
 
 TEST(GradientTable, HasARowForEveryKindOfOp) {
-  std::set<std::type_index> checked;
+  // These are only in a decoder's step, which decoder_test.cc compares with the whole graph.
+  std::set<std::type_index> checked{typeid(ops::CachedAttention), typeid(ops::Earlier)};
   for (const Case& row : cases()) {
     const Problem problem(row, DType::kFloat64, make_cpu_device());
     const Graph& graph = problem.in.graph;

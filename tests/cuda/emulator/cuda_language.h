@@ -9,15 +9,26 @@
 #include <cuda_runtime.h>
 
 #include <boost/core/demangle.hpp>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <numbers>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "tests/cuda/emulator/find_pointers.h"
 #include "tests/cuda/emulator/intrinsics.h"
+
+#ifndef __launch_bounds__
+#define __launch_bounds__(...)  // NOLINT(bugprone-reserved-identifier)
+#endif
+
+inline void sincospi(double x, double* sine, double* cosine) {
+  *sine = std::sin(x * std::numbers::pi);
+  *cosine = std::cos(x * std::numbers::pi);
+}
 
 namespace troupe::emulator {
 
