@@ -11,6 +11,7 @@ troupe_library(api
     model_state.cc
     ops.cc
     predictor.cc
+    pretrained.cc
     recording.cc
     remote_rows.cc
     roll_call.cc

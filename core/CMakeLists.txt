@@ -113,6 +113,7 @@ troupe_library(data
     data/io/paths.cc
     data/io/text.cc
     data/io/text_stream.cc
+    data/io/words.cc
     data/formats/arrow_table.cc
     data/formats/column_formats.cc
     data/formats/csv.cc
@@ -134,6 +135,7 @@ troupe_library(data
     data/encode/cached_dataset.cc
     data/encode/chunk.cc
     data/encode/dataset.cc
+    data/encode/encoder_text.cc
     data/encode/encoding.cc
     data/encode/field.cc
     data/encode/field_profile.cc
@@ -151,6 +153,7 @@ troupe_library(data
     data/encode/tokeniser.cc
     data/encode/vectors.cc
     data/encode/vocabulary.cc
+    data/encode/wordpiece.cc
     data/batch/batch.cc
     data/batch/batch_order.cc
     data/batch/delay.cc
@@ -177,6 +180,9 @@ troupe_library(heads
 troupe_library(model
   SOURCES
     model/answer_writer.cc
+    model/bert_architecture.cc
+    model/bert_folder.cc
+    model/bert_layer.cc
     model/builder.cc
     model/cost.cc
     model/inference.cc
@@ -187,7 +193,9 @@ troupe_library(model
     model/network.cc
     model/predictor.cc
     model/runner.cc
-  PUBLIC troupe_heads nlohmann_json::nlohmann_json)
+    model/spans.cc
+  PUBLIC troupe_heads nlohmann_json::nlohmann_json
+  PRIVATE Eigen3::Eigen)
 
 troupe_protobuf(config/config.proto schema_code)
 troupe_library(schema
@@ -200,6 +208,7 @@ troupe_library(config
     config/configured_model.cc
     config/decode_options.cc
     config/document.cc
+    config/encoders.cc
     config/encoding.cc
     config/formats.cc
     config/idle_keys.cc
@@ -245,5 +254,6 @@ troupe_library(export
     export/onnx_padding.cc
     export/onnx_transformer.cc
     export/saved_parameters.cc
+    export/transformers.cc
     export/vectors.cc
   PRIVATE troupe_config nlohmann_json::nlohmann_json)

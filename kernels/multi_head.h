@@ -16,6 +16,9 @@ struct AttentionPattern {
   Index key_heads = 1;  ///< Of the keys and the values. Each serves a run of the queries' heads.
   bool causal = false;  ///< No key after the query's position.
   Index window = 0;     ///< If not 0, no key farther away than this.
+  /// If not 0, a sequence is cut after every so many rows, and no key lies in another segment. The
+  /// op does the cutting, so to a kernel each segment is a sequence.
+  Index segment = 0;
 
   bool operator==(const AttentionPattern&) const = default;
 

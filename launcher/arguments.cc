@@ -95,6 +95,10 @@ class Parser {
                     "Print this layer's rows for each example, as a JSON array")
         ->type_name("LAYER")
         ->excludes("--top-k", "--scores", "--inputs");
+    predict
+        .add_flag("--spans", arguments_.prints_spans,
+                  "Tag raw lines, and print each line's spans with their offsets, as JSON")
+        ->excludes("--top-k", "--inputs", "--output");
     predict.add_flag("--keep-going", arguments_.keeps_going,
                      "Answer a malformed line with its error, and go on");
 
@@ -144,8 +148,10 @@ class Parser {
 
  private:
   void check_export_flags(const CLI::App& chosen) const {
-    if (arguments_.format != "vectors") {
-      if (!arguments_.layer.empty()) throw InputError("--layer is for --format vectors");
+    if (arguments_.command != Command::kExport) return;
+    if (arguments_.format == "onnx") {
+      if (!arguments_.layer.empty())
+        throw InputError("--layer is for --format vectors or transformers");
       return;
     }
     for (const char* flag : {"--output", "--all-heads", "--states", "--steps", "--external-data"}) {
@@ -249,13 +255,17 @@ class Parser {
     CLI::App& app = add_command(Command::kExport, "export", "Write a model for another program",
                                 "troupe export runs/first/model --format onnx --out first.onnx");
     add_model(app);
-    app.add_option("--format", arguments_.format, "An ONNX graph, or a table as word2vec's text")
+    app.add_option(
+           "--format", arguments_.format,
+           "An ONNX graph, a table as word2vec's text, or an encoder in Hugging Face's layout")
         ->required()
-        ->check(CLI::IsMember({"onnx", "vectors"}))
+        ->check(CLI::IsMember({"onnx", "vectors", "transformers"}))
         ->type_name("");
-    app.add_option("--out", arguments_.out, "The file to write")->required()->type_name("FILE");
+    app.add_option("--out", arguments_.out, "The file to write, or for transformers the folder")
+        ->required()
+        ->type_name("FILE");
     app.add_option("--layer", arguments_.layer,
-                   "For vectors: the layer with the table (default: the first embedding)")
+                   "For vectors or transformers: the layer to write (default: the first that fits)")
         ->type_name("NAME");
     app.add_option("--output", arguments_.onnx.output,
                    "For onnx: give this layer's rows instead of the logits")

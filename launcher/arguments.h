@@ -50,9 +50,10 @@ struct Arguments {
   bool prints_scores = false;
   bool prints_inputs = false;
   std::string output_layer;
+  bool prints_spans = false;
   bool keeps_going = false;
 
-  std::string format;  ///< "onnx" or "vectors".
+  std::string format;  ///< "onnx", "vectors" or "transformers".
   std::string layer;
   OnnxOptions onnx;
 

@@ -38,7 +38,7 @@ void predict(const Arguments& arguments, Device& device) {
   Predictor predictor(std::move(model), weights_file(arguments.subject), device,
                       {arguments.top_k,
                        {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,
-                        arguments.output_layer},
+                        arguments.output_layer, arguments.prints_spans},
                        arguments.keeps_going});
   warn(idle);
   std::vector<Path> files =
@@ -67,12 +67,14 @@ void export_model(const Arguments& arguments) {
     if (!fs::equivalent(own, out, not_there)) continue;
     throw InputError("--out {}: that is part of the model", arguments.out);
   }
-  if (out.has_parent_path() && !fs::is_directory(out.parent_path())) {
+  if (arguments.format != "transformers" && out.has_parent_path() &&
+      !fs::is_directory(out.parent_path())) {
     throw InputError("--out {}: there is no folder {}", arguments.out, out.parent_path().string());
   }
+  const auto export_layer = arguments.format == "vectors" ? export_vectors : export_transformers;
   Console(std::cerr).print(arguments.format == "onnx"
                                ? export_onnx(arguments.subject, out, arguments.onnx)
-                               : export_vectors(arguments.subject, out, arguments.layer));
+                               : export_layer(arguments.subject, out, arguments.layer));
 }
 
 TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {

@@ -46,6 +46,7 @@ add_executable(core_tests
   core/data/reader_test.cc
   core/data/shuffle_test.cc
   core/data/table_test.cc
+  core/data/wordpiece_test.cc
   core/decode/class_scores_test.cc
   core/decode/decoder_test.cc
   core/decode/search_test.cc
@@ -105,8 +106,8 @@ add_library(api_programs OBJECT api/programs.cc)
 target_link_libraries(api_programs PUBLIC troupe_api)
 
 add_executable(api_tests
-  api/autobatch_test.cc api/graph_test.cc api/placement_test.cc api/structured_test.cc
-  api/trainer_test.cc api/transformer_test.cc)
+  api/autobatch_test.cc api/graph_test.cc api/placement_test.cc api/pretrained_test.cc
+  api/structured_test.cc api/trainer_test.cc api/transformer_test.cc)
 target_link_libraries(api_tests PRIVATE api_programs toy_job GTest::gtest_main)
 gtest_discover_tests(api_tests DISCOVERY_MODE PRE_TEST)
 
@@ -142,8 +143,8 @@ endif()
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
 foreach(suite cache checkpoints cluster commands errors export generation heads input misreads
-              predict profile public_data report run saving shipped_configs stored_models structured
-              supervision sweep text transformers vectors)
+              predict pretrained profile public_data report run saving shipped_configs spans
+              stored_models structured supervision sweep text transformers vectors)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -165,8 +166,8 @@ foreach(suite events numbers parquet)
 endforeach()
 
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
-set(suites onnx onnx_decoders onnx_outputs onnx_transformers pytorch pytorch_layers
-           structured_elsewhere tensorboard)
+set(suites onnx onnx_decoders onnx_outputs onnx_transformers pretrained_elsewhere pytorch
+           pytorch_layers structured_elsewhere tensorboard)
 if(NOT TROUPE_SANITIZE)
   list(APPEND suites tutorial)
 endif()

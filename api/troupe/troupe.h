@@ -9,6 +9,7 @@
 #include <troupe/model.h>
 #include <troupe/ops.h>
 #include <troupe/predictor.h>
+#include <troupe/pretrained.h>
 #include <troupe/structured.h>
 #include <troupe/text.h>
 #include <troupe/trainer.h>

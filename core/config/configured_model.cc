@@ -93,6 +93,7 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   }
   model.encoding.vocabularies = std::move(manifest.vocabularies);
   load_subwords(folder, model.encoding);
+  model.encoding.make_word_pieces();
   load_statistics(folder, std::move(manifest.statistics), model.encoding);
   model.decode = config::make_decode_options(model.document);
   if (model.document.config.train().calibrate()) {

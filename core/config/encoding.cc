@@ -4,6 +4,7 @@
 
 #include "core/base/suggest.h"
 #include "core/config/formats.h"
+#include "core/config/schema.h"
 #include "core/config/sources.h"
 
 namespace troupe::config {
@@ -94,7 +95,8 @@ void check_pair(const data::Field& other, const data::Field& field) {
     throw InputError("a model that generates '{}' can have no other target", other.name);
   }
   if (other.is_target || !field.is_target || field.is_weight) return;
-  if (other.column == field.column) {
+  if (other.column == field.column ||
+      (other.encoder && other.encoder->second_column == field.column)) {
     throw InputError(
         "the input '{}' would show the model its target '{}'; to read the tokens before each, set "
         "`previous: true`",
@@ -103,6 +105,18 @@ void check_pair(const data::Field& other, const data::Field& field) {
   if (shares_vocabulary && !field.is_generated) {
     throw InputError("the labels '{}' cannot share a vocabulary with the input '{}'", field.name,
                      other.name);
+  }
+}
+
+void check_encoder_input(const Field& options, const data::Column& column) {
+  if (!column.inner_level.empty() || column.width > 1 || column.is_delayed) {
+    throw InputError("a pretrained encoder reads one text for each example, unlike '{}'",
+                     column.name);
+  }
+  for (const FieldDescriptor* key : visible_fields(options)) {
+    if (key->name() == "column" || is_default(options, key)) continue;
+    throw InputError("a pretrained encoder has its own tokenizer, so `{}` does not apply",
+                     key->name());
   }
 }
 
@@ -134,6 +148,11 @@ class FieldCollector {
       document_.locations.blame(use.key, [&] { check_pair(other, field); });
     }
     if (const std::optional<int> known = encoding_.find(name)) {
+      if (field.encoder || encoding_.fields[*known].encoder) {
+        document_.locations.fail(
+            use.key, "an encoder needs '{}' for itself; make a field for each layer, with `column`",
+            name);
+      }
       if (use.is_weight) encoding_.fields[*known].is_weight = true;
       return;
     }
@@ -143,6 +162,7 @@ class FieldCollector {
       document_.locations.blame(own_key, [&] { check_limits(*first, field); });
     }
     encoding_.fields.push_back(field);
+    if (field.encoder) add_parts(field);
   }
 
   void check_all_used() const {
@@ -156,6 +176,29 @@ class FieldCollector {
   }
 
  private:
+  void add_parts(data::Field ids) {
+    using enum data::EncoderField::Part;
+    data::EncoderField& input = *ids.encoder;
+    encoding_.format->keep_verbatim(ids.column);
+    if (input.second_column) encoding_.format->keep_verbatim(*input.second_column);
+    if (!input.second_column && (!input.limit.has_windows || ids.column_level.empty())) return;
+    input.part = input.second_column ? kTypes : kWordStarts;
+    ids.name = ids.vocabulary = data::EncoderField::name_of(ids.name, input.part);
+    ids.content = data::Content::kIndices;
+    ids.size = input.second_column ? 2 : std::numeric_limits<std::int32_t>::max();
+    encoding_.fields.push_back(std::move(ids));
+  }
+
+  void give_to_encoder(const FieldUse& use, const Field& options, data::Field& field) const {
+    check_encoder_input(options, columns_[field.column]);
+    field.vocabulary = use.vocabulary;
+    data::EncoderField& input = field.encoder.emplace(*use.encoder);
+    input.ids_field = static_cast<int>(encoding_.fields.size());
+    if (use.pair.empty()) return;
+    input.second_column = column_named(use.pair, /*may_be_field=*/false);
+    check_encoder_input({}, columns_[*input.second_column]);
+  }
+
   [[nodiscard]] bool is_used(const std::string& name) const {
     return encoding_.find(name).has_value();
   }
@@ -214,6 +257,7 @@ class FieldCollector {
     if (use.is_target && columns_[column].is_absent) {
       throw InputError("'{}' is a target, but the files have too few columns to hold it", name);
     }
+    if (use.encoder) give_to_encoder(use, options, field);
     check_numbers(options, use, field);
     check_content(options, field);
     check_levels(field);
@@ -240,6 +284,10 @@ std::string settings_of(Config config, std::span<const FieldUse> uses) {
     settings += fmt::format(" {} {} {} {} {}", use.field, static_cast<int>(use.content),
                             use.is_target, use.is_generated, use.size);
     if (use.is_weight) settings += " weight";
+    if (!use.encoder) continue;
+    const auto [lowercase, strips, splits] = use.encoder->options;
+    settings += fmt::format(" {} {} {} {} {} {}", use.pair, use.encoder->limit.max_length,
+                            use.encoder->limit.has_windows, lowercase, strips, splits);
   }
   if (config.data().as_released()) settings += " as released";
   forget_sources(config);

@@ -66,8 +66,29 @@ data::Vocabularies resolve_vectors(Document& document, const data::Encoding& enc
   return added;
 }
 
+void give_word_pieces(const Document& document, const EncoderFolders& folders,
+                      const data::Vocabularies& inherited, data::Encoding& encoding) {
+  for (const Layer& layer : document.config.model()) {
+    if (!layer.has_pretrained()) continue;
+    const std::string& name = encoding.field(layer.pretrained().field()).vocabulary;
+    if (const auto folder = folders.find(layer.key()); folder != folders.end()) {
+      data::Vocabulary& vocabulary = encoding.vocabularies[name] = {};
+      for (const std::string& token : folder->second->tokenizer().tokens()) vocabulary.add(token);
+    } else if (inherited.contains(name)) {
+      encoding.vocabularies.try_emplace(name, inherited.at(name));
+    }
+  }
+  encoding.make_word_pieces();
+}
+
 Pretrained::Pretrained(const Document& document, const data::Encoding& encoding,
-                       const ParameterRegistry& parameters) {
+                       const ParameterRegistry& parameters, EncoderFolders encoders)
+    : encoders_(std::move(encoders)) {
+  for (const auto& [layer, folder] : encoders_) {
+    for (const BertTensor& tensor : tensors_of(folder->architecture())) {
+      tensors_[parameters.at_place(layer + "." + tensor.role).name] = {folder.get(), tensor};
+    }
+  }
   std::map<std::string, std::string> files;  // By table.
   for (const Layer& layer : document.config.model()) {
     const Embedding& embedding = layer.embedding();
@@ -91,6 +112,10 @@ Pretrained::Pretrained(const Document& document, const data::Encoding& encoding,
 void Pretrained::fill(const std::string& parameter, Index row, std::span<double> values) const {
   const auto table = tables_.find(parameter);
   if (table != tables_.end()) std::ranges::copy(table->second.of(row), values.begin());
+  if (const auto found = tensors_.find(parameter); found != tensors_.end()) {
+    const auto& [folder, tensor] = found->second;
+    folder->read(tensor, row * std::ssize(values), values);
+  }
 }
 
 Facts Pretrained::facts() const {
@@ -98,6 +123,10 @@ Facts Pretrained::facts() const {
   for (const auto& [name, vectors] : tables_) {
     facts[fmt::format("the hash of the vectors for {}", name)] =
         fmt::format("{:016x}", vectors.digest());
+  }
+  for (const auto& [layer, folder] : encoders_) {
+    facts[fmt::format("the hash of the weights for {}", layer)] =
+        fmt::format("{:016x}", folder->checksum());
   }
   return facts;
 }

@@ -139,6 +139,16 @@ std::optional<double> number_at(const Message& message, const FieldDescriptor* f
   }
 }
 
+bool is_default(const Message& message, const FieldDescriptor* field) {
+  if (count_of(message, field) == 0) return true;
+  if (!field->has_default_value()) return false;
+  const std::unique_ptr<Message> plain(message.New());
+  const auto& values = *message.GetReflection();
+  return field->enum_type() != nullptr
+             ? values.GetEnum(message, field) == field->default_value_enum()
+             : number_at(message, field, 0) == number_at(*plain, field, 0);
+}
+
 std::string spelling_of(const google::protobuf::EnumValueDescriptor& value) {
   std::string name(value.name());
   std::ranges::transform(name, name.begin(),

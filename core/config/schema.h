@@ -29,6 +29,9 @@ int count_of(const Message& message, const FieldDescriptor* field);
 /// Nothing unless the field holds numbers or truth values. `index` counts in a repeated field.
 std::optional<double> number_at(const Message& message, const FieldDescriptor* field, int index);
 
+/// Whether the field is absent, or has the default that the schema states.
+bool is_default(const Message& message, const FieldDescriptor* field);
+
 std::string spelling_of(const google::protobuf::EnumValueDescriptor& value);
 
 std::string join_keys(const std::string& outer, const std::string& inner);

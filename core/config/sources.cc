@@ -102,7 +102,7 @@ void load_subword_models(Document& document, data::Encoding& encoding) {
 bool is_path(std::string_view key) {
   return key == "data.train" || key == "data.dev.files" || key == "data.cache" ||
          key == "train.init_from.model" || key.ends_with(".subword_model") ||
-         key.ends_with(".vectors.file") ||
+         key.ends_with(".vectors.file") || key.ends_with(".pretrained.from") ||
          (key.starts_with("data.join.") && key.ends_with(".files"));
 }
 
@@ -117,6 +117,7 @@ void forget_sources(Config& config) {
   config.mutable_train()->clear_init_from();
   for (Layer& layer : *config.mutable_model()) {
     if (layer.has_embedding()) layer.mutable_embedding()->clear_vectors();
+    if (layer.has_pretrained()) layer.mutable_pretrained()->clear_from();
   }
 }
 

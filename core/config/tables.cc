@@ -147,10 +147,13 @@ TableColumns table_columns(const Document& document, std::span<const FieldUse> u
   for (const FieldUse& use : uses) {  // The inputs come first.
     const bool is_number =
         use.content == data::Content::kNumbers || use.content == data::Content::kTruths;
+    const data::ColumnType of_tokens =
+        use.encoder ? data::ColumnType::kText : data::ColumnType::kId;
     add_column({.name = column_of_use(document.config, use),
-                .type = is_number ? data::ColumnType::kNumber : data::ColumnType::kId,
+                .type = is_number ? data::ColumnType::kNumber : of_tokens,
                 .is_target = use.is_target},
                columns);
+    if (!use.pair.empty()) add_column({.name = use.pair, .type = of_tokens}, columns);
   }
   const Data& options = document.config.data();
   for (const ColumnType& given : options.column_types()) {

@@ -30,4 +30,8 @@ std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOpt
 /// is the first embedding that has such rows.
 std::string export_vectors(const Path& model_folder, const Path& out, const std::string& layer);
 
+/// A layer of the kind `pretrained`, by default the first, as a folder in Hugging Face's layout.
+std::string export_transformers(const Path& model_folder, const Path& out,
+                                const std::string& layer);
+
 }  // namespace troupe

@@ -34,6 +34,7 @@ void add_tables(const Network& network, ExportedModel& model) {
     if (network.graph.op_of<ops::Lookup>(output.value) == nullptr) continue;
     const auto input =
         std::ranges::find(network.inputs, output.value.inputs()[1], &Network::Input::leaf);
+    if (input->table == kAbsent) continue;
     add({output.name, input->table, input->field, /*is_embedding=*/true});
   }
   for (const auto& head : network.heads) {

@@ -51,6 +51,11 @@ Names lower(const ops::MultiHeadAttention& op, const OpSite& site) {
                         onnx.op("GreaterOrEqual", {ahead, onnx.integer(-op.pattern.before())})});
     is_seen = onnx.op("And", {is_seen, is_near});
   }
+  if (op.pattern.segment > 0) {
+    const Name segments = onnx.op(
+        "Div", {onnx.range(onnx.slice(memory.extent, 0, 1, 1)), onnx.integer(op.pattern.segment)});
+    is_seen = onnx.op("And", {is_seen, onnx.op("Equal", {segments, onnx.unsqueeze(segments, 1)})});
+  }
   // An empty memory has equal shares of its padding, and so gives zeros.
   const Names inputs{site.lowering.unfolded(site.in[0]), site.lowering.unfolded(site.in[1]),
                      onnx.zero_unless(memory.is_real, site.lowering.unfolded(site.in[2]))};
@@ -93,10 +98,11 @@ Names lower(const ops::LayerNorm& op, const OpSite& site) {
   return {onnx.op("Mul", {onnx.op("Div", {x, root}), site.input(1)})};
 }
 
-Names lower(const ops::Positions& /*op*/, const OpSite& site) {
+Names lower(const ops::Positions& op, const OpSite& site) {
   OnnxGraph& onnx = site.onnx;
   const Level& level = site.lowering.level(site.out[0].type().layout);
-  const Name places = onnx.unsqueeze(onnx.range(onnx.slice(level.extent, 0, 1, 1)), 1);
+  Name places = onnx.unsqueeze(onnx.range(onnx.slice(level.extent, 0, 1, 1)), 1);
+  if (op.wraps) places = onnx.op("Mod", {places, onnx.integer(op.limit)});
   // The padding may be longer than the learned positions.
   return {onnx.reshape(onnx.op("Where", {level.is_real, places, onnx.integer(0)}), {-1})};
 }

@@ -7,14 +7,6 @@
 namespace troupe {
 namespace {
 
-struct Chunk {
-  std::size_t begin = 0;
-  std::size_t end = 0;
-  std::string_view type;
-
-  auto operator<=>(const Chunk&) const = default;
-};
-
 bool has_prefix(std::string_view tag, std::string_view letters) {
   return !tag.empty() && letters.find(tag[0]) != std::string_view::npos &&
          (tag.size() == 1 || tag[1] == '-');
@@ -24,7 +16,8 @@ bool is_in_chunk(std::string_view tag) { return has_prefix(tag, "BIMESLU"); }
 
 std::string_view type_of(std::string_view tag) { return tag.size() > 1 ? tag.substr(2) : ""; }
 
-/// An I tag that has nothing to continue starts a chunk.
+}  // namespace
+
 std::vector<Chunk> find_chunks(std::span<const std::string_view> tags) {
   std::vector<Chunk> chunks;
   bool is_open = false;
@@ -39,8 +32,6 @@ std::vector<Chunk> find_chunks(std::span<const std::string_view> tags) {
   }
   return chunks;
 }
-
-}  // namespace
 
 bool are_chunk_tags(std::span<const std::string> labels) {
   return std::ranges::any_of(labels, is_in_chunk) &&

@@ -5,15 +5,11 @@
 #include <array>
 #include <ranges>
 
-#include "core/base/json.h"
 #include "core/base/parse.h"
 #include "core/base/raw_key.h"
 
 namespace troupe {
 namespace {
-
-/// More digits than float32 has would only be noise.
-double rounded(double score) { return parse<double>(fmt::format("{:.7g}", score)).value_or(score); }
 
 Json answer_of(const data::Example& example, const Head& head, const Answer& answer,
                const data::Encoding& encoding) {
@@ -24,7 +20,7 @@ Json answer_of(const data::Example& example, const Head& head, const Answer& ans
     scores.push_back(Json::array());
     for (const auto& [text, score] : choices) {
       texts.back().push_back(text);
-      scores.back().push_back(rounded(score));
+      scores.back().push_back(rounded_score(score));
     }
   }
   Json object;
@@ -54,16 +50,11 @@ std::vector<Json> nest(std::vector<Json> rows, const Layout& layout) {
   return rows;
 }
 
-std::string line_of(const Json& value) {
-  // Subwords may spell part of a character.
-  return printable(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
-}
-
 std::string lines_of(std::span<const data::Example> examples, std::span<const Json> values) {
   std::string text;
   for (std::size_t at = 0; at < examples.size(); ++at) {
     const bool is_between_sentences = examples[at].is_blank && !examples[at].lines.empty();
-    if (!is_between_sentences) text += line_of(values[at]);
+    if (!is_between_sentences) text += json_line(values[at]);
   }
   return text;
 }
@@ -97,10 +88,19 @@ void add_inputs(const data::Encoding& encoding, const data::Batch& batch, std::s
 
 }  // namespace
 
+double rounded_score(double score) {
+  return parse<double>(fmt::format("{:.7g}", score)).value_or(score);
+}
+
+std::string json_line(const Json& value) {
+  // Subwords may spell part of a character.
+  return printable(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
 AnswerWriter::AnswerWriter(const Model& model, const AnswerStyle& style)
     : model_(model), style_(style) {
   style_.has_scores = style.has_scores || model.decode.prints_scores;
-  style_.is_json = style.is_json || !style.layer.empty();
+  style_.is_json = style.is_json || style.has_spans || !style.layer.empty();
 }
 
 std::string AnswerWriter::write(std::span<const data::Example> examples, const data::Batch& batch,
@@ -142,7 +142,7 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const H
 }
 
 std::string AnswerWriter::error(const std::string& message) const {
-  if (style_.is_json) return line_of({{"error", message}});
+  if (style_.is_json) return json_line({{"error", message}});
   return printable(fmt::format("error: {}\n{}", as_cell(message),
                                model_.encoding.format->has_sentences() ? "\n" : ""));
 }

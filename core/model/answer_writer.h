@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "core/base/json.h"
 #include "core/model/inference.h"
 
 namespace troupe {
@@ -12,7 +13,12 @@ struct AnswerStyle {
   bool is_json = false;
   bool has_inputs = false;  ///< In JSON, the ids as an exported model takes them.
   std::string layer;        ///< If given, its rows are the answers, as JSON.
+  bool has_spans = false;   ///< The input is raw lines, and the answers are stretches of them.
 };
+
+/// More digits than float32 has would only be noise.
+double rounded_score(double score);
+std::string json_line(const Json& value);
 
 /// The lines that `predict` prints. docs/running.md describes them.
 class AnswerWriter {

@@ -19,9 +19,15 @@ std::vector<FieldUse> field_uses(const ModelSpec& spec) {
   };
   std::vector<FieldUse> uses;
   for (const LayerSpec& layer : spec.layers) {
-    for (FieldUse& use : fields_read_by(layer)) {
-      use.key = key_of(layer, use.key);
-      uses.push_back(std::move(use));
+    try {
+      for (FieldUse& use : fields_read_by(layer)) {
+        use.key = key_of(layer, use.key);
+        if (use.encoder)
+          use.vocabulary = (layer.share.empty() ? layer.name : layer.share) + ".pieces";
+        uses.push_back(std::move(use));
+      }
+    } catch (const InputError& error) {
+      throw InputError("model.{}: {}", layer.name, error.what());
     }
   }
   std::ranges::stable_sort(uses, {}, &FieldUse::is_generated);
@@ -86,6 +92,10 @@ Value ModelBuilder::read_field(const std::string& field, Network::Reading readin
   const int index = encoding_.index_of(field);
   const DType type = reading == Network::Reading::kNumbers ? dtype() : DType::kInt64;
   Network::Input input{index, reading};
+  if (const data::Field& own = encoding_.fields[index];
+      own.is_part(data::EncoderField::Part::kWordStarts)) {
+    input.counts_in = own.encoder->ids_field;
+  }
   if (const auto found = encoding_.statistics.find(field);
       found != encoding_.statistics.end() && encoding_.fields[index].needs_statistics()) {
     input.statistics = found->second;

@@ -7,15 +7,18 @@
 
 namespace troupe {
 
+const data::Field& tagged_field(const data::Encoding& encoding, const Head& head) {
+  const data::Field& tags = encoding.fields[head.field];
+  return *std::ranges::min_element(encoding.fields, {}, [&](const data::Field& field) {
+    return std::tuple(field.column_level != tags.column_level, field.is_target, field.column);
+  });
+}
+
 const data::Tokens& tagged_words(const data::Example& example, const data::Encoding& encoding,
                                  const Head& head) {
-  const data::Field& tags = encoding.fields[head.field];
-  const auto precedence = [&](const data::Field& field) {
-    return std::tuple(field.column_level != tags.column_level, field.is_target, field.column);
-  };
   const auto& columns =
       example.verbatim_columns.empty() ? example.columns : example.verbatim_columns;
-  return columns[std::ranges::min_element(encoding.fields, {}, precedence)->column];
+  return columns[tagged_field(encoding, head).column];
 }
 
 Inference::Inference(const Model& model, const Path& weights, Runner::Purpose purpose,

@@ -55,7 +55,9 @@ class Inference {
   MicroBatch micro_batch_;
 };
 
-/// The tokens that a tagger's rows belong to: the first column that is aligned with the tags.
+/// What a tagger's rows belong to: the first column that is aligned with the tags.
+const data::Field& tagged_field(const data::Encoding& encoding, const Head& head);
+/// Its tokens, as they were given.
 const data::Tokens& tagged_words(const data::Example& example, const data::Encoding& encoding,
                                  const Head& head);
 

@@ -47,6 +47,11 @@ struct FieldUse {
   bool is_weight = false;   ///< See data::Field.
   bool may_be_raw = false;  ///< It takes raw keys as well as tokens.
   Index size = 0;           ///< Of a sparse input.
+
+  // If a pretrained encoder reads it.
+  std::optional<data::EncoderField> encoder;
+  std::string pair;        ///< The column of a second text.
+  std::string vocabulary;  ///< Encoders that share their parameters have the same.
 };
 
 }  // namespace troupe

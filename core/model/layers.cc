@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/model/bert_layer.h"
 #include "core/model/builder.h"
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
@@ -97,6 +98,10 @@ std::vector<FieldUse> sparse_input_fields(const nn::Options& options) {
            .content = data::Content::kIndices,
            .size = options.integer("size")},
           {options.text("values"), "values", data::Content::kNumbers}};
+}
+
+LayerOutputs pretrained(const Site& site) {
+  return build_bert(site.options, site.scope, site.model);
 }
 
 // Layers that work row by row.
@@ -431,6 +436,7 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"embedding", {one<embedding>, kOutsideCells, embedding_fields}},
       {"numbers", {one<numbers>, kOutsideCells, numbers_fields}},
       {"sparse_input", {one<sparse_input>, kOutsideCells, sparse_input_fields}},
+      {"pretrained", {pretrained, kOutsideCells, fields_of_bert}},
       {"linear", {one<linear>}},
       {"activation", {one<activation>}},
       {"formula", {one<formula>}},

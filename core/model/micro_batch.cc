@@ -21,9 +21,18 @@ Feed feed_by_statistics(const Network::Input& input, const std::vector<double>& 
   return feed;
 }
 
+Feed feed_of_rows(const data::FieldBatch& places, const Layout& sequences) {
+  Feed feed{.ids = places.ids};
+  for (std::size_t at = 0; Index & row : feed.ids) {
+    row += sequences.offsets()[places.layout->owners()[at++]];
+  }
+  return feed;
+}
+
 Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
   const data::FieldBatch& field = batch.fields[input.field];
   if (input.statistics) return feed_by_statistics(input, field.numbers);
+  if (input.counts_in) return feed_of_rows(field, *batch.fields[*input.counts_in].layout);
   switch (input.reading) {
     case Network::Reading::kPrevious:
       return {.ids = field.previous};

@@ -29,6 +29,8 @@ struct Network {
     DeriveFeed derive;
     /// If the field's numbers are to be standardized, or turned into the ids of their buckets.
     std::optional<data::NumberStatistics> statistics;
+    /// If the field's ids are places in each example of this field, they are fed as rows of it.
+    std::optional<int> counts_in;
   };
 
   /// A recurrent state that goes on from one window of running text to the next.

@@ -22,10 +22,26 @@ Predictor::Predictor(Model model, const Path& weights, Device& device,
       writer_(model_, options.style),
       inference_(model_, weights, Runner::Purpose::kPredict, device, layer_) {
   if (top_k_) model_.network->output().allow_top_k(*top_k_, model_.decode);
+  if (options.style.has_spans) spans_.emplace(model_);
+}
+
+data::Format::Cursor Predictor::open(data::LineReader& input) const {
+  const data::Format& format = *model_.encoding.format;
+  if (!spans_) return format.open(input, wanted_column());
+  input.set_dialect({.encoding = format.dialect().encoding});
+  input.keep_no_break_spaces();
+  return [this, &input] {
+    std::optional<data::Example> example;
+    if (std::string_view line; input.next_verbatim(line)) {
+      input.blame(
+          [&] { example = data::within_memory(input, [&] { return spans_->example_of(line); }); });
+    }
+    return example;
+  };
 }
 
 void Predictor::predict(data::LineReader& input, std::ostream& output) {
-  const data::Format::Cursor next = model_.encoding.format->open(input, wanted_column());
+  const data::Format::Cursor next = open(input);
   Waiting waiting{.dataset = data::Dataset(model_.encoding)};
   for (;;) {
     const Index line_before = input.line_number();
@@ -45,7 +61,7 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
       if (!keeps_going_ || !can_go_on) throw;
       flush(waiting, output, writer_.error(error.what()));
       ++refused_;
-      if (!example && model_.encoding.format->has_sentences()) skip_sentence(input);
+      if (!example && !spans_ && model_.encoding.format->has_sentences()) skip_sentence(input);
       continue;
     }
     if (example->reply) {
@@ -53,12 +69,14 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
       continue;
     }
     waiting.examples.push_back(std::move(*example));
-    if (std::ssize(waiting.examples) == model_.decode.batch_size || input.would_wait())
+    if (std::ssize(waiting.examples) == model_.decode.batch_size || input.would_wait()) {
       flush(waiting, output);
+    }
   }
 }
 
 data::Warnings Predictor::predict(std::span<const Path> files, std::ostream& output) {
+  if (spans_) throw InputError("{}: --spans reads lines of text", files.front().string());
   Waiting waiting{.dataset = data::Dataset(model_.encoding)};
   const auto add = [&](const data::Example& example) {
     try {
@@ -97,6 +115,10 @@ data::Warnings Predictor::warnings() const {
     std::ranges::move(unknown_[index].warnings(model_.encoding.fields[index], "the input"),
                       std::back_inserter(all));
   }
+  if (spans_) std::ranges::move(spans_->warnings(), std::back_inserter(all));
+  for (const auto& [note, count] : notes_) {
+    all.push_back(fmt::format("in {} example{}, {}", count, count == 1 ? "" : "s", note));
+  }
   if (refused_ > 0) {
     all.push_back(fmt::format("{} example{} got an error in place of an answer", refused_,
                               refused_ == 1 ? "" : "s"));
@@ -112,6 +134,7 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
   const HeadRun run = inference_.results(first_number);
+  for (const std::string& note : dataset.warnings()) ++notes_[note];
   unknown_.resize(model_.encoding.fields.size());
   for (int index = 0; index < std::ssize(unknown_); ++index) {
     const data::Field& field = model_.encoding.fields[index];
@@ -121,6 +144,13 @@ std::string Predictor::answer(std::span<const data::Example> examples,
                         field.is_generated ? given.previous : given.ids);
   }
   if (layer_) return AnswerWriter::write(examples, run, layer_);
+  if (spans_) {
+    std::string lines;
+    for (std::size_t at = 0; const Answer& tags : model_.network->output().predict(run, top_k_)) {
+      lines += spans_->write(examples[at++], tags);
+    }
+    return lines;
+  }
   std::vector<AnswerWriter::HeadAnswers> answers;
   for (const auto& head : model_.network->answering_heads()) {
     answers.push_back({head.get(), head->predict(run, top_k_)});

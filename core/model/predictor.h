@@ -7,6 +7,7 @@
 
 #include "core/data/encode/field_profile.h"
 #include "core/model/answer_writer.h"
+#include "core/model/spans.h"
 
 namespace troupe {
 
@@ -41,6 +42,7 @@ class Predictor {
   };
 
   [[nodiscard]] int wanted_column() const;
+  [[nodiscard]] data::Format::Cursor open(data::LineReader& input) const;
   /// Answers them, and then writes the text.
   void flush(Waiting& waiting, std::ostream& output, std::string_view then = "");
   std::string answer(std::span<const data::Example> examples, const data::Dataset& dataset);
@@ -50,8 +52,10 @@ class Predictor {
   bool keeps_going_;
   Value layer_;  ///< Null unless it is answered with.
   AnswerWriter writer_;
+  std::optional<SpanTagger> spans_;
   Inference inference_;
   std::vector<data::UnknownTokens> unknown_;  ///< By field.
+  std::map<std::string, Index> notes_;        ///< On single examples, and on how many.
   Index answered_ = 0;
   Index refused_ = 0;
 };

@@ -5,6 +5,16 @@
 #include "core/base/suggest.h"
 
 namespace troupe::nn {
+namespace {
+
+void apply_options(const ParameterOptions& chosen, ParameterSpec& spec) {
+  spec.initializer = chosen.initializer.value_or(spec.initializer);
+  spec.frozen = chosen.frozen.value_or(spec.frozen);
+  spec.rate_factor = chosen.rate_factor.value_or(spec.rate_factor);
+  if (chosen.placement) spec.placement = chosen.placement;
+}
+
+}  // namespace
 
 Scope::Scope(ParameterRegistry& registry, std::string name, DType dtype, ScopeOptions options)
     : registry_(&registry), name_(std::move(name)), dtype_(dtype), options_(std::move(options)) {}
@@ -40,6 +50,9 @@ Value Scope::declare(const std::string& role, const std::string& suffix, Paramet
   spec.dtype = dtype_;
   const ParameterSpec plain = spec;
   spec.frozen = options_.frozen;
+  if (const auto found = defaults_.find(role + suffix); found != defaults_.end()) {
+    apply_options(found->second, spec);
+  }
   for (const std::string& key : {role, role + suffix}) {
     keys_seen_.insert(key);
     const auto found = options_.parameters.find(key);
@@ -47,10 +60,7 @@ Value Scope::declare(const std::string& role, const std::string& suffix, Paramet
     const ParameterOptions& chosen = found->second;
     // A name given for a role covers several parameters, which keep their suffixes.
     if (!chosen.name.empty()) spec.name = chosen.name + (key == role ? suffix : "");
-    spec.initializer = chosen.initializer.value_or(spec.initializer);
-    spec.frozen = chosen.frozen.value_or(spec.frozen);
-    spec.rate_factor = chosen.rate_factor.value_or(spec.rate_factor);
-    if (chosen.placement) spec.placement = chosen.placement;
+    apply_options(chosen, spec);
   }
   if (spec.admission && spec.frozen) {
     throw InputError("a table of raw keys gets its rows by training, so it cannot be frozen");

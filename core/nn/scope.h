@@ -37,6 +37,11 @@ class Scope {
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
+  /// For a parameter that is yet to be declared, by its role and suffix. The user's options win.
+  void set_defaults(const std::string& key, ParameterOptions options) {
+    defaults_[key] = std::move(options);
+  }
+
   /// Starts from Xavier's uniform distribution.
   Value matrix(const std::string& role, Index rows, Index cols, const std::string& suffix = "");
   Value table(const std::string& role, Index rows, Index cols);
@@ -57,6 +62,7 @@ class Scope {
   std::span<const Value> given_;
   DType dtype_{};
   ScopeOptions options_;
+  std::map<std::string, ParameterOptions> defaults_;
   std::set<std::string> keys_seen_;
   std::vector<std::string> declared_;
 };

@@ -5,9 +5,10 @@
 namespace troupe {
 
 std::string to_string(const AttentionPattern& pattern) {
-  return fmt::format("{} heads over {}{}{}", pattern.heads, pattern.key_heads,
-                     pattern.causal ? ", causal" : "",
-                     pattern.window > 0 ? fmt::format(", within {}", pattern.window) : "");
+  return fmt::format(
+      "{} heads over {}{}{}{}", pattern.heads, pattern.key_heads, pattern.causal ? ", causal" : "",
+      pattern.window > 0 ? fmt::format(", within {}", pattern.window) : "",
+      pattern.segment > 0 ? fmt::format(", by segments of {}", pattern.segment) : "");
 }
 
 Index check_heads(const AttentionPattern& pattern, Index width) {
@@ -27,6 +28,14 @@ Index check_heads(const AttentionPattern& pattern, Index width) {
 namespace troupe::ops {
 namespace {
 
+std::vector<Index> offsets_of_segments(std::span<const Index> offsets, Index length) {
+  std::vector<Index> cuts{0};
+  for (const Index end : offsets.subspan(1)) {
+    while (cuts.back() < end) cuts.push_back(std::min(cuts.back() + length, end));
+  }
+  return cuts;
+}
+
 /// Calls launch(inputs). `in` is those of the attention.
 template <class Kind, class Launch>
 void with_head_inputs(const Kind& op, const OpCall& call, std::span<const Operand> in,
@@ -39,13 +48,17 @@ void with_head_inputs(const Kind& op, const OpCall& call, std::span<const Operan
     dropout = {op.dropout, call.options.random.with(op.site),
                call.stream.stage<RandomKey>(in.size() == 4 ? given : queries.row_keys())};
   }
+  std::vector<Index> cuts;
+  if (op.pattern.segment > 0) cuts = offsets_of_segments(queries.offsets(), op.pattern.segment);
+  const std::span<const Index> offsets = cuts.empty() ? queries.offsets() : cuts;
+  const Index* staged = call.stream.stage(offsets);
   launch(kernels::MultiHeadInputs{
       .queries = in[0].view,
       .keys = in[1].view,
       .values = in[2].view,
       .pattern = op.pattern,
-      .sequences = {queries.parent()->rows(), call.stream.stage(queries.offsets()),
-                    call.stream.stage(in[1].layout->offsets())},
+      .sequences = {std::ssize(offsets) - 1, staged,
+                    cuts.empty() ? call.stream.stage(in[1].layout->offsets()) : staged},
       .dropout = dropout});
 }
 
@@ -58,7 +71,8 @@ std::vector<Type> MultiHeadAttention::infer(const Graph& graph, std::span<const 
     throw InputError("each sequence of {} needs one sequence of {}", graph.describe(in[0]),
                      graph.describe(in[1]));
   }
-  if ((pattern.causal || pattern.window > 0) && in[0].layout != in[1].layout) {
+  if ((pattern.causal || pattern.window > 0 || pattern.segment > 0) &&
+      in[0].layout != in[1].layout) {
     throw InputError("causal or windowed attention needs a key for each query, got {} and {}",
                      graph.describe(in[0]), graph.describe(in[1]));
   }

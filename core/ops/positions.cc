@@ -17,9 +17,11 @@ void Positions::make_ids(std::span<const Index> /*ids*/, const Layout& layout,
   out[0].resize(layout.rows());
   const std::span<const Index> offsets = layout.offsets();
   for (std::size_t end = 1; end < offsets.size(); ++end) {
-    if (limit > 0) check_length(offsets[end] - offsets[end - 1], limit);
+    if (limit > 0 && !wraps) check_length(offsets[end] - offsets[end - 1], limit);
     std::iota(out[0].begin() + offsets[end - 1], out[0].begin() + offsets[end], 0);
   }
+  if (!wraps) return;
+  for (Index& position : out[0]) position %= limit;
 }
 
 std::vector<Type> Sinusoids::infer(const Graph& graph, std::span<const Type> in) const {
@@ -53,7 +55,13 @@ void Rotate::run(const OpCall& call) const {
       kernels::Rotate{call.in[0].view, call.in[1].view, heads, backward, call.out[0].view});
 }
 
-Value positions(Value sequences, Index limit) { return apply<Positions>({sequences}, limit); }
+Value positions(Value sequences, Index limit) {
+  return apply<Positions>({sequences}, limit, /*wraps=*/false);
+}
+
+Value positions_in_segments(Value sequences, Index length) {
+  return apply<Positions>({sequences}, length, /*wraps=*/true);
+}
 
 void check_length(Index length, Index limit) {
   if (length <= limit) return;

@@ -6,8 +6,10 @@ namespace troupe::ops {
 
 /// For each row of the input, whose values it does not read, its place in its sequence.
 struct Positions final : OpKind<Positions> {
-  Index limit = 0;  ///< If not 0, a longer sequence is an error.
-  static constexpr std::tuple kAttributes{Attribute("limit", &Positions::limit)};
+  Index limit = 0;     ///< If not 0, a longer sequence is an error.
+  bool wraps = false;  ///< The count starts again at the limit instead.
+  static constexpr std::tuple kAttributes{Attribute("limit", &Positions::limit),
+                                          Attribute("wraps", &Positions::wraps)};
 
   [[nodiscard]] std::string_view name() const override { return "positions"; }
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
@@ -53,6 +55,8 @@ inline constexpr double kUsualPositionBase = 10'000;
 
 /// Ids that count from 0 in each sequence.
 Value positions(Value sequences, Index limit = 0);
+/// The same, where each sequence is cut after every `length` rows.
+Value positions_in_segments(Value sequences, Index length);
 /// Throws InputError if a sequence of this length has more positions than were learned.
 void check_length(Index length, Index limit);
 

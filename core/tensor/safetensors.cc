@@ -50,8 +50,9 @@ File open_for_mapping(const Path& path) {
 
 }  // namespace
 
-SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors)
-    : tensors_(std::move(tensors)) {
+SafetensorsLayout::SafetensorsLayout(std::vector<TensorInfo> tensors,
+                                     std::map<std::string, std::string> metadata)
+    : tensors_(std::move(tensors)), metadata_(std::move(metadata)) {
   // The widest first, so that every value is aligned in a mapped file.
   std::ranges::sort(tensors_, {}, [](const TensorInfo& tensor) {
     return std::pair(-size_of(tensor.dtype), tensor.name);
@@ -87,6 +88,7 @@ std::vector<ByteRange> SafetensorsLayout::blocks_from(ByteRange range) const {
 std::string SafetensorsLayout::header(std::span<const std::uint64_t> checksums) const {
   nlohmann::json entries{
       {kMetadata, {{kVersionKey, kChecksumsVersion}, {kBlockKey, std::to_string(block_bytes_)}}}};
+  for (const auto& [key, value] : metadata_) entries[kMetadata][key] = value;
   for (const auto& [name, dtype, shape] : tensors_) {
     const ByteRange place = places_.at(name);
     entries[name] = {
@@ -185,6 +187,12 @@ const std::vector<Index>& SafetensorsReader::shape_of(const std::string& name) c
   const auto found = entries_.find(name);
   if (found == entries_.end()) throw InputError("{}: there is no tensor '{}'", name_, name);
   return found->second.shape;
+}
+
+RawTensor SafetensorsReader::raw(const std::string& name) const {
+  const std::vector<Index>& shape = shape_of(name);
+  const Entry& entry = entries_.at(name);
+  return {entry.dtype, shape, file_.bytes().subspan(entry.bytes.begin, entry.bytes.size())};
 }
 
 SavedTensor SafetensorsReader::tensor(const TensorInfo& wanted) const {

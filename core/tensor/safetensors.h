@@ -39,7 +39,8 @@ struct ByteRange {
 /// alone, so that several processes can each write a part.
 class SafetensorsLayout {
  public:
-  explicit SafetensorsLayout(std::vector<TensorInfo> tensors);
+  explicit SafetensorsLayout(std::vector<TensorInfo> tensors,
+                             std::map<std::string, std::string> metadata = {});
 
   [[nodiscard]] Index header_bytes() const { return header_bytes_; }
   [[nodiscard]] Index file_bytes() const { return header_bytes_ + data_bytes_; }
@@ -56,6 +57,7 @@ class SafetensorsLayout {
  private:
   std::vector<TensorInfo> tensors_;          ///< In the order of the file.
   std::map<std::string, ByteRange> places_;  ///< From the header's end.
+  std::map<std::string, std::string> metadata_;
   Index data_bytes_ = 0;
   Index block_bytes_ = 0;
   Index header_bytes_ = 0;
@@ -85,6 +87,13 @@ class SavedTensor {
   std::vector<bool> is_checked_;
 };
 
+/// A tensor of any type, with nothing checked. It must not outlive its reader.
+struct RawTensor {
+  std::string dtype;  ///< As the file spells it.
+  std::vector<Index> shape;
+  std::span<const std::byte> bytes;
+};
+
 /// A .safetensors file, mapped into memory.
 class SafetensorsReader {
  public:
@@ -92,8 +101,10 @@ class SafetensorsReader {
   explicit SafetensorsReader(const Path& path);
 
   [[nodiscard]] std::vector<std::string> names() const;
-  /// Throws InputError if there is no such tensor.
+  [[nodiscard]] bool has(const std::string& name) const { return entries_.contains(name); }
+  // These two throw InputError if there is no such tensor.
   [[nodiscard]] const std::vector<Index>& shape_of(const std::string& name) const;
+  [[nodiscard]] RawTensor raw(const std::string& name) const;
 
   /// Throws InputError unless the file has exactly this tensor. It reads none of it.
   [[nodiscard]] SavedTensor tensor(const TensorInfo& wanted) const;

@@ -29,6 +29,7 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
       dev_set_(model_.encoding) {
   const Locations& locations = document_->locations;
   const config::Sources sources = config::resolve_sources(*document_);
+  config::EncoderFolders encoders = config::resolve_encoders(*document_);
   model_.encoding = config::make_encoding(*document_);
   model_.decode = config::make_decode_options(*document_);
   config::load_subword_models(*document_, model_.encoding);
@@ -39,6 +40,7 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
       given.inherited = warm_start_->lend_vocabularies(model_.encoding);
     });
   }
+  config::give_word_pieces(*document_, encoders, given.inherited, model_.encoding);
   const data::Cache cache = config::cache_of(document_->config);
   train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache, preparation);
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
@@ -46,7 +48,8 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
   model_.network = config::build_network(*document_, model_.encoding);
   inventory_ = inventory_of(*model_.network);
   if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });
-  pretrained_ = config::Pretrained(*document_, model_.encoding, model_.network->parameters);
+  pretrained_ = config::Pretrained(*document_, model_.encoding, model_.network->parameters,
+                                   std::move(encoders));
 
   dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache,
                                    preparation);

@@ -42,7 +42,7 @@ class Job {
   [[nodiscard]] const WarmStart* warm_start() const { return warm_start_.get(); }
   [[nodiscard]] const config::Pretrained& pretrained() const { return pretrained_; }
   /// Overwrites a share's first values with what the warm start has for it, or else pretrained
-  /// vectors.
+  /// vectors or an encoder's weights.
   void give_start(Weights& share, Stream& stream) const;
   void give_start(KeyedTable& share, Stream& stream) const;
   /// Null if the job trains.

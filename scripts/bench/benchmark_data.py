@@ -120,9 +120,7 @@ def measure_text(folder: Path, scale: float) -> list[Ratio]:
     start = statistics.median(large.seconds_to_start() for _ in range(ROUNDS))
     small.prepare(threads=2)
     small_peak, large_peak = (data.train(1000)["peak_rss_mb"][0] for data in (small, large))
-    print(
-        f"Training takes {large_peak:.0f} MiB, and {small_peak:.0f} on a tenth of the text."
-    )
+    print(f"Training takes {large_peak:.0f} MiB, and {small_peak:.0f} on a tenth of the text.")
     rate = alone.megabytes_a_processor_second
     return [
         Ratio("Preparing text, MB for each second of processor time", rate, at_least=50),

@@ -1,6 +1,7 @@
 """Times today's sequence models on one thread, beside PyTorch as usually written and at its best.
 
-Run it on an idle machine, with a Python that has torch. It exits with 1 if a target is missed.
+Run it on an idle machine, with a Python that has torch and transformers. It exits with 1 if a
+target is missed.
 """
 
 import argparse
@@ -14,8 +15,8 @@ from speed.part import Options
 from speed.training import RUN_SECONDS, measure_memory
 
 # Over PyTorch as usually written, which takes the same batches, and over its fastest set-up.
-TARGETS = {"crf": (4, 1.8)}
-USUAL = {"crf": Setup(sparse=False)}
+TARGETS = {"encoder": (2.8, 1.4), "finetune": (1.9, 1.25), "crf": (4, 1.8)}
+USUAL = dict.fromkeys(TARGETS, Setup(sparse=False, padded=True)) | {"crf": Setup(sparse=False)}
 
 
 def compete(name: str, peer: Peer, options: Options) -> list[Ratio]:

@@ -5,15 +5,19 @@ or did not fit in that time. `--device cpu` rehearses it without a GPU.
 """
 
 import argparse
+import json
 import os
+import random
 import re
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,13 +25,15 @@ from kernel_times import print_kernel_times, toolkit_program
 from peer import Peer, Setup
 from runs import BINARIES, ROOT, compare_losses, print_header, print_row, speed_after
 from tree_workload import TreeWorkload
-from workloads import CHECKED_STEPS, DATA_FILES, Workload, for_steps
+from workloads import CHECKED_STEPS, DATA_FILES, ENCODER, Workload, for_steps
 
 BATCH_SIZES = {"classify": 64, "composed_lstm": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
-BATCH_SIZES |= {"crf": 32, "encoder": 64}
+BATCH_SIZES |= {"crf": 32, "encoder": 64, "finetune": 32}
 SETUPS = {"lm": [Setup(), Setup(sparse=False)], "sparse": [Setup()]}
 SETUPS["composed_lstm"] = SETUPS["lm"]
 OTHER_SETUPS = [Setup(), Setup(sparse=False), Setup(sparse=False, padded=True)]
+if not find_spec("transformers"):
+    SETUPS["finetune"] = SETUPS["lm"]
 MOST_SPARSE_EXAMPLES = 200_000  # Their batches go to PyTorch as text.
 TASK_SECONDS = 90
 
@@ -158,6 +164,25 @@ def offer_pytorchs_libraries() -> None:
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [*given, *folders]))
 
 
+def fill_in_encoder() -> None:
+    """A bundle has room only for the header of the encoder's weights, so it gets random ones."""
+    weights, header = ENCODER / "model.safetensors", ENCODER / "model.header"
+    if weights.exists() or not header.exists():
+        return
+    start = header.read_bytes()
+    tensors = json.loads(start[8:])
+    tensors.pop("__metadata__", None)
+    data = bytearray(
+        random.Random(1).randbytes(max(t["data_offsets"][1] for t in tensors.values()))
+    )
+    # A float's highest byte keeps its sign, and makes its size 0.008 to 0.03.
+    data[3::4] = data[3::4].translate(bytes(byte & 0x80 | 0x3C for byte in range(256)))
+    for name, tensor in tensors.items():
+        if name.endswith("LayerNorm.weight"):
+            data[slice(*tensor["data_offsets"])] = struct.pack("<f", 1) * tensor["shape"][0]
+    weights.write_bytes(start + data)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
@@ -180,6 +205,7 @@ def main() -> int:
     start = time.monotonic()
     deadline = start + arguments.seconds
     offer_pytorchs_libraries()
+    fill_in_encoder()
 
     rows: list[list[str]] = []
     tasks: dict[str, Callable[[], object]] = {"troupe doctor": partial(run_doctor, on_gpu)}

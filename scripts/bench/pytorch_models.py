@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, gelu, linear, scaled_dot_product_attention
+from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils import rnn
 
 Weights = dict[str, Tensor]
@@ -115,9 +115,9 @@ class Workload(nn.Module):
         fused = torch.optim.Adam(dense, fused=True)
         return [fused, sparse_adam(sparse)] if sparse else [fused]
 
-    def own_name(self, name: str) -> str:
-        """Of one of Troupe's parameters."""
-        return name
+    def own_weights(self, weights: Weights) -> Weights:
+        """Troupe's parameters under this model's names."""
+        return weights
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
         raise NotImplementedError
@@ -183,75 +183,6 @@ class ComposedLstm(Classify):
             states.append(h)
         pooled = self.pool(torch.cat(states), texts.owners, texts.lengths)
         return softmax_loss(self.label, pooled, labels)
-
-
-class Encoder(Workload):
-    """Padded, it is torch.nn's own. Otherwise only the attention itself sees any padding."""
-
-    HEADS = 4
-    BLOCK_NAMES = (
-        ("attention_qkv_", "self_attn.in_proj_"),
-        ("attention_out_", "self_attn.out_proj."),
-        ("attention_norm_", "norm1."),
-        ("feed_inner_", "linear1."),
-        ("feed_out_", "linear2."),
-        ("feed_norm_", "norm2."),
-    )
-
-    def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
-        super().__init__()
-        inner, width = weights["states.feed_inner_weight_l0"].shape
-        layers = sum(name.startswith("states.feed_inner_weight") for name in weights)
-        block = nn.TransformerEncoderLayer(
-            width, self.HEADS, inner, 0, "gelu", batch_first=True, norm_first=True
-        )
-        self.words = embedding_for(weights, "words", sparse)
-        self.positions = nn.Parameter(torch.empty_like(weights["states.positions"]))
-        self.states = nn.TransformerEncoder(
-            block, layers, nn.LayerNorm(width), enable_nested_tensor=False
-        )
-        self.label = linear_for(weights, "label")
-        self.padded = padded
-
-    def own_name(self, name: str) -> str:
-        role, _, layer = name.removeprefix("states.").rpartition("_l")
-        for theirs, ours in self.BLOCK_NAMES:
-            if role.startswith(theirs):
-                return f"states.layers.{layer}.{role.replace(theirs, ours)}"
-        return name.replace("final_norm_", "norm.").replace("states.positions", "positions")
-
-    def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
-        lengths = torch.tensor(lengths_of(fields["text"]))
-        ids = rnn.pad_sequence(sequences_of(fields["text"], range(len(lengths))), batch_first=True)
-        is_real = torch.arange(ids.shape[1]) < lengths.unsqueeze(1)
-        places = is_real.flatten().nonzero().flatten()
-        batch = ids, is_real, places, lengths.unsqueeze(1), torch.tensor(fields["label"]["ids"])
-        return tuple(part.to(device) for part in batch)
-
-    def run_block(self, block: Any, x: Tensor, is_real: Tensor, places: Tensor) -> Tensor:
-        attention = block.self_attn
-        packed = linear(block.norm1(x), attention.in_proj_weight, attention.in_proj_bias)
-        spread = packed.new_zeros(is_real.numel(), packed.shape[1]).index_copy_(0, places, packed)
-        heads = spread.view(*is_real.shape, 3, self.HEADS, -1).permute(2, 0, 3, 1, 4)
-        mixed = scaled_dot_product_attention(*heads, attn_mask=is_real[:, None, None])
-        rows = mixed.transpose(1, 2).reshape(len(spread), -1).index_select(0, places)
-        x = x + attention.out_proj(rows)
-        return x + block.linear2(gelu(block.linear1(block.norm2(x))))
-
-    def forward(
-        self, ids: Tensor, is_real: Tensor, places: Tensor, lengths: Tensor, labels: Tensor
-    ) -> Tensor:
-        longest = ids.shape[1]
-        if self.padded:
-            x = self.states(self.words(ids) + self.positions[:longest], None, ~is_real)
-            sums = (x * is_real.unsqueeze(2)).sum(1)
-        else:
-            x = self.words(ids.flatten()[places]) + self.positions.index_select(0, places % longest)
-            for block in self.states.layers:
-                x = self.run_block(block, x, is_real, places)
-            x = self.states.norm(x)
-            sums = x.new_zeros(len(ids), x.shape[1]).index_add(0, places // longest, x)
-        return softmax_loss(self.label, sums / lengths, labels)
 
 
 class Tag(Workload):
@@ -471,22 +402,3 @@ class Sparse(Workload):
 
     def forward(self, ids: Tensor, offsets: Tensor, labels: Tensor) -> Tensor:
         return softmax_loss(self.label, self.words(ids, offsets), labels)
-
-
-WORKLOADS = {
-    "classify": Classify,
-    "composed_lstm": ComposedLstm,
-    "encoder": Encoder,
-    "tag": Tag,
-    "crf": Crf,
-    "lm": Lm,
-    "g2p": G2p,
-    "sparse": Sparse,
-}
-
-
-def load_model(name: str, path: Path, sparse: bool, padded: bool) -> Workload:
-    weights = map_weights(path)
-    model: Workload = WORKLOADS[name](weights, sparse, padded)
-    model.load_state_dict({model.own_name(key): values for key, values in weights.items()})
-    return model

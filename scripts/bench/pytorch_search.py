@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from pytorch_models import G2p, Texts, load_model
+from pytorch_models import G2p, Texts
+from pytorch_workloads import load_model
 
 END = 1
 LONGEST, LONGEST_FOR_EACH_LETTER = 50, 2  # The defaults of decode.max_length and its ratio.

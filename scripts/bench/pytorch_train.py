@@ -11,7 +11,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from pytorch_models import Fields, load_model
+from pytorch_models import Fields
+from pytorch_workloads import load_model
 
 
 def now(device: str) -> float:

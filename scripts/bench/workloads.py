@@ -20,12 +20,14 @@ DATA_FILES = {
     "classify": "sst2/train.txt.gz",
     "composed_lstm": "sst2/train.txt.gz",
     "encoder": "sst2/train.txt.gz",
+    "finetune": "sst2/train.txt.gz",
     "tag": "conll2000/train.txt.gz",
     "crf": "conll2000/train.txt.gz",
     "lm": "ptb/train.txt.gz",
     "g2p": "cmudict/train.txt.gz",
     "sparse": "ptb/train.txt.gz",
 }
+ENCODER = ROOT / "models/all-MiniLM-L6-v2"
 CHECKED_STEPS = 10
 ONE_THREAD = "--device cpu --threads 1"
 
@@ -53,6 +55,8 @@ class Workload:
         if name == "sparse":
             self.file = write_parity(self.file, scratch / "parity.txt")
         self.settings = [f"data.train={self.file}", "train.log_every_steps=1"]
+        if name == "finetune":
+            self.settings.append(f"model.encoder.pretrained.from={ENCODER}")
         self.settings += ["checkpoint.at_end=false", *settings]
         self.scratch = scratch
         self.out = scratch / "run"

@@ -13,6 +13,7 @@ from unittest import mock
 from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings, wait_until
 from test_structured import CRF, CTC, names, speech
 from test_transformers import LANGUAGE_MODEL
+from tiny_bert import write_tiny_bert
 
 RELEASE = ROOT / "build/release/bin"
 HAS_RELEASE_PLUGIN = Path(TROUPE).parent == RELEASE and (RELEASE / "libtroupe_cuda.so").exists()
@@ -162,7 +163,9 @@ class Gpus(TroupeTest):
         expected, _ = self.loss_of("--device", "cpu")
         self.assertAlmostEqual(self.loss_of("--device", "cuda")[0], expected, places=9)
         search = settings("decode={beam: 3, min_length: 4}")
-        on_gpu, on_cpu = (self.predict_json("w1\n\n", "--device", d, *search) for d in ("cuda", "cpu"))
+        on_gpu, on_cpu = (
+            self.predict_json("w1\n\n", "--device", d, *search) for d in ("cuda", "cpu")
+        )
         for ours, theirs in zip(on_gpu, on_cpu, strict=True):
             self.assertEqual(ours["outputs"], theirs["outputs"])
             self.assertAlmostEqual(ours["scores"][0], theirs["scores"][0], places=5)
@@ -179,6 +182,16 @@ class Gpus(TroupeTest):
             self.write("train.txt", f"pos {'a ' * length}\nneg b\n")
             one, three = (calls(layers, 2) - calls(layers, 1) for layers in (1, 3))
             self.assertIn((three - one) // 2, range(25, 41))
+
+    @machine(TROUPE_EMULATED_GPUS=1)
+    def test_a_pretrained_tagger_trains_in_windows_as_on_the_cpu(self):
+        write_tiny_bert(self.folder / "bert")
+        self.write("c.yaml", CRF)
+        self.write("train.txt", names(32, 1))
+        encoder = "model.words={pretrained: {from: bert, field: word, max_length: 9}}"
+        changes = settings("model.words=", encoder, "model.tag.crf.input=words.words")
+        expected, _ = self.loss_of("--device", "cpu", *changes)
+        self.assertAlmostEqual(self.loss_of("--device", "cuda", *changes)[0], expected, places=9)
 
     @machine(CUDA_VISIBLE_DEVICES="")
     def test_with_no_gpu_visible_cuda_is_refused_and_auto_says_why(self):

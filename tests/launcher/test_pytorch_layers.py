@@ -89,7 +89,9 @@ class Layers(TroupeTest):
             weight.requires_grad_()
 
         losses = []
-        for number, answer in enumerate(self.predict_json("label,x,memory\n" + "".join(rows), "--inputs")):
+        for number, answer in enumerate(
+            self.predict_json("label,x,memory\n" + "".join(rows), "--inputs")
+        ):
             x, *memory = (weights[f"{name}.weight"][answer["inputs"][name]] for name in fields)
             pooled = build(weights, x, memory[0] if memory else None).tanh().mean(0)
             losses.append((linear(weights, "label.", pooled) - number % 2) ** 2)
@@ -187,7 +189,9 @@ class Layers(TroupeTest):
 
         keys = ("kernel_size", "dilation", "stride", "causal")
         layers = {
-            name: {"convolution": {"input": source, "size": 5, **dict(zip(keys, shape, strict=True))}}
+            name: {
+                "convolution": {"input": source, "size": 5, **dict(zip(keys, shape, strict=True))}
+            }
             for source, (name, shape) in zip(["x", "a", "b"], shapes.items(), strict=True)
         }
         self.check(layers, build)

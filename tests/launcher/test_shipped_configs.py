@@ -7,6 +7,7 @@ import sys
 
 from harness import ROOT, TroupeTest, reviews, settings
 from test_heads import requests
+from tiny_bert import write_tiny_bert
 
 
 def sentences(count, seed):
@@ -63,6 +64,42 @@ class ShippedConfigs(TroupeTest):
 
     def test_tag_crf(self):
         self.check_learns("tag_crf.yaml", conll, "f1", "train.epochs=8")
+
+    def finetuning(self):
+        """A small encoder with random weights needs a higher rate."""
+        folder = write_tiny_bert(self.folder / "bert")
+        return [
+            f"model.encoder.pretrained.from={folder}",
+            "train.optimizer.adam.rate=0.02",
+            "train.epochs=10",
+        ]
+
+    def test_finetune_classify(self):
+        self.check_learns("finetune_classify.yaml", reviews, "accuracy", *self.finetuning())
+
+    def test_finetune_tag(self):
+        self.check_learns("finetune_tag.yaml", conll, "f1", *self.finetuning())
+
+    def test_finetune_similarity_takes_a_table_with_a_header_or_without(self):
+        rows = [(a, b, 5 if a == b else 0) for a in "abc" for b in "abc"] * 20
+        self.write("bare.csv", "".join(f"{a},{b},{score}\n" for a, b, score in rows))
+        named = "".join(f"{score},x,{a},{b}\n" for a, b, score in rows)
+        self.write("named.csv", f"score,id,first,second\n{named}")
+        for name in ("bare", "named"):
+            words = settings(f"data.train={name}.csv", "data.dev=bare.csv", *self.finetuning())
+            self.train(*words, config=ROOT / "configs/finetune_similarity.yaml", out=name)
+        self.assertEqual(self.weights("bare"), self.weights("named"))
+        self.assertLess(self.read_json("bare/summary.json")["dev"]["mse"], 1)
+
+    def test_transcribe_ctc(self):
+        sounds = (f"{n % 3}\t" + f"{n % 3},{n % 7 / 7} " * 2 + "3,0\n" for n in range(300))
+        self.write("clips.tsv", "digit\tframes\n" + "".join(sounds))
+        self.run_program(
+            sys.executable, ROOT / "scripts/digit_strings.py", "clips.tsv", "runs/digits"
+        )
+        self.train(config=ROOT / "configs/transcribe_ctc.yaml")
+        scores = json.loads(self.run_troupe("eval", "run/model", "runs/digits/test.jsonl").stdout)
+        self.assertEqual(scores["wer"], 0)
 
     def test_tag_conllu(self):
         self.check_learns("tag_conllu.yaml", conllu, "accuracy")

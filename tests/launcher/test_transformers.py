@@ -26,7 +26,9 @@ train: {max_steps: 1}
 
 
 def block(layers: str, more: str = "") -> list[str]:
-    return settings("model.states=", f"model.states={{block: {{input: near, layers: {layers}{more}}}}}")
+    return settings(
+        "model.states=", f"model.states={{block: {{input: near, layers: {layers}{more}}}}}"
+    )
 
 
 class Transformers(TroupeTest):
@@ -63,7 +65,9 @@ class Transformers(TroupeTest):
         built_in = "{input: words, layers: 4, heads: 4, norm: rms, gated: true, activation: silu}"
         self.write("c.yaml", CONFIG.replace("  near:", "  #"))
         self.train(*settings("train.max_steps=1"), config="own.yaml")
-        theirs = self.parameters(*settings("model.states=", f"model.states={{transformer: {built_in}}}"))
+        theirs = self.parameters(
+            *settings("model.states=", f"model.states={{transformer: {built_in}}}")
+        )
         plan = json.loads(self.run_troupe("plan", "own.yaml", "--json").stdout)
         self.assertCountEqual(
             [one["shape"] for one in plan["parameters"]], [one["shape"] for one in theirs.values()]
@@ -75,7 +79,9 @@ class Transformers(TroupeTest):
         layers = f"{{inner: {inner}, tied: {tied}, sum: {{add: [tied, near]}}}}"
         names = self.parameters(*block(layers, ", repeat: 3"))
         self.assertIn("states.2.inner.1.fed.out_bias", names)
-        self.assertEqual([name for name in names if "one" in name or "tied" in name], ["one.weight", "one.bias"])
+        self.assertEqual(
+            [name for name in names if "one" in name or "tied" in name], ["one.weight", "one.bias"]
+        )
 
     def test_mistakes_name_their_place(self) -> None:
         for changes, message in [

@@ -69,7 +69,7 @@ std::string pack_chunk(Index examples, std::span<const Tokenised> fields,
   std::string bytes;
   put_varint(examples, bytes);
   put_indices(places, bytes);
-  for (const auto& [values, tokens] : fields) {
+  for (const auto& [values, tokens, long_texts] : fields) {
     put_varint(values.offsets.size(), bytes);
     for (const std::vector<Index>& level : values.offsets) put_indices(level, bytes);
     put_indices(values.ids, bytes);

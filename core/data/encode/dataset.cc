@@ -116,6 +116,7 @@ void Dataset::add(const RecordBatch& batch) {
       ids.push_back(is_unseen ? known.size() + index.unseen_labels[at].add(token)
                               : id.value_or(kUnknownId));
     }
+    if (const auto& doubt = tokenised[at].long_texts) state_->warnings.push_back(doubt->message());
     renumber(fields[at], ids, known.size(), tokenised[at].values.ids);
     index.entries[at] += std::ssize(values.emplace_back(std::move(tokenised[at].values)).ids);
   }

@@ -44,6 +44,23 @@ void Encoding::set_subwords(const std::string& name, std::string model) {
   }
 }
 
+void Encoding::make_word_pieces() {
+  std::map<std::string, std::shared_ptr<const WordPiece>> by_vocabulary;
+  for (Field& field : fields) {
+    if (!field.encoder) continue;
+    const std::string& name = fields[field.encoder->ids_field].vocabulary;
+    if (!vocabularies.contains(name)) {
+      throw InputError("the encoder that reads '{}' needs a folder to come `from`", field.name);
+    }
+    std::shared_ptr<const WordPiece>& tokenizer = by_vocabulary[name];
+    if (!tokenizer) {
+      tokenizer =
+          std::make_shared<WordPiece>(vocabularies.at(name).tokens(), field.encoder->options);
+    }
+    field.encoder->tokenizer = tokenizer;
+  }
+}
+
 Vocabulary make_vocabulary(std::span<const Field> fields, const Field& field,
                            const Vocabulary& counted, const GivenTokens& given) {
   const std::vector<std::string_view> reserved = reserved_tokens(fields, field);

@@ -38,6 +38,8 @@ struct Encoding {
 
   /// Gives a SentencePiece model to the fields with this vocabulary.
   void set_subwords(const std::string& name, std::string model);
+  /// Gives the fields of pretrained encoders their tokenizers, once their vocabularies are there.
+  void make_word_pieces();
 };
 
 /// Tokens that vocabularies have whether the training data has them or not.

@@ -5,6 +5,8 @@
 namespace troupe::data {
 
 std::vector<std::string> Field::levels() const {
+  if (is_part(EncoderField::Part::kWordStarts)) return {column_level};
+  if (encoder) return {fmt::format("pieces of input {}", encoder->ids_field + 1)};
   std::vector<std::string> levels;
   // A field's options change only the innermost level of its column.
   const std::string& entries = inner_level.empty() ? column_level : inner_level;

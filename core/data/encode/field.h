@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/data/encode/encoder_text.h"
 #include "core/data/encode/ragged.h"
 #include "core/data/encode/subwords.h"
 #include "core/data/encode/vocabulary.h"
@@ -69,6 +70,16 @@ struct Field {
   bool standardize = false;
   Index quantiles = 0;  ///< If not 0, a number is read as one of so many buckets.
 
+  std::optional<EncoderField> encoder;  ///< If a pretrained encoder reads it.
+
+  [[nodiscard]] bool is_part(EncoderField::Part part) const {
+    return encoder && encoder->part == part;
+  }
+  /// Whether it only goes with an encoder's ids, and so is not a field that the user named.
+  [[nodiscard]] bool is_auxiliary() const { return encoder && !is_part(EncoderField::Part::kIds); }
+  [[nodiscard]] Index unknown_id() const {
+    return encoder ? encoder->tokenizer->unknown_id() : kUnknownId;
+  }
   [[nodiscard]] bool has_vocabulary() const { return content == Content::kTokens && !hash_words; }
   [[nodiscard]] bool needs_statistics() const { return standardize || quantiles > 0; }
   /// Whether it is a target whose unknown tokens keep their texts. See Dataset::unseen_labels.

@@ -48,6 +48,12 @@ Index seen_once(const Vocabulary& known) {
 
 bool is_input(const Field& field) { return !field.is_target || field.is_generated; }
 
+/// Those that an example has even if its text is empty.
+Index own_tokens(const Field& field) {
+  if (field.encoder) return field.encoder->second_column ? 3 : 2;
+  return field.is_generated && !field.is_endless ? 1 : 0;
+}
+
 }  // namespace
 
 void UnknownTokens::add(const Field& field, const Vocabulary& known, std::span<const Index> ids) {
@@ -56,7 +62,7 @@ void UnknownTokens::add(const Field& field, const Vocabulary& known, std::span<c
   for (const Index id : ids) {
     const bool is_token = id < size && !(field.is_generated && id == kEndId);
     tokens_ += is_token ? 1 : 0;
-    unknown_ += id == kUnknownId ? 1 : 0;
+    unknown_ += id == field.unknown_id() ? 1 : 0;
   }
 }
 
@@ -72,10 +78,9 @@ Warnings UnknownTokens::warnings(const Field& field, std::string_view where) con
 
 void FieldProfile::add(const Field& field, const Vocabulary& known, const Ragged& some,
                        Index count) {
-  const Index end_tokens = field.is_generated && !field.is_endless ? 1 : 0;
   examples += count;
   for (Index example = 0; example < count; ++example) {
-    empty_examples += some.start(example + 1) - some.start(example) == end_tokens ? 1 : 0;
+    empty_examples += some.start(example + 1) - some.start(example) == own_tokens(field) ? 1 : 0;
   }
   unknown.add(field, known, some.ids);
   for (Index at = 0; at < std::min(values_in(some), kMostSampledValues); ++at) {
@@ -119,6 +124,7 @@ std::vector<std::string> DataProfile::lines() const {
        "the first example"}};
   std::array<std::size_t, 2> widths{};
   for (int index = 0; index < std::ssize(fields_); ++index) {
+    if (field(index).is_auxiliary()) continue;
     rows.push_back({excerpt(field(index).name), describe(index), spell_first(index)});
   }
   for (const auto& row : rows) {
@@ -238,7 +244,9 @@ Warnings DataProfile::warnings_for_scoring(std::string_view where) const {
   for (int index = 0; index < std::ssize(fields_); ++index) {
     std::ranges::move(fields_[index].unknown.warnings(field(index), where),
                       std::back_inserter(all));
-    if (is_input(field(index)) && dataset_.entries(index) == 0) {
+    if (is_input(field(index)) && !field(index).is_auxiliary() &&
+        dataset_.entries(index) == own_tokens(field(index)) * dataset_.size() &&
+        !field(index).is_generated) {
       all.push_back(format_message("'{}' has no tokens at all in {}", field(index).name, where));
     }
   }
@@ -247,10 +255,10 @@ Warnings DataProfile::warnings_for_scoring(std::string_view where) const {
 
 std::string DataProfile::check_has_tokens(int index) const {
   const Field& one = field(index);
-  const Index end_tokens = one.is_generated && !one.is_endless ? dataset_.size() : 0;
+  if (one.is_auxiliary()) return "";
   const bool has_empty_cells = one.content != Content::kNumbers &&
                                fields_[index].counts.size() == 1 && spell_first(index) == "\"\"";
-  if (dataset_.entries(index) > end_tokens && !has_empty_cells) return "";
+  if (dataset_.entries(index) > own_tokens(one) * dataset_.size() && !has_empty_cells) return "";
   return format_message(
       "'{}' has no tokens at all; is it the right column, and is the delimiter right?", one.name);
 }
@@ -317,6 +325,10 @@ std::string DataProfile::check_tokens_repeat(int index) const {
   constexpr double kMostLone = 0.85;
   const Field& one = field(index);
   const FieldProfile& profile = fields_[index];
+  if (one.encoder) {
+    const Warnings unknown = profile.unknown.warnings(one, "the training data");
+    return unknown.empty() ? "" : unknown.front();
+  }
   if (!is_input(one) || one.nests_under_words() || profile.values < kFewestToJudge) return "";
   double lone = 0;
   if (one.has_vocabulary() && profile.unknown.tokens() >= kFewestToJudge) {

@@ -128,6 +128,14 @@ class ChunkWriter {
     return std::exchange(examples_, 0);
   }
 
+  /// About the records since the last call.
+  void move_doubts_to(std::vector<Doubt>& doubts) {
+    for (Tokenised& field : chunk_) {
+      if (field.long_texts) doubts.push_back(std::move(*field.long_texts));
+      field.long_texts.reset();
+    }
+  }
+
   void finish() { writer_.add(kRecordCounts, record_counts_); }
 
  private:
@@ -272,9 +280,10 @@ class Shares {
     const Activity activity("the reading of the data");
     ChunkWriter chunks(preparation_, fields_, writer);
     for (const Part& part : parts_of(share)) {
-      const PartReport report = preparation_.format->read(part, [&](const RecordBatch& batch) {
+      PartReport report = preparation_.format->read(part, [&](const RecordBatch& batch) {
         if (const Index examples = chunks.add(batch); examples > 0) show(0, examples);
       });
+      chunks.move_doubts_to(report.doubts);
       writer.add(kPartReports, pack_report(report));
     }
     show(0, chunks.flush());

@@ -75,9 +75,9 @@ class FieldTokeniser {
         cells_(cells),
         tokens_(out.tokens),
         out_(out.values),
-        is_plain_(field.has_vocabulary() && !field.lowercase && !field.split_punctuation &&
-                  field.units == Units::kWords && !field.nests_under_words() && field.ngrams == 1 &&
-                  !field.escapes_end),
+        is_plain_(field.has_vocabulary() && !field.encoder && !field.lowercase &&
+                  !field.split_punctuation && field.units == Units::kWords &&
+                  !field.nests_under_words() && field.ngrams == 1 && !field.escapes_end),
         needs_value_(field.is_target && field.column_level.empty()) {}
 
   /// Takes all the records at once, if no record can be at fault. Returns whether it did.
@@ -305,6 +305,44 @@ class FieldTokeniser {
   std::vector<std::uint64_t> hashes_;
 };
 
+std::string note_on_long_text(const Field& field) {
+  const auto [max_length, has_windows] = field.encoder->limit;
+  return format_message("{} '{}' has more than the {} pieces that the encoder takes, so it is {}",
+                        field.encoder->second_column ? "the pair that starts with" : "the text",
+                        field.name, max_length,
+                        has_windows ? "read in overlapping windows" : "cut");
+}
+
+void add_encoder_text(const Field& field, const RecordBatch& batch, Index record, Tokenised& out) {
+  const EncoderField& input = *field.encoder;
+  std::array<Cells::Digits, 2> digits{};  // Only a column of one value has numbers.
+  const auto words_in = [&](int column, Cells::Digits& room) {
+    const Cells& cells = batch.column(column);
+    TokenViews words;
+    for (Index at = cells.start(record); at < cells.start(record + 1); ++at) {
+      words.push_back(cells.text(at, room));
+    }
+    return words;
+  };
+  const TokenViews words = words_in(field.column, digits[0]);
+  const EncodedText text =
+      input.second_column
+          ? encode_pair(*input.tokenizer, words, words_in(*input.second_column, digits[1]),
+                        input.limit.max_length)
+          : encode_text(*input.tokenizer, words, input.limit);
+  std::vector<Index>& ids = out.values.ids;
+  if (field.is_auxiliary()) {
+    std::ranges::copy(input.second_column ? text.types : text.word_starts, std::back_inserter(ids));
+  } else {
+    for (const Index id : text.ids) ids.push_back(out.tokens.add(input.tokenizer->tokens()[id]));
+    if (text.is_long && out.long_texts) ++out.long_texts->count;
+    if (text.is_long && !out.long_texts) {
+      out.long_texts = batch.doubt_about(record, note_on_long_text(field));
+    }
+  }
+  out.values.offsets.front().push_back(std::ssize(ids));
+}
+
 }  // namespace
 
 void renumber(const Field& field, std::span<const Index> ids_of_tokens, Index vocabulary_size,
@@ -329,14 +367,17 @@ void tokenise(std::span<const Field> fields, const RecordBatch& batch, const Sel
     FieldTokeniser tokeniser(field, batch.column(field.column), out[index]);
     const bool is_shortened = std::ranges::count(selection.shortened_columns, field.column) > 0;
     const Index dropped = is_shortened ? selection.dropped_items : 0;
-    if (dropped == 0 && std::ssize(records) == batch.size() && tokeniser.try_add_all(batch.size()))
+    if (dropped == 0 && std::ssize(records) == batch.size() &&
+        tokeniser.try_add_all(batch.size())) {
       continue;
+    }
     std::size_t done = 0;
     try {
       for (; done < records.size(); ++done) {
         const Index items =
             dropped > 0 ? count_items(batch.column(batch.column_count() - 1), records[done]) : 0;
-        tokeniser.add_record(records[done], items, dropped);
+        field.encoder ? add_encoder_text(field, batch, records[done], out[index])
+                      : tokeniser.add_record(records[done], items, dropped);
       }
     } catch (const InputError& error) {
       fault = {records[done], error.what()};

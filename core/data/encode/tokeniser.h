@@ -22,6 +22,7 @@ struct Tokenised {
 
   Ragged values;
   TokenTable tokens;
+  std::optional<Doubt> long_texts;  ///< Those that are over an encoder's limit.
 };
 
 /// Gives the final ids. `ids_of_tokens` has those of the provisional ones that are used.

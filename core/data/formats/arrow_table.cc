@@ -200,7 +200,7 @@ class ArrowRows {
     for (const auto& [index, text] : constants_) {
       append_cell(stored_text(text, to), table_.records.columns[index].type, index, to);
     }
-    if (to.has_escapes) to.compose();
+    if (to.has_escapes) to.compose(table_.records.verbatim_columns);
     table_.records.complete(to);
     if (table_.complete) table_.complete(to);
   }

@@ -112,14 +112,14 @@ class NamedColumns {
 
 class TableRows final : public LineRows {
  public:
-  TableRows(const Records& records, LineReader& lines, bool has_header)
+  /// With `is_named`, the names come from data.columns or the format, and not from a header.
+  TableRows(const Records& records, LineReader& lines, bool has_header, bool is_named)
       : LineRows(lines),
         records_(records),
         has_header_(has_header),
         marks_(records.columns.size()),
         spellings_(records.columns.size()) {
     const Dialect& dialect = lines.dialect();
-    const bool is_named = !has_header || !dialect.columns.empty();
     is_named ? name_columns() : find_header();
     if (header_.names.empty()) return;
     for (const int place : header_.places) {
@@ -305,12 +305,21 @@ class TableRows final : public LineRows {
   Index totals_line_ = 0;  ///< The last row's, if it looks like totals.
 };
 
+/// A row that spells the names of all the columns in use, and of two at least, is no example.
+bool starts_with_names(const Records& records, LineReader& reader) {
+  const std::vector<Heading> headings = records.headings();
+  return std::ranges::count_if(headings, &Heading::is_needed) > 1 && reader.peek() != nullptr &&
+         !as_header(headings, *reader.peek(), reader.dialect()).lacking;
+}
+
 }  // namespace
 
 std::unique_ptr<Rows> open_table(const Records& records, LineReader& reader) {
   const Dialect& dialect = reader.dialect();
-  return std::make_unique<TableRows>(records, reader,
-                                     dialect.has_header.value_or(dialect.columns.empty()));
+  const bool is_listed =
+      !dialect.columns.empty() && (dialect.has_header || !starts_with_names(records, reader));
+  const bool has_header = dialect.has_header.value_or(!is_listed);
+  return std::make_unique<TableRows>(records, reader, has_header, is_listed || !has_header);
 }
 
 std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader) {
@@ -328,7 +337,7 @@ std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader) 
   if (dialect.delimiter.empty() && !(dialect.has_header == false && is_named_as_table(reader))) {
     return nullptr;
   }
-  return std::make_unique<TableRows>(records, reader, /*has_header=*/false);
+  return std::make_unique<TableRows>(records, reader, /*has_header=*/false, /*is_named=*/true);
 }
 
 }  // namespace troupe::data

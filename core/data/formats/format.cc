@@ -19,7 +19,7 @@ std::vector<Tokens> owned(std::span<const TokenViews> columns) {
 /// Returns whether any token may have needed it.
 bool compose_row(Row& row, const LineReader& reader) {
   if (!row.has_escapes && !reader.may_be_decomposed()) return false;
-  reader.blame([&] { row.compose(); });
+  reader.blame([&] { row.compose(reader.dialect().verbatim_columns); });
   return true;
 }
 
@@ -86,8 +86,8 @@ std::vector<Part> Format::split(std::span<const Path> files, std::int64_t bytes)
 PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
   if (!named_.empty() && is_parquet(part.files.front())) {
     return read_parquet(
-        part, {named_, part.wanted}, [&](Row& row) { complete(row, part.wanted.has_value()); },
-        visit);
+        part, {named_, part.wanted, dialect_.verbatim_columns},
+        [&](Row& row) { complete(row, part.wanted.has_value()); }, visit);
   }
   LineReader reader(part.files.front());
   reader.set_dialect(dialect_);

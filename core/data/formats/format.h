@@ -91,6 +91,7 @@ class Format : public RecordSource {
   void rename_in_files(const std::string& column, std::string name);
 
   void set_dialect(Dialect dialect) { dialect_ = std::move(dialect); }
+  void keep_verbatim(int column) { dialect_.verbatim_columns.push_back(column); }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
 
   [[nodiscard]] virtual std::vector<Column> columns() const = 0;

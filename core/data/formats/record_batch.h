@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/dtype.h"
+#include "core/data/io/doubt.h"
 
 namespace troupe::data {
 
@@ -116,6 +116,9 @@ class RecordBatch {
   /// Whether it is time to hand it over, while it still lies in the processor's cache.
   [[nodiscard]] bool is_full() const;
 
+  [[nodiscard]] Doubt doubt_about(Index record, std::string text) const {
+    return {file_, places_.at(record), std::move(text)};
+  }
   /// Throws InputError, naming the file and the record's line or row if there is a file.
   [[noreturn]] void fail(Index record, std::string_view cause) const;
 

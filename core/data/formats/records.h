@@ -24,6 +24,7 @@ struct Records {
 
   std::span<const TableColumn> columns;
   std::optional<int> wanted;
+  std::span<const int> verbatim_columns;  ///< As in a Dialect, for a file that is not text.
 };
 
 /// Adds the tokens of a cell that is given as text to a column of the row.

@@ -1,9 +1,12 @@
 #include "core/data/formats/rows.h"
 
+#include <algorithm>
+
 namespace troupe::data {
 
-void Row::compose() {
-  for (TokenViews& tokens : columns) {
+void Row::compose(std::span<const int> verbatim_columns) {
+  for (int column = 0; TokenViews & tokens : columns) {
+    if (std::ranges::count(verbatim_columns, column++) > 0) continue;
     for (std::string_view& token : tokens) {
       if (!is_surely_composed(token)) token = keep(composed(token));
     }

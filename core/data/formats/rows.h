@@ -16,8 +16,8 @@ struct Row {
   explicit Row(RecordBatch& batch) : columns(batch.column_count()), batch_(batch) {}
 
   std::string_view keep(std::string_view text) { return batch_.keep(text); }
-  /// Composes the accents of the tokens.
-  void compose();
+  /// Composes the accents of the tokens, but for those of some columns.
+  void compose(std::span<const int> verbatim_columns);
   /// Ends an inner list of a column that is a list of lists.
   void end_list(int column) { list_ends.push_back({column, std::ssize(columns[column])}); }
   void add_to_batch(Index place);

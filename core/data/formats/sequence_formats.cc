@@ -111,7 +111,9 @@ class LinePairs {
     for (std::string_view line; reader.next_verbatim(line);) {
       if (reader.is_comment(line)) continue;
       within_memory(reader, [&] { split_words(row.keep(line), row.columns[column]); });
-      if (reader.may_be_decomposed()) reader.blame([&] { row.compose(); });
+      if (reader.may_be_decomposed()) {
+        reader.blame([&] { row.compose(reader.dialect().verbatim_columns); });
+      }
       return true;
     }
     return false;

@@ -28,6 +28,8 @@ struct Dialect {
   std::optional<bool> has_header;
   std::vector<std::string> columns;  ///< In place of a header's names.
   bool is_plain = false;             ///< Neither a header nor JSON is looked for.
+  /// The columns whose accents are not composed, since another program's tokenizer reads them.
+  std::vector<int> verbatim_columns;
   /// Repeats the first release's mistakes, so that its checkpoints find the ids that they had.
   bool as_released = false;
 };

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from peer import Setup
 
-RAGGED = ("classify", "tag", "crf", "g2p")  # The others have nothing to pad, or to sort.
+# The others have nothing to pad, or to sort.
+RAGGED = ("classify", "tag", "crf", "g2p", "encoder", "finetune")
 # The share of the leader's speed that a set-up needs after each try. The first try meets shapes
 # for the first time, so it rules out little.
 SHARES_TO_GO_ON = (0.6, 0.85, 1)
@@ -32,6 +33,8 @@ def candidates_for(name: str) -> list[Setup]:
 
 def is_worth_compiling(name: str, setup: Setup) -> bool:
     """`tag` has only its small softmax to compile, and packed pooling gets slower."""
+    if name in ("encoder", "finetune"):
+        return not setup.sparse
     return name in ("g2p", "lm") or (name in ("classify", "crf") and setup.padded)
 
 
