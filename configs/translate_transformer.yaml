@@ -1,4 +1,5 @@
 # A Transformer that translates, from two files whose lines correspond: the source, then the target.
+# With `--set data.format=lexicon`, it learns to pronounce words instead.
 data:
   train: [data/multi30k/train.de.gz, data/multi30k/train.en.gz]
   dev: [data/multi30k/dev.de, data/multi30k/dev.en]
@@ -11,26 +12,26 @@ model:
   source_words:
     embedding: {field: source, dim: 192}
     parameters: {weight: {init: {normal: 0.07}}}
-  # The table suits the softmax that shares it, so its rows are scaled up by the root of their width.
+  # The tables suit a softmax that shares one, so their rows are scaled by the root of their width.
   scaled_source: {formula: "14 * source_words"}
-  noisy_source: {dropout: {input: scaled_source, rate: 0.15}}
-  encoder: {transformer: {input: noisy_source, layers: 3, heads: 4, inner: 384, dropout: 0.15}}
+  noisy_source: {dropout: {input: scaled_source, rate: 0.2}}
+  encoder: {transformer: {input: noisy_source, layers: 3, heads: 4, inner: 384, dropout: 0.12}}
   target_words:
     embedding: {field: target, previous: true, dim: 192}
     parameters: {weight: {init: {normal: 0.07}}}
   scaled_target: {formula: "14 * target_words"}
-  noisy_target: {dropout: {input: scaled_target, rate: 0.15}}
+  noisy_target: {dropout: {input: scaled_target, rate: 0.2}}
   decoder:
     transformer: {input: noisy_target, memory: encoder, causal: true, layers: 2, heads: 4, inner: 384,
-                  dropout: 0.15}
+                  dropout: 0.12}
   next: {softmax: {input: decoder, target: target, label_smoothing: 0.1}, share: target_words}
 
 train:
-  batch_tokens: 1000
-  epochs: 12
+  batch_tokens: 1200
+  epochs: 14
   optimizer: {adam: {rate: 0.003, beta2: 0.98}}
-  schedule: {decay: linear, warmup_steps: 400}
-  weight_decay: 0.05
+  schedule: {decay: linear, warmup_steps: 300}
+  weight_decay: 0.1
   clip_norm: 1
 
 decode: {beam: 5, length_penalty: 1, max_length: 10}

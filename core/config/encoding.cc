@@ -131,6 +131,15 @@ void check_limits(const data::Field& first, const data::Field& field) {
   }
 }
 
+/// A config for aligned files reads a lexicon as pairs of letters and phonemes.
+std::pair<std::string, Field::Units> column_and_units(Data::Format format,
+                                                      const std::string& column,
+                                                      Field::Units units) {
+  if (format == Data::LEXICON && column == "source") return {"word", Field::CHARACTERS};
+  if (format == Data::LEXICON && column == "target") return {"phonemes", Field::WORDS};
+  return {column, units};
+}
+
 /// Adds fields to an encoding as the layers ask for them.
 class FieldCollector {
  public:
@@ -218,10 +227,11 @@ class FieldCollector {
 
   [[nodiscard]] data::Field make_field(const FieldUse& use, const Field& options) const {
     const std::string& name = use.field;
-    const int column =
-        column_named(options.has_column() ? options.column() : name, !options.has_key());
-    const auto& lengths = options.character_ngrams();
     const Data::Format format = document_.config.data().format();
+    const auto [column_name, units] =
+        column_and_units(format, options.has_column() ? options.column() : name, options.units());
+    const int column = column_named(column_name, !options.has_key());
+    const auto& lengths = options.character_ngrams();
     data::Field field{
         .name = name,
         .column = column,
@@ -237,7 +247,7 @@ class FieldCollector {
         .width = columns_[column].width,
         .lowercase = options.lowercase(),
         .split_punctuation = options.split_punctuation(),
-        .units = static_cast<data::Units>(options.units()),
+        .units = static_cast<data::Units>(units),
         .subword_count = options.subwords(),
         .characters = options.characters(),
         .min_count = options.min_count(),

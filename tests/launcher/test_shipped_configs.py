@@ -91,6 +91,17 @@ class ShippedConfigs(TroupeTest):
         self.assertEqual(self.weights("bare"), self.weights("named"))
         self.assertLess(self.read_json("bare/summary.json")["dev"]["mse"], 1)
 
+    def test_translate_transformer_reads_a_lexicon_with_only_its_format_changed(self):
+        def lexicon(count, seed):
+            words = (random.Random(seed + n).choices("abc", k=2) for n in range(count))
+            return "".join(f"{a}{b} {a.upper()}1 {b.upper()}2\n" for a, b in words)
+
+        smaller = ["train.batch_tokens=80", "train.schedule.warmup_steps=30", "train.epochs=12"]
+        self.write("train.txt", lexicon(160, 1))
+        words = settings("data.train=train.txt", "data.dev=", "data.format=lexicon", *smaller)
+        self.train(*words, config=ROOT / "configs/translate_transformer.yaml")
+        self.assertEqual(self.predict("ca\n"), "C1 A2\n")
+
     def test_transcribe_ctc(self):
         sounds = (f"{n % 3}\t" + f"{n % 3},{n % 7 / 7} " * 2 + "3,0\n" for n in range(300))
         self.write("clips.tsv", "digit\tframes\n" + "".join(sounds))
