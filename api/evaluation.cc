@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/passes/differentiate.h"
+#include "core/passes/recompute.h"
 #include "core/tensor/ids.h"
 #include "kernels/kernels.h"
 
@@ -63,7 +64,9 @@ void Evaluation::backpropagate(View loss,
     leaves.push_back(use.leaf);
   }
   const Value losses = batched_->wanted;
+  const NodeId first_backward = batched_->graph.node_count();
   std::vector<Value> outputs = differentiate({&losses, 1}, leaves);
+  recompute(outputs, first_backward);
   outputs.push_back(losses);
 
   Executor executor(batched_->graph, outputs, model_.stream(), Runs::kOnce,

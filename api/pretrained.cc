@@ -57,7 +57,8 @@ ParametersByRole declare_encoder(Model& model, const std::string& name, const Ke
   return all;
 }
 
-TransformerOptions blocks_of(const BertArchitecture& model, std::optional<double> dropout) {
+TransformerOptions blocks_of(const BertArchitecture& model, const PretrainedOptions& options) {
+  const std::optional<double> dropout = options.dropout;
   return {.layers = model.layers,
           .attention = {.heads = model.heads, .dropout = dropout.value_or(model.attention_dropout)},
           .inner = model.inner,
@@ -65,7 +66,8 @@ TransformerOptions blocks_of(const BertArchitecture& model, std::optional<double
           .norm_first = false,
           .epsilon = model.epsilon,
           .positions = TransformerOptions::Positions::kNone,
-          .dropout = dropout.value_or(model.dropout)};
+          .dropout = dropout.value_or(model.dropout),
+          .recompute = options.recompute};
 }
 
 EncodedText to_public(data::EncodedText text) {
@@ -84,7 +86,7 @@ class detail::EncoderState {
         dropout_rate(options.dropout.value_or(architecture.dropout)),
         parameters(declare_encoder(owner, name, kept, options)),
         tokenizer(std::move(kept.tokens), architecture.tokenizer),
-        blocks(owner, name, architecture.width, blocks_of(architecture, options.dropout)) {}
+        blocks(owner, name, architecture.width, blocks_of(architecture, options)) {}
 
   Expr encode_window(Graph& graph, const EncodedText& text, Index first) const {
     const Index count = std::min(limit.max_length, std::ssize(text.ids) - first);
@@ -150,6 +152,14 @@ Expr PretrainedEncoder::operator()(Graph& graph, const EncodedText& text, Where 
     }
     return windows.size() == 1 ? windows.front() : stack(windows);
   });
+}
+
+Expr PretrainedEncoder::pooler(const Operand& rows) const {
+  if (!state_->architecture.has_pooler) {
+    throw detail::at_line(detail::Access::where(rows), "the encoder has no pooler");
+  }
+  return tanh(linear(row(rows, 0), state_->parameters.at("pooler_weight"),
+                     state_->parameters.at("pooler_bias")));
 }
 
 void PretrainedEncoder::save(const std::filesystem::path& folder, Where where) const {

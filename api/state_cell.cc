@@ -105,6 +105,11 @@ void CellStep::set(const std::string& name, const Expr& next, Where where) {
   blame(where, [&] { nn::set_cell_state(states_, name, next, shape_of, describe); });
 }
 
+Expr CellStep::append(const std::string& name, const Expr& rows, Where where) {
+  const Expr longer = stack({state(name, where), rows}, where);
+  return states_[name] = longer;
+}
+
 void CellStep::output(const std::string& name, const Expr& value, Where where) {
   blame(where, [&] { nn::add_cell_value(outputs_, name, value, "output"); });
 }

@@ -219,7 +219,8 @@ Transformer::Transformer(Model& model, const std::string& name, Index width,
       .max_length = options.max_length,
       .rotary_base = options.rotary_base,
       .dropout = options.dropout,
-      .attention_dropout = options.attention.dropout};
+      .attention_dropout = options.attention.dropout,
+      .recompute = options.recompute};
   detail::blame(where, [&] {
     if (width < 1 || options.layers < 1 || options.memory_width < 0) {
       throw InputError("a transformer needs at least one layer, and widths of at least 1");

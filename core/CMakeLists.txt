@@ -109,6 +109,7 @@ troupe_library(data
     data/io/in_order.cc
     data/io/instant.cc
     data/io/line_reader.cc
+    data/io/numbers.cc
     data/io/parquet_file.cc
     data/io/paths.cc
     data/io/text.cc
@@ -188,6 +189,7 @@ troupe_library(model
     model/inference.cc
     model/layer_group.cc
     model/layers.cc
+    model/length_limits.cc
     model/micro_batch.cc
     model/model_manifest.cc
     model/network.cc

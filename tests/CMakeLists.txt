@@ -73,7 +73,9 @@ target_link_libraries(conformance PUBLIC troupe_test_support troupe_comm)
 add_library(toy_job OBJECT dist/train/toy_job.cc dist/train/toy_models.cc)
 target_link_libraries(toy_job PUBLIC troupe_test_support troupe_train)
 
-add_library(fuzz_targets OBJECT fuzz/event_target.cc fuzz/input_targets.cc fuzz/prepared_target.cc fuzz/targets.cc)
+add_library(fuzz_targets OBJECT
+  fuzz/encoder_target.cc fuzz/event_target.cc fuzz/input_targets.cc fuzz/prepared_target.cc
+  fuzz/targets.cc)
 target_link_libraries(fuzz_targets PUBLIC troupe_test_support troupe_train Boost::headers)
 target_compile_options(fuzz_targets PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 if(TROUPE_SANITIZE MATCHES fuzzer)

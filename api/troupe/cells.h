@@ -56,6 +56,8 @@ class CellStep {
   [[nodiscard]] Expr state(const std::string& name, Where where = Where::current()) const;
   /// A state keeps its shape. One that is not set stays as it was.
   void set(const std::string& name, const Expr& next, Where where = Where::current());
+  /// Or it grows by some rows, as a cache of keys does, and this returns all that it has.
+  Expr append(const std::string& name, const Expr& rows, Where where = Where::current());
   void output(const std::string& name, const Expr& value, Where where = Where::current());
 
  private:

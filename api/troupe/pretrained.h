@@ -19,6 +19,7 @@ struct PretrainedOptions {
   std::optional<double> dropout = {};    ///< The default is the model's own.
   std::optional<Index> freeze = {};      ///< The embeddings, and so many of the first blocks.
   double rate_decay = 1;                 ///< Each block's rate, over that of the one above it.
+  bool recompute = false;                ///< Training keeps only the input of each block.
   Placement words = Placement::kAuto;    ///< Of the word table.
 };
 
@@ -48,6 +49,9 @@ class PretrainedEncoder {
 
   /// A row for each id.
   Expr operator()(Graph& graph, const EncodedText& text, Where where = Where::current()) const;
+
+  /// BERT's own summary of those rows, if the folder has its weights.
+  [[nodiscard]] Expr pooler(const Operand& rows) const;
 
   /// In Hugging Face's layout. All workers call this.
   void save(const std::filesystem::path& folder, Where where = Where::current()) const;

@@ -61,6 +61,7 @@ struct TransformerOptions {
   double rotary_base = 10'000;
   double dropout = 0;  ///< Of what each part of a block adds.
   bool bias = true;
+  bool recompute = false;  ///< Training keeps only the input of each block.
 };
 
 /// A stack of blocks.

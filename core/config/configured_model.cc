@@ -4,6 +4,7 @@
 #include "core/config/encoding.h"
 #include "core/config/model_spec.h"
 #include "core/config/sources.h"
+#include "core/model/length_limits.h"
 
 namespace troupe {
 namespace {
@@ -31,7 +32,10 @@ void load_subwords(const Path& folder, data::Encoding& encoding) {
 /// Unless a setting names another, a joined table is the model's own copy.
 void find_joined_tables(const Path& folder, config::Document& document) {
   for (int index = 0; config::Join & join : *document.config.mutable_data()->mutable_join()) {
-    if (join.files().empty()) join.add_files(absolute(joined_file(folder, index)));
+    if (join.files().empty()) {
+      join.add_files(absolute(joined_file(folder, index)));
+      join.set_encoding("utf-8");
+    }
     ++index;
   }
   config::resolve_joins(document);
@@ -100,6 +104,7 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
     model.temperatures = std::move(manifest.temperatures);
   }
   model.network = config::build_network(model.document, model.encoding, model.temperatures);
+  if (!model.document.config.train().has_window()) limit_lengths(*model.network, model.encoding);
   return model;
 }
 

@@ -112,6 +112,21 @@ data::Dialect dialect_of(const Document& document) {
   return dialect;
 }
 
+data::Dialect dialect_of(const Document& document, const Join& join) {
+  Document own{.locations = document.locations};
+  Data& options = *own.config.mutable_data() = document.config.data();
+  options.clear_header();
+  *options.mutable_columns() = join.all_columns();
+  if (join.has_delimiter()) options.set_delimiter(join.delimiter());
+  if (join.has_quoting()) options.set_quoting(join.quoting());
+  if (join.has_comment()) options.set_comment(join.comment());
+  if (join.has_encoding()) options.set_encoding(join.encoding());
+  const std::string key = "data.join." + join.key();
+  data::Dialect dialect = document.locations.blame(key, [&] { return dialect_of(own); });
+  dialect.key_of_columns = key + ".all_columns";
+  return dialect;
+}
+
 std::unique_ptr<data::Format> make_format(const Document& document,
                                           std::span<const FieldUse> uses) {
   check_own_options(document);

@@ -10,6 +10,7 @@ namespace troupe::config {
 
 /// Throws InputError for keys that do not go with `data.format`.
 data::Dialect dialect_of(const Document& document);
+data::Dialect dialect_of(const Document& document, const Join& join);
 
 /// The reader of `data.format`. Throws InputError for options that do not go with that format.
 std::unique_ptr<data::Format> make_format(const Document& document, std::span<const FieldUse> uses);

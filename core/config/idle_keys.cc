@@ -150,6 +150,9 @@ class IdleKeys {
     const Section keys{*this, config_.decode(), "decode"};
     keys.idle_if(output.form != Head::Form::kItems, {"items", "exclude_seen"},
                  "on a model that does not rank the items of histories");
+    if (config_.decode().exclude_seen() && config_.data().has_longest_history()) {
+      add("decode.exclude_seen", "on the items before the last data.longest_history of a user");
+    }
     keys.idle_if(network_.answering_heads().size() == 1, {"all_heads"},
                  "on a model in which one head answers");
     keys.idle_if(network_.heads.size() == 1 && output.form == Head::Form::kNumbers, {"scores"},

@@ -134,6 +134,7 @@ Index find_width(const Document& document, const ColumnType& given) {
   }
   for (const Join& join : options.join()) {
     if (std::ranges::count(join.columns(), given.key()) == 0) continue;
+    table->set_dialect(dialect_of(document, join));
     return first_width(*table, std::vector<Path>(join.files().begin(), join.files().end()));
   }
   table->set_dialect(dialect_of(document));
@@ -193,6 +194,7 @@ data::EventsSpec events_spec(const Document& document, std::span<const FieldUse>
   const auto& joins = document.config.data().join();
   for (const Join& join : joins) {
     document.locations.blame("data.join." + join.key(), [&] { add_join(join, spec, joined); });
+    spec.joins.back().dialect = dialect_of(document, join);
   }
   for (const data::EventsSpec::Join& join : spec.joins) {
     const data::TableColumn& key = spec.columns[join.key];

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/config/document.h"
+#include "core/model/cost.h"
 #include "core/model/network.h"
 
 namespace troupe::config {
@@ -79,7 +80,8 @@ TrainOptions make_train_options(const Document& document, const Network& network
                                    .sort_by_length = train.sort_by_length(),
                                    .shuffles = train.shuffle(),
                                    .shuffle_blocks = train.shuffle_blocks(),
-                                   .shuffles_as_released = document.config.data().as_released()},
+                                   .shuffles_as_released = document.config.data().as_released(),
+                                   .attention = cost_of_attention(network)},
                        .accumulate = train.accumulate(),
                        .fixed_micro_batches = train.reproducible() ? train.pieces() : 0,
                        .log_every_steps = train.log_every_steps(),

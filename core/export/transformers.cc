@@ -35,6 +35,10 @@ std::string input_of_softmax(const config::Config& config, const std::string& he
 
 std::string export_transformers(const Path& model_folder, const Path& out,
                                 const std::string& layer) {
+  // It may be the very folder that the encoder came from.
+  if (std::filesystem::exists(out / "config.json")) {
+    throw InputError("{}: the folder holds a model; give a new or an empty one", out.string());
+  }
   const ConfiguredModel model = load_model(model_folder);
   const config::Layer& encoder = choose_encoder(model.document.config, layer);
   const ParameterRegistry& parameters = model.network->parameters;

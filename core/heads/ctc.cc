@@ -12,6 +12,7 @@
 #include "core/decode/transcription.h"
 #include "core/heads/head_kinds.h"
 #include "core/metrics/sequences.h"
+#include "core/ops/convolution.h"
 #include "core/ops/ops.h"
 
 namespace troupe {
@@ -20,7 +21,10 @@ namespace {
 class CtcHead final : public Head {
  public:
   explicit CtcHead(const HeadSite& site) : Head(site.scope.name(), site.field) {
-    const LayoutInfo frames = site.input.graph().layout(site.input.type().layout);
+    const auto [unstrided, stride] =
+        ops::before_strides(site.input.graph(), site.input.type().layout);
+    const LayoutInfo frames = site.input.graph().layout(unstrided);
+    stride_ = stride;
     if (frames.depth != 1) throw InputError("a ctc needs one sequence of frames for each example");
     if (site.target().is_generated || site.encoding.format->has_sentences() ||
         site.target().levels().empty()) {
@@ -38,7 +42,7 @@ class CtcHead final : public Head {
     weight = site.scope.matrix("weight", site.classes() + 1, site.input.type().width);
     bias = site.scope.vector("bias", site.classes() + 1, 0);
     logits = ops::linear(site.input, weight, bias);
-    // Where a layer makes frames of its own, the data cannot be checked before it is run.
+    // Where no field has the frames' lengths, the data cannot be checked before it is run.
     loss = training_loss =
         ops::ctc_loss(logits, site.read_target({}),
                       frames_field_ ? ops::Unfit::kPassedOver : ops::Unfit::kRefused);
@@ -51,7 +55,7 @@ class CtcHead final : public Head {
       const std::span<const Index> target = targets_of(batch, row);
       const bool fits =
           !frames_field_ || ops::frames_needed(target) <=
-                                length_of(batch.fields[*frames_field_].layout->offsets(), row);
+                                frames_of(batch.fields[*frames_field_].layout->offsets(), row);
       counted.push_back(fits && std::ranges::all_of(target, is_known) ? 1 : 0);
     }
     return counted;
@@ -124,6 +128,10 @@ class CtcHead final : public Head {
     return offsets[row + 1] - offsets[row];
   }
 
+  [[nodiscard]] Index frames_of(std::span<const Index> offsets, Index row) const {
+    return ceil_div(length_of(offsets, row), stride_);
+  }
+
   static std::string line_of(const Words& words) {
     return fmt::format("{}", fmt::join(words, " "));
   }
@@ -165,9 +173,9 @@ class CtcHead final : public Head {
         const Index needed = ops::frames_needed(
             std::span(targets.ids)
                 .subspan(targets.offsets[0][row], length_of(targets.offsets[0], row)));
-        if (needed <= length_of(frames, row) || count++ > 0) continue;
+        if (needed <= frames_of(frames, row) || count++ > 0) continue;
         first = fmt::format("example {} needs {} and has {}", next + row + 1, needed,
-                            length_of(frames, row));
+                            frames_of(frames, row));
       }
     }
     if (count == 0) return {};
@@ -176,7 +184,8 @@ class CtcHead final : public Head {
         dataset.size(), called, count == 1 ? "has" : "have", count == 1 ? "its" : "their", first)};
   }
 
-  std::optional<int> frames_field_;  ///< One that has an entry for each frame.
+  std::optional<int> frames_field_;  ///< One that has `stride_` entries for each frame.
+  Index stride_ = 1;
 };
 
 }  // namespace

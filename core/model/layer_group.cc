@@ -48,6 +48,10 @@ Value LayerGroup::read(const std::string& reference) {
   if (const auto found = outputs.find(reference.substr(dot)); found != outputs.end()) {
     return found->second;
   }
+  if (layer->kind == "pretrained" && reference.substr(dot) == ".words") {
+    throw InputError("'{}' needs all the words of one text, so no `pair` and no `long_texts: cut`",
+                     reference);
+  }
   std::vector<std::string> known;
   for (const auto& [suffix, value] : outputs) known.push_back(name + suffix);
   throw InputError("there is no output '{}'; {}", reference, suggest(reference, known));

@@ -41,6 +41,7 @@ data::Format::Cursor Predictor::open(data::LineReader& input) const {
 }
 
 void Predictor::predict(data::LineReader& input, std::ostream& output) {
+  const data::Format& format = *model_.encoding.format;
   const data::Format::Cursor next = open(input);
   Waiting waiting{.dataset = data::Dataset(model_.encoding)};
   for (;;) {
@@ -48,55 +49,72 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
     std::optional<data::Example> example;
     try {
       example = next();
-      if (!example) return flush(waiting, output);
-      if (!example->reply) input.blame([&] { waiting.dataset.add(*example); });
     } catch (const InputError& error) {
-      const bool can_go_on = input.line_number() > line_before;
-      flush(waiting, output);  // All that came before a malformed line is answered.
-      // A spreadsheet leaves rows of empty cells, which a model of numbers can say nothing about.
-      if (example && example->is_blank) {
-        flush(waiting, output, writer_.no_answer());
-        continue;
-      }
-      if (!keeps_going_ || !can_go_on) throw;
-      flush(waiting, output, writer_.error(error.what()));
-      ++refused_;
-      if (!example && !spans_ && model_.encoding.format->has_sentences()) skip_sentence(input);
+      refuse(error, waiting, output, /*can_go_on=*/input.line_number() > line_before);
+      if (!spans_ && format.has_sentences()) skip_sentence(input);
       continue;
     }
+    if (!example) return flush(waiting, output);
     if (example->reply) {
       flush(waiting, output, writer_.reply(*example->reply));
       continue;
     }
-    waiting.examples.push_back(std::move(*example));
-    if (std::ssize(waiting.examples) == model_.decode.batch_size || input.would_wait()) {
-      flush(waiting, output);
-    }
+    const std::string place = format.gathers_users()
+                                  ? input.name()
+                                  : fmt::format("{}:{}", input.name(), input.line_number());
+    take(std::move(*example), place, waiting, output);
+    if (input.would_wait()) flush(waiting, output);
   }
 }
 
 data::Warnings Predictor::predict(std::span<const Path> files, std::ostream& output) {
   if (spans_) throw InputError("{}: --spans reads lines of text", files.front().string());
   Waiting waiting{.dataset = data::Dataset(model_.encoding)};
-  const auto add = [&](const data::Example& example) {
-    try {
-      waiting.dataset.add(example);
-    } catch (const InputError& error) {
-      if (!keeps_going_) throw;
-      ++refused_;
-      return flush(waiting, output, writer_.error(error.what()));
+  const auto refuse_row = [&](const InputError& error) { refuse(error, waiting, output); };
+  const auto take_all = [&](const data::RecordBatch& batch) {
+    for (Index record = 0; record < batch.size(); ++record) {
+      take(data::example_at(batch, record), batch.place_of(record), waiting, output);
     }
-    waiting.examples.push_back(example);
-    if (std::ssize(waiting.examples) == model_.decode.batch_size) flush(waiting, output);
   };
+  data::Warnings warnings;
   try {
-    data::Warnings doubts = model_.encoding.format->read_files(files, add, wanted_column());
-    flush(waiting, output);
-    return doubts;
+    for (data::Part& part : model_.encoding.format->split(files, data::Part::kToTheEnd)) {
+      part.wanted = wanted_column();
+      part.on_fault = refuse_row;
+      for (const data::Doubt& doubt : model_.encoding.format->read(part, take_all).doubts) {
+        warnings.push_back(doubt.message());
+      }
+    }
   } catch (const InputError&) {
     flush(waiting, output);
     throw;
   }
+  flush(waiting, output);
+  return warnings;
+}
+
+void Predictor::take(data::Example example, std::string_view place, Waiting& waiting,
+                     std::ostream& output) {
+  try {
+    waiting.dataset.add(example);
+  } catch (const InputError& error) {
+    // A spreadsheet leaves rows of empty cells, which a model of numbers can say nothing about.
+    if (example.is_blank) return flush(waiting, output, writer_.no_answer());
+    const std::string user = model_.encoding.format->gathers_users()
+                                 ? format_message("user '{}': ", example.columns[0][0])
+                                 : "";
+    return refuse(InputError("{}: {}{}", place, user, error.what()), waiting, output);
+  }
+  waiting.examples.push_back(std::move(example));
+  if (std::ssize(waiting.examples) == model_.decode.batch_size) flush(waiting, output);
+}
+
+void Predictor::refuse(const InputError& error, Waiting& waiting, std::ostream& output,
+                       bool can_go_on) {
+  flush(waiting, output);  // All that came before is answered.
+  if (!keeps_going_ || !can_go_on) throw InputError(error);
+  flush(waiting, output, writer_.error(error.what()));
+  ++refused_;
 }
 
 int Predictor::wanted_column() const {

@@ -43,6 +43,11 @@ class Predictor {
 
   [[nodiscard]] int wanted_column() const;
   [[nodiscard]] data::Format::Cursor open(data::LineReader& input) const;
+  /// `place` is for the message if it is malformed.
+  void take(data::Example example, std::string_view place, Waiting& waiting, std::ostream& output);
+  /// Answers with the error, or throws it.
+  void refuse(const InputError& error, Waiting& waiting, std::ostream& output,
+              bool can_go_on = true);
   /// Answers them, and then writes the text.
   void flush(Waiting& waiting, std::ostream& output, std::string_view then = "");
   std::string answer(std::span<const data::Example> examples, const data::Dataset& dataset);

@@ -88,4 +88,14 @@ Value convolve(Value x, Value weights, Value bias, const Taps& taps, LayoutId to
   return linear(apply<Unfold>({x}, taps, to), weights, bias);
 }
 
+std::pair<LayoutId, Index> before_strides(const Graph& graph, LayoutId layout) {
+  constexpr Index kLongest = Index{1} << 32;  // No sequence has as many rows.
+  Index stride = 1;
+  for (; graph.layout(layout).unstrided != LayoutId::kNone;
+       layout = graph.layout(layout).unstrided) {
+    stride = std::min(stride * graph.layout(layout).stride, kLongest);
+  }
+  return {layout, stride};
+}
+
 }  // namespace troupe::ops

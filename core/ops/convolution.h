@@ -56,4 +56,8 @@ struct Fold final : OpKind<Fold> {
 /// A sequence of n rows gives n / stride, rounded up. They lie in the layout `to`, if it is given.
 Value convolve(Value x, Value weights, Value bias, const Taps& taps, LayoutId to = LayoutId::kNone);
 
+/// The layout that some strided convolutions began with, and the product of their strides. A
+/// sequence of n rows there has n / stride here, rounded up.
+std::pair<LayoutId, Index> before_strides(const Graph& graph, LayoutId layout);
+
 }  // namespace troupe::ops

@@ -8,6 +8,7 @@
 #include "core/config/model_spec.h"
 #include "core/config/sources.h"
 #include "core/data/encode/cached_dataset.h"
+#include "core/model/length_limits.h"
 
 namespace troupe {
 namespace {
@@ -46,6 +47,8 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
   if (warm_start_) warm_start_->lend_statistics(model_.encoding);
   model_.network = config::build_network(*document_, model_.encoding);
+  if (!document_->config.train().has_window()) limit_lengths(*model_.network, model_.encoding);
+  check_lengths(train_set_, sources.train);
   inventory_ = inventory_of(*model_.network);
   if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });
   pretrained_ = config::Pretrained(*document_, model_.encoding, model_.network->parameters,
@@ -53,6 +56,7 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
 
   dev_set_ = data::load_scored_set(sources.dev.value_or(data::Source()), model_.encoding, cache,
                                    preparation);
+  if (sources.dev) check_lengths(dev_set_, *sources.dev);
   if (sources.dev && dev_set_.size() == 0) {
     locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
   }
@@ -68,7 +72,9 @@ Job::Job(ConfiguredModel model, const Path& weights, const data::Source& scored,
                                      preparation)),
       inventory_(inventory_of(*model_.network)),
       options_{.accumulate = document_->config.train().accumulate()},
-      saved_weights_(std::make_unique<SafetensorsReader>(weights)) {}
+      saved_weights_(std::make_unique<SafetensorsReader>(weights)) {
+  check_lengths(dev_set_, scored);
+}
 
 Job::~Job() = default;
 

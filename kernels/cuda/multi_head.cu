@@ -273,8 +273,9 @@ __global__ void __launch_bounds__(kTileThreads)
   for (int i = 0; i < kEach; ++i) {
     const T total = reduce_row(softmaxes[i].total, [](T a, T b) { return a + b; });
     shares[i] = total == 0 ? 0 : 1 / total;
-    if (tiles.own_col() + other_place(0) > 0 || place.first + own_place(i) >= queries.count)
+    if (tiles.own_col() + other_place(0) > 0 || place.first + own_place(i) >= queries.count) {
       continue;
+    }
     element<T>(args.log_sum_exp, row_of(i), head) =
         total == 0 ? 0 : softmaxes[i].largest + std::log(total);
   }
@@ -397,8 +398,9 @@ class GradientBlock {
   Range keys_;
 };
 
+// Unless it is told that one block to a multiprocessor will do, ptxas spills to make room for six.
 template <class T, int kCols>
-__global__ void __launch_bounds__(kTileThreads)
+__global__ void __launch_bounds__(kTileThreads, 1)
     multi_head_gradient_kernel(kernels::MultiHeadGradient args, bool is_wide) {
   __shared__ typename Tiles<T, kCols>::Shared shared;
   __shared__ QueryFigures<T> figures;

@@ -31,7 +31,7 @@ BLOCK_NAMES = {
 
 def block_weights(weights: Weights, layer: str, stack: str, is_bert: bool = False) -> Weights:
     """Takes those of a layer's blocks out of the weights, and gives them the names in `stack`."""
-    renamed = {}
+    renamed: Weights = {}
     for name in list(weights):
         role, _, number = name.removeprefix(f"{layer}.").rpartition("_l")
         for ours, theirs in BLOCK_NAMES.items():

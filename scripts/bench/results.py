@@ -1,7 +1,7 @@
 """Trains the shipped configs on two workers, and prints the table of docs/results.md.
 
 The runs stay in runs/results. It exits with 1 if a figure misses its target.
-The `cooking` row needs Debian's fasttext.
+The `cooking` row needs Debian's fasttext, and the `finetune` rows need their encoders in models/.
 """
 
 import argparse
@@ -26,6 +26,7 @@ class Task:
     test: str
     metric: str
     target: float | None
+    changes: tuple[str, ...] = ()
 
     def misses(self, score: float) -> bool:
         if self.target is None:
@@ -48,6 +49,17 @@ TASKS = [
     Task("multi30k", "translate_attention", "train.de.gz train.en.gz", "dev.de dev.en",
          "test.de test.en", "bleu", 30),
     Task("cmudict", "g2p_attention", "train.txt.gz", "dev.txt", "test.txt.gz", "wer", 0.28),
+    Task("multi30k", "translate_transformer", "train.de.gz train.en.gz", "dev.de dev.en",
+         "test.de test.en", "bleu", 40),
+    Task("cmudict", "translate_transformer", "train.txt.gz", "dev.txt", "test.txt.gz", "wer", 0.25,
+         ("data.format=lexicon",)),
+    Task("spoken-digits", "transcribe_ctc", "train.jsonl", "dev.jsonl", "test.jsonl", "wer", 0.05),
+    Task("stsb", "finetune_similarity", "train.csv.gz", "", "test.csv.gz", "spearman", 0.8203,
+         ("train.max_steps=0",)),
+    Task("stsb", "finetune_similarity", "train.csv.gz", "dev.csv.gz", "test.csv.gz", "spearman",
+         0.85),
+    Task("sst2", "finetune_classify", "train.txt.gz", "dev.txt", "test.txt", "accuracy", 0.89),
+    Task("wnut17", "finetune_tag", "train.txt.gz", "dev.txt.gz", "test.txt.gz", "f1", 0.42),
     Task("ptb", "lm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz", "perplexity", 115.9),
     Task("ptb", "lm_layer_norm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz",
          "perplexity", None),
@@ -63,7 +75,7 @@ def run_troupe(task: Task, data: Path, out: Path, seed: int) -> tuple[float, flo
     def paths(names: str) -> list[str]:
         return [str(data / name) for name in names.split()]
 
-    settings = [f"data.train={json.dumps(paths(task.train))}", f"train.seed={seed}"]
+    settings = [f"data.train={json.dumps(paths(task.train))}", f"train.seed={seed}", *task.changes]
     if task.dev is not None:
         settings.append(f"data.dev={json.dumps(paths(task.dev))}")
     config = ROOT / "configs" / f"{task.config}.yaml"
@@ -106,6 +118,9 @@ def main() -> int:
             continue
         data = arguments.data / task.name
         out = ROOT / "runs/results" / f"{task.name}-{task.config}"
+        if task.name == "spoken-digits":
+            clips, data = data / "all.tsv.gz", ROOT / "runs/digits"
+            output_of(sys.executable, ROOT / "scripts/digit_strings.py", clips, data)
         score, seconds = run_troupe(task, data, out, arguments.seed)
         figures = [f"{score:.4g}", str(task.target or ""), f"{seconds:.0f}"]
         print_row([task.name, task.config, task.metric, *figures])

@@ -26,6 +26,19 @@ TEST(PretrainedApi, GivesTheRowsOfTransformers) {
   // The first and the last number that BertModel gives.
   EXPECT_NEAR(rows.front(), 0.0491046, 1e-5);
   EXPECT_NEAR(rows.back(), 0.7446780, 1e-5);
+  api::Graph graph(model);
+  EXPECT_NEAR(encoder.pooler(encoder(graph, text)).values().front(), 0.3914569, 1e-5);
+}
+
+TEST(PretrainedApi, RecomputingKeepsTheGradients) {
+  const auto gradients = [](bool recomputes) {
+    api::Model model;
+    const api::PretrainedEncoder encoder(model, "encoder", tiny_bert(), {.recompute = recomputes});
+    const api::Trainer trainer(model, {});
+    api::Graph graph(trainer);
+    return graph.gradients(tanh(encoder(graph, encoder.tokenize("good bad"))));
+  };
+  EXPECT_EQ(gradients(true), gradients(false));
 }
 
 TEST(PretrainedApi, ReadsEachWindowAlone) {

@@ -35,6 +35,32 @@ TEST(TransformerApi, ThePartsHaveTheirMeanings) {
   EXPECT_THAT(error_of([&] { convolve(x, taps, {.stride = 0}); }), HasSubstr("at least 1"));
 }
 
+TEST(TransformerApi, ASearchWithAGrowingCacheScoresAsCausalAttentionDoes) {
+  api::Model model({.precision = kDouble});
+  const api::Parameter table = model.table("words", 4, 4, {.init = api::Initializer::normal(2)});
+  api::Graph graph(model);
+  const auto step = [](api::CellStep& now) {
+    const Expr seen = now.append("seen", now.input("word"));
+    now.output("scores", multi_head_attend(now.input("word"), seen, seen * -1, {.heads = 2}));
+  };
+  const api::StateCell cell{.states = {{"seen", rows(graph.zeros(4), 0, 0)}}, .step = step};
+  const auto feed = [&](Index token) {
+    return api::NamedExprs{{"word", graph.lookup(table, token)}};
+  };
+  const auto found = api::beam_search({{cell, 5, 3}}, {.feed = feed, .beam = 3, .n_best = 3});
+  ASSERT_EQ(found.front().size(), 3);
+  for (const api::Hypothesis& one : found.front()) {
+    std::vector<Index> before{0};
+    std::vector<Index> after = one.tokens;
+    before.insert(before.end(), after.begin(), after.end());
+    after.push_back(0);
+    const Expr x = graph.lookup(table, before);
+    const Expr scores = multi_head_attend(x, x, x * -1, {.heads = 2, .causal = true});
+    EXPECT_NEAR(api::sum({softmax_cross_entropy(scores, after)}).scalar(), -one.log_probability,
+                1e-9);
+  }
+}
+
 TEST(TransformerApi, ExamplesOfAnyLengthsAreOneBatchWithTheResultsAndDropoutOfEachAlone) {
   api::Model model({.precision = kDouble});
   const api::Parameter table = model.table("words", 9, 4);

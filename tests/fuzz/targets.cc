@@ -162,6 +162,7 @@ std::map<std::string, FuzzTarget> fuzz_targets() {
   std::map<std::string, FuzzTarget> targets = input_targets();
   targets.insert({{"checkpoint", {feed_checkpoint, checkpoint_seeds}},
                   {"control", {feed_control, control_seeds}},
+                  {"encoder", encoder_target()},
                   {"events", event_target()},
                   {"model", {feed_model, model_seeds}},
                   {"prepared", prepared_target()}});

@@ -24,6 +24,7 @@ std::map<std::string, FuzzTarget> fuzz_targets();
 /// Those of them that read data, configs and vectors.
 std::map<std::string, FuzzTarget> input_targets();
 /// The one that reads logs of events, joined tables and nested cells.
+FuzzTarget encoder_target();
 FuzzTarget event_target();
 FuzzTarget prepared_target();
 

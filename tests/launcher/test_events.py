@@ -155,7 +155,10 @@ class Events(TableTest):
     def test_predict_answers_each_user_by_name(self) -> None:
         data = {"train": self.save("log.csv", LOG), "format": "events", "longest_history": 3}
         self.configure(NEXT_ITEM, data)
-        self.assertIn("3 training examples", self.train().stderr)
+        said = self.train(*settings("decode.exclude_seen=true")).stderr
+        self.assertIn("3 training examples", said)
+        self.assertIn("no effect on the items before the last data.longest_history", said)
+        self.train("--overwrite")
         self.assertEqual(self.inputs("log.csv")[0]["items"], ["</s>", "pie", "rum"])
         log = (self.folder / "log.csv").read_text()
         printed = self.run_troupe("predict", "run/model", "--top-k", 2, stdin=log).stdout
@@ -169,7 +172,8 @@ class Events(TableTest):
             ({"timestamp": "2024-05-17"}, "log.csv:8: the time '2024-05-17' is a date"),
             ({"user": ""}, "log.csv:8: the event has no user"),
             ({"item": ""}, "log.csv:8: the event has no item"),
-            ({"rating": "good"}, "user 'bob': 'rating' should be a number, but is 'good'"),
+            ({"rating": "good"}, "log.csv:8: 'rating' should be a number, but is 'good'"),
+            ({"rating": ""}, "log.csv: user 'bob': 'rating' has no value"),
         ]:
             self.save("log.csv", [*LOG, LOG[0] | change])
             self.assertIn(message, self.refusal())
@@ -186,6 +190,35 @@ class Events(TableTest):
             self.assertIn(message, self.refusal("--set", given))
         self.save("items.jsonl", [*ITEMS, ITEMS[0]])
         self.assertIn("items.jsonl:4: there is already a row for 'tea'", self.refusal())
+
+    def test_a_fault_in_a_joined_table_or_in_predict_names_its_own_place(self) -> None:
+        self.configure_features()
+        self.train()
+        log = (self.folder / self.save("bad.csv", [LOG[0] | {"rating": ""}, *LOG[1:]])).read_text()
+        for file, name in (([], "standard input"), (["bad.csv"], "bad.csv")):
+            _, bob = self.predict_json(log, "--keep-going", *file)
+            self.assertIn(f"{name}: user 'bob': 'rating' has no value", bob["error"])
+        self.save("items.jsonl", [ITEMS[0], ITEMS[1] | {"photo": [1, "x"]}])
+        self.assertIn("items.jsonl:2: 'photo' should be a number", self.refusal())
+
+    def test_a_joined_table_is_described_by_the_keys_of_the_log_or_by_its_own(self) -> None:
+        model = {"history": HISTORY, "kind": {"embedding": {"field": "kind", "dim": 2}}}
+        model["all"] = {"concat": ["history", "kind"]}
+        model["next"] = {"softmax": {"input": "all", "target": "items"}}
+        self.write("log.dat", "al::1::5\nal::2::6\n")
+        (self.folder / "kinds.dat").write_bytes("1::x::日立\n2::y::b\n".encode("shift_jis"))
+        join = {"item": {"files": "kinds.dat", "columns": "kind"}}
+        data = {"train": "log.dat", "format": "events", "join": join, "delimiter": "::"}
+        self.configure(
+            model, data | {"columns": ["user", "item", "timestamp"], "encoding": "shift_jis"}
+        )
+        self.assertIn("list its columns in data.join.item.all_columns", self.refusal())
+        self.train("--overwrite", *settings("data.join.item.all_columns=[item, title, kind]"))
+        self.assertEqual(self.inputs("log.dat")[0]["kind"], ["<unk>", "日立", "b"])
+        self.write("kinds.csv", "item,kind\n1,é\n")
+        own = "data.join.item={files: kinds.csv, columns: kind, delimiter: ',', encoding: utf-8}"
+        self.train("--overwrite", *settings(own))
+        self.assertEqual(self.inputs("log.dat")[0]["kind"][1], "é")
 
     def test_the_manual_s_config_trains(self) -> None:
         [config] = [one for one in listings("events.md", "yaml") if "model:" in one]

@@ -175,6 +175,7 @@ class Gpus(TroupeTest):
         def calls(layers, steps):
             stack = f"{{transformer: {{input: words, heads: 2, dropout: 0.1, layers: {layers}}}}}"
             changes = ["model.states=", f"model.states={stack}", f"train.max_steps={steps}"]
+            changes.append("train.dtype=float32")
             report = self.loss_of("--device", "cuda", *settings(*changes))[1]
             return sum(map(int, re.findall(r"(\d+) (?:launches|products)", report)))
 

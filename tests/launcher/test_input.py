@@ -87,7 +87,7 @@ class Files(TroupeTest):
 
     def test_a_tab_between_two_sentences_gets_no_warning(self) -> None:
         self.write("train.txt", "pos a man eats\the eats\nneg a man eats\the sleeps\n")
-        self.assertNotIn("warning", self.train().stderr)
+        self.assertNotIn("warning", self.train(*settings("data.dev=")).stderr)
 
     def test_an_id_is_the_same_in_a_list_however_it_is_spelt(self) -> None:
         self.write("c.yaml", TWO_HEADS)

@@ -79,6 +79,51 @@ class Parquet(TableTest):
             printed = {self.run_troupe(command, "run/model", file).stdout for file in files[1:]}
             self.assertEqual(len(printed), 1)
 
+    def test_cells_that_text_spells_in_its_own_way_train_the_same_weights(self) -> None:
+        day = dt.datetime(2024, 5, 17, 8, 30)
+        rows: list[Row] = [
+            {"rate": 10.0**-n, "is_new": n < 3, "day": day + dt.timedelta(n), "label": n % 2}
+            for n in range(1, 7)
+        ]
+        data = {"format": "table", "fields": {"day": {"standardize": True}}}
+        self.configure(
+            probe(dict.fromkeys(list(rows[0])[:3], 0), ["is_new", "day"]), data, max_steps=3
+        )
+        spelt = [{**row, "day": row["day"].isoformat()} for row in rows]
+        files = [
+            self.save("a.parquet", rows),
+            self.save("a.csv", spelt),
+            self.save("a.jsonl", spelt),
+        ]
+        found = {(self.weights_from(file), str(self.inputs("a.parquet"))) for file in files}
+        self.assertEqual(len(found), 1)
+
+        nested: list[Row] = [{"meta": {"tags": ["a"]}, "label": 1}, {"meta": None, "label": 0}]
+        data = {"column_types": {"tags": "list"}, "column_names": {"tags": "meta.tags"}}
+        self.configure(probe({"tags": 1}), {"format": "table", **data}, max_steps=3)
+        files = [self.save("a.parquet", nested), self.save("a.jsonl", nested)]
+        self.assertEqual(len({self.weights_from(file) for file in files}), 1)
+
+    def test_blank_rows_are_no_examples(self) -> None:
+        rows = [{"text": text} for text in ["a b c", "", " = b = \n", "a c", None]]
+        model = {"words": {"embedding": {"field": "text", "previous": True, "dim": 2}}}
+        model["next"] = {"softmax": {"input": "words", "target": "text"}}
+        self.configure(model, {"format": "text"}, max_steps=3)
+        files = [self.save(f"a.{kind}", rows) for kind in ("csv", "jsonl", "parquet")]
+        self.assertEqual(len({self.weights_from(file) for file in files}), 1)
+        self.assertEqual(len(self.predict_json("", "a.parquet")), len(rows))
+
+    def test_predict_can_go_on_after_a_malformed_row(self) -> None:
+        rows = [{"x": vector, "label": 1} for vector in ([1, 2], [1], [3, None], [3, 4])]
+        data = {"train": self.save("a.parquet", rows[:1]), "column_types": {"x": "vector"}}
+        self.configure(probe({"x": 0}, ["x"]), {"format": "table", **data})
+        self.train()
+        answers = self.predict_json("", "--keep-going", self.save("b.parquet", rows))
+        places = [answer.get("error", "")[:16] for answer in answers]
+        self.assertEqual(places, ["", "b.parquet: row 2", "b.parquet: row 3", ""])
+        self.write("a.csv", "x;label\n1,5 2,5;1\n")
+        self.assertIn("a.csv:2: the vector '1,5 2,5'", self.refusal(*settings("data.train=a.csv")))
+
     def test_a_folder_is_read_as_spark_writes_it(self) -> None:
         self.configure_clicks()
         rows = sorted(clicks(200), key=lambda row: row["item"] is None)

@@ -68,8 +68,9 @@ class Pretrained(TroupeTest):
         self.assertEqual(
             {name for name in first if first[name] != again[name]}, {"label.weight", "label.bias"}
         )
-        self.write("new/tuned/tokenizer.json", "{}")
         words = ["export", "run/model", "--format", "transformers", "--out", "new/tuned"]
+        self.assertIn("holds a model", self.run_troupe(*words, status=2).stderr)
+        (self.folder / "new/tuned/config.json").rename(self.folder / "new/tuned/tokenizer.json")
         self.assertIn("holds 'tokenizer.json'", self.run_troupe(*words, status=2).stderr)
 
     def test_any_cluster_gives_the_same_bits_in_reproducible_mode(self):
@@ -156,6 +157,10 @@ class Pretrained(TroupeTest):
             (encoder("from=org/name"), "hf download"),
             (encoder("from="), "expected the folder of a model"),
             (encoder("max_length=25"), "the model's 24 positions"),
+            (
+                [*encoder("long_texts=cut"), *settings("model.pooled.pool.input=encoder.words")],
+                "needs all the words",
+            ),
             (encoder("freeze=3"), "3 blocks cannot be frozen"),
             (settings("data.fields.text.lowercase=true"), "`lowercase` does not apply"),
         ]:

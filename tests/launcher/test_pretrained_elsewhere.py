@@ -1,6 +1,7 @@
 """Pretrained encoders beside `transformers`, and under ONNX Runtime."""
 
 import json
+import shutil
 
 from harness import ROOT, optional, settings, skip_unless
 from onnx_harness import OnnxTest, softmax
@@ -42,6 +43,7 @@ class PretrainedElsewhere(OnnxTest):
                 self.assert_close(rows, theirs(torch.tensor([ids])).last_hidden_state[0])
 
     def export_folder(self):
+        shutil.rmtree(self.folder / "tuned", ignore_errors=True)
         self.run_troupe("export", "run/model", "--format", "transformers", "--out", "tuned")
         return self.folder / "tuned"
 

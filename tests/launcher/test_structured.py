@@ -163,6 +163,11 @@ class Ctc(StructuredTest):
         self.assertRegex(result.stderr, message)
         result = self.train("--overwrite", *settings("data.train=more.txt", *still))
         self.assertRegex(result.stderr, message)
+        self.write("few.txt", "frames\ttext\na - b -\tab\na - b\tab\na b\tab\n")
+        strided = ["model.fewer={convolution: {input: sounds, size: 4, stride: 2}}"]
+        strided += ["model.text.ctc.input=fewer", "data.train=few.txt", "data.dev=few.txt"]
+        said = self.train("--overwrite", *settings(*strided)).stderr
+        self.assertRegex(said, "1 of the 3 examples in the dev set .* example 3 needs 2 and has 1")
 
     def test_any_placement_gives_the_same_bits(self):
         self.check_placements()

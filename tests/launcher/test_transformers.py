@@ -105,7 +105,7 @@ class Transformers(TroupeTest):
         self.write("long.txt", "w1 " * 12 + "\n")
         for command in ("eval", "predict"):
             failure = self.run_troupe(command, "run/model", "long.txt", status=2).stderr
-            self.assertIn("13 tokens, but the model learns only 9 positions", failure)
+            self.assertIn("long.txt:1: 'text' has 13 tokens, but the model's learned", failure)
         ahead = settings("model.states.transformer.causal=false")
         self.assertIn("without `causal: true`", self.train(*ahead, out="other", status=2).stderr)
 
@@ -115,3 +115,17 @@ class Transformers(TroupeTest):
         changes += ["train.optimizer.adam.rate=0.02"]
         result = self.train(*settings(*changes), config=ROOT / "configs/bench/encoder.yaml")
         self.assertEqual(json.loads(result.stdout)["dev"]["accuracy"], 1)
+
+    def test_an_example_beyond_the_learned_positions_is_refused_by_its_line(self) -> None:
+        learned = settings(
+            "model.states.transformer={input: near, heads: 2, positions: learned, max_length: 4}"
+        )
+        self.write("long.txt", "pos " + "a " * 8 + "\nneg " + "a " * 9 + "\npos a\n")
+        message = "long.txt:2: 'text' has 9 tokens, but the model's learned positions take only 8"
+        for key in ("train", "dev"):
+            said = self.train(*learned, *settings(f"data.{key}=long.txt"), status=2).stderr
+            self.assertIn(message, said)
+        self.train(*learned)
+        self.assertIn(message, self.run_troupe("eval", "run/model", "long.txt", status=2).stderr)
+        answers = self.predict_json("a\n" + "a " * 9 + "\na\n", "--keep-going")
+        self.assertEqual(["error" in answer for answer in answers], [False, True, False])

@@ -1,6 +1,7 @@
 #include "core/data/batch/batch_order.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <queue>
@@ -32,6 +33,11 @@ std::vector<Index> own_micro_batches(Deal deal) {
   return mine;
 }
 
+Index cost_with_pairs(Index tokens, AttentionCost attention) {
+  const auto pairs = static_cast<double>(tokens * std::min(tokens, attention.most_keys));
+  return cost_of(tokens) + std::llround(pairs * attention.of_a_pair);
+}
+
 std::vector<Index> numbers_from(Index first, Index end) {
   std::vector<Index> numbers(end - first);
   std::iota(numbers.begin(), numbers.end(), first);
@@ -40,8 +46,8 @@ std::vector<Index> numbers_from(Index first, Index end) {
 
 }  // namespace
 
-std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
-                                              std::span<const Index> examples, Index count) {
+std::vector<std::vector<Index>> cut_by_cost(const Dataset& dataset, std::span<const Index> examples,
+                                            Index count, AttentionCost attention) {
   // The longest first, each to the lightest micro-batch.
   using Measured = std::pair<Index, Index>;  // Tokens, example.
   std::vector<Measured> by_length;
@@ -49,33 +55,33 @@ std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
     by_length.emplace_back(tokens, examples[by_length.size()]);
   }
   std::ranges::stable_sort(by_length, std::greater(), &Measured::first);
-  using Load = std::pair<Index, Index>;  // Tokens, micro-batch.
+  using Load = std::pair<Index, Index>;  // Cost, micro-batch.
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
   for (Index micro_batch = 0; micro_batch < count; ++micro_batch) loads.emplace(0, micro_batch);
 
   std::vector<std::vector<Index>> micro_batches(count);
   for (const auto& [length, example] : by_length) {
-    const auto [tokens, micro_batch] = loads.top();
+    const auto [cost, micro_batch] = loads.top();
     loads.pop();
     micro_batches[micro_batch].push_back(example);
-    loads.emplace(tokens + cost_of(length), micro_batch);
+    loads.emplace(cost + cost_with_pairs(length, attention), micro_batch);
   }
   return micro_batches;
 }
 
 std::vector<std::vector<Index>> cut_by_place(const Dataset& dataset, std::vector<Index> examples,
-                                             Index count) {
+                                             Index count, AttentionCost attention) {
   if (count == 1) return {std::move(examples)};
   std::ranges::sort(examples);
   const std::vector<std::uint32_t> lengths = dataset.tokens_of(examples);
   Index total = 0;
-  for (const Index length : lengths) total += cost_of(length);
+  for (const Index length : lengths) total += cost_with_pairs(length, attention);
 
   std::vector<std::vector<Index>> micro_batches(count);
   Index open = 0;
   Index spent = 0;
   for (Index at = 0; at < std::ssize(examples); ++at) {
-    const Index cost = cost_of(lengths[at]);
+    const Index cost = cost_with_pairs(lengths[at], attention);
     const bool is_mostly_beyond = (2 * spent + cost) * count > 2 * total * (open + 1);
     const bool is_needed_later = std::ssize(examples) - at < count - open;
     if (!micro_batches[open].empty() && (is_mostly_beyond || is_needed_later)) ++open;
@@ -120,9 +126,7 @@ std::vector<Batch> BatchOrder::micro_batches(Index number, Deal deal,
   if (options_.window > 0) {
     for (Index stream = 0; stream < options_.size; ++stream) rows[stream % count].push_back(stream);
   } else {
-    std::vector<Index> examples = examples_of(number / batch_count(), batch, deal);
-    rows = blocks_ ? cut_by_place(dataset_, std::move(examples), count)
-                   : cut_by_tokens(dataset_, examples, count);
+    rows = cut(number / batch_count(), batch, deal);
   }
   std::vector<Batch> mine;
   for (const Index micro_batch : own_micro_batches(deal)) {
@@ -133,6 +137,25 @@ std::vector<Batch> BatchOrder::micro_batches(Index number, Deal deal,
                        : make_batch(dataset_, rows[micro_batch], noise));
   }
   return mine;
+}
+
+std::vector<std::vector<Index>> BatchOrder::cut(Index epoch, Index batch, Deal deal) {
+  const Index count = micro_batch_count(deal);
+  const std::vector<Index> examples = examples_of(epoch, batch, deal);
+  if (!blocks_) return cut_by_cost(dataset_, examples, count, options_.attention);
+  // Each window's part is cut alone, or a batch that spans two would read other workers' blocks.
+  std::vector<std::vector<Index>> rows(count);
+  const Index first = batch * options_.size;
+  for (Index begin = 0, end = 0; begin < std::ssize(examples); begin = end) {
+    end = std::ssize(examples);
+    if (!goes_by_length()) {
+      end = std::min(end, blocks_->start_of(blocks_->window_at(first + begin) + 1) - first);
+    }
+    const auto parts = cut_by_place(dataset_, {examples.begin() + begin, examples.begin() + end},
+                                    count, options_.attention);
+    for (Index at = 0; at < count; ++at) std::ranges::copy(parts[at], std::back_inserter(rows[at]));
+  }
+  return rows;
 }
 
 RandomKey BatchOrder::key_of(Index epoch) const {

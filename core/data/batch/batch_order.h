@@ -10,6 +10,12 @@
 
 namespace troupe::data {
 
+/// An example of n tokens costs n + n * min(n, `most_keys`) * `of_a_pair`.
+struct AttentionCost {
+  double of_a_pair = 0;
+  Index most_keys = 0;
+};
+
 struct BatchOptions {
   Index size = 1;  ///< Examples, or with a window, streams.
   /// If not 0, a batch is as many examples as fit in this many tokens, and at least one.
@@ -23,6 +29,7 @@ struct BatchOptions {
   Index shuffle_blocks = 512;
   /// It is shuffled as a whole instead, which takes the reading of a block for each example.
   bool shuffles_as_released = false;
+  AttentionCost attention;
 };
 
 /// How a global batch is dealt out.
@@ -35,14 +42,14 @@ struct Deal {
   Index fixed_micro_batches = 0;
 };
 
-/// Cuts examples into `count` micro-batches with about equal numbers of tokens. The last ones may
+/// Cuts examples into `count` micro-batches of about equal cost. The last ones may
 /// be empty.
-std::vector<std::vector<Index>> cut_by_tokens(const Dataset& dataset,
-                                              std::span<const Index> examples, Index count);
+std::vector<std::vector<Index>> cut_by_cost(const Dataset& dataset, std::span<const Index> examples,
+                                            Index count, AttentionCost attention = {});
 /// Likewise, but each is a run of the examples in the data's order. The balance is good only to an
 /// example, but a micro-batch keeps to the same blocks from batch to batch.
 std::vector<std::vector<Index>> cut_by_place(const Dataset& dataset, std::vector<Index> examples,
-                                             Index count);
+                                             Index count, AttentionCost attention = {});
 
 /// The global batches of each epoch: a function of the seed alone. Every epoch has each example
 /// once. Batches count from 0, and on through the epochs.
@@ -68,6 +75,7 @@ class BatchOrder {
   }
   [[nodiscard]] RandomKey key_of(Index epoch) const;
   [[nodiscard]] BlockShuffle shuffle_of(Index epoch) const;
+  std::vector<std::vector<Index>> cut(Index epoch, Index batch, Deal deal);
   std::vector<Index> examples_of(Index epoch, Index batch, Deal deal);
   std::vector<Index> from_whole_shuffle(Index epoch, Index first, Index end);
   std::vector<Index> from_block_shuffle(Index epoch, Index first, Index end, Deal deal);

@@ -144,6 +144,8 @@ const Encoding& Dataset::encoding() const { return *state_->encoding; }
 
 Index Dataset::entries(int field) const { return state_->index->entries[field]; }
 
+Index Dataset::longest(int field) const { return state_->index->longest.at(field); }
+
 std::vector<Ragged> Dataset::gather(std::span<const Index> examples) const {
   std::vector<Ragged> all;
   for (const Field& field : encoding().fields) {

@@ -31,6 +31,9 @@ class Dataset {
   /// The ids of a field in all the examples.
   [[nodiscard]] Index entries(int field) const;
 
+  /// Of its innermost sequences, in data that was prepared.
+  [[nodiscard]] Index longest(int field) const;
+
   /// Each field of some examples.
   [[nodiscard]] std::vector<Ragged> gather(std::span<const Index> examples) const;
   [[nodiscard]] Ragged gather(int field, std::span<const Index> examples) const;

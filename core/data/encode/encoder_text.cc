@@ -26,8 +26,10 @@ EncodedText encode_text(const WordPiece& tokenizer, std::span<const std::string_
   EncodedText text;
   std::vector<Index> pieces;
   for (const std::string_view word : words) {
-    if (limit.has_windows) text.word_starts.push_back(std::ssize(pieces));
+    const Index start = std::ssize(pieces);
     tokenizer.split(word, pieces);
+    // The place before the first piece is that of [CLS].
+    if (limit.has_windows) text.word_starts.push_back(start == std::ssize(pieces) ? -1 : start);
     text.is_long = std::ssize(pieces) > room;
     if (text.is_long && !limit.has_windows) break;
   }

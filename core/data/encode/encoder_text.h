@@ -24,7 +24,7 @@ struct EncodedText {
   std::vector<Index> ids;
   std::vector<Index> types;  ///< Of a pair: for each id, 0 in the first text and 1 in the second.
   /// With windows: for each word, the place in `ids` of its first piece, in the window where that
-  /// is farthest from an edge. A word that has no pieces takes the place of what follows it.
+  /// is farthest from an edge. A word that has no pieces has the place of the first [CLS].
   std::vector<Index> word_starts;
   bool is_long = false;  ///< It is over the limit.
 };

@@ -43,6 +43,8 @@ struct Field {
   Content content = Content::kTokens;
   Index size = 0;
   Index width = 1;  ///< A field of numbers has so many for each id.
+  /// In one of its innermost sequences. It does not change any id.
+  Index most_entries = std::numeric_limits<Index>::max();
   /// Its vocabulary has the end token, so a token of the data that is spelt alike is kept there
   /// with a backslash before it.
   bool escapes_end = false;

@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
+#include <set>
 
 #include "core/base/activity.h"
 #include "core/data/encode/chunk.h"
@@ -152,6 +154,13 @@ class ChunkWriter {
 std::string pack_report(const PartReport& report) {
   std::string bytes;
   put_varint(report.lines, bytes);
+  put_varint(report.spellings.size(), bytes);
+  for (const auto& [column, label, text, line] : report.spellings) {
+    put_varint(column, bytes);
+    put_text(label, bytes);
+    put_text(text, bytes);
+    put_varint(line, bytes);
+  }
   for (const auto& [file, first_line, text, count] : report.doubts) {
     put_text(file, bytes);
     put_varint(first_line, bytes);
@@ -165,6 +174,10 @@ PartReport unpack_report(std::string_view packed) {
   ByteReader bytes(packed);
   const auto number = [&] { return static_cast<Index>(bytes.varint()); };
   PartReport report{number()};
+  for (Index left = number(); left > 0; --left) {
+    report.spellings.push_back(
+        {number(), std::string(bytes.text()), std::string(bytes.text()), number()});
+  }
   while (bytes.left() > 0) {
     report.doubts.push_back(
         {std::string(bytes.text()), number(), std::string(bytes.text()), number()});
@@ -180,6 +193,7 @@ class Reports {
   void add(const Part& part, PartReport report) {
     if (part.begin == 0) first_of_file_ = std::ssize(doubts_);
     const Index before = lines_before(part);
+    for (const Spelling& one : report.spellings) compare(one, part.files.front(), before);
     for (Doubt& doubt : report.doubts) {
       const auto same = std::find_if(
           doubts_.begin() + first_of_file_, doubts_.end(),
@@ -201,6 +215,19 @@ class Reports {
   }
 
  private:
+  void compare(const Spelling& one, const Path& file, Index lines_before) {
+    const std::string& first =
+        spellings_.try_emplace({one.column, one.label}, one.text).first->second;
+    if (first == one.text || !merged_columns_.insert(one.column).second) return;
+    doubts_.push_back(
+        {file, lines_before + one.line,
+         format_message("the labels '{}' and '{}' are read as one number; if they are "
+                        "two classes, put a letter before each",
+                        first, one.text)});
+  }
+
+  std::map<std::pair<Index, std::string>, std::string> spellings_;  ///< By column and label.
+  std::set<Index> merged_columns_;
   Index lines_ = 0;
   Index first_of_file_ = 0;
   std::vector<Doubt> doubts_;

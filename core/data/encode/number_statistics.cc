@@ -162,25 +162,4 @@ NumberStatistics NumberSummary::finish() const {
   return statistics;
 }
 
-std::string NumberSummary::serialize() const {
-  std::vector<std::pair<ExactSum::Digits, ExactSum::Digits>> moments;
-  for (const auto& [sum, squares] : moments_) moments.emplace_back(sum.digits(), squares.digits());
-  std::string bytes;
-  nlohmann::json::to_cbor({buckets_, rows_, dropped_bits_, bins_, moments}, bytes);
-  return bytes;
-}
-
-NumberSummary NumberSummary::parse(std::string_view bytes) {
-  const nlohmann::json parts = nlohmann::json::from_cbor(bytes);
-  NumberSummary summary(0, parts.at(0));
-  summary.rows_ = parts.at(1);
-  summary.dropped_bits_ = parts.at(2);
-  parts.at(3).get_to(summary.bins_);
-  for (const nlohmann::json& place : parts.at(4)) {
-    summary.moments_.push_back({ExactSum(place.at(0).get<ExactSum::Digits>()),
-                                ExactSum(place.at(1).get<ExactSum::Digits>())});
-  }
-  return summary;
-}
-
 }  // namespace troupe::data

@@ -57,10 +57,6 @@ class NumberSummary {
   /// Throws InputError if the numbers are so large that their squares are not finite.
   [[nodiscard]] NumberStatistics finish() const;
 
-  /// For another process of the same build to merge.
-  [[nodiscard]] std::string serialize() const;
-  static NumberSummary parse(std::string_view bytes);
-
  private:
   struct Moments {
     ExactSum sum;

@@ -88,6 +88,7 @@ struct FieldSurvey {
   std::vector<Index> used;    ///< Provisional ids, in the order in which they first come.
   std::vector<Index> counts;  ///< By provisional id.
   std::optional<NumberSummary> numbers;
+  Index longest = 0;
 };
 
 void count_tokens(const Ragged& values, std::size_t tokens, FieldSurvey& survey) {
@@ -116,6 +117,7 @@ class Preparer {
         counted_(fields_.size()),
         numbers_(fields_.size()) {
     index_.entries.resize(fields_.size());
+    index_.longest.resize(fields_.size());
     index_.unseen_labels.resize(fields_.size());
     index_.warnings = first_.warnings;
   }
@@ -177,6 +179,7 @@ class Preparer {
     auto found = std::make_shared<std::vector<FieldSurvey>>(fields_.size());
     for (std::size_t at = 0; at < fields_.size(); ++at) {
       const Field& field = fields_[at];
+      (*found)[at].longest = chunk->fields[at].longest();
       if (learns() ? field.has_vocabulary() : field.has_labels()) {
         count_tokens(chunk->fields[at], chunk->tokens[at].size(), (*found)[at]);
       }
@@ -189,7 +192,8 @@ class Preparer {
 
   void merge(const Chunk& chunk, std::span<const FieldSurvey> found) {
     for (std::size_t at = 0; at < fields_.size(); ++at) {
-      const auto& [used, counts, numbers] = found[at];
+      const auto& [used, counts, numbers, longest] = found[at];
+      index_.longest[at] = std::max(index_.longest[at], longest);
       index_.entries[at] += std::ssize(chunk.fields[at].ids);
       for (const Index id : used) counted_[at].add(chunk.tokens[at][id], counts[id]);
       if (numbers_[at] && numbers) numbers_[at]->merge(*numbers);

@@ -46,6 +46,7 @@ std::string pack_index(const PreparedIndex& index) {
   number(index.block_size);
   put_fixed(index.digest, bytes);
   put_each(index.entries, bytes, number);
+  put_each(index.longest, bytes, number);
   put_each(index.token_starts, bytes, number);
   put_each(index.unseen_labels, bytes, [&](const Vocabulary& labels) {
     number(labels.size());
@@ -86,6 +87,7 @@ PreparedIndex unpack_index(std::string_view packed) {
   PreparedIndex index{.size = number(), .block_size = number()};
   index.digest = bytes.fixed<std::uint64_t>();
   index.entries = read_each(bytes, number);
+  index.longest = read_each(bytes, number);
   index.token_starts = read_each(bytes, number);
   index.unseen_labels = read_each(bytes, [&] { return read_labels(bytes); });
   index.references =
@@ -105,6 +107,7 @@ PreparedIndex unpack_index(std::string_view packed) {
     ByteReader::require(false);
   }
   ByteReader::require(index.block_size > 0 && !index.entries.empty() &&
+                      index.longest.size() == index.entries.size() &&
                       std::ssize(index.token_starts) == index.blocks() + 1 &&
                       index.token_starts.front() == 0 &&
                       std::ranges::is_sorted(index.token_starts) &&

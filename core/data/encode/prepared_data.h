@@ -34,6 +34,7 @@ struct PreparedIndex {
   /// For each block, the first field's ids in the blocks before it; then all of them.
   std::vector<Index> token_starts{0};
   std::uint64_t digest = 0;
+  std::vector<Index> longest;  ///< Of each field's innermost sequences.
 
   std::vector<Vocabulary> unseen_labels;  ///< By field.
   std::vector<std::vector<Tokens>> references;

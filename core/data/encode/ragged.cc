@@ -1,6 +1,16 @@
 #include "core/data/encode/ragged.h"
 
+#include <algorithm>
+
 namespace troupe::data {
+
+Index Ragged::longest(Index first) const {
+  Index most = 0;
+  for (Index at = first + 1; !offsets.empty() && at < std::ssize(offsets.back()); ++at) {
+    most = std::max(most, offsets.back()[at] - offsets.back()[at - 1]);
+  }
+  return most;
+}
 
 Ragged Ragged::select(std::span<const Index> examples) const {
   Ragged some(offsets.size());

@@ -18,6 +18,9 @@ struct Ragged {
     return example;
   }
 
+  /// Of the innermost sequences from this one on, or 0 if there are none.
+  [[nodiscard]] Index longest(Index first = 0) const;
+
   [[nodiscard]] Ragged select(std::span<const Index> examples) const;
   /// Keeps the memory.
   void clear();

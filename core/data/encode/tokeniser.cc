@@ -8,28 +8,10 @@
 
 #include "core/base/parse.h"
 #include "core/base/random.h"
+#include "core/data/io/numbers.h"
 
 namespace troupe::data {
 namespace {
-
-bool means_no_value(std::string_view token) {
-  constexpr std::array<std::string_view, 6> kSpellings{"", "na", "n/a", "#n/a", "null", "none"};
-  return std::ranges::count(kSpellings, lowercase(token)) > 0;
-}
-
-/// NaN if it has no value.
-double parse_number(const Field& field, std::string_view token) {
-  constexpr std::string_view kMinusSign = "\u2212";
-  std::optional<double> number = parse<double>(token);
-  if (!number && token.starts_with(kMinusSign)) {
-    number = parse<double>(fmt::format("-{}", token.substr(kMinusSign.size())));
-  }
-  if (number) return *number;
-  if (means_no_value(token)) return std::nan("");
-  throw InputError(
-      "'{}' should be a number, but is '{}'{}", field.name, token,
-      token.find(',') == std::string::npos ? "" : "; write it with a decimal point and no comma");
-}
 
 double checked_number(const Field& field, double number) {
   if (std::isnan(number)) {
@@ -82,8 +64,10 @@ class FieldTokeniser {
 
   /// Takes all the records at once, if no record can be at fault. Returns whether it did.
   bool try_add_all(Index records) {
-    if (!is_plain_ || needs_value_ || field_.is_generated || !field_.inner_level.empty())
+    if (!is_plain_ || needs_value_ || field_.is_generated || !field_.inner_level.empty() ||
+        cells_.start(records) > field_.most_entries) {
       return false;
+    }
     for (Index record = 1; out_.offsets.empty() && record <= records; ++record) {
       if (cells_.start(record) != record) return false;
     }
@@ -168,7 +152,7 @@ class FieldTokeniser {
     const bool is_text = cells_.type() == Cells::Type::kText;
     for (Index entry = first; entry < end; ++entry) {
       out_.numbers.push_back(
-          checked_number(field_, is_text ? parse_number(field_, cells_.text(entry, digits_))
+          checked_number(field_, is_text ? number_in_cell(cells_.text(entry, digits_), field_.name)
                                          : cells_.number(entry)));
     }
     for (Index entry = first; entry < end; entry += field_.width) out_.ids.push_back(0);
@@ -305,6 +289,14 @@ class FieldTokeniser {
   std::vector<std::uint64_t> hashes_;
 };
 
+void check_within_positions(const Field& field, Index length) {
+  if (length <= field.most_entries) return;
+  throw InputError(
+      "'{}' has {} tokens, but the model's learned positions take only {}; shorten it, or train "
+      "with a larger max_length or with rotary positions",
+      field.name, length, field.most_entries);
+}
+
 std::string note_on_long_text(const Field& field) {
   const auto [max_length, has_windows] = field.encoder->limit;
   return format_message("{} '{}' has more than the {} pieces that the encoder takes, so it is {}",
@@ -376,8 +368,11 @@ void tokenise(std::span<const Field> fields, const RecordBatch& batch, const Sel
       for (; done < records.size(); ++done) {
         const Index items =
             dropped > 0 ? count_items(batch.column(batch.column_count() - 1), records[done]) : 0;
+        const Ragged& values = out[index].values;
+        const Index sequences = values.offsets.empty() ? 0 : std::ssize(values.offsets.back()) - 1;
         field.encoder ? add_encoder_text(field, batch, records[done], out[index])
                       : tokeniser.add_record(records[done], items, dropped);
+        check_within_positions(field, values.longest(sequences));
       }
     } catch (const InputError& error) {
       fault = {records[done], error.what()};

@@ -77,6 +77,7 @@ class ArrowCells {
            (column_.type == ColumnType::kId || column_.type == ColumnType::kNumber) &&
            !column_.is_target;
   }
+  [[nodiscard]] bool is_null(Index row) const { return place_of(row).column == nullptr; }
   [[nodiscard]] bool joins_levels() const { return depth_ > 2; }
   [[nodiscard]] const TableColumn& column() const { return column_; }
 
@@ -135,7 +136,6 @@ class ArrowCells {
     if (column_.holds_numbers() && (kind == kDate || kind == kInstant)) {
       return row.keep(values->seconds(at).number());
     }
-    if (column_.holds_numbers() && kind == kBoolean) return values->spelt(at) == "true" ? "1" : "0";
     return row.keep(values->spelt(at));
   }
 
@@ -173,10 +173,11 @@ class ArrowRows {
     try {
       fill(row, writer_.row());
     } catch (const InputError& error) {
-      fail(error.what());
+      return fail(error.what());
     } catch (const std::bad_alloc&) {
-      fail("the example is too large for this process's memory; cut it into shorter ones");
+      return fail("the example is too large for this process's memory; cut it into shorter ones");
     }
+    if (writer_.row().is_blank) return writer_.row().clear();
     for (const ArrowCells& cells : typed_) cells.add_typed(row, writer_);
     writer_.end_row(rows_);
   }
@@ -201,13 +202,24 @@ class ArrowRows {
       append_cell(stored_text(text, to), table_.records.columns[index].type, index, to);
     }
     if (to.has_escapes) to.compose(table_.records.verbatim_columns);
+    // As a line of text is, and a row of CSV.
+    const auto is_empty = [](const TokenViews& cell) {
+      return cell.empty() || (cell.size() == 1 && cell[0].empty());
+    };
+    to.is_blank =
+        !table_.records.wanted && to.list_ends.empty() &&
+        std::ranges::all_of(to.columns, is_empty) &&
+        std::ranges::all_of(typed_, [&](const ArrowCells& cells) { return cells.is_null(row); });
+    if (to.is_blank) return;
     table_.records.complete(to);
     if (table_.complete) table_.complete(to);
   }
 
-  [[noreturn]] void fail(std::string_view cause) {
+  void fail(std::string_view cause) {
+    writer_.row().clear();
     writer_.flush();
-    throw InputError("{}: row {}: {}", table_.name, rows_, cause);
+    if (!table_.on_fault) throw InputError("{}: row {}: {}", table_.name, rows_, cause);
+    table_.on_fault(InputError("{}: row {}: {}", table_.name, rows_, cause));
   }
 
   const ArrowTable& table_;

@@ -31,6 +31,7 @@ struct ArrowTable {
   std::map<std::string, std::string> constants;
   /// What else the format asks of a row. Its InputError names no place.
   std::function<void(Row&)> complete;
+  std::function<void(const InputError&)> on_fault;  ///< As in a Part.
 };
 
 }  // namespace troupe::data

@@ -15,15 +15,16 @@ using Fault = CsvSplitter::Fault;
 /// The advice is for the case that the line is no header, or was split at the wrong delimiter.
 [[noreturn]] void fail_for_column(const Records& records, const Header& header,
                                   const LineReader& reader, bool may_be_plain) {
-  std::string_view advice;
+  std::string advice;
   if (may_be_plain) {
     advice = "; data.plain reads a file without a header";
   } else if (header.names.size() == 1 && records.columns.size() > 1 && !records.wanted) {
     advice = "; if the line has several cells, data.delimiter says what is between them";
   } else if (header.columns_found() == 0) {
-    advice = reader.dialect().has_header == true
-                 ? "; `--set data.header=false` reads a file without a header"
-                 : "; if the file has no header, list its columns in data.columns";
+    advice =
+        reader.dialect().has_header == true
+            ? "; `--set data.header=false` reads a file without a header"
+            : "; if the file has no header, list its columns in " + reader.dialect().key_of_columns;
   }
   const TableColumn& column = records.columns[header.lacking.value_or(0)];
   reader.fail_at(header.line,
@@ -49,7 +50,7 @@ class NamedColumns {
     whole_ = Header(headings_, all, possible_delimiters(reader.dialect()).front());
     if (whole_.lacking) {
       const TableColumn& column = records.columns[*whole_.lacking];
-      throw InputError("data.columns has no '{}'; {}", column.heading(),
+      throw InputError("{} has no '{}'; {}", reader.dialect().key_of_columns, column.heading(),
                        Records::hint(column, all));
     }
   }
@@ -118,7 +119,7 @@ class TableRows final : public LineRows {
         records_(records),
         has_header_(has_header),
         marks_(records.columns.size()),
-        spellings_(records.columns.size()) {
+        spellings_(LabelSpellings::for_columns(records.columns.size())) {
     const Dialect& dialect = lines.dialect();
     is_named ? name_columns() : find_header();
     if (header_.names.empty()) return;
@@ -127,7 +128,8 @@ class TableRows final : public LineRows {
           std::ranges::count(header_.names, header_.names[place]) == 1) {
         continue;
       }
-      if (is_named) throw InputError("data.columns has '{}' twice", header_.names[place]);
+      if (is_named)
+        throw InputError("{} has '{}' twice", dialect.key_of_columns, header_.names[place]);
       lines.fail("the header has two columns named '{}'", header_.names[place]);
     }
     if (has_header && records.wanted) reply_with(records.columns[*records.wanted].heading());
@@ -268,7 +270,7 @@ class TableRows final : public LineRows {
   [[noreturn]] void fail_for_width() const {
     const std::size_t count = splitter_->count();
     const bool is_listed = !reader().dialect().columns.empty();
-    const std::string_view source = is_listed     ? "data.columns"
+    const std::string_view source = is_listed ? std::string_view(reader().dialect().key_of_columns)
                                     : has_header_ ? "the header"
                                                   : "the format";
     std::string_view advice =

@@ -5,6 +5,7 @@
 
 #include "core/data/formats/joined_table.h"
 #include "core/data/formats/packed_record.h"
+#include "core/data/formats/records.h"
 #include "core/data/formats/row_writer.h"
 #include "core/data/formats/special_tokens.h"
 
@@ -240,7 +241,7 @@ class Events final : public Format {
     };
     for (const JoinedTable& table : tables) note(table.doubts());
     for (const Part& file : rows->split(part.files, Part::kToTheEnd)) {
-      note(rows->read(file, [&](const RecordBatch& events) { log.add(events); }).doubts);
+      note(rows->read(file, [&](const RecordBatch& events) { add_events(events, log); }).doubts);
     }
     note(write_histories(std::move(log), tables, part, visit));
     return report;
@@ -255,7 +256,7 @@ class Events final : public Format {
     for (RecordBatch event(table->columns().size(), reader.name()); const auto example = next();) {
       if (example->is_blank) continue;
       event.add_record(example->columns, reader.line_number());
-      log.add(event);
+      add_events(event, log);
       event.clear();
     }
     auto rows = std::make_unique<HeldRows>();
@@ -267,10 +268,19 @@ class Events final : public Format {
     return rows;
   }
 
-  [[nodiscard]] std::unique_ptr<Format> log_format() const {
+  [[nodiscard]] std::vector<TableColumn> columns_of_log() const {
     std::vector<TableColumn> own;
     for (const int column : log_columns(spec_)) own.push_back(named_columns()[column]);
-    std::unique_ptr<Format> table = table_format(std::move(own));
+    return own;
+  }
+
+  void add_events(const RecordBatch& events, EventLog& log) const {
+    check_numbers_in(columns_of_log(), events);
+    log.add(events);
+  }
+
+  [[nodiscard]] std::unique_ptr<Format> log_format() const {
+    std::unique_ptr<Format> table = table_format(columns_of_log());
     table->set_dialect(dialect());
     return table;
   }
@@ -282,7 +292,7 @@ class Events final : public Format {
       std::vector<TableColumn> own{named_columns()[join.key]};
       if (!join.key_heading.empty()) own.front().name_in_files = join.key_heading;
       for (const int column : join.columns) own.push_back(named_columns()[column]);
-      tables.emplace_back(std::move(own), join.files);
+      tables.emplace_back(std::move(own), join.files, join.dialect);
     }
     return tables;
   }

@@ -15,6 +15,7 @@ struct EventsSpec {
     std::string key_heading;  ///< What the table calls it, if that differs from the log.
     std::vector<int> columns;
     std::vector<Path> files;
+    Dialect dialect;
   };
 
   /// Those of EventLog::Column come first. A type is that of one event's cell.

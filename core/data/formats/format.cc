@@ -103,11 +103,10 @@ PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
   read_batches(columns().size(), reader, next, visit);
   if (reader.lines_past_range() > 1 && !has_sentences()) throw CannotSplit();
   rows->finish(part);
-  return {reader.line_number() - part.lines_before, reader.doubts()};
+  return {reader.line_number() - part.lines_before, reader.doubts(), reader.spellings()};
 }
 
-Warnings Format::read_files(std::span<const Path> files, const Visitor& visit,
-                            std::optional<int> wanted) const {
+Warnings Format::read_files(std::span<const Path> files, const Visitor& visit) const {
   const auto visit_each = [&](const RecordBatch& batch) {
     for (Index record = 0; record < batch.size(); ++record) {
       try {
@@ -118,8 +117,7 @@ Warnings Format::read_files(std::span<const Path> files, const Visitor& visit,
     }
   };
   Warnings warnings;
-  for (Part& part : split(files, Part::kToTheEnd)) {
-    part.wanted = wanted;
+  for (const Part& part : split(files, Part::kToTheEnd)) {
     for (const Doubt& doubt : read(part, visit_each).doubts) warnings.push_back(doubt.message());
   }
   return warnings;

@@ -117,8 +117,7 @@ class Format : public RecordSource {
   PartReport read(const Part& part, const BatchVisitor& visit) const override;
 
   /// The same records one by one. An InputError from `visit` gets the file and the line.
-  Warnings read_files(std::span<const Path> files, const Visitor& visit,
-                      std::optional<int> wanted = std::nullopt) const;
+  Warnings read_files(std::span<const Path> files, const Visitor& visit) const;
 
   /// For a prediction. `wanted` is the column that is to be predicted, which the file need not
   /// have. Throws InputError for a fault in the header.

@@ -3,12 +3,15 @@
 #include <nlohmann/json.hpp>
 
 #include "core/data/formats/packed_record.h"
+#include "core/data/formats/records.h"
 
 namespace troupe::data {
 
-JoinedTable::JoinedTable(std::vector<TableColumn> columns, std::span<const Path> files)
+JoinedTable::JoinedTable(std::vector<TableColumn> columns, std::span<const Path> files,
+                         Dialect dialect)
     : columns_(std::move(columns)) {
   const auto add = [&](const RecordBatch& batch) {
+    check_numbers_in(columns_, batch);
     for (Index record = 0; record < batch.size(); ++record) {
       std::string& row = rows_.emplace_back();
       pack_record(batch, record, row);
@@ -18,6 +21,7 @@ JoinedTable::JoinedTable(std::vector<TableColumn> columns, std::span<const Path>
     }
   };
   const std::unique_ptr<Format> table = table_format(columns_);
+  table->set_dialect(std::move(dialect));
   for (const Part& part : table->split(files, Part::kToTheEnd)) {
     std::ranges::move(table->read(part, add).doubts, std::back_inserter(doubts_));
   }

@@ -12,7 +12,7 @@ namespace troupe::data {
 class JoinedTable {
  public:
   /// The first column is the key. Throws InputError for a key that has two rows.
-  JoinedTable(std::vector<TableColumn> columns, std::span<const Path> files);
+  JoinedTable(std::vector<TableColumn> columns, std::span<const Path> files, Dialect dialect);
   JoinedTable(JoinedTable&&) = default;  ///< A copy's index would point into the original.
 
   /// The key's row, as packed_record.h has it.

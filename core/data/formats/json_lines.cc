@@ -54,7 +54,7 @@ class JsonRows final : public LineRows {
       : LineRows(lines),
         records_(records),
         cells_(records.columns.size()),
-        spellings_(records.columns.size()) {
+        spellings_(LabelSpellings::for_columns(records.columns.size())) {
     for (int column = 0; column < std::ssize(records.columns); ++column) {
       if (!records.reads(column)) continue;
       const std::string path = lowercase(records.columns[column].heading());
@@ -113,12 +113,25 @@ class JsonRows final : public LineRows {
       for (const int column : wanted->second.columns) {
         const bool is_exact = path == records_.columns[column].heading();
         value_.match = (outer.empty() ? 3 : 1) + (is_exact ? 1 : 0);
-        if (value_.match == cells_[column].match)
+        if (value_.match == cells_[column].match) {
           throw InputError("the key '{}' is given twice", path);
+        }
         if (value_.match > cells_[column].match) cells_[column] = value_;
       }
-      if (wanted->second.leads_further && value_.kind == JsonCell::Kind::kObject) {
+      if (!wanted->second.leads_further) continue;
+      if (value_.kind == JsonCell::Kind::kObject) {
         read_object(take(field.value().get_object()), path + '.', row);
+      } else if (value_.kind == JsonCell::Kind::kScalar && value_.texts.front().empty()) {
+        give_null_to_members(wanted->first + '.');
+      }
+    }
+  }
+
+  void give_null_to_members(const std::string& outer) {
+    value_.match = 1;
+    for (const auto& [path, wanted] : wanted_) {
+      for (const int column : wanted.columns) {
+        if (path.starts_with(outer) && cells_[column].match == 0) cells_[column] = value_;
       }
     }
   }

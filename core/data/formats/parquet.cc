@@ -32,7 +32,8 @@ PartReport read_parquet(const Part& part, const Records& records,
       .records = records,
       .rows_before = std::accumulate(groups.begin(), groups.begin() + begin, Index{0}),
       .constants = partition_of(path),
-      .complete = std::move(complete)};
+      .complete = std::move(complete),
+      .on_fault = part.on_fault};
 
   const ArrowColumn root(file.schema());
   table.check(root);

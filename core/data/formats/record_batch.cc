@@ -36,8 +36,9 @@ double Cells::number(Index entry) const {
 std::string_view Cells::spell(double number, Digits& digits) {
   if (std::isnan(number)) return {};
   const bool is_whole = std::abs(number) < 0x1p63 && number == std::trunc(number);
-  return is_whole ? digits_of(static_cast<std::int64_t>(number), digits)
-                  : digits_of(number, digits);
+  if (is_whole) return digits_of(static_cast<std::int64_t>(number), digits);
+  // It changes to an exponent where Python does, whose programs write most text files.
+  return {digits.data(), fmt::format_to(digits.data(), "{}", number)};
 }
 
 std::string_view Cells::spell_entry(Index entry, Digits& digits) const {
@@ -95,13 +96,17 @@ bool RecordBatch::is_full() const {
   return std::max(entries_, size()) >= kMostEntries || kept_bytes_ >= kMostBytes;
 }
 
+std::string RecordBatch::place_of(Index record) const {
+  if (unit_ == Unit::kUser) return file_;
+  return fmt::format("{}:{}{}", file_, unit_ == Unit::kRow ? " row " : "", places_.at(record));
+}
+
 void RecordBatch::fail(Index record, std::string_view cause) const {
   if (file_.empty()) throw InputError("{}", cause);
   if (Cells::Digits digits; unit_ == Unit::kUser) {
     throw InputError("{}: user '{}': {}", file_, columns_[0].text(record, digits), cause);
   }
-  throw InputError("{}:{}{}: {}", file_, unit_ == Unit::kRow ? " row " : "", places_.at(record),
-                   cause);
+  throw InputError("{}: {}", place_of(record), cause);
 }
 
 }  // namespace troupe::data

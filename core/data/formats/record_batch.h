@@ -119,6 +119,8 @@ class RecordBatch {
   [[nodiscard]] Doubt doubt_about(Index record, std::string text) const {
     return {file_, places_.at(record), std::move(text)};
   }
+  /// The file, with the record's line or row unless it is a user's.
+  [[nodiscard]] std::string place_of(Index record) const;
   /// Throws InputError, naming the file and the record's line or row if there is a file.
   [[noreturn]] void fail(Index record, std::string_view cause) const;
 

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/data/formats/record_batch.h"
 #include "core/data/io/doubt.h"
@@ -42,11 +43,15 @@ struct Part {
   std::optional<int> wanted;
   /// So many items are to be left out at the end of each history.
   std::size_t dropped_items = 0;
+  /// If it is given, a malformed row of Parquet goes to this instead of ending the reading.
+  std::function<void(const InputError&)> on_fault;
 };
 
 struct PartReport {
   Index lines = 0;  ///< In the part. It is 0 if the source knows its records' places by itself.
   std::vector<Doubt> doubts;
+  /// Only all parts together show whether two labels, such as 250 and 250.0, have become one.
+  std::vector<Spelling> spellings;
 };
 
 /// A part's reader throws this if its file cannot be read in parts after all, as when the part ends

@@ -4,6 +4,7 @@
 #include "core/data/formats/nested_cell.h"
 #include "core/data/io/csv_splitter.h"
 #include "core/data/io/guesses.h"
+#include "core/data/io/numbers.h"
 
 namespace troupe::data {
 namespace {
@@ -22,6 +23,23 @@ void complete_vectors(const TableColumn& column, int index, Row& row) {
   for (Index start = 0; const auto [owner, end] : row.list_ends) {
     if (owner == index) check_size(end - std::exchange(start, end));
   }
+}
+
+/// In `1,5 2,5`, the commas may be decimal marks.
+void check_one_separator(std::string_view vector) {
+  const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
+  bool has_comma = false;
+  bool has_other = false;
+  for (std::size_t at = 1; at + 1 < vector.size(); ++at) {
+    if (!is_digit(vector[at - 1])) continue;
+    has_comma = has_comma || (vector[at] == ',' && is_digit(vector[at + 1]));
+    has_other = has_other || std::string_view(" \t;|").find(vector[at]) != std::string_view::npos;
+  }
+  if (!has_comma || !has_other) return;
+  throw InputError(
+      "the vector '{}' has commas between some of its digits only; write its numbers with decimal "
+      "points, or for a sequence of vectors, use the type `vectors`",
+      vector);
 }
 
 /// In tokens, or in inner lists.
@@ -84,6 +102,7 @@ void append_cell(std::string_view cell, ColumnType type, int column, Row& row) {
   if (type == kId) return tokens.push_back(plain_integer(trimmed(cell)));
   if (type == kNumber) return tokens.push_back(trimmed(cell));
   if (type == kText) return split_words(cell, tokens);
+  if (type == kVector) check_one_separator(trimmed(cell));
   if (type == kList || type == kVector) return split_list(cell, tokens);
   for (const std::string_view list : split_nested_cell(cell)) {
     split_list(list, tokens);
@@ -112,19 +131,29 @@ void check_depth(const TableColumn& column, int depth) {
       column.heading());
 }
 
+void check_numbers_in(std::span<const TableColumn> columns, const RecordBatch& batch) {
+  Cells::Digits digits;
+  for (Index record = 0; record < batch.size(); ++record) {
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      if (!columns[column].holds_numbers()) continue;
+      const Cells& cells = batch.column(column);
+      try {
+        for (Index at = cells.start(record); at < cells.start(record + 1); ++at) {
+          number_in_cell(cells.text(at, digits), columns[column].heading());
+        }
+      } catch (const InputError& error) {
+        batch.fail(record, error.what());
+      }
+    }
+  }
+}
+
 void LabelSpellings::note(std::string_view spelling, std::string_view label, LineReader& reader) {
   constexpr std::size_t kMostLabels = 100000;
-  if (has_warned_ || label.empty() || label.back() < '0' || label.back() > '9') return;
-  const auto first = first_spellings_.find(label);
-  if (first == first_spellings_.end()) {
-    if (first_spellings_.size() < kMostLabels) first_spellings_.emplace(label, spelling);
-  } else if (first->second != spelling) {
-    has_warned_ = true;
-    reader.warn(format_message(
-        "the labels '{}' and '{}' are read as one number; if they are two classes, put a letter "
-        "before each",
-        first->second, spelling));
-  }
+  if (label.empty() || label.back() < '0' || label.back() > '9') return;
+  if (seen_.size() == kMostLabels || seen_.contains(spelling)) return;
+  seen_.emplace(spelling);
+  reader.note_spelling(column_, label, spelling);
 }
 
 std::string_view without_quotes(std::string_view cell, Quoting quoting, Row& row) {

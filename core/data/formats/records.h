@@ -2,7 +2,7 @@
 
 // Examples whose columns are found by name: the rows of a table, and the objects of JSON Lines.
 
-#include <map>
+#include <set>
 
 #include "core/data/formats/format.h"
 #include "core/data/io/header.h"
@@ -34,15 +34,25 @@ void append_entry(std::string_view entry, ColumnType type, TokenViews& tokens);
 /// Throws InputError unless the column's type has so many levels of lists.
 void check_depth(const TableColumn& column, int depth);
 
-/// Notices when two labels become one, as 250 and 250.0 do.
+/// Throws InputError, which names the record's place, unless the columns of numbers hold some. It
+/// is for records that lose their places before a field reads them.
+void check_numbers_in(std::span<const TableColumn> columns, const RecordBatch& batch);
+
+/// Tells the reader of each new spelling of a label that is a number. See Spelling.
 class LabelSpellings {
  public:
+  static std::vector<LabelSpellings> for_columns(std::size_t count) {
+    std::vector<LabelSpellings> all(count);
+    for (Index column = 0; LabelSpellings & one : all) one.column_ = column++;
+    return all;
+  }
+
   /// `label` is what was made of `spelling`.
   void note(std::string_view spelling, std::string_view label, LineReader& reader);
 
  private:
-  std::map<std::string, std::string, std::less<>> first_spellings_;
-  bool has_warned_ = false;
+  Index column_ = 0;
+  std::set<std::string, std::less<>> seen_;
 };
 
 /// It only peeks, and in a prediction never past the first line of a pipe.

@@ -26,8 +26,9 @@ struct Dialect {
   std::string delimiter;
   Quoting quoting = Quoting::kGuessed;
   std::optional<bool> has_header;
-  std::vector<std::string> columns;  ///< In place of a header's names.
-  bool is_plain = false;             ///< Neither a header nor JSON is looked for.
+  std::vector<std::string> columns;             ///< In place of a header's names.
+  std::string key_of_columns = "data.columns";  ///< For messages.
+  bool is_plain = false;                        ///< Neither a header nor JSON is looked for.
   /// The columns whose accents are not composed, since another program's tokenizer reads them.
   std::vector<int> verbatim_columns;
   /// Repeats the first release's mistakes, so that its checkpoints find the ids that they had.

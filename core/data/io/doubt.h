@@ -27,4 +27,12 @@ struct Doubt {
   Index count = 1;
 };
 
+/// The first place in some lines where a label is written in some way.
+struct Spelling {
+  Index column = 0;
+  std::string label;
+  std::string text;
+  Index line = 0;
+};
+
 }  // namespace troupe::data

@@ -92,6 +92,11 @@ class LineReader {
   [[nodiscard]] const std::vector<Doubt>& doubts() const { return doubts_; }
   [[nodiscard]] Warnings warnings() const;
 
+  void note_spelling(Index column, std::string_view label, std::string_view text) {
+    spellings_.push_back({column, std::string(label), std::string(text), line_number()});
+  }
+  [[nodiscard]] const std::vector<Spelling>& spellings() const { return spellings_; }
+
  private:
   /// What is wrong with a line, or had to be mended. It is said when the line is given.
   struct Flaws {
@@ -138,6 +143,7 @@ class LineReader {
   Index last_fence_ = -1;  ///< The line that last began with Markdown's three backticks.
   std::pair<Index, std::string_view> last_remark_;  ///< Likewise as a comment may, and with what.
   std::vector<Doubt> doubts_;
+  std::vector<Spelling> spellings_;
 };
 
 }  // namespace troupe::data

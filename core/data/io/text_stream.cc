@@ -20,7 +20,8 @@ void refuse_other_kinds(std::string_view start) {
   constexpr std::array<Kind, 5> kKinds{{
       {"PK\3\4", "a zip archive or an Excel workbook", "unpack it, or save it as CSV"},
       {"\xD0\xCF\x11\xE0", "an Excel or Word file", "save it as CSV or JSON Lines"},
-      {"PAR1\x15", "a Parquet file", "that is read only as a table, from a file of its own"},
+      {"PAR1\x15", "a Parquet file",
+       "it is read only as a table, from a file that is not compressed as a whole or piped"},
       {"BZh91AY&SY", "a bzip2 file", kUnpack},
       {"\3757zXZ", "an xz file", kUnpack},
   }};

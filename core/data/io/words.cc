@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 namespace troupe::data {
 namespace {
 namespace raw_words {
 
 using IsKnown = std::function<bool(std::string_view)>;
-using Characters = std::span<const std::string_view>;
+using Characters = std::span<const std::string_view>;  ///< Each with its accents and joiners.
 
 // Longer ones are not looked up, or a long run of marks would take quadratic time.
 constexpr std::size_t kLongestKnown = 64;
@@ -26,6 +27,17 @@ std::int32_t code_of(std::string_view character) {
 bool is_mark(std::string_view character) {
   const utf8proc_category_t category = utf8proc_category(code_of(character));
   return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_SO;
+}
+
+/// Such as an accent, an emoji's variation selector, a joiner or a control character.
+bool stands_not_alone(std::int32_t code) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  return (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME) ||
+         category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF;
+}
+
+bool separates(std::int32_t code) {
+  return is_white_space(code) || code == '\v' || code == '\f' || code == 0x85;
 }
 
 std::string_view joined(Characters some) { return {some.front().begin(), some.back().end()}; }
@@ -61,7 +73,7 @@ void peel(Characters word, const IsKnown& is_known, TokenViews& words) {
 
 /// Of characters without white space among them.
 void add_words(Characters run, const IsKnown& is_known, TokenViews& words) {
-  if (stays_whole(run, is_known)) return words.push_back(joined(run));
+  if (!run.empty() && stays_whole(run, is_known)) return words.push_back(joined(run));
   while (!run.empty()) {
     const auto ideograph = std::ranges::find_if(run, is_ideograph, code_of);
     peel({run.begin(), ideograph}, is_known, words);
@@ -94,14 +106,19 @@ bool is_ideograph(std::int32_t code) {
 
 TokenViews find_words(std::string_view line,
                       const std::function<bool(std::string_view)>& is_known) {
-  const TokenViews characters = split_characters(line);
   TokenViews words;
-  for (auto first = characters.begin(); first != characters.end();) {
-    const auto end =
-        std::ranges::find_if(first, characters.end(), is_white_space, raw_words::code_of);
-    if (end != first) raw_words::add_words({first, end}, is_known, words);
-    first = end == characters.end() ? end : end + 1;
+  TokenViews run;
+  for (const std::string_view character : split_characters(line)) {
+    const std::int32_t code = raw_words::code_of(character);
+    if (raw_words::separates(code)) {
+      raw_words::add_words(std::exchange(run, {}), is_known, words);
+    } else if (!raw_words::stands_not_alone(code)) {
+      run.push_back(character);
+    } else if (!run.empty()) {
+      run.back() = {run.back().begin(), character.end()};
+    }
   }
+  raw_words::add_words(run, is_known, words);
   return words;
 }
 

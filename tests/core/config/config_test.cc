@@ -1,6 +1,7 @@
 #include "core/config/document.h"
 #include "core/config/encoding.h"
 #include "core/config/model_spec.h"
+#include "core/config/train_options.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -38,6 +39,20 @@ std::string error_with(const std::string& before, const std::string& after) {
   std::string yaml = kConfig;
   yaml.replace(yaml.find(before), before.size(), after);
   return error_of([&] { parse({}, yaml); });
+}
+
+TEST(Config, TrainingDealsBatchesOutByTheCostOfAttention) {
+  const auto cost_with = [](const std::string& options) {
+    const Settings changes{"model.states=",
+                           "model.states={transformer: {input: words, heads: 2" + options + "}}"};
+    const data::Encoding none;
+    return config::make_train_options(parse(changes), *build(changes), data::Dataset(none))
+        .batches.attention;
+  };
+  // A pair takes 2 * 4 multiplications, and a token 12 * 4 * 4.
+  EXPECT_DOUBLE_EQ(cost_with("").of_a_pair, 8.0 / 192);
+  EXPECT_DOUBLE_EQ(cost_with(", causal: true").of_a_pair, 4.0 / 192);
+  EXPECT_EQ(cost_with(", window: 5").most_keys, 10);
 }
 
 TEST(Config, AMisspeltKeyIsReportedWithFileLineAndTheNearestKey) {

@@ -219,9 +219,19 @@ TEST(HeldOut, TheAlternativesOfAWordStayTogether) {
 
 TEST(MicroBatches, AreBalancedByTokensAndMayBeEmpty) {
   const Corpus corpus(lines_of_many_lengths(10), {});
-  EXPECT_THAT(data::cut_by_tokens(corpus.dataset, Ids{0, 1, 2, 5}, 2),
+  EXPECT_THAT(data::cut_by_cost(corpus.dataset, Ids{0, 1, 2, 5}, 2),
               ElementsAre(Ids{5}, Ids{2, 1, 0}));
-  EXPECT_THAT(data::cut_by_tokens(corpus.dataset, Ids{4}, 3), ElementsAre(Ids{4}, Ids{}, Ids{}));
+  EXPECT_THAT(data::cut_by_cost(corpus.dataset, Ids{4}, 3), ElementsAre(Ids{4}, Ids{}, Ids{}));
+}
+
+TEST(MicroBatches, AreBalancedByPairsOfTokensUnderAttention) {
+  const Corpus corpus("y a a a a a a\ny a a\ny a a\ny a a\ny a a\ny a a\ny a a\n", {});
+  const Ids all{0, 1, 2, 3, 4, 5, 6};
+  EXPECT_THAT(data::cut_by_cost(corpus.dataset, all, 2),
+              ElementsAre(Ids{0, 4, 6}, Ids{1, 2, 3, 5}));
+  const auto balanced = ElementsAre(Ids{0}, Ids{1, 2, 3, 4, 5, 6});
+  EXPECT_THAT(data::cut_by_cost(corpus.dataset, all, 2, {1, 6}), balanced);
+  EXPECT_THAT(data::cut_by_place(corpus.dataset, all, 2, {1, 6}), balanced);
 }
 
 }  // namespace

@@ -81,9 +81,9 @@ TEST(NumberStatistics, DoNotDependOnHowTheNumbersWereDivided) {
     NumberSummary many(2, buckets);
     few.add(std::span(numbers).last(1000));
     many.add(std::span(numbers).first(numbers.size() - 1000));
-    const std::string sent = few.serialize();
-    few.merge(NumberSummary::parse(many.serialize()));
-    many.merge(NumberSummary::parse(sent));
+    const NumberSummary sent = few;
+    few.merge(many);
+    many.merge(sent);
     const NumberStatistics whole = statistics_of(numbers, 2, buckets);
     EXPECT_EQ(few.finish(), whole);
     EXPECT_EQ(many.finish(), whole);

@@ -289,6 +289,16 @@ TEST_F(Prepared, AWorkerReadsLittleMoreThanItsOwnShareAndEachBlockOnce) {
   EXPECT_LT(bytes_of_epoch({.worker = 1, .workers = 4}) - 500000, 0.35 * all);
 }
 
+TEST_F(Prepared, LabelsThatBecomeOneAreNoticedAcrossParts) {
+  std::string text = "label,text\n";
+  for (int row = 0; row < 400; ++row) text += row < 399 ? "250,a\n" : "250.0,a\n";
+  folder.write("data", text);
+  options.part_bytes = 500;
+  EXPECT_THAT(
+      load(kBagOfWords)->train.warnings(),
+      ::testing::ElementsAre(::testing::HasSubstr("data:401: the labels '250' and '250.0'")));
+}
+
 TEST_F(Prepared, DamageInMidRunIsMendedWithAWarning) {
   folder.write("data", mixed_rows(20000));
   data::Warnings said;

@@ -64,10 +64,10 @@ TEST(EncoderTexts, ALongOneIsCutOrInWindowsThatGiveEachWordItsWidestContext) {
   EXPECT_THAT(windows.word_starts, ElementsAre(1, 2, 3, 4, 5, 6, 7, 12, 13, 14));
 }
 
-TEST(EncoderTexts, AWordWithoutPiecesHasTheRowThatFollows) {
+TEST(EncoderTexts, AWordWithoutPiecesTakesNoOtherWordsRow) {
   const data::TokenViews words{"unable", "\u200B", "a", "\u200B"};
   const data::EncodedText text = data::encode_text({few_wordpieces(), {}}, words, {9, true});
-  EXPECT_THAT(text.word_starts, ElementsAre(1, 3, 3, 4));
+  EXPECT_THAT(text.word_starts, ElementsAre(1, 0, 3, 0));
   EXPECT_FALSE(text.is_long);
 }
 
@@ -88,6 +88,7 @@ TEST(RawLines, AreCutIntoWordsAsTaggersAreTrainedOn) {
   };
   EXPECT_EQ(words(" (U.S.), Ann's\u00A0well-known 3.5%."), "(|U.S.|)|,|Ann|'s|well-known|3.5|%|.");
   EXPECT_EQ(words("@ann: #fun 北京，a"), "@ann|:|#fun|北|京|，|a");
+  EXPECT_EQ(words("a\fb \u200B c\u2764\uFE0F\u2764\u200D!"), "a|b|c|\u2764\uFE0F|\u2764\u200D|!");
   EXPECT_EQ(words(""), "");
 }
 

@@ -25,14 +25,19 @@ struct Backward {
     nn::Scope scope = bench.scope("stack");
     const Value y = build(scope, bench.input(bench.sequences(lengths), 8));
     const std::array loss{ops::multiply(y, bench.matrix(1, y.type().width))};
+    // The bench would seed them by their ids, which the fences shift.
+    for (int seed = 0; const Value leaf : bench.leaves()) {
+      bench.values_of(leaf) = random_numbers(std::ssize(bench.values_of(leaf)), seed++);
+    }
     const NodeId first_backward = bench.graph.node_count();
     std::vector<Value> wanted = differentiate(loss, bench.leaves());
     recompute(wanted, first_backward);
     Executor executor(bench.graph, wanted, *bench.stream);
     bench.run(executor, {.training = true, .random = RandomKey(3)});
     bytes = executor.measure();
-    for (const Value one : wanted)
+    for (const Value one : wanted) {
       gradients.push_back(read_values(*bench.stream, executor.result(one)));
+    }
   }
 
   std::vector<Numbers> gradients;

@@ -239,7 +239,7 @@ std::vector<Case> cases() {
     {"rms_norm", [](Inputs& in) { return nn::rms_norm(in.layer, in.x(5)); }},
     {"convolution", [](Inputs& in) { return convolution(in, {.count = 4}); }},
     {"convolution_causal", [](Inputs& in) { return convolution(in, {.count = 2, .dilation = 2, .causal = true}); }},
-    {"convolution_strided", [](Inputs& in) { return convolution(in, {.count = 3, .stride = 2}); }},
+    {"convolution_strided", [](Inputs& in) { return ops::pool(ops::activate(convolution(in, {.count = 3, .stride = 2}), Activation::kTanh), PoolKind::kSum); }},
     {"encoder", [](Inputs& in) { return transformer(in, {.norm_first = false, .positions = nn::PositionKind::kLearned, .max_length = 17}); }},
     {"decoder", [](Inputs& in) { return transformer(in, {.pattern = {2, 1, true}, .feed = {.gated = true}, .dropout = 0.2, .recompute = true}); }},
     {"merge_rows", merged_rows},
