@@ -76,8 +76,9 @@ void Evaluation::backpropagate(View loss,
   for (std::size_t index = 0; index < trained.size(); ++index) {
     take_gradient(*trained[index], executor.result(outputs[index]));
   }
-  if (loss.data != nullptr)
+  if (loss.data != nullptr) {
     model_.stream().launch(kernels::AddUp{std::array{executor.result(losses)}, loss});
+  }
   model_.spares().arena = std::move(executor).take_arena();
 }
 

@@ -150,8 +150,9 @@ class Parser {
   void check_export_flags(const CLI::App& chosen) const {
     if (arguments_.command != Command::kExport) return;
     if (arguments_.format == "onnx") {
-      if (!arguments_.layer.empty())
+      if (!arguments_.layer.empty()) {
         throw InputError("--layer is for --format vectors or transformers");
+      }
       return;
     }
     for (const char* flag : {"--output", "--all-heads", "--states", "--steps", "--external-data"}) {

@@ -171,7 +171,7 @@ class FieldCollector {
       document_.locations.blame(own_key, [&] { check_limits(*first, field); });
     }
     encoding_.fields.push_back(field);
-    if (field.encoder) add_parts(field);
+    add_encoder_parts(field);
   }
 
   void check_all_used() const {
@@ -185,8 +185,9 @@ class FieldCollector {
   }
 
  private:
-  void add_parts(data::Field ids) {
+  void add_encoder_parts(data::Field ids) {
     using enum data::EncoderField::Part;
+    if (!ids.encoder) return;
     data::EncoderField& input = *ids.encoder;
     encoding_.format->keep_verbatim(ids.column);
     if (input.second_column) encoding_.format->keep_verbatim(*input.second_column);
@@ -199,6 +200,7 @@ class FieldCollector {
   }
 
   void give_to_encoder(const FieldUse& use, const Field& options, data::Field& field) const {
+    if (!use.encoder) return;
     check_encoder_input(options, columns_[field.column]);
     field.vocabulary = use.vocabulary;
     data::EncoderField& input = field.encoder.emplace(*use.encoder);
@@ -267,7 +269,7 @@ class FieldCollector {
     if (use.is_target && columns_[column].is_absent) {
       throw InputError("'{}' is a target, but the files have too few columns to hold it", name);
     }
-    if (use.encoder) give_to_encoder(use, options, field);
+    give_to_encoder(use, options, field);
     check_numbers(options, use, field);
     check_content(options, field);
     check_levels(field);

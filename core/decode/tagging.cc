@@ -38,8 +38,9 @@ TagScheme::TagScheme(std::span<const std::string> tags) : rules_(tags.size() + 1
     const auto begin = ids.find("B" + type);
     if (begin == ids.end()) continue;
     const char place = tag.front();
-    if (place == 'I' || place == 'M' || place == 'E' || place == 'L')
+    if (place == 'I' || place == 'M' || place == 'E' || place == 'L') {
       rules_[id].continues = begin->second;
+    }
     if (place != 'B' && place != 'I' && place != 'M') continue;
     rules_[id].leaves_open = begin->second;
     rules_[id].must_go_on = ids.contains("E" + type) || ids.contains("L" + type);

@@ -74,8 +74,9 @@ class PrefixSearch {
       for (const Index label : tried) {
         const Link link{prefix.node, label};
         const double chance = prefix.before(label) + frame[label];
-        if (chance > -HUGE_VAL && !in_beam.contains(link))
+        if (chance > -HUGE_VAL && !in_beam.contains(link)) {
           next.push_back({link, kNew, -HUGE_VAL, chance});
+        }
       }
     }
     keep_best(std::move(next));

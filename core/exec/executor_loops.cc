@@ -121,8 +121,9 @@ void Executor::run_step_by_step(std::span<const std::size_t> blocks, const RunOp
     }
     for (std::size_t at = 0; at < longest; ++at) {
       for (const auto& [instructions, loop, step, in_place] : now) {
-        if (at >= instructions.size() || std::ranges::count(in_place, &instructions[at]) > 0)
+        if (at >= instructions.size() || std::ranges::count(in_place, &instructions[at]) > 0) {
           continue;
+        }
         run_instruction(instructions[at], options, loop, step);
       }
     }
@@ -130,8 +131,9 @@ void Executor::run_step_by_step(std::span<const std::size_t> blocks, const RunOp
       for (const Program::Instruction* carry : ended.in_place) states_in_place_[carry->out[0]] = {};
     }
   }
-  for (const auto& [carry, loop, step] : late_carries_)
+  for (const auto& [carry, loop, step] : late_carries_) {
     run_instruction(*carry, options, loop, step);
+  }
 }
 
 // On a GPU, a state that has all its rows in the step before is not copied, which spares a launch.
@@ -142,8 +144,9 @@ std::optional<Executor::TimeStep> Executor::begin_time_step(std::size_t block, I
   const Index step = loop.direction == Direction::kForward ? count : packing.steps() - 1 - count;
   const Index before = step - static_cast<Index>(loop.direction);
   TimeStep begun{program_.blocks[block].instructions, &loop, step};
-  if (!device_loops_.contains(block) || packing.rows_at(before) < packing.rows_at(step))
+  if (!device_loops_.contains(block) || packing.rows_at(before) < packing.rows_at(step)) {
     return begun;
+  }
   begun.in_place = device_loops_.at(block).plain_carries;
   for (const Program::Instruction* carry : begun.in_place) {
     const ValueId next = carry->in.front();

@@ -133,7 +133,9 @@ void Interface::add_field(int index) {
   }
 
   Name rows = onnx_.reshape(values, type_of(field) == FLOAT ? Ints{-1, field.width} : Ints{-1});
-  if (field.is_part(data::EncoderField::Part::kWordStarts)) rows = rows_of_words(values, field);
+  if (field.encoder && field.encoder->part == data::EncoderField::Part::kWordStarts) {
+    rows = rows_of_words(values, field.encoder->ids_field);
+  }
   if (field.needs_statistics()) rows = apply_statistics(rows, field);
   for (const ExportedModel::Input& use : model_.inputs) {
     if (use.field != index || !needed_[graph_.producer(use.leaf.id())]) continue;
@@ -144,10 +146,8 @@ void Interface::add_field(int index) {
 }
 
 /// The places count within each example, and the padded rows of all examples lie in one matrix.
-Name Interface::rows_of_words(const Name& starts, const data::Field& field) {
-  const Value ids =
-      std::ranges::find(model_.inputs, field.encoder->ids_field, &ExportedModel::Input::field)
-          ->leaf;
+Name Interface::rows_of_words(const Name& starts, int ids_field) {
+  const Value ids = std::ranges::find(model_.inputs, ids_field, &ExportedModel::Input::field)->leaf;
   const Level& pieces = lowering_.level(ids.type().layout);
   const Name firsts =
       onnx_.op("Mul", {onnx_.range(pieces.count), onnx_.slice(pieces.extent, 0, 1, 1)});

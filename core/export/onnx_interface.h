@@ -39,7 +39,7 @@ class Interface {
  private:
   Name add_parameter(const ParameterSpec& spec);
   void add_field(int index);
-  Name rows_of_words(const Name& starts, const data::Field& field);
+  Name rows_of_words(const Name& starts, int ids_field);
   Name apply_statistics(const Name& rows, const data::Field& field);
   Name rows_of_keys(const Name& keys, const ParameterSpec& table);
 

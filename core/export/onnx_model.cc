@@ -43,8 +43,9 @@ Signature choose_signature(const ExportedModel& model, const OnnxOptions& option
 
   const auto give_head = [&](const std::string& prefix, const ExportedModel::Head& head) {
     give(prefix + "logits", head.logits);
-    if (head.transitions)
+    if (head.transitions) {
       signature.constants.emplace_back(prefix + "transitions", head.transitions);
+    }
   };
 
   std::span<const ExportedModel::Head> others;

@@ -65,7 +65,7 @@ Names lower(const ops::MultiHeadAttention& op, const OpSite& site) {
 Names lower(const ops::CachedAttention& op, const OpSite& site) {
   OnnxGraph& onnx = site.onnx;
   const auto with_cache = [&](std::size_t own) {
-    const Name all = onnx.concat({site.input(own + 2), onnx.unsqueeze(site.input(own), 1)}, 1);
+    Name all = onnx.concat({site.input(own + 2), onnx.unsqueeze(site.input(own), 1)}, 1);
     if (op.pattern.window == 0) return all;
     return onnx.op("Slice", {all, onnx.ints({-op.pattern.window - 1}),
                              onnx.ints({std::numeric_limits<Index>::max()}), onnx.ints({1})});

@@ -64,7 +64,7 @@ class CrfHead final : public LabelHead {
 
   [[nodiscard]] data::Warnings check_training_set(const data::Dataset& dataset) const override {
     data::Warnings warnings;
-    if (scheme_) warn_of_illegal_steps(dataset, warnings);
+    if (scheme_) warn_of_illegal_steps(*scheme_, dataset, warnings);
     return warnings;
   }
 
@@ -88,12 +88,13 @@ class CrfHead final : public LabelHead {
   }
 
   /// Another scheme shows early, so the first examples of a large set will do.
-  void warn_of_illegal_steps(const data::Dataset& dataset, data::Warnings& warnings) const {
+  void warn_of_illegal_steps(const decode::TagScheme& scheme, const data::Dataset& dataset,
+                             data::Warnings& warnings) const {
     constexpr Index kMostExamples = 20'000;
     std::vector<Index> examples(std::min(dataset.size(), kMostExamples));
     std::iota(examples.begin(), examples.end(), 0);
     const data::Ragged all = dataset.gather(field, examples);
-    const Index edge = scheme_->edge();
+    const Index edge = scheme.edge();
     const auto called = [&](Index tag, std::string_view at_edge) {
       return tag == edge ? std::string(at_edge) : format_message("'{}'", dataset.label(field, tag));
     };
@@ -103,7 +104,7 @@ class CrfHead final : public LabelHead {
       for (Index at = all.offsets[0][example]; at <= end; ++at) {
         const Index to = at == end ? edge : all.ids[at];
         if (at < end && to >= edge) break;  // min_count has dropped the tag.
-        if (!scheme_->allows(from, to)) {
+        if (!scheme.allows(from, to)) {
           return warnings.push_back(fmt::format(
               "training example {} has {} right after {}, which the crf never predicts; it learns "
               "a stray I tag as a B, and passes over other illegal steps, unless "

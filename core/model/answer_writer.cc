@@ -117,8 +117,9 @@ std::string AnswerWriter::write(std::span<const data::Example> examples, const d
       heads[head->name] = answer_of(examples[at], *head, by_example[at], model_.encoding);
     }
     objects.push_back(heads.back());
-    if (model_.encoding.format->gathers_users())
+    if (model_.encoding.format->gathers_users()) {
       objects.back()["user"] = examples[at].columns[0][0];
+    }
     if (answers.size() > 1) objects.back()["heads"] = std::move(heads);
   }
   if (style_.has_inputs) add_inputs(model_.encoding, batch, objects);

@@ -65,8 +65,9 @@ void check_supported(const nlohmann::json& config) {
 BertArchitecture read(const nlohmann::json& config) {
   check_supported(config);
   BertArchitecture model{.is_distilled = config.at("model_type") == kType.distilled};
-  for (const auto& [key, member, most] : kSizes)
+  for (const auto& [key, member, most] : kSizes) {
     model.*member = size_at(config, key.in(model), most);
+  }
   if (!model.is_distilled) model.types = size_at(config, "type_vocab_size", 1000);
   model.activation = config.value(kActivation.in(model), "gelu");
   if (model.activation != "gelu" && model.activation != "relu" && model.activation != "silu") {
@@ -190,7 +191,7 @@ std::vector<BertTensor> tensors_of(const BertArchitecture& architecture) {
 }
 
 nn::ParameterOptions LayerRates::options_at(Index depth, Index layers) const {
-  if (frozen_blocks > layers) {
+  if (frozen_blocks && *frozen_blocks > layers) {
     throw InputError("{} blocks cannot be frozen in a model of {}", *frozen_blocks, layers);
   }
   // The values are about to be loaded, so none is drawn.

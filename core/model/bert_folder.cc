@@ -37,7 +37,7 @@ BertArchitecture read_architecture(const Path& folder) {
   }
 }
 
-const Path& existing(const Path& weights) {
+Path existing(const Path& weights) {
   if (fs::exists(weights)) return weights;
   throw InputError(
       "{}: there is no such file; weights in pytorch_model.bin or in shards are not read, and "

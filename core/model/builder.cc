@@ -22,8 +22,9 @@ std::vector<FieldUse> field_uses(const ModelSpec& spec) {
     try {
       for (FieldUse& use : fields_read_by(layer)) {
         use.key = key_of(layer, use.key);
-        if (use.encoder)
+        if (use.encoder) {
           use.vocabulary = (layer.share.empty() ? layer.name : layer.share) + ".pieces";
+        }
         uses.push_back(std::move(use));
       }
     } catch (const InputError& error) {
@@ -93,7 +94,7 @@ Value ModelBuilder::read_field(const std::string& field, Network::Reading readin
   const DType type = reading == Network::Reading::kNumbers ? dtype() : DType::kInt64;
   Network::Input input{index, reading};
   if (const data::Field& own = encoding_.fields[index];
-      own.is_part(data::EncoderField::Part::kWordStarts)) {
+      own.encoder && own.encoder->part == data::EncoderField::Part::kWordStarts) {
     input.counts_in = own.encoder->ids_field;
   }
   if (const auto found = encoding_.statistics.find(field);

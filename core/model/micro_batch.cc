@@ -10,13 +10,14 @@
 namespace troupe {
 namespace {
 
-Feed feed_by_statistics(const Network::Input& input, const std::vector<double>& numbers) {
+Feed feed_by_statistics(Network::Reading reading, const data::NumberStatistics& statistics,
+                        const std::vector<double>& numbers) {
   Feed feed;
-  if (input.reading == Network::Reading::kNumbers) {
+  if (reading == Network::Reading::kNumbers) {
     feed.numbers = numbers;
-    input.statistics->standardize(feed.numbers);
+    statistics.standardize(feed.numbers);
   } else {
-    for (const double number : numbers) feed.ids.push_back(input.statistics->bucket_of(number));
+    for (const double number : numbers) feed.ids.push_back(statistics.bucket_of(number));
   }
   return feed;
 }
@@ -31,7 +32,7 @@ Feed feed_of_rows(const data::FieldBatch& places, const Layout& sequences) {
 
 Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
   const data::FieldBatch& field = batch.fields[input.field];
-  if (input.statistics) return feed_by_statistics(input, field.numbers);
+  if (input.statistics) return feed_by_statistics(input.reading, *input.statistics, field.numbers);
   if (input.counts_in) return feed_of_rows(field, *batch.fields[*input.counts_in].layout);
   switch (input.reading) {
     case Network::Reading::kPrevious:

@@ -87,8 +87,8 @@ std::string SpanTagger::write(const data::Example& example, const Answer& tags) 
     const std::string_view text(words[begin].begin(), words[end - 1].end());
     double score = 1;
     for (std::size_t at = begin; at < end; ++at) score = std::min(score, tags[at].front().score);
-    spans.push_back({{"start", counter.before(text.data())},
-                     {"end", counter.before(text.data() + text.size())},
+    spans.push_back({{"start", counter.before(&text.front())},
+                     {"end", counter.before(&text.back() + 1)},
                      {"text", text},
                      {"label", type},
                      {"score", rounded_score(score)}});

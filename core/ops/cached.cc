@@ -37,8 +37,9 @@ void Earlier::run(const OpCall& call) const {
   const Index steps = steps_taken(call);
   if (distance > steps) return call.stream.launch(kernels::fill(out, 0));
   std::vector<Index> rows(out.rows);
-  for (Index row = 0; row < out.rows; ++row)
+  for (Index row = 0; row < out.rows; ++row) {
     rows[row] = call.in[1].ids[(row + 1) * steps - distance];
+  }
   call.stream.launch(kernels::GatherRows{call.in[0].view, call.stream.stage<Index>(rows), out});
 }
 

@@ -166,8 +166,9 @@ class LoopDescriber {
 
   /// A value that the loop has not made is given.
   Columns columns_of(ValueId value) {
-    if (!columns_.contains(value))
+    if (!columns_.contains(value)) {
       columns_[value] = {add_value(value, width_of(value), /*is_given=*/true)};
+    }
     return columns_[value];
   }
 

@@ -113,7 +113,7 @@ class TableRoute final : public Route {
   }
 
   void finish_ids() override {
-    if (cache() != nullptr) table_->cache()->send_evicted();
+    if (table_ && table_->cache() != nullptr) table_->cache()->send_evicted();
     Request& request = requests_.back();
     if (!request.trains || workers_ == 1) return;
     request.numbers.resize(request.ids.size());
@@ -208,7 +208,7 @@ class TableRoute final : public Route {
   }
 
   void lend(std::vector<Loan>& loans) override {
-    if (cache() != nullptr) table_->cache()->write_back();
+    if (table_ && table_->cache() != nullptr) table_->cache()->write_back();
     if (table_) loans[parameter_] = {&*table_, &table_stream_};
   }
 

@@ -27,8 +27,9 @@ bool Compute::fire() {
                           work_on(stream_->device()));
   stream_->wait(pulled.ready);
   if (pulled.forgets_states) trainer_.forget_states();
-  if (pulled.last_clip_factor != nullptr)
+  if (pulled.last_clip_factor != nullptr) {
     trainer_.forget_states_if_skipped(pulled.last_clip_factor);
+  }
   Runner& runner = pulled.task.trains() ? trainer_ : scorer_;
   for (int parameter = 0; const PulledTask::Binding& binding : pulled.parameters) {
     runner.bind(parameter++, binding.values, binding.version);

@@ -91,13 +91,16 @@ __global__ void ctc_sweep_kernel(CtcLoss args, CtcSums sums) {
     if (done == 0) return state == start ? T{0} : never<T>();
     return kernels::at_least_ruled_out(element<T>(out, frame - way, state) - shift);
   };
+  const Index skipped_to = 1 - way;  // Going backward, a skip's rule is that of its other end.
+  const auto arriving = [&](Index state) {
+    const T skipping =
+        states.may_skip_to(state + skipped_to) ? before(state - 2 * way) : never<T>();
+    return log_sum_exp(before(state), before(state - way), skipping);
+  };
   for (; done < frames; ++done, frame += way) {
     T best = never<T>();
     for (Index state = threadIdx.x; state < states.size; state += blockDim.x) {
-      const bool may_skip = states.may_skip_to(is_forward ? state : state + 2);
-      const T sum = emitted<T>(args, states, frame, state) +
-                    log_sum_exp(before(state), before(state - way),
-                                may_skip ? before(state - 2 * way) : never<T>());
+      const T sum = emitted<T>(args, states, frame, state) + arriving(state);
       best = larger(best, element<T>(out, frame, state) = sum);
     }
     if (is_forward && threadIdx.x == 0) sums.owners[frame] = sequence;
@@ -147,8 +150,9 @@ __global__ void ctc_slopes_kernel(CtcLoss args, CtcSums sums) {
   for_team_packs<Single>(states.size / 2, [&](Index first) {
     if (gaps[first] < 0) return;
     T sum = 0;
-    for (Index at = first; at < states.size / 2; at += std::abs(gaps[at]))
+    for (Index at = first; at < states.size / 2; at += std::abs(gaps[at])) {
       sum += visits(2 * at + 1);
+    }
     slope(states.labels[first]) -= sum / total;
   });
 }

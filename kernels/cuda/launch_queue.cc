@@ -49,8 +49,10 @@ std::size_t LaunchQueue::must_precede(std::span<const ConstView> reads,
   std::size_t count = held_;
   for (; count > 0; --count) {
     const Launch& held = launches_[count - 1];
-    if (held.writes.overlaps(reads) || held.writes.overlaps(writes) || held.reads.overlaps(writes))
+    if (held.writes.overlaps(reads) || held.writes.overlaps(writes) ||
+        held.reads.overlaps(writes)) {
       break;
+    }
   }
   return count;
 }

@@ -34,8 +34,9 @@ __global__ void layer_norm_kernel(kernels::LayerNorm args) {
     const P shift = args.bias.data == nullptr ? P(0) : load<P>(args.bias, 0, col);
     store(args.out, row, col, centered(col) * P(inverse) * load<P>(args.weight, 0, col) + shift);
   });
-  if (threadIdx.x < 2)
+  if (threadIdx.x < 2) {
     element<T>(args.moments, row, threadIdx.x) = threadIdx.x == 0 ? mean : inverse;
+  }
 }
 
 void layer_norm(CudaStream& stream, const kernels::LayerNorm& args) {

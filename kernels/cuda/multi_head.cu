@@ -356,12 +356,12 @@ class GradientBlock {
     figures_.dropout_keys[place] = dropout.rate > 0 ? dropout.key_of(row, head).bits() : 0;
   }
 
-  TROUPE_MATH void multiply(typename Block::Scores& scores, Slab<const T> by_query,
+  TROUPE_MATH void multiply(Block::Scores& scores, Slab<const T> by_query,
                             Slab<const T> by_key) const {
     tiles_.multiply(scores, kOwnsQueries ? by_query : by_key, kOwnsQueries ? by_key : by_query);
   }
 
-  TROUPE_MATH void add(typename Block::Sums& sums, Index first_query, Index first_key, Index head) {
+  TROUPE_MATH void add(Block::Sums& sums, Index first_query, Index first_key, Index head) {
     const kernels::MultiHeadInputs& in = args_.in;
     const Index key_head = head / in.pattern.group();
     const Slab<const T> queries = tiles_.slab(in.queries, queries_, first_query, head);
@@ -471,7 +471,7 @@ __global__ void cached_attention_kernel(kernels::CachedAttention args) {
   for (Index first = begin; first <= steps; first += kWarp) {
     const Index count = std::min<Index>(+kWarp, steps + 1 - first);
     T score = lowest<T>();
-    if (threadIdx.x < count) {
+    if (Index{threadIdx.x} < count) {
       const T* key = at_step(args.cached_keys, args.keys, first + threadIdx.x);
       score = 0;
       for (Index col = 0; col < size; ++col) score += query[col] * key[col];

@@ -44,7 +44,7 @@ bool is_failure(ncclResult_t status) { return status != ncclSuccess && status !=
 /// operations, but any that waits for the GPU inspects them.
 class Session final : public Watchdog {
  public:
-  Session(const Library& nccl, std::shared_ptr<Gpu> gpu) : nccl_(nccl), gpu_(std::move(gpu)) {}
+  Session(Library nccl, std::shared_ptr<Gpu> gpu) : nccl_(std::move(nccl)), gpu_(std::move(gpu)) {}
   Session(Session&&) = delete;
 
   ~Session() override {
@@ -156,8 +156,8 @@ class Session final : public Watchdog {
 
 class NcclFabric final : public Fabric {
  public:
-  NcclFabric(const Library& nccl, std::shared_ptr<Gpu> gpu, std::string device_name)
-      : nccl_(nccl), gpu_(std::move(gpu)), device_name_(std::move(device_name)) {}
+  NcclFabric(Library nccl, std::shared_ptr<Gpu> gpu, std::string device_name)
+      : nccl_(std::move(nccl)), gpu_(std::move(gpu)), device_name_(std::move(device_name)) {}
 
   [[nodiscard]] std::string description() const override {
     int version = 0;

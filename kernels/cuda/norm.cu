@@ -114,8 +114,9 @@ __global__ void exact_sum_kernel(const double* terms, Index count, View out) {
   __shared__ unsigned long long digits[kDigits];
   // NOLINTEND(modernize-avoid-c-arrays)
   const unsigned lane = threadIdx.x % kWarp;
-  for (unsigned place = threadIdx.x / kWarp; place < kDigits; place += kBlock / kWarp)
+  for (unsigned place = threadIdx.x / kWarp; place < kDigits; place += kBlock / kWarp) {
     of_lanes[place][lane] = 0;
+  }
   __syncthreads();
   for (Index at = threadIdx.x; at < count; at += kBlock) {
     if (!std::isfinite(terms[at])) {

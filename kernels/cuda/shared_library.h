@@ -35,4 +35,5 @@ class SharedLibrary {
 }  // namespace troupe::cuda
 
 /// In a struct that has a SharedLibrary named `library`: a member that is one of its functions.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is a name that is declared.
 #define TROUPE_FUNCTION(member, name) decltype(&(name)) member = library.find<decltype(name)>(#name)

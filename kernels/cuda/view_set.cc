@@ -26,8 +26,8 @@ void ViewSet::add(std::span<const ConstView> views) {
     Extent own(view);
     auto place = std::ranges::upper_bound(extents_, own.begin, {}, &Extent::begin);
     if (place != extents_.begin()) own.reach = std::max(own.end, std::prev(place)->reach);
-    place = extents_.insert(place, own);
-    while (++place != extents_.end() && place->reach < own.end) place->reach = own.end;
+    place = extents_.insert(place, own) + 1;
+    for (; place != extents_.end() && place->reach < own.end; ++place) place->reach = own.end;
   }
 }
 

@@ -1,5 +1,7 @@
 #include <troupe/transformer.h>
 
+#include <numbers>
+
 #include "tests/api/programs.h"
 #include "tests/support/errors.h"
 #include "tests/support/workbench.h"
@@ -19,7 +21,7 @@ TEST(TransformerApi, ThePartsHaveTheirMeanings) {
   // Equal scores make each row the mean of those that it sees.
   expect_near(multi_head_attend(x * 0, x, x, {.heads = 2, .causal = true}), {1, 2, 2, 3, 3, 4});
   expect_near(multi_head_attend(x * 0, x, x, {.window = 1}), {2, 3, 3, 4, 4, 5});
-  expect_near(multi_head_attend(x, x, x, {}), attend(x / std::sqrt(2), x, x).values());
+  expect_near(multi_head_attend(x, x, x, {}), attend(x / std::numbers::sqrt2, x, x).values());
   expect_near(multi_head_attend(x, rows(x, 0, 0), rows(x, 0, 0), {}), Numbers(6));
   expect_near(add_sinusoids(row(x, 0), 3), {1 + std::sin(3), 2 + std::cos(3)});
   expect_near(api::rotate(graph.input({1, 0, 1, 0}, 2), 1), {1, 0, std::cos(1), std::sin(1)});

@@ -183,8 +183,9 @@ TEST_F(GpuDevice, DeepProductsAreExactInEveryPrecision) {
   using enum ProductPrecision;
   for (const Index depth : {1025, 2051, 4098, 8195}) {
     Numbers values(depth * 32);
-    for (Index at = 0; double& value : values)
+    for (Index at = 0; double& value : values) {
       value = static_cast<double>(RandomKey(depth).with(at++).below(5));
+    }
     const auto square_on = [&](Device& device) {
       const std::unique_ptr<Stream> own = device.create_stream();
       Tensor x(device, DType::kFloat32, depth, 32);

@@ -279,8 +279,8 @@ TEST(Jobs, LaunchesDoNotGrowWithTheSequencesUnlessAStepIsAProductAndAKernel) {
   // Forward and backward, a product for each direction and one kernel for both.
   const auto [launches, products] = work_with(3, false);
   const auto [longer_launches, longer_products] = work_with(5, false);
-  EXPECT_LE(longer_launches, launches + 2 * 2);
-  EXPECT_EQ(longer_products, products + 2 * 4);
+  EXPECT_LE(longer_launches, launches + 2L * 2);
+  EXPECT_EQ(longer_products, products + 2L * 4);
 }
 
 }  // namespace

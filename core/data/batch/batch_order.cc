@@ -189,15 +189,15 @@ std::vector<Index> BatchOrder::from_whole_shuffle(Index epoch, Index first, Inde
 }
 
 std::vector<Index> BatchOrder::from_block_shuffle(Index epoch, Index first, Index end, Deal deal) {
-  if (std::exchange(epoch_, epoch) != epoch) {
+  if (std::exchange(epoch_, epoch) != epoch || !blocks_) {
     blocks_ = shuffle_of(epoch);
     window_ = -1;
   }
-  if (const Index window = blocks_->window_at(first); std::exchange(window_, window) != window) {
-    turn_to(window, window + 1 < blocks_->windows() ? std::optional(window + 1) : std::nullopt,
-            deal);
+  BlockShuffle& blocks = *blocks_;
+  if (const Index window = blocks.window_at(first); std::exchange(window_, window) != window) {
+    turn_to(window, window + 1 < blocks.windows() ? std::optional(window + 1) : std::nullopt, deal);
   }
-  return blocks_->examples(first, end);
+  return blocks.examples(first, end);
 }
 
 std::vector<Index> BatchOrder::by_length(Index epoch, Index batch, Deal deal) {
@@ -208,12 +208,9 @@ std::vector<Index> BatchOrder::by_length(Index epoch, Index batch, Deal deal) {
   for (; batch >= batch_counts_[window]; window = permuted(++turn, windows, key)) {
     batch -= batch_counts_[window];
   }
-  if (std::pair(epoch, window) != std::pair(epoch_, window_)) {
-    if (blocks_) {
-      const bool is_last = turn + 1 == windows;
-      turn_to(window, is_last ? std::nullopt : std::optional(permuted(turn + 1, windows, key)),
-              deal);
-    }
+  if (!batches_ || std::pair(epoch, window) != std::pair(epoch_, window_)) {
+    const bool is_last = turn + 1 == windows;
+    turn_to(window, is_last ? std::nullopt : std::optional(permuted(turn + 1, windows, key)), deal);
     examples_ = examples_in(window);
     const LengthBatches::Keys keys{key_of(0, window), key_of(epoch, window)};
     batches_.emplace(dataset_.tokens_of(examples_), options_,
@@ -252,6 +249,7 @@ Index BatchOrder::count_batches_in(Index window) const {
 }
 
 void BatchOrder::turn_to(Index window, std::optional<Index> next, Deal deal) const {
+  if (!blocks_) return;
   dataset_.keep_blocks(options_.shuffle_blocks + 1, blocks_->blocks_of(window));
   const Index count = micro_batch_count(deal);
   for (const std::optional<Index> coming : {std::optional(window), next}) {

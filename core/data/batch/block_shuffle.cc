@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 namespace troupe::data {
 namespace {
@@ -30,7 +31,7 @@ Index permuted(Index number, Index count, RandomKey key) {
       const std::uint64_t noise = key.with(low * kRounds + round).bits();
       value = low << (bits - low_bits) | ((value >> low_bits ^ noise) & mask(bits - low_bits));
     }
-    if (static_cast<Index>(value) < count) return static_cast<Index>(value);
+    if (std::cmp_less(value, count)) return static_cast<Index>(value);
   }
 }
 

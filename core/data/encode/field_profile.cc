@@ -128,8 +128,9 @@ std::vector<std::string> DataProfile::lines() const {
     rows.push_back({excerpt(field(index).name), describe(index), spell_first(index)});
   }
   for (const auto& row : rows) {
-    for (const std::size_t at : {0, 1})
+    for (const std::size_t at : {0, 1}) {
       widths[at] = std::max(widths[at], split_characters(row[at]).size());
+    }
   }
   std::vector<std::string> lines;
   for (const auto& [name, holds, first] : rows) {
@@ -162,8 +163,9 @@ std::string DataProfile::describe(int index) const {
         percent(share_of(commonest->second, profile.values)), spell(index, label, 0));
   } else if (one.has_vocabulary()) {
     text = fmt::format("a vocabulary of {}", known(index).size());
-    if (profile.unknown.share() > 0)
+    if (profile.unknown.share() > 0) {
       text += fmt::format(", {} unknown", percent(profile.unknown.share()));
+    }
   } else {
     text = fmt::format("{} distinct {}", profile.counts.size(),
                        one.content == Content::kKeys ? "keys" : "ids");
@@ -208,8 +210,9 @@ std::string DataProfile::spell_first(int index) const {
   std::string text;
   for (Index entry = 0; entry < values_in(example); ++entry) {
     if (text.size() >= kMostBytes) return text + " ...";
-    if (entry > 0)
+    if (entry > 0) {
       text += example.numbers.empty() && std::ranges::binary_search(starts, entry) ? " | " : " ";
+    }
     text += spell(index, example, entry);
   }
   return text;

@@ -65,8 +65,9 @@ std::vector<Field> fields_with_subwords(const Preparation& preparation, const Wo
     const BlockFilePtr model =
         workshop.get(stamp_of_files(preparation).with("subwords").with(field.vocabulary).bits(),
                      [&](BlockWriter& writer) {
-                       if (preparation.options.show)
+                       if (preparation.options.show) {
                          preparation.options.show({"learning subwords"});
+                       }
                        writer.add(0, learn_subwords(preparation, field));
                      });
     encoding.set_subwords(field.vocabulary, model->read(0, 0));

@@ -151,7 +151,7 @@ void read_row(std::span<const RowField> fields, std::string_view row, std::span<
         values.keys.push_back(read_key(bytes));
       } else {
         id = bytes.varint();
-        ByteReader::require(id < static_cast<std::uint64_t>(field.ids));
+        ByteReader::require(std::cmp_less(id, field.ids));
       }
       values.ids.push_back(static_cast<Index>(id));
     }

@@ -196,8 +196,9 @@ class Preparer {
       index_.longest[at] = std::max(index_.longest[at], longest);
       index_.entries[at] += std::ssize(chunk.fields[at].ids);
       for (const Index id : used) counted_[at].add(chunk.tokens[at][id], counts[id]);
-      if (numbers_[at] && numbers) numbers_[at]->merge(*numbers);
-      if (!numbers_[at]) numbers_[at] = numbers;
+      std::optional<NumberSummary>& all = numbers_[at];
+      if (all && numbers) all->merge(*numbers);
+      if (!all) all = numbers;
     }
     if (chunk.fields.size() > fields_.size()) add_references(chunk);
     index_.size += chunk.size;
@@ -228,7 +229,9 @@ class Preparer {
       }
       if (field.has_labels()) find_unseen_labels(at);
       if (learns() && field.subwords) index_.subwords[field.vocabulary] = field.subwords->model();
-      if (numbers_[at]) index_.statistics[field.name] = statistics_of(field, *numbers_[at]);
+      if (const std::optional<NumberSummary>& summary = numbers_[at]) {
+        index_.statistics[field.name] = statistics_of(field, *summary);
+      }
     }
     counted_.clear();
   }

@@ -149,7 +149,8 @@ void PreparedWriter::add_vocabulary(const std::string& name, const Vocabulary& v
   Index done = 0;
   vocabulary.for_each([&](std::string_view token, Index count) {
     put_token(token, count, page);
-    if (++done % kTokensInPage != 0 && done < vocabulary.size()) return;
+    ++done;
+    if (done % kTokensInPage != 0 && done < vocabulary.size()) return;
     writer_.add(kTokenPages, std::exchange(page, {}));
     ++pages_;
   });

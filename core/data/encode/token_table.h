@@ -31,8 +31,9 @@ class TokenTable {
         keys[at] = key_of(token_at(first + at));
         __builtin_prefetch(&slots_[home_of(keys[at])]);
       }
-      for (std::size_t at = 0; at < count; ++at)
+      for (std::size_t at = 0; at < count; ++at) {
         ids[first + at] = add(keys[at], token_at(first + at));
+      }
     }
   }
 

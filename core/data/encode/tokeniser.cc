@@ -297,16 +297,15 @@ void check_within_positions(const Field& field, Index length) {
       field.name, length, field.most_entries);
 }
 
-std::string note_on_long_text(const Field& field) {
-  const auto [max_length, has_windows] = field.encoder->limit;
+std::string note_on_long_text(const Field& field, const EncoderField& input) {
+  const auto [max_length, has_windows] = input.limit;
   return format_message("{} '{}' has more than the {} pieces that the encoder takes, so it is {}",
-                        field.encoder->second_column ? "the pair that starts with" : "the text",
-                        field.name, max_length,
-                        has_windows ? "read in overlapping windows" : "cut");
+                        input.second_column ? "the pair that starts with" : "the text", field.name,
+                        max_length, has_windows ? "read in overlapping windows" : "cut");
 }
 
-void add_encoder_text(const Field& field, const RecordBatch& batch, Index record, Tokenised& out) {
-  const EncoderField& input = *field.encoder;
+void add_encoder_text(const Field& field, const EncoderField& input, const RecordBatch& batch,
+                      Index record, Tokenised& out) {
   std::array<Cells::Digits, 2> digits{};  // Only a column of one value has numbers.
   const auto words_in = [&](int column, Cells::Digits& room) {
     const Cells& cells = batch.column(column);
@@ -329,7 +328,7 @@ void add_encoder_text(const Field& field, const RecordBatch& batch, Index record
     for (const Index id : text.ids) ids.push_back(out.tokens.add(input.tokenizer->tokens()[id]));
     if (text.is_long && out.long_texts) ++out.long_texts->count;
     if (text.is_long && !out.long_texts) {
-      out.long_texts = batch.doubt_about(record, note_on_long_text(field));
+      out.long_texts = batch.doubt_about(record, note_on_long_text(field, input));
     }
   }
   out.values.offsets.front().push_back(std::ssize(ids));
@@ -370,7 +369,7 @@ void tokenise(std::span<const Field> fields, const RecordBatch& batch, const Sel
             dropped > 0 ? count_items(batch.column(batch.column_count() - 1), records[done]) : 0;
         const Ragged& values = out[index].values;
         const Index sequences = values.offsets.empty() ? 0 : std::ssize(values.offsets.back()) - 1;
-        field.encoder ? add_encoder_text(field, batch, records[done], out[index])
+        field.encoder ? add_encoder_text(field, *field.encoder, batch, records[done], out[index])
                       : tokeniser.add_record(records[done], items, dropped);
         check_within_positions(field, values.longest(sequences));
       }

@@ -84,8 +84,9 @@ class ArrowCells {
   void add_typed(Index row, RowWriter& writer) const {
     const auto [values, at] = place_of(row);
     Cells& cells = writer.cells(index_);
-    if (kind_ == ArrowColumn::Kind::kReal) return cells.add_real(values ? values->real(at) : NAN);
-    values ? cells.add_whole(values->whole(at)) : cells.add_null_whole();
+    const bool is_real = kind_ == ArrowColumn::Kind::kReal;
+    if (values == nullptr) return is_real ? cells.add_real(NAN) : cells.add_null_whole();
+    is_real ? cells.add_real(values->real(at)) : cells.add_whole(values->whole(at));
   }
 
   void add_tokens(Index row, Row& to) const {

@@ -149,8 +149,9 @@ class Conll final : public ColumnFormat {
     const bool has_tabs = line.find('\t') != std::string::npos;
     if (has_tabs) {
       split_at_tabs(line, cells);
-      if (std::ssize(cells) == count_ || (may_lack_tag && std::ssize(cells) == count_ - 1))
+      if (std::ssize(cells) == count_ || (may_lack_tag && std::ssize(cells) == count_ - 1)) {
         return true;
+      }
     }
     const std::size_t between_tabs = has_tabs ? cells.size() : 0;
     split_cells(line, " ", count_, cells);
@@ -185,8 +186,9 @@ class Conll final : public ColumnFormat {
     if (std::ssize(cells) == count_) return with_cell_replaced(line, cells[cell], tag);
     std::string gap = dialect().delimiter;
     if (gap.empty()) gap = line.find('\t') == std::string::npos ? " " : "\t";
-    if (cell < std::ssize(cells))
+    if (cell < std::ssize(cells)) {
       return with_cell_replaced(line, cells[cell].substr(0, 0), tag + gap);
+    }
     return fmt::format("{}{}{}", std::string_view(line.begin(), cells.back().end()), gap, tag);
   }
 
@@ -289,8 +291,9 @@ ConllShape find_conll_shape(const Path& path, const Dialect& dialect,
       TokenViews cells;
       split_cells(line, dialect.delimiter.empty() ? " " : dialect.delimiter, 0, cells);
       const auto count = static_cast<int>(cells.size());
-      if (!dialect.delimiter.empty() || line.find('\t') == std::string::npos)
+      if (!dialect.delimiter.empty() || line.find('\t') == std::string::npos) {
         return ConllShape{count};
+      }
       split_at_tabs(line, cells);
       return shape_with_tabs(count, static_cast<int>(cells.size()), reader);
     });

@@ -128,8 +128,9 @@ class TableRows final : public LineRows {
           std::ranges::count(header_.names, header_.names[place]) == 1) {
         continue;
       }
-      if (is_named)
+      if (is_named) {
         throw InputError("{} has '{}' twice", dialect.key_of_columns, header_.names[place]);
+      }
       lines.fail("the header has two columns named '{}'", header_.names[place]);
     }
     if (has_header && records.wanted) reply_with(records.columns[*records.wanted].heading());
@@ -188,8 +189,9 @@ class TableRows final : public LineRows {
       Header header = as_header(headings, line, dialect);
       header.line = reader().line_number();
       if (!header.lacking) {
-        if (best.lacking)
+        if (best.lacking) {
           reader().warn("this is taken as the header, and the text above it is skipped");
+        }
         header_ = std::move(header);
         return;
       }
@@ -228,7 +230,8 @@ class TableRows final : public LineRows {
       std::size_t bytes = start.size();
       fault = splitter_->split(start, [&](std::string_view& more) {
         if (!reader().next_verbatim(more)) return false;
-        if ((bytes += more.size() + 1) <= kLongestLineMib << 20) return true;
+        bytes += more.size() + 1;
+        if (bytes <= kLongestLineMib << 20) return true;
         reader().fail_at(first_line, fmt::format("a quote opens here, and the row is longer than "
                                                  "the limit of {} MiB",
                                                  kLongestLineMib));

@@ -151,7 +151,7 @@ class JsonRows final : public LineRows {
     value_.is_irregular = false;
     value_.list_ends.clear();
     for (auto result : take(list.get_array())) {
-      json::value entry = take(std::move(result));
+      json::value entry = take(result);
       const int depth = entry.raw_json_token().front() == '[' ? 2 : 1;
       const bool is_null = trimmed(entry.raw_json_token()) == "null";
       if (!is_null) {
@@ -161,7 +161,7 @@ class JsonRows final : public LineRows {
       if (depth == 1) {
         read_entry(entry, row);
       } else {
-        for (auto inner : take(entry.get_array())) read_entry(take(std::move(inner)), row);
+        for (auto inner : take(entry.get_array())) read_entry(take(inner), row);
       }
       if (is_null) value_.list_ends.push_back(kNullList);
       if (depth == 2) value_.list_ends.push_back(value_.texts.size());

@@ -184,8 +184,9 @@ class FastText final : public PlainFormat {
           row.is_blank = words.empty();
           std::ranges::copy_if(words, std::back_inserter(row.columns[kLabel]), is_fasttext_label);
           std::erase_if(words, is_fasttext_label);
-          if (!wanted && !row.is_blank)
+          if (!wanted && !row.is_blank) {
             check_labels(trimmed(line), row.columns[kLabel], cut, reader);
+          }
         });
     if (wanted) return rows;
     return std::make_unique<DistinctLabels>(std::move(rows), reader);

@@ -92,8 +92,9 @@ class CheckedHistories final : public Rows {
     constexpr std::size_t kMostCells = 4;
     rows_->finish(part);
     const Dialect& dialect = reader_.dialect();
-    if (lines_ < kFewestLines || lines_ < 2 * users_.size() || dialect.is_plain || part.begin > 0)
+    if (lines_ < kFewestLines || lines_ < 2 * users_.size() || dialect.is_plain || part.begin > 0) {
       return;
+    }
     for (const auto& [length, lines] : lines_by_length_) {
       const bool is_alike = lines == lines_ || (!dialect.as_released && 10 * lines >= 9 * lines_);
       if (length > kMostCells || !is_alike) continue;

@@ -71,7 +71,7 @@ BlockFile::BlockFile(File file, std::uint64_t fingerprint)
     : file_(std::move(file)), size_(file_->size()) {
   read_table(fingerprint);
   try {
-    mapped_.emplace(*file_);
+    if (file_) mapped_.emplace(*file_);
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): nothing is then read ahead.
   }
 }

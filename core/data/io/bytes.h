@@ -71,7 +71,7 @@ class ByteReader {
 
   std::string_view take(std::size_t size) {
     require(size <= left());
-    const std::string_view taken(left_.data(), size);
+    const std::string_view taken(left_.begin(), left_.begin() + size);
     left_.remove_prefix(size);
     return taken;
   }
@@ -81,7 +81,7 @@ class ByteReader {
   template <class T>
   T fixed() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -9,7 +9,7 @@
 #include "core/data/io/dialect.h"
 #include "core/data/io/text.h"
 
-struct csv_parser;
+struct csv_parser;  // NOLINT(readability-identifier-naming): it is libcsv's.
 
 namespace troupe::data {
 

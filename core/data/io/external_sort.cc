@@ -95,16 +95,17 @@ void ExternalSort::sort_held() {
 
 void ExternalSort::spill() {
   if (!scratch_) scratch_.emplace(File::scratch(scratch_folder_));
+  File& scratch = *scratch_;
   sort_held();
   std::string chunk;
   for (const std::size_t start : starts_) {
     chunk.append(held_, start, SortedRecord(&held_[start]).bytes());
     if (chunk.size() < kSpillChunkBytes) continue;
     note_progress();
-    scratch_->write(chunk);
+    scratch.write(chunk);
     chunk.clear();
   }
-  scratch_->write(chunk);
+  scratch.write(chunk);
   run_bounds_.push_back(run_bounds_.back() + std::ssize(held_));
   held_.clear();
   starts_.clear();
@@ -134,7 +135,7 @@ void ExternalSort::finish(const Visitor& visit) && {
   };
   std::priority_queue<std::size_t, std::vector<std::size_t>, decltype(comes_later)> fronts(
       comes_later);
-  for (std::size_t run = 0; run < count; ++run) {
+  for (std::size_t run = 0; scratch_ && run < count; ++run) {
     runs.emplace_back(*scratch_, run_bounds_[run], run_bounds_[run + 1], buffer_bytes);
     fronts.push(run);
   }

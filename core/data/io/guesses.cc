@@ -122,11 +122,11 @@ std::optional<Header> guess_header(std::span<const Heading> headings, bool predi
     }
     if (at == 0) first = std::move(header);
   }
+  if (!first.lacking) return std::nullopt;
   const bool is_csv = extension_of(reader.name()) == ".csv" && first.delimiter != "\t";
-  const bool is_table = is_csv
-                            ? is_all_names(first) || (first.lacking && starts_a_grid(first, reader))
-                            : !predicts && is_all_names(first) && first.columns_found() > 0;
-  return is_table && first.lacking ? std::optional(std::move(first)) : std::nullopt;
+  const bool is_table = is_csv ? is_all_names(first) || starts_a_grid(first, reader)
+                               : !predicts && is_all_names(first) && first.columns_found() > 0;
+  return is_table ? std::optional(std::move(first)) : std::nullopt;
 }
 
 bool guess_if_json(std::span<const Heading> headings, bool predicts, LineReader& reader) {

@@ -30,8 +30,9 @@ struct Header {
     }
     for (const Heading& heading : headings) {
       auto found = std::ranges::find(names, heading.name);
-      if (found == names.end())
+      if (found == names.end()) {
         found = std::ranges::find(names, lowercase(heading.name), lowercase);
+      }
       if (found == names.end() && heading.is_needed && !lacking) lacking = places.size();
       places.push_back(found == names.end() ? kUnnamed : static_cast<int>(found - names.begin()));
     }

@@ -134,8 +134,9 @@ void LineReader::read_more() {
   } catch (const InputError& error) {
     throw InputError("{}: {}", name(), error.what());
   }
-  if (!cr_ends_lines_)
+  if (!cr_ends_lines_) {
     cr_ends_lines_ = guess_if_cr_ends_lines(std::string_view(text_).substr(start));
+  }
   if (cr_ends_lines_ != true) return;
   std::size_t kept = start;
   for (const char byte : std::span(text_).subspan(start)) {

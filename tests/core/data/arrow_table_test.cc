@@ -14,7 +14,8 @@ namespace {
 /// A type and one array of it, over buffers that the test owns.
 struct HandMadeArray {
   HandMadeArray(const char* name, const char* format, Index offset, Index length,
-                std::vector<const void*> own_buffers, std::vector<HandMadeArray*> children = {})
+                std::vector<const void*> own_buffers,
+                const std::vector<HandMadeArray*>& children = {})
       : buffers(std::move(own_buffers)) {
     for (HandMadeArray* child : children) {
       schemas.push_back(&child->schema);

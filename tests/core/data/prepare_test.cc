@@ -262,10 +262,9 @@ TEST_F(Prepared, WarningsAndQuotedLineBreaksDoNotDependOnWhereTheFileIsCut) {
 }
 
 TEST_F(Prepared, ASecondStartReadsNeitherTheDataNorTheVocabulary) {
-  const Path file = folder.write("data", labelled_words(200000, 1000000));
+  folder.write("data", labelled_words(200000, 1000000));
   cache.settling_time = {};
-  const Path prepared = file_of(load(kBagOfWords)->train);
-  std::unique_ptr<Loaded> loaded;
+  std::unique_ptr<Loaded> loaded = load(kBagOfWords);
   EXPECT_LT(bytes_read_by([&] { loaded = load(kBagOfWords); }), 32 << 10);
   const data::Vocabulary& words = loaded->encoding.vocabulary(0);
   EXPECT_GT(words.size(), 300000);

@@ -381,7 +381,7 @@ TEST(Subwords, AnyLineIsLearntFromAndCutWhole) {
   while (spaced.size() < 1100000) spaced += "word ";
   spaced += "end";
   Lines lines;
-  for (const std::string& line : {unspaced.substr(0, 3 * 70000), spaced}) {
+  for (const std::string& line : {unspaced.substr(0, 210000), spaced}) {
     for (const std::string_view part : data::Subwords::stretches_of(line)) lines.emplace_back(part);
   }
   const data::Subwords subwords(data::Subwords::learn(lines, 80));

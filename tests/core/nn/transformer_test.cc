@@ -93,8 +93,9 @@ TEST(Transformer, DropoutOfWeightsKeepsTheirMeanAndDiffersByHead) {
   const Numbers kept = bench.run(y, {.training = true});
   EXPECT_NEAR(std::accumulate(kept.begin(), kept.end(), 0.0) / (2 * kLength), 1, 0.015);
   double squares = 0;
-  for (Index row = 0; row < kLength; ++row)
+  for (Index row = 0; row < kLength; ++row) {
     squares += std::pow(kept[2 * row] - kept[2 * row + 1], 2);
+  }
   EXPECT_NEAR(squares, 2, 0.6);
 }
 

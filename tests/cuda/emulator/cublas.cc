@@ -179,7 +179,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product,
                                               cublasLtMatmulDescAttributes_t attribute,
                                               const void* value, size_t size) {
   const bool is_pointer = attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER;
-  if (size != (is_pointer ? 8 : 4)) return CUBLAS_STATUS_INVALID_VALUE;
+  if (size != (is_pointer ? 8U : 4U)) return CUBLAS_STATUS_INVALID_VALUE;
   auto description = content_of<Description>(product);
   if (is_pointer) {
     std::memcpy(static_cast<void*>(&description.bias), value, size);
@@ -201,7 +201,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
                                                     const void* value, size_t size) {
   auto limits = content_of<Limits>(preference);
   const bool is_workspace = attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
-  if (size != (is_workspace ? 8 : 4)) return CUBLAS_STATUS_INVALID_VALUE;
+  if (size != (is_workspace ? 8U : 4U)) return CUBLAS_STATUS_INVALID_VALUE;
   if (is_workspace) {
     std::memcpy(&limits.workspace_bytes, value, size);
   } else if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) {

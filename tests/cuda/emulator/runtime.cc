@@ -68,8 +68,9 @@ Machine& machine() {
 Counts with_overlaps(int gpu) {
   Counts counts = machine().counts[gpu];
   for (const std::shared_ptr<Queue>& queue : machine().queues) {
-    if (queue->gpu == gpu)
+    if (queue->gpu == gpu) {
       counts.overlapped_operations += queue->operations_beside(machine().queues);
+    }
   }
   return counts;
 }
