@@ -90,6 +90,10 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   find_joined_tables(folder, model.document);
   model.encoding = config::make_encoding(model.document);
   for (const data::Field& field : model.encoding.fields) {
+    // The places of words have no tokens, and a --set of `long_texts` may only now ask for them.
+    if (field.encoder && field.encoder->part == data::EncoderField::Part::kWordStarts) {
+      manifest.vocabularies.try_emplace(field.vocabulary);
+    }
     if (manifest.vocabularies.contains(field.vocabulary)) continue;
     throw InputError(
         "{}: the file is damaged, or does not fit the config: it has no vocabulary '{}'",

@@ -48,6 +48,14 @@ EncoderFolders resolve_encoders(Document& document) {
   for (Layer& layer : layers) {
     const Layer* owner = layer.has_pretrained() ? owner_of(layer) : nullptr;
     if (owner == nullptr) continue;
+    document.locations.blame("model." + layer.key() + ".pretrained.from", [&] {
+      const std::string& own = layer.pretrained().from();
+      if (!own.empty() &&
+          std::filesystem::absolute(data::path_meant(own)) != owner->pretrained().from()) {
+        throw InputError("this layer shares the weights of '{}', so it has no folder of its own",
+                         owner->key());
+      }
+    });
     inherit_options(owner->pretrained(), *layer.mutable_pretrained());
     layer.mutable_pretrained()->clear_from();
   }

@@ -122,6 +122,8 @@ class Pretrained(TroupeTest):
             self.assertEqual(self.pieces("a b c d e\n"), [expected])
             said = self.run_troupe("predict", "run/model", stdin="a\na b c d e\n").stderr
             self.assertIn(f"in 1 example, {note}", said)
+        [answer] = self.predict_json("a b c d e\n", "--inputs", *encoder("long_texts=windows"))
+        self.assertEqual(len(answer["inputs"]["text"]), 10)
 
     def test_a_pair_of_texts_is_one_input(self):
         self.write("pairs.csv", "label,text,other\npos,good,3.0\nneg,a b,bad\n")
@@ -160,6 +162,10 @@ class Pretrained(TroupeTest):
             (
                 [*encoder("long_texts=cut"), *settings("model.pooled.pool.input=encoder.words")],
                 "needs all the words",
+            ),
+            (
+                settings("model.other={pretrained: {from: other, field: text}, share: encoder}"),
+                "no folder of its own",
             ),
             (encoder("freeze=3"), "3 blocks cannot be frozen"),
             (settings("data.fields.text.lowercase=true"), "`lowercase` does not apply"),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <set>
 #include <span>
 #include <sstream>
@@ -38,12 +39,27 @@ bool is_punctuation(Code code) {
                   code < 0x80 ? UTF8PROC_CATEGORY_SO : UTF8PROC_CATEGORY_PO);
 }
 
-/// Unless it is stated, accents go if the text is lower-cased.
-WordPiece::Options options_in(const nlohmann::json& json, const char* lowercase,
-                              const char* chinese) {
-  const bool lowers = json.value(lowercase, true);
-  const nlohmann::json strips = json.value("strip_accents", nlohmann::json());
-  return {lowers, strips.is_null() ? lowers : strips.get<bool>(), json.value(chinese, true)};
+/// What a tokenizer's files state. Unless they say otherwise, accents go if text is lower-cased.
+struct Stated {
+  std::vector<std::string> tokens;
+  bool lowercase = true;
+  std::optional<bool> strip_accents;
+  bool split_chinese = true;
+
+  void take_options(const nlohmann::json& json, const char* lowers, const char* chinese) {
+    lowercase = json.value(lowers, lowercase);
+    split_chinese = json.value(chinese, split_chinese);
+    const nlohmann::json strips = json.value("strip_accents", nlohmann::json());
+    if (!strips.is_null()) strip_accents = strips.get<bool>();
+  }
+};
+
+/// A token that is listed twice has its last id, and the earlier row gets a name that no text has.
+std::string name_of_repeated(std::size_t id) { return fmt::format("[repeated{}]", id); }
+
+void check_is_special(const std::string& added_token) {
+  if (std::ranges::count(kSpecialTokens, added_token) > 0) return;
+  throw InputError("the added token '{}' is not supported", added_token);
 }
 
 void check_is_berts(const nlohmann::json& json) {
@@ -60,39 +76,52 @@ void check_is_berts(const nlohmann::json& json) {
   require("/normalizer/clean_text", true, /*may_lack=*/true);
   require("/model/continuing_subword_prefix", kContinues, /*may_lack=*/false);
   require("/model/max_input_chars_per_word", kLongestWord, /*may_lack=*/true);
-  for (const nlohmann::json& added : json.at("added_tokens")) {
-    const std::string token = added.at("content");
-    if (std::ranges::count(kSpecialTokens, token) > 0) continue;
-    throw InputError("the added token '{}' is not supported", token);
+  for (const nlohmann::json& added : json.at("added_tokens")) check_is_special(added.at("content"));
+}
+
+/// Without a tokenizer.json, only the class tells how words are found.
+void check_is_berts_class(const nlohmann::json& config) {
+  std::string name = config.value("tokenizer_class", "BertTokenizer");
+  if (name.ends_with("Fast")) name.resize(name.size() - 4);
+  if (name != "BertTokenizer" && name != "DistilBertTokenizer") {
+    throw InputError("only BERT's WordPiece tokenizer is supported, but this is a {}", name);
+  }
+  if (!config.value("do_basic_tokenize", true)) {
+    throw InputError("`do_basic_tokenize: false` is not supported");
   }
 }
 
-WordPiece from_tokenizer_json(const nlohmann::json& json) {
+Stated from_tokenizer_json(const nlohmann::json& json) {
   check_is_berts(json);
   const nlohmann::json& ids = json.at("model").at("vocab");
-  std::vector<std::string> tokens(ids.size());
+  Stated stated;
+  std::vector<std::string>& tokens = stated.tokens;
   for (const auto& entry : ids.items()) {
     const auto id = entry.value().get<std::size_t>();
-    if (id >= tokens.size() || !tokens[id].empty()) {
+    if (id >= 2 * ids.size() || (id < tokens.size() && !tokens[id].empty())) {
       throw InputError("the ids should count from 0, but '{}' has {}", entry.key(),
                        entry.value().dump());
     }
+    if (id >= tokens.size()) tokens.resize(id + 1);
     tokens[id] = entry.key();
   }
-  return {std::move(tokens),
-          options_in(json.at("normalizer"), "lowercase", "handle_chinese_chars")};
+  for (std::size_t id = 0; id < tokens.size(); ++id) {
+    if (tokens[id].empty()) tokens[id] = name_of_repeated(id);
+  }
+  stated.take_options(json.at("normalizer"), "lowercase", "handle_chinese_chars");
+  return stated;
 }
 
-WordPiece from_vocab_txt(const Path& path) {
-  WordPiece::Options options;
-  if (const Path config = path.parent_path() / "tokenizer_config.json"; exists(config)) {
-    options = read_json(config, [](const nlohmann::json& json) {
-      return options_in(json, "do_lower_case", "tokenize_chinese_chars");
+Stated from_vocab_txt(const Path& path) {
+  if (const Path added = path.parent_path() / "added_tokens.json"; exists(added)) {
+    read_json(added, [](const nlohmann::json& json) {
+      for (const auto& entry : json.items()) check_is_special(entry.key());
     });
   }
   // The tokens must keep their bytes, which a LineReader would normalise.
   std::istringstream lines(read_file(path));
-  std::vector<std::string> tokens;
+  Stated stated;
+  std::vector<std::string>& tokens = stated.tokens;
   for (std::string line; std::getline(lines, line);) {
     if (!is_valid_utf8(line)) {
       throw InputError("{}:{}: this is not UTF-8 text", path.string(), tokens.size() + 1);
@@ -101,16 +130,11 @@ WordPiece from_vocab_txt(const Path& path) {
     if (tokens.empty() && line.starts_with("\uFEFF")) line.erase(0, 3);
     tokens.push_back(std::move(line));
   }
-  // A token that is listed twice has its last id, and the earlier row gets a name that no text has.
   std::set<std::string> later;
   for (std::size_t id = tokens.size(); id-- > 0;) {
-    if (!later.insert(tokens[id]).second) tokens[id] = fmt::format("[repeated{}]", id);
+    if (!later.insert(tokens[id]).second) tokens[id] = name_of_repeated(id);
   }
-  try {
-    return {std::move(tokens), options};
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", path.string(), error.what());
-  }
+  return stated;
 }
 
 }  // namespace wordpiece
@@ -218,11 +242,27 @@ class WordPiece::Splitter {
 };
 
 WordPiece WordPiece::from_folder(const Path& folder) {
-  if (const Path whole = folder / "tokenizer.json"; exists(whole)) {
-    return read_json(whole, wordpiece::from_tokenizer_json);
+  const bool is_whole = exists(folder / "tokenizer.json");
+  const Path path = folder / (is_whole ? "tokenizer.json" : "vocab.txt");
+  if (!exists(path)) {
+    throw InputError("{}: there is no tokenizer.json and no vocab.txt", folder.string());
   }
-  if (const Path list = folder / "vocab.txt"; exists(list)) return wordpiece::from_vocab_txt(list);
-  throw InputError("{}: there is no tokenizer.json and no vocab.txt", folder.string());
+  wordpiece::Stated stated =
+      is_whole ? read_json(path, wordpiece::from_tokenizer_json) : wordpiece::from_vocab_txt(path);
+  // As in `transformers`, this file has the last word.
+  if (const Path config = folder / "tokenizer_config.json"; exists(config)) {
+    read_json(config, [&](const nlohmann::json& json) {
+      if (!is_whole) wordpiece::check_is_berts_class(json);
+      stated.take_options(json, "do_lower_case", "tokenize_chinese_chars");
+    });
+  }
+  try {
+    return {
+        std::move(stated.tokens),
+        {stated.lowercase, stated.strip_accents.value_or(stated.lowercase), stated.split_chinese}};
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", path.string(), error.what());
+  }
 }
 
 WordPiece::WordPiece(std::vector<std::string> tokens, Options options)

@@ -12,7 +12,7 @@ namespace {
 namespace raw_words {
 
 using IsKnown = std::function<bool(std::string_view)>;
-using Characters = std::span<const std::string_view>;  ///< Each with its accents and joiners.
+using Characters = std::span<const std::string_view>;  ///< Each a grapheme.
 
 // Longer ones are not looked up, or a long run of marks would take quadratic time.
 constexpr std::size_t kLongestKnown = 64;
@@ -42,8 +42,29 @@ bool separates(std::int32_t code) {
 
 std::string_view joined(Characters some) { return {some.front().begin(), some.back().end()}; }
 
+bool is_letter(std::string_view character) {
+  const utf8proc_category_t category = utf8proc_category(code_of(character));
+  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
+}
+
+/// Such as U.S. or e.g.
+bool is_initials(Characters word) {
+  if (word.size() < 4 || word.size() % 2 != 0) return false;
+  for (std::size_t at = 0; at < word.size(); at += 2) {
+    if (!is_letter(word[at]) || word[at + 1] != ".") return false;
+  }
+  return true;
+}
+
 bool stays_whole(Characters word, const IsKnown& is_known) {
-  return word.size() == 1 || (word.size() <= kLongestKnown && is_known(joined(word)));
+  return word.size() == 1 ||
+         (word.size() <= kLongestKnown && (is_initials(word) || is_known(joined(word))));
+}
+
+/// A Chinese character, a long dash, or a comma before a letter.
+bool stands_alone(Characters run, std::size_t at) {
+  return is_ideograph(code_of(run[at])) || run[at] == "\u2014" ||
+         (run[at] == "," && at + 1 < run.size() && is_letter(run[at + 1]));
 }
 
 /// Such as @ann or #fun.
@@ -74,13 +95,14 @@ void peel(Characters word, const IsKnown& is_known, TokenViews& words) {
 /// Of characters without white space among them.
 void add_words(Characters run, const IsKnown& is_known, TokenViews& words) {
   if (!run.empty() && stays_whole(run, is_known)) return words.push_back(joined(run));
-  while (!run.empty()) {
-    const auto ideograph = std::ranges::find_if(run, is_ideograph, code_of);
-    peel({run.begin(), ideograph}, is_known, words);
-    if (ideograph == run.end()) return;
-    words.push_back(*ideograph);
-    run = {ideograph + 1, run.end()};
+  std::size_t first = 0;
+  for (std::size_t at = 0; at < run.size(); ++at) {
+    if (!stands_alone(run, at)) continue;
+    peel(run.subspan(first, at - first), is_known, words);
+    words.push_back(run[at]);
+    first = at + 1;
   }
+  peel(run.subspan(first), is_known, words);
 }
 
 }  // namespace raw_words
@@ -108,11 +130,15 @@ TokenViews find_words(std::string_view line,
                       const std::function<bool(std::string_view)>& is_known) {
   TokenViews words;
   TokenViews run;
+  utf8proc_int32_t previous = ' ';
+  utf8proc_int32_t state = 0;
   for (const std::string_view character : split_characters(line)) {
     const std::int32_t code = raw_words::code_of(character);
+    const bool begins_grapheme =
+        utf8proc_grapheme_break_stateful(std::exchange(previous, code), code, &state);
     if (raw_words::separates(code)) {
       raw_words::add_words(std::exchange(run, {}), is_known, words);
-    } else if (!raw_words::stands_not_alone(code)) {
+    } else if ((begins_grapheme || run.empty()) && !raw_words::stands_not_alone(code)) {
       run.push_back(character);
     } else if (!run.empty()) {
       run.back() = {run.back().begin(), character.end()};

@@ -14,8 +14,8 @@ bool is_white_space(std::int32_t code);
 bool is_ideograph(std::int32_t code);
 
 /// Splits at white space, and takes the punctuation at a word's ends and a final 's off as words of
-/// their own. Each Chinese character is a word. Whatever `is_known` stays whole, as "U.S." may. The
-/// views lie in the line.
+/// their own. So are a Chinese character, a long dash and a comma before a letter. Initials, and
+/// whatever `is_known`, stay whole. The views lie in the line.
 TokenViews find_words(std::string_view line, const std::function<bool(std::string_view)>& is_known);
 
 }  // namespace troupe::data

@@ -83,12 +83,14 @@ TEST(EncoderTexts, APairLosesThePiecesOfItsLongerTextFirst) {
 
 TEST(RawLines, AreCutIntoWordsAsTaggersAreTrainedOn) {
   const auto words = [](std::string_view line) {
-    const auto is_known = [](std::string_view word) { return word == "U.S."; };
+    const auto is_known = [](std::string_view word) { return word == "Mr."; };
     return fmt::format("{}", fmt::join(data::find_words(line, is_known), "|"));
   };
   EXPECT_EQ(words(" (U.S.), Ann's\u00A0well-known 3.5%."), "(|U.S.|)|,|Ann|'s|well-known|3.5|%|.");
   EXPECT_EQ(words("@ann: #fun 北京，a"), "@ann|:|#fun|北|京|，|a");
   EXPECT_EQ(words("a\fb \u200B c\u2764\uFE0F\u2764\u200D!"), "a|b|c|\u2764\uFE0F|\u2764\u200D|!");
+  EXPECT_EQ(words("Mr. Ms. Paris,Rome\u2014Oslo 1,000"), "Mr.|Ms|.|Paris|,|Rome|\u2014|Oslo|1,000");
+  EXPECT_EQ(words("🇫🇷🇩🇪👍🏽👩\u200D👧"), "🇫🇷|🇩🇪|👍🏽|👩\u200D👧");
   EXPECT_EQ(words(""), "");
 }
 
@@ -104,16 +106,25 @@ TEST(WordPieces, AreReadFromEitherFileOfAFolder) {
   EXPECT_EQ(pieces_of(load(), "Café"), "cafe");
   replace_file(folder / "tokenizer_config.json", R"({"do_lower_case": false})");
   EXPECT_EQ(pieces_of(load(), "Café"), "Café");
+  replace_file(folder / "tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})");
+  EXPECT_THAT(error_of(load), HasSubstr("but this is a BertJapaneseTokenizer"));
+  replace_file(folder / "tokenizer_config.json", R"({"do_basic_tokenize": false})");
+  EXPECT_THAT(error_of(load), HasSubstr("`do_basic_tokenize: false` is not supported"));
+  replace_file(folder / "tokenizer_config.json", "{}");
+  replace_file(folder / "added_tokens.json", R"({"<x>": 99})");
+  EXPECT_THAT(error_of(load), HasSubstr("added_tokens.json: the added token '<x>'"));
 
   const auto whole = nlohmann::json::parse(R"({
     "added_tokens": [{"content": "[UNK]"}],
     "normalizer": {"type": "BertNormalizer", "lowercase": true, "strip_accents": null},
     "pre_tokenizer": {"type": "BertPreTokenizer"},
     "model": {"continuing_subword_prefix": "##",
-              "vocab": {"[UNK]": 1, "[CLS]": 2, "[SEP]": 3, "e": 0}}})");
+              "vocab": {"[UNK]": 1, "[CLS]": 2, "[SEP]": 4, "e": 0}}})");
   replace_file(folder / "tokenizer.json", whole.dump());
   EXPECT_EQ(pieces_of(load(), "É"), "e");
-  EXPECT_EQ(load().sep_id(), 3);
+  EXPECT_THAT(load().tokens(), ElementsAre("e", "[UNK]", "[CLS]", "[repeated3]", "[SEP]"));
+  replace_file(folder / "tokenizer_config.json", R"({"strip_accents": false})");
+  EXPECT_EQ(pieces_of(load(), "É E"), "[UNK] e");
   const auto refusal = [&](const char* patch) {
     nlohmann::json changed = whole;
     changed.merge_patch(nlohmann::json::parse(patch));
