@@ -144,9 +144,13 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-foreach(suite cache checkpoints cluster commands errors export generation heads input misreads
-              predict pretrained profile public_data report run saving shipped_configs spans
-              stored_models structured supervision sweep text transformers vectors)
+set(suites cache checkpoints cluster commands errors export generation heads input misreads
+           predict pretrained profile public_data report run saving spans stored_models structured
+           supervision sweep text transformers vectors)
+if(NOT TROUPE_SANITIZE)
+  list(APPEND suites shipped_configs)  # At their full size, these take minutes under a sanitizer.
+endif()
+foreach(suite ${suites})
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)

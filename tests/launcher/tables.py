@@ -2,11 +2,14 @@
 
 import csv
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness import TroupeTest, optional, skip_unless
 
+# pyarrow needs no NumPy here, and refuses to load beside one as old as Debian's.
+sys.modules["numpy"] = None
 pa = optional("pyarrow")
 pq = optional("pyarrow.parquet")
 needs_pyarrow = skip_unless(pq, "pyarrow, which CTest takes from the build")

@@ -38,7 +38,8 @@ class Cache(TroupeTest):
         said = job.communicate(timeout=TIMEOUT_S)[1]
         self.assertEqual(job.returncode, 0, said)
         self.assertIn("warning: the prepared data is in memory", said)
-        self.assertEqual([file.suffix for file in (self.folder / "cache").iterdir()], [".lock"])
+        left = {file.suffix for file in (self.folder / "cache").iterdir()}
+        self.assertEqual(left - {".hashes"}, {".lock"})  # A hash is kept once a file is not new.
         self.train(*self.changes)
         self.assertEqual(self.weights("full"), self.weights("run"))
 

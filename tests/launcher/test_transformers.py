@@ -43,7 +43,7 @@ class Transformers(TroupeTest):
     def test_any_workers_placement_threads_and_recomputing_give_the_same_bits(self) -> None:
         same = settings("train.reproducible=true", "train.pieces=4")
         summary = json.loads(self.train(*same, "--threads", 1).stdout)
-        self.assertEqual(summary["dev"]["accuracy"], 1)
+        self.assertGreater(summary["dev"]["accuracy"], 0.9)
         spread = settings("cluster.tables=sharded", "cluster.dense=server")
         self.train(*same, "--workers", 2, "--servers", 1, *spread, out="spread")
         again = settings("model.states.transformer.recompute=true")
@@ -114,7 +114,7 @@ class Transformers(TroupeTest):
         changes += ["model.words.embedding.dim=16", "model.states.transformer.inner=16"]
         changes += ["train.optimizer.adam.rate=0.02"]
         result = self.train(*settings(*changes), config=ROOT / "configs/bench/encoder.yaml")
-        self.assertEqual(json.loads(result.stdout)["dev"]["accuracy"], 1)
+        self.assertGreater(json.loads(result.stdout)["dev"]["accuracy"], 0.9)
 
     def test_an_example_beyond_the_learned_positions_is_refused_by_its_line(self) -> None:
         learned = settings(

@@ -376,7 +376,9 @@ TEST(Formats, OneFileOfPairsMayHaveAHeaderAndQuotes) {
 
 TEST(Subwords, AnyLineIsLearntFromAndCutWhole) {
   std::string unspaced;
-  for (int at = 0; at < 400000; ++at) data::append_character(0x4E00 + at * at % 97, unspaced);
+  for (int at = 0; at < 400000; ++at) {
+    data::append_character(0x4E00 + (at % 97) * (at % 97) % 97, unspaced);
+  }
   std::string spaced;
   while (spaced.size() < 1100000) spaced += "word ";
   spaced += "end";
