@@ -88,9 +88,9 @@ class Texts:
         return layer(rnn.PackedSequence(table(self.packed.data), self.packed.batch_sizes))[0]
 
 
-def sparse_adam(tables: list[Tensor]) -> torch.optim.Optimizer:
+def sparse_adam(tables: list[Tensor], rate: float) -> torch.optim.Optimizer:
     """SparseAdam adds epsilon before it corrects the bias, and Adam after. This makes up for it."""
-    optimizer = torch.optim.SparseAdam(tables)
+    optimizer = torch.optim.SparseAdam(tables, rate)
     steps = itertools.count(1)
 
     def scale_epsilon(*_: object) -> None:
@@ -103,6 +103,7 @@ def sparse_adam(tables: list[Tensor]) -> torch.optim.Optimizer:
 class Workload(nn.Module):
     tokens_field = "text"
     targets_field = "label"
+    adam_rate = 0.001
 
     def split_parameters(self) -> tuple[list[Tensor], list[Tensor]]:
         """Those with dense gradients, which a fused optimizer can take, and the others."""
@@ -112,8 +113,8 @@ class Workload(nn.Module):
     def optimizers(self) -> list[torch.optim.Optimizer]:
         """Adam. A sparse table's moments are left alone where it is not looked up, as in Troupe."""
         dense, sparse = self.split_parameters()
-        fused = torch.optim.Adam(dense, fused=True)
-        return [fused, sparse_adam(sparse)] if sparse else [fused]
+        fused = torch.optim.Adam(dense, self.adam_rate, fused=True)
+        return [fused, sparse_adam(sparse, self.adam_rate)] if sparse else [fused]
 
     def own_weights(self, weights: Weights) -> Weights:
         """Troupe's parameters under this model's names."""

@@ -134,6 +134,7 @@ class Encoder(MeanClassifier):
 class Finetune(MeanClassifier):
     """Padded, it is the BertModel of `transformers`."""
 
+    adam_rate = 0.0001
     HEADS = 12
     EPSILON = 1e-12
     EMBEDDINGS = (

@@ -126,7 +126,7 @@ def measure(rounds: int, setups: Mapping[str, Callable[[], float]]) -> dict[str,
 class Ratio:
     name: str
     value: float
-    at_least: float = 0
+    at_least: float = -math.inf
     at_most: float = math.inf
 
     @property
@@ -135,7 +135,8 @@ class Ratio:
 
     @property
     def target(self) -> str:
-        bound = f"at least {self.at_least:g}" if self.at_least else f"at most {self.at_most:g}"
+        has_floor = math.isfinite(self.at_least)
+        bound = f"at least {self.at_least:g}" if has_floor else f"at most {self.at_most:g}"
         return bound if self.is_met else f"{bound}: missed"
 
     def __str__(self) -> str:
