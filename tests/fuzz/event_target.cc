@@ -58,7 +58,9 @@ bool feed_events(std::string_view input) {
         fmt::format(fmt::runtime(config), first.string(), second.string()), "");
     const config::Sources sources = config::resolve_sources(document);
     data::Encoding encoding = config::make_encoding(document);
-    batch_all_of(data::load_training_set(sources.train, encoding));
+    const data::Dataset train = data::load_training_set(sources.train, encoding);
+    if (train.size() == 0) throw InputError("as in a job, there must be examples to train on");
+    batch_all_of(train);
     batch_all_of(data::load_scored_set(sources.dev.value_or(data::Source()), encoding));
     static_cast<void>(encoding.format->joined_tables());
   });

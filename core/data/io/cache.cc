@@ -217,6 +217,15 @@ FileState state_of(const Path& file, std::chrono::milliseconds settling_time) {
           std::chrono::system_clock::now().time_since_epoch() - changed >= settling_time};
 }
 
+/// A part of a file, so that the threads can share the hashing of a single large one.
+struct FileRange {
+  static constexpr std::int64_t kBytes = 32 << 20;
+
+  std::size_t file = 0;
+  std::int64_t begin = 0;
+  std::int64_t size = 0;
+};
+
 /// The hashes of some files, by their stamps. A damaged entry at worst costs a preparation.
 class HashMemo {
  public:
@@ -340,9 +349,21 @@ std::uint64_t Cache::hash_content(std::span<const Path> files, int threads) cons
     }
   }
   std::vector<std::uint64_t> hashes(files.size());
-  run_in_order(std::ssize(files), threads, std::ssize(files), [&](Index at) {
-    hashes[at] = is_known(states[at]) ? *memo.find(states[at]) : checksum_of(files[at]);
-    return Commit();
+  std::vector<FileRange> ranges;
+  for (std::size_t at = 0; at < files.size(); ++at) {
+    if (const auto known = memo.find(states[at])) {
+      hashes[at] = *known;
+      continue;
+    }
+    const std::int64_t size = File::open(files[at]).size();
+    for (std::int64_t begin = 0; begin < size; begin += FileRange::kBytes) {
+      ranges.push_back({at, begin, std::min(FileRange::kBytes, size - begin)});
+    }
+  }
+  run_in_order(std::ssize(ranges), threads, std::ssize(ranges), [&](Index at) -> Commit {
+    const FileRange& one = ranges[at];
+    const std::uint64_t hash = checksum_of(File::open(files[one.file]), one.begin, one.size);
+    return [&whole = hashes[one.file], hash] { whole = RandomKey(whole).with(hash).bits(); };
   });
   if (lock && !std::ranges::all_of(states, is_known)) memo.save(states, hashes);
   return hash_text(bytes_of<std::uint64_t>(hashes));
