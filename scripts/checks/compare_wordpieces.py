@@ -58,7 +58,8 @@ def our_texts(folder: Path, lines: list[str]) -> list[list[int]]:
             "train.max_steps=",
             "train.epochs=1",
         ]
-        settings += ["model.encoder.pretrained.long_texts=windows"]
+        # A larger batch would be in order of length.
+        settings += ["model.encoder.pretrained.long_texts=windows", "train.batch_size=1"]
         command = [ROOT / "build/release/bin/print_batches", ROOT / "configs/bench/finetune.yaml"]
         batches = subprocess.check_output([*map(str, command), *settings]).splitlines()
     texts = [json.loads(batch)["text"] for batch in batches]

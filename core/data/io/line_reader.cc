@@ -176,8 +176,9 @@ void LineReader::report(const Flaws& flaws) {
                     "another encoding"
                   : "bytes that are not UTF-8 are read as Windows-1252");
   }
-  if (flaws.has_no_break_space)
+  if (flaws.has_no_break_space) {
     warn("a no-break space is kept, and a field of words is not split at it");
+  }
 }
 
 bool LineReader::would_wait() const {
