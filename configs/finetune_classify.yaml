@@ -15,7 +15,7 @@ model:
 
 train:
   batch_size: 32
-  epochs: 3
+  epochs: 2
   optimizer: {adam: {rate: 0.0001}}
   schedule: {decay: linear, warmup_steps: 20}
   weight_decay: 0.01
