@@ -13,9 +13,6 @@
 
 namespace troupe {
 namespace cpu {
-void add_layer_norm_kernels(KernelTable& table);  // DEV
-void add_multi_head_kernels(KernelTable& table);  // DEV
-void add_position_kernels(KernelTable& table);    // DEV
 namespace {
 
 // From this size on, memory is mapped: it can then grow in place, and use huge pages, which spare

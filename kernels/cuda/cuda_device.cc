@@ -9,9 +9,6 @@
 #include "kernels/cuda/registration.h"
 
 namespace troupe::cuda {
-void add_layer_norm_kernels(KernelTable& table);  // DEV
-void add_multi_head_kernels(KernelTable& table);  // DEV
-void add_position_kernels(KernelTable& table);    // DEV
 namespace {
 
 constexpr int kOldestArchitecture = 8;
