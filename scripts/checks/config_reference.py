@@ -13,7 +13,7 @@ MARK = "<!-- scripts/checks/config_reference.py writes the rest of this page. --
 COMMENT = r"(?P<comment>(?: *//.*\n)*)"
 MESSAGE = re.compile(COMMENT + r"message (?P<name>\w+) \{\n(?P<body>(?:.*\n)*?)\}")
 FIELD = re.compile(
-    COMMENT + r" +(?:(?P<rule>optional|repeated) )?(?P<type>\w+) (?P<name>\w+) = \d+"
+    COMMENT + r" +(?:(?P<rule>optional|repeated) )?(?P<type>[\w.]+) (?P<name>\w+) = \d+"
     r"\s*(?:\[(?P<options>[^\]]*)\])?;"
 )
 ENUM = re.compile(r"enum (\w+) \{([^}]*)\}")
@@ -26,8 +26,10 @@ def prose(comment: str) -> str:
 
 
 def describe_type(field: re.Match[str], options: dict[str, str], schema: str) -> str:
-    name = field["type"]
-    enums = dict(ENUM.findall(schema))
+    owner, _, name = field["type"].rpartition(".")
+    bodies = {message["name"]: message["body"] for message in MESSAGE.finditer(schema)}
+    # Several messages have an enum of one name.
+    enums = dict(ENUM.findall(schema + (bodies[owner] if owner else field.string)))
     if name in enums:
         text = ", ".join(f"`{value.lower()}`" for value in re.findall(r"(\w+) =", enums[name]))
     elif name[0].isupper() and name not in SCALARS:
