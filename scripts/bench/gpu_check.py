@@ -117,7 +117,8 @@ def time_cache(arguments: argparse.Namespace) -> None:
         whole = workload.run(options)
         cached = workload.run(options, "cluster.gpu_tables_mb=0", "cluster.gpu_cache_mb=20")
     ratio = cached["tokens_per_s"] / whole["tokens_per_s"]
-    print(f"{ratio:.2f} of the speed; hit rate {cached.get('gpu_cache_hit_rate')}")
+    hits = cached["gpu_cache_hit_rate"] if arguments.device == "cuda" else "none on the CPU"
+    print(f"{ratio:.2f} of the speed; hit rate {hits}")
     if cached["loss"] != whole["loss"]:
         sys.exit(f"the cache changed the last loss from {whole['loss']} to {cached['loss']}")
 

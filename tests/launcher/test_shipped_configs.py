@@ -87,6 +87,7 @@ class ShippedConfigs(TroupeTest):
         self.write("named.csv", f"score,id,first,second\n{named}")
         for name in ("bare", "named"):
             words = settings(f"data.train={name}.csv", "data.dev=bare.csv", *self.finetuning())
+            words += settings("train.epochs=30")
             self.train(*words, config=ROOT / "configs/finetune_similarity.yaml", out=name)
         self.assertEqual(self.weights("bare"), self.weights("named"))
         self.assertLess(self.read_json("bare/summary.json")["dev"]["mse"], 1)
