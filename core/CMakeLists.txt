@@ -42,6 +42,7 @@ troupe_library(engine
     ops/merge.cc
     ops/multi_head.cc
     ops/normalize.cc
+    ops/pairwise_dots.cc
     ops/pool.cc
     ops/positions.cc
     ops/sampling.cc
@@ -73,6 +74,7 @@ troupe_library(engine
     optim/snapshot.cc
     optim/weights.cc
     nn/cells.cc
+    nn/interactions.cc
     nn/layers.cc
     nn/recurrent.cc
     nn/scope.cc
@@ -132,6 +134,7 @@ troupe_library(data
     data/formats/records.cc
     data/formats/rows.cc
     data/formats/sequence_formats.cc
+    data/formats/table_columns.cc
     data/formats/table_format.cc
     data/encode/cached_dataset.cc
     data/encode/chunk.cc
@@ -185,6 +188,7 @@ troupe_library(model
     model/bert_folder.cc
     model/bert_layer.cc
     model/builder.cc
+    model/column_group.cc
     model/cost.cc
     model/inference.cc
     model/layer_group.cc
@@ -207,6 +211,7 @@ target_include_directories(troupe_schema SYSTEM PUBLIC ${TROUPE_GENERATED})
 
 troupe_library(config
   SOURCES
+    config/column_groups.cc
     config/configured_model.cc
     config/decode_options.cc
     config/document.cc

@@ -8,6 +8,7 @@ set(vectorized
   cpu/layer_norm.cc
   cpu/matmul.cc
   cpu/multi_head.cc
+  cpu/pairwise_dots.cc
   cpu/pool.cc
   cpu/rows.cc
   cpu/softmax.cc

@@ -15,6 +15,7 @@
 #include "kernels/expr/functions.h"
 #include "kernels/kernels.h"
 #include "kernels/norm.h"
+#include "kernels/pairwise_dots.h"
 
 namespace troupe {
 namespace {
@@ -199,6 +200,17 @@ void run_softmax_loss_gradient(CheckRig& rig) {
                                      rig.matrix(rig.rows, 1), targets, logits});
     }
   }
+}
+
+// Five vectors make ten pairs.
+
+void run_pairwise_dots(CheckRig& rig) {
+  rig.launch(PairwiseDots{rig.matrix(rig.rows, 5 * rig.cols), rig.cols, rig.matrix(rig.rows, 10)});
+}
+
+void run_pairwise_dots_gradient(CheckRig& rig) {
+  rig.launch(PairwiseDotsGradient{rig.matrix(rig.rows, 10), rig.matrix(rig.rows, 5 * rig.cols),
+                                  rig.cols, rig.matrix(rig.rows, 5 * rig.cols)});
 }
 
 void run_top_k(CheckRig& rig) {
@@ -427,6 +439,8 @@ std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
       {SoftmaxLoss::kName, run_softmax_loss},
       {SoftmaxLossGradient::kName, run_softmax_loss_gradient},
       {TopK::kName, run_top_k},
+      {PairwiseDots::kName, run_pairwise_dots},
+      {PairwiseDotsGradient::kName, run_pairwise_dots_gradient},
       {Attention::kName, run_attention},
       {AttentionQueryGradient::kName, run_attention_query_gradient},
       {AttentionMemoryGradient::kName, run_attention_memory_gradient},

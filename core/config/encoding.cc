@@ -83,7 +83,11 @@ void check_options(const Field& options, const data::Field& field, const FieldUs
 /// `field` comes after `other`, so it is the target if only one of them is.
 void check_pair(const data::Field& other, const data::Field& field) {
   const bool shares_vocabulary = other.vocabulary == field.vocabulary;
-  if (shares_vocabulary && (other.content != field.content || other.size != field.size)) {
+  const bool is_read_otherwise = other.name == field.name &&
+                                 (!shares_vocabulary || other.key_prefix != field.key_prefix) &&
+                                 !other.encoder && !field.encoder;
+  if (is_read_otherwise ||
+      (shares_vocabulary && (other.content != field.content || other.size != field.size))) {
     throw InputError("two layers read '{}' in different ways; make a field for each, with `column`",
                      field.name);
   }
@@ -94,7 +98,9 @@ void check_pair(const data::Field& other, const data::Field& field) {
   if (other.is_generated && other.name != field.name) {
     throw InputError("a model that generates '{}' can have no other target", other.name);
   }
+  // Weights, and the keys of a metric's groups, are no answers.
   if (other.is_target || !field.is_target || field.is_weight) return;
+  if (field.content == data::Content::kKeys) return;
   if (other.column == field.column ||
       (other.encoder && other.encoder->second_column == field.column)) {
     throw InputError(
@@ -231,8 +237,8 @@ class FieldCollector {
     const std::string& name = use.field;
     const Data::Format format = document_.config.data().format();
     const auto [column_name, units] =
-        column_and_units(format, options.has_column() ? options.column() : name, options.units());
-    const int column = column_named(column_name, !options.has_key());
+        column_and_units(format, column_of_use(document_.config, use), options.units());
+    const int column = column_named(column_name, !options.has_key() && use.column.empty());
     const auto& lengths = options.character_ngrams();
     data::Field field{
         .name = name,
@@ -264,6 +270,10 @@ class FieldCollector {
         .standardize = options.standardize(),
         .quantiles = options.quantiles()};
     field.is_delayed = columns_[column].is_delayed && !use.is_generated;
+    if (use.shares_rows && use.content == data::Content::kTokens) field.vocabulary = use.vocabulary;
+    if (use.is_grouped && !use.shares_rows && use.content == data::Content::kKeys) {
+      field.key_prefix = name + "=";
+    }
     if (options.has_missing()) field.missing = options.missing();
     if (options.has_max_size()) field.max_size = options.max_size();
     if (use.is_target && columns_[column].is_absent) {
@@ -288,6 +298,11 @@ class FieldCollector {
   std::vector<data::Column> columns_;
 };
 
+void forget_dropout(Field& options) {
+  options.clear_dropout();
+  options.clear_rare_dropout();
+}
+
 /// All of `data` counts but what is known not to shape the ids, so that a new key cannot be missed.
 std::string settings_of(Config config, std::span<const FieldUse> uses) {
   std::string settings =
@@ -296,6 +311,11 @@ std::string settings_of(Config config, std::span<const FieldUse> uses) {
     settings += fmt::format(" {} {} {} {} {}", use.field, static_cast<int>(use.content),
                             use.is_target, use.is_generated, use.size);
     if (use.is_weight) settings += " weight";
+    if (use.is_grouped) {
+      Field options = field_options(config, use.field);
+      forget_dropout(options);
+      settings += fmt::format(" grouped {} {}", use.vocabulary, options.SerializeAsString());
+    }
     if (!use.encoder) continue;
     const auto [lowercase, strips, splits] = use.encoder->options;
     settings += fmt::format(" {} {} {} {} {} {}", use.pair, use.encoder->limit.max_length,
@@ -303,10 +323,7 @@ std::string settings_of(Config config, std::span<const FieldUse> uses) {
   }
   if (config.data().as_released()) settings += " as released";
   forget_sources(config);
-  for (Field& field : *config.mutable_data()->mutable_fields()) {
-    field.clear_dropout();
-    field.clear_rare_dropout();
-  }
+  std::ranges::for_each(*config.mutable_data()->mutable_fields(), forget_dropout);
   return settings + config.data().SerializeAsString();
 }
 

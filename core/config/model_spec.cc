@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/config/column_groups.h"
 #include "core/config/schema.h"
 #include "core/config/train_options.h"
 #include "core/model/builder.h"
@@ -90,6 +91,8 @@ std::vector<FieldUse> field_uses(const Config& config) {
   std::vector<FieldUse> uses = troupe::field_uses(model_spec(config));
   for (FieldUse& use : uses) {
     const Field& options = field_options(config, use.field);
+    // A group embeds the buckets of a number, as an embedding does.
+    if (use.is_grouped && options.has_quantiles()) use.may_be_raw = true;
     if (use.may_be_raw && options.raw()) use.content = data::Content::kKeys;
     if (use.may_be_raw && options.has_quantiles()) use.content = data::Content::kNumbers;
   }
@@ -99,7 +102,14 @@ std::vector<FieldUse> field_uses(const Config& config) {
 const Field& field_options(const Config& config, const std::string& name) {
   const auto& listed = config.data().fields();
   const auto found = std::ranges::find(listed, name, &Field::key);
-  return found == listed.end() ? Field::default_instance() : *found;
+  const Field* options = found == listed.end() ? options_in_group(config, name) : &*found;
+  return options == nullptr ? Field::default_instance() : *options;
+}
+
+const std::string& column_of_use(const Config& config, const FieldUse& use) {
+  if (!use.column.empty()) return use.column;
+  const Field& options = field_options(config, use.field);
+  return options.has_column() ? options.column() : use.field;
 }
 
 std::unique_ptr<Network> build_network(const Document& document, const data::Encoding& encoding,

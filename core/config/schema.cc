@@ -21,6 +21,7 @@ void check_limits(double number, const FieldDescriptor& field, const std::string
   check(at_least, "at least", std::greater_equal());
   check(above, "above", std::greater());
   check(below, "below", std::less());
+  check(at_most, "at most", std::less_equal());
 }
 
 void set_to_default(Message& message, const FieldDescriptor* field) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/config/column_groups.h"
 #include "core/config/formats.h"
 #include "core/config/tables.h"
 
@@ -58,6 +59,7 @@ Sources resolve_sources(Document& document) {
   }
 
   resolve_joins(document);
+  find_grouped_columns(document);
   find_vector_widths(document);
   if (options.has_cache()) options.set_cache(cache_of(document.config).folder.string());
 

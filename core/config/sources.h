@@ -13,8 +13,8 @@ struct Sources {
   std::optional<data::Source> dev;
 };
 
-/// Finds the data files, and writes into the config what it learns: their absolute paths, and the
-/// number of columns. The config then means the same from any working directory.
+/// Finds the data files, and writes into the config what it learns: their absolute paths, and
+/// their columns. The config then means the same from any working directory.
 Sources resolve_sources(Document& document);
 
 /// The same for the joined tables alone.

@@ -1,5 +1,7 @@
 #include "core/config/tables.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <set>
 
@@ -12,11 +14,6 @@ namespace {
 static_assert(ColumnType::VECTORS == static_cast<int>(data::ColumnType::kVectors));
 
 using TableColumns = std::vector<data::TableColumn>;
-
-const std::string& column_of_use(const Config& config, const FieldUse& use) {
-  const Field& options = field_options(config, use.field);
-  return options.has_column() ? options.column() : use.field;
-}
 
 /// The column's place. It is added unless it is there.
 int add_column(data::TableColumn column, TableColumns& columns) {
@@ -39,8 +36,26 @@ bool is_of_vectors(const ColumnType& given) {
   return given.type() == ColumnType::VECTOR || given.type() == ColumnType::VECTORS;
 }
 
-void set_column_type(const ColumnType& given, TableColumns& columns) {
-  data::TableColumn& column = columns[place_of_column(columns, given.key())];
+/// Of the columns that take their type from this entry. A pattern passes over the targets.
+std::vector<int> places_typed_by(const Data& options, const ColumnType& given,
+                                 const TableColumns& columns) {
+  if (!is_pattern(given.key()) ||
+      std::ranges::count(columns, given.key(), &data::TableColumn::name) > 0) {
+    return {place_of_column(columns, given.key())};
+  }
+  if (given.has_aligned_with() || (is_of_vectors(given) && !given.has_width())) {
+    throw InputError("a pattern cannot be aligned, and needs the width of its vectors");
+  }
+  std::vector<int> places;
+  for (int place = 0; place < std::ssize(columns); ++place) {
+    const data::TableColumn& column = columns[place];
+    if (!column.is_target && given_type(options, column.name) == &given) places.push_back(place);
+  }
+  if (places.empty()) throw InputError("no layer reads a column that this pattern is for");
+  return places;
+}
+
+void set_column_type(const ColumnType& given, data::TableColumn& column) {
   column.type = static_cast<data::ColumnType>(given.type());
   column.width = given.width();
   if (given.has_width() && !is_of_vectors(given)) throw InputError("only a vector has a width");
@@ -52,16 +67,15 @@ void set_column_type(const ColumnType& given, TableColumns& columns) {
 void align_column(const Data& options, const ColumnType& given, TableColumns& columns) {
   const int leader = place_of_column(columns, given.aligned_with());
   data::TableColumn& column = columns[place_of_column(columns, given.key())];
-  const auto& types = options.column_types();
-  const auto leaders_type = std::ranges::find(types, given.aligned_with(), &ColumnType::key);
-  if (!column.is_sequence() || !columns[leader].is_sequence() || leaders_type->has_aligned_with()) {
+  if (!column.is_sequence() || !columns[leader].is_sequence() ||
+      given_type(options, given.aligned_with())->has_aligned_with()) {
     throw InputError("only a list or a text can be aligned, with one that is not itself");
   }
   column.aligned_with = leader;
 }
 
-void check_event_column(const ColumnType& given, int place) {
-  if (place <= data::EventLog::kTime || given.key() == data::kTimeGap) {
+void check_event_column(const ColumnType& given, const TableColumns& columns, int place) {
+  if (place <= data::EventLog::kTime || columns[place].name == data::kTimeGap) {
     throw InputError("the type of this column is fixed");
   }
   if (given.type() == ColumnType::LISTS || given.type() == ColumnType::VECTORS ||
@@ -143,6 +157,22 @@ Index find_width(const Document& document, const ColumnType& given) {
 
 }  // namespace
 
+bool is_pattern(std::string_view name) { return name.find_first_of("*?[") != std::string::npos; }
+
+bool matches_pattern(const std::string& pattern, const std::string& column) {
+  return ::fnmatch(data::lowercase(pattern).c_str(), data::lowercase(column).c_str(), 0) == 0;
+}
+
+const ColumnType* given_type(const Data& options, const std::string& column) {
+  const auto& all = options.column_types();
+  auto found = std::ranges::find(all, column, &ColumnType::key);
+  if (found != all.end()) return &*found;
+  found = std::ranges::find_if(all, [&](const ColumnType& given) {
+    return is_pattern(given.key()) && matches_pattern(given.key(), column);
+  });
+  return found == all.end() ? nullptr : &*found;
+}
+
 TableColumns table_columns(const Document& document, std::span<const FieldUse> uses,
                            TableColumns columns) {
   for (const FieldUse& use : uses) {  // The inputs come first.
@@ -159,10 +189,10 @@ TableColumns table_columns(const Document& document, std::span<const FieldUse> u
   const Data& options = document.config.data();
   for (const ColumnType& given : options.column_types()) {
     document.locations.blame("data.column_types." + given.key(), [&] {
-      if (options.format() == Data::EVENTS) {
-        check_event_column(given, place_of_column(columns, given.key()));
+      for (const int place : places_typed_by(options, given, columns)) {
+        if (options.format() == Data::EVENTS) check_event_column(given, columns, place);
+        set_column_type(given, columns[place]);
       }
-      set_column_type(given, columns);
     });
   }
   for (const ColumnType& given : options.column_types()) {

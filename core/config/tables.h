@@ -10,6 +10,14 @@
 
 namespace troupe::config {
 
+/// Whether a name has the wildcards of a shell.
+bool is_pattern(std::string_view name);
+/// In any case.
+bool matches_pattern(const std::string& pattern, const std::string& column);
+
+/// The column's own entry in `column_types`, or else the first pattern that matches it, or null.
+const ColumnType* given_type(const Data& options, const std::string& column);
+
 /// The columns that the model reads, after those that are given. A file may have others.
 std::vector<data::TableColumn> table_columns(const Document& document,
                                              std::span<const FieldUse> uses,

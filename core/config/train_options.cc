@@ -122,6 +122,10 @@ TrainOptions make_train_options(const Document& document, const Network& network
       train.early_stopping().has_metric() ? train.early_stopping().metric() : metrics[2].first;
   document.locations.blame("train.early_stopping.metric",
                            [&] { metric_named(metrics, options.metric); });
+  if (MetricName(options.metric).metric == "calibration") {
+    document.locations.fail("train.early_stopping.metric",
+                            "calibration is best at 1, so it cannot choose a model; `loss` can");
+  }
   return options;
 }
 

@@ -23,9 +23,7 @@ std::string value_text(const Message& message, const FieldDescriptor* field, int
   return text;
 }
 
-void write_value(const Message& message, const FieldDescriptor* field, int index,
-                 YAML::Emitter& out) {
-  const std::string text = value_text(message, field, index);
+void write_text(const std::string& text, YAML::Emitter& out) {
   // The emitter leaves these plain, although its own parser then misreads them.
   if (text.find_first_of("?:#") != std::string::npos || text.starts_with("...")) {
     out << YAML::DoubleQuoted;
@@ -47,20 +45,20 @@ void write_message(const Message& message, YAML::Emitter& out) {
       out << YAML::BeginMap;
       for (int index = 0; index < values.FieldSize(message, field); ++index) {
         const Message& entry = values.GetRepeatedMessage(message, field, index);
-        out << YAML::Key << key_of(entry) << YAML::Value;
-        write_message(entry, out);
+        write_text(key_of(entry), out << YAML::Key);
+        write_message(entry, out << YAML::Value);
       }
       out << YAML::EndMap;
     } else if (field->is_repeated()) {
       out << YAML::Flow << YAML::BeginSeq;
       for (int index = 0; index < values.FieldSize(message, field); ++index) {
-        write_value(message, field, index, out);
+        write_text(value_text(message, field, index), out);
       }
       out << YAML::EndSeq;
     } else if (field->message_type() != nullptr) {
       write_message(values.GetMessage(message, field), out);
     } else {
-      write_value(message, field, -1, out);
+      write_text(value_text(message, field, -1), out);
     }
   }
   out << YAML::EndMap;

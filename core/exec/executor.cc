@@ -24,8 +24,9 @@ LayoutPtr strided(const Layout& sequences, Index stride) {
   return Layout::nested(sequences.parent(), std::move(offsets));
 }
 
-Operand operand_of(std::span<const Index> ids) {
-  return {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids), .cols = 1}, .ids = ids};
+Operand operand_of(std::span<const Index> ids, Index width = 1) {
+  return {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids) / width, .cols = width},
+          .ids = ids};
 }
 
 }  // namespace
@@ -101,7 +102,7 @@ void Executor::bind(Value leaf, ConstView values, std::uint64_t version) {
 }
 
 void Executor::bind_ids(Value leaf, std::span<const Index> ids) {
-  operands_.at(leaf.id()) = operand_of(ids);
+  operands_.at(leaf.id()) = operand_of(ids, leaf.type().width);
 }
 
 void Executor::suggest_place(Value output, View place) {

@@ -34,7 +34,7 @@ void add_tables(const Network& network, ExportedModel& model) {
     if (network.graph.op_of<ops::Lookup>(output.value) == nullptr) continue;
     const auto input =
         std::ranges::find(network.inputs, output.value.inputs()[1], &Network::Input::leaf);
-    if (input->table == kAbsent) continue;
+    if (input->table == kAbsent || !input->members.empty()) continue;
     add({output.name, input->table, input->field, /*is_embedding=*/true});
   }
   for (const auto& head : network.heads) {
@@ -80,7 +80,9 @@ ExportedModel load_for_export(const Path& folder, bool has_states) {
   for (const Network::Input& input : network.inputs) {
     const bool is_for_loss = encoding.fields[input.field].is_target && input.table == kAbsent;
     if (is_for_loss || input.reading == Network::Reading::kDerived) continue;
-    model.inputs.push_back({input.leaf, input.field, input.table});
+    for (const Network::Input& part : input.parts()) {
+      model.inputs.push_back({input.leaf, part.field, input.table, part.first_row});
+    }
   }
   for (const auto& head : network.heads) {
     const bool ranks = head->form == Head::Form::kItems;

@@ -15,11 +15,13 @@ namespace troupe {
 /// All that the exporters know of a saved model. Its graph is as the layers wrote it, before
 /// `simplify` has tuned it to Troupe's own executor.
 struct ExportedModel {
-  /// A leaf that takes a field's ids or numbers.
+  /// A leaf that takes a field's ids or numbers. A group of columns has one for each, with one
+  /// leaf.
   struct Input {
     Value leaf;
     int field = 0;
     int table = kAbsent;  ///< The parameter that the ids are looked up in.
+    Index first_row = 0;  ///< Of the field's own rows in it.
   };
 
   struct Head {

@@ -137,12 +137,29 @@ void Interface::add_field(int index) {
     rows = rows_of_words(values, field.encoder->ids_field);
   }
   if (field.needs_statistics()) rows = apply_statistics(rows, field);
+  rows_of_fields_[index] = rows;
   for (const ExportedModel::Input& use : model_.inputs) {
-    if (use.field != index || !needed_[graph_.producer(use.leaf.id())]) continue;
-    const bool is_keys = type_of(field) == STRING;
-    lowering_.bind(use.leaf,
-                   is_keys ? rows_of_keys(rows, model_.parameters.spec(use.table)) : rows);
+    if (use.field == index && needed_[graph_.producer(use.leaf.id())]) bind_once_whole(use);
   }
+}
+
+void Interface::bind_once_whole(const ExportedModel::Input& use) {
+  std::vector<ExportedModel::Input> members;
+  for (const ExportedModel::Input& member : model_.inputs) {
+    if (member.leaf != use.leaf) continue;
+    if (!rows_of_fields_.contains(member.field)) return;
+    members.push_back(member);
+  }
+  Names columns;
+  for (const ExportedModel::Input& member : members) {
+    Name& rows = columns.emplace_back(rows_of_fields_.at(member.field));
+    if (member.first_row > 0) rows = onnx_.op("Add", {rows, onnx_.integer(member.first_row)});
+    if (members.size() > 1 && !is_real(use.leaf.type().dtype)) rows = onnx_.unsqueeze(rows, 1);
+  }
+  const Name joined = onnx_.concat(columns, 1);
+  const bool is_keys = type_of(model_.encoding.fields[use.field]) == STRING;
+  lowering_.bind(use.leaf,
+                 is_keys ? rows_of_keys(joined, model_.parameters.spec(use.table)) : joined);
 }
 
 /// The places count within each example, and the padded rows of all examples lie in one matrix.

@@ -39,6 +39,8 @@ class Interface {
  private:
   Name add_parameter(const ParameterSpec& spec);
   void add_field(int index);
+  /// Binds the leaf, unless it is that of a group with fields that are yet to be added.
+  void bind_once_whole(const ExportedModel::Input& use);
   Name rows_of_words(const Name& starts, int ids_field);
   Name apply_statistics(const Name& rows, const data::Field& field);
   Name rows_of_keys(const Name& keys, const ParameterSpec& table);
@@ -48,6 +50,7 @@ class Interface {
   std::vector<bool> needed_;  ///< By node.
   OnnxGraph onnx_;
   Lowering lowering_;
+  std::map<int, Name> rows_of_fields_;
   bool has_batch_size_ = false;
 };
 

@@ -14,6 +14,7 @@
 #include "core/ops/lookup.h"
 #include "core/ops/matmul.h"
 #include "core/ops/normalize.h"
+#include "core/ops/pairwise_dots.h"
 #include "core/ops/pool.h"
 #include "core/ops/scan.h"
 #include "core/ops/softmax.h"
@@ -163,7 +164,22 @@ Names lower(const ops::Split& op, const OpSite& site) {
 }
 
 Names lower(const ops::Lookup& /*op*/, const OpSite& site) {
-  return {site.onnx.op("Gather", {site.input(0), site.input(1)})};
+  const Name rows = site.onnx.op("Gather", {site.input(0), site.input(1)});
+  if (site.in[1].type().width == 1) return {rows};
+  return {site.onnx.reshape(rows, {-1, site.out[0].type().width})};
+}
+
+Names lower(const ops::PairwiseDots& op, const OpSite& site) {
+  OnnxGraph& onnx = site.onnx;
+  const Index count = site.in[0].type().width / op.dim;
+  Ints below_diagonal;
+  for (Index row = 1; row < count; ++row) {
+    for (Index col = 0; col < row; ++col) below_diagonal.push_back(row * count + col);
+  }
+  const Name vectors = onnx.reshape(site.input(0), {-1, count, op.dim});
+  const Name dots = onnx.op("MatMul", {vectors, onnx.transpose(vectors, {0, 2, 1})});
+  return {onnx.op("Gather", {onnx.reshape(dots, {-1, count * count}), onnx.ints(below_diagonal)},
+                  {{"axis", Index{1}}})};
 }
 
 // Ops over sequences.
@@ -271,9 +287,9 @@ Names lower_op(const Op& op, const OpSite& site) {
   return lower_one_of<ops::Attention, ops::CachedAttention, ops::Concat, ops::Constant,
                       ops::Dropout, ops::Earlier, ops::Elementwise, ops::Expand, ops::Fence,
                       ops::LayerNorm, ops::Lookup, ops::MatMul, ops::MultiHeadAttention,
-                      ops::Normalize, ops::Pool, ops::PooledLookup, ops::Positions, ops::Repack,
-                      ops::Rotate, ops::Sinusoids, ops::Softmax, ops::SparseInput, ops::Split,
-                      ops::Unfold, ops::WhereEmpty>(op, site);
+                      ops::Normalize, ops::PairwiseDots, ops::Pool, ops::PooledLookup,
+                      ops::Positions, ops::Repack, ops::Rotate, ops::Sinusoids, ops::Softmax,
+                      ops::SparseInput, ops::Split, ops::Unfold, ops::WhereEmpty>(op, site);
 }
 
 }  // namespace troupe::onnx

@@ -20,7 +20,13 @@ struct HeadKind {
   std::unique_ptr<Head> (*build)(const HeadSite& site);
   std::vector<std::string_view> lower_is_better;  ///< Those of its metrics, besides the loss.
   bool spells = false;                            ///< See FieldUse::is_spelt.
+  bool has_groups = false;                        ///< It has the option `group_by`.
 };
+
+/// A field of raw keys, so that groups which training never saw are told apart too.
+inline std::string field_of_groups(const nn::Options& options) {
+  return options.text("group_by") + " as a group";
+}
 
 template <class Derived>
 std::unique_ptr<Head> make_head(const HeadSite& site) {

@@ -13,6 +13,7 @@ namespace troupe {
 struct Feed {
   std::vector<Index> ids;
   std::vector<double> numbers;
+  std::vector<RawKey> keys;  ///< For a table of raw keys, what the ids are yet to be found from.
 };
 
 /// `noise` is the step's, and so the same on every worker.

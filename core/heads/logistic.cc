@@ -1,5 +1,6 @@
 // One score for a target of 0 or 1, such as a click.
 
+#include <array>
 #include <cmath>
 
 #include "core/heads/head_kinds.h"
@@ -10,6 +11,8 @@
 
 namespace troupe {
 namespace {
+
+double chance_of(double logit) { return 1 / (1 + std::exp(-logit)); }
 
 /// Its logits are those of the classes 0 and 1: zero, and the score.
 class LogisticHead final : public Head {
@@ -24,14 +27,27 @@ class LogisticHead final : public Head {
                        site.target().name);
     }
     read_class_weights(site);
+    if (site.options.has("negative_rate")) correct_for(site.options.number("negative_rate"));
+    if (!site.options.has("group_by")) return;
+    groups_ = site.encoding.index_of(field_of_groups(site.options));
+    if (answers_each_token() || !site.encoding.fields[*groups_].levels().empty()) {
+      throw InputError("group_by needs one score and one '{}' for each example",
+                       site.options.text("group_by"));
+    }
   }
 
   void score(const HeadRun& run, MetricState& state) const override {
     score_loss(run, state);
     const std::vector<Index>& truths = run.batch.fields[field].ids;
-    for (std::size_t row = 0; const double logit : scores(run)) {
-      const Index truth = truths[row++];
-      state.keep("scores", {logit, static_cast<double>(truth)});
+    const std::vector<double> weights = row_weights(run.batch, /*is_training=*/false);
+    const std::vector<double> all = scores(run);
+    for (std::size_t row = 0; row < all.size(); ++row) {
+      const double logit = all[row];
+      const auto truth = static_cast<double>(truths[row]);
+      state.keep("scores",
+                 {logit, truth, groups_ ? run.batch.fields[*groups_].keys[row].hash() : 0});
+      state.add("expected ones", weights[row] * chance_of(logit));
+      state.add("ones", weights[row] * truth);
       const std::string_view given = logit > 0 ? "1" : "0";
       const std::string_view right = truth == 1 ? "1" : "0";
       count_labels(state, std::span(&given, 1), std::span(&right, 1));
@@ -44,7 +60,7 @@ class LogisticHead final : public Head {
                                             std::optional<Index> /*top_k*/) const override {
     Answer rows;
     for (const double logit : scores(run)) {
-      rows.push_back({{logit > 0 ? "1" : "0", 1 / (1 + std::exp(-logit))}});
+      rows.push_back({{logit > 0 ? "1" : "0", chance_of(logit)}});
     }
     return by_example(run.batch, std::move(rows));
   }
@@ -66,19 +82,38 @@ class LogisticHead final : public Head {
   }
 
  private:
+  /// Keeping a share of the negatives divides the odds by it. Training learns those odds.
+  void correct_for(double negative_rate) {
+    const std::vector<Value> both = ops::split(logits, std::array<Index, 2>{1, 1});
+    const Value shift = ops::constant_row(both[1], std::log(negative_rate));
+    logits = ops::concat(std::array{both[0], ops::add(both[1], shift)});
+    loss = loss_of(logits);
+  }
+
   [[nodiscard]] Metrics own_metrics(const MetricState& state) const override {
-    return {{"auc", area_under_curve(state.samples("scores"))},
-            {"accuracy", micro_f1(state)},  // They are one thing where each row has one label.
-            {"macro_f1", macro_f1(state)}};
+    const double ones = state.sum("ones");
+    Metrics all{{"auc", area_under_curve(state.samples("scores"))},
+                {"accuracy", micro_f1(state)},  // They are one thing where each row has one label.
+                {"macro_f1", macro_f1(state)},
+                {"calibration", ones == 0 ? NAN : state.sum("expected ones") / ones}};
+    if (groups_) all.emplace_back("group_auc", group_area_under_curve(state.samples("scores")));
+    return all;
   }
 
   [[nodiscard]] std::vector<double> scores(const HeadRun& run) const {
     return read_values(run.stream, run.executor.result(logits).slice_cols(1, 1));
   }
+
+  std::optional<int> groups_;  ///< A field.
 };
 
 }  // namespace
 
-HeadKind logistic_head() { return {"logistic", data::Content::kTruths, make_head<LogisticHead>}; }
+HeadKind logistic_head() {
+  return {.name = "logistic",
+          .target = data::Content::kTruths,
+          .build = make_head<LogisticHead>,
+          .has_groups = true};
+}
 
 }  // namespace troupe

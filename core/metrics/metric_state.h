@@ -24,6 +24,7 @@ class MetricState {
   struct Sample {
     double predicted = 0;
     double truth = 0;
+    std::uint64_t group = 0;
   };
 
   void add(std::string_view sum, double term);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/base/activity.h"
 
@@ -31,12 +32,32 @@ std::vector<Sample> ranked_by(double Sample::* number, std::span<const Sample> s
 double area_under_curve(std::span<const Sample> samples) {
   double trues = 0;
   ExactSum wins;
-  for (const auto& [rank, truth] : ranked_by(&Sample::predicted, samples)) {
+  for (const auto& [rank, truth, group] : ranked_by(&Sample::predicted, samples)) {
     if (std::isnan(rank)) return NAN;
     if (truth != 0) wins.add(rank - ++trues);
   }
   const double falses = static_cast<double>(samples.size()) - trues;
   return trues * falses == 0 ? NAN : wins.value() / (trues * falses);
+}
+
+double group_area_under_curve(std::span<const Sample> samples) {
+  std::vector<Sample> sorted(samples.begin(), samples.end());
+  std::ranges::sort(sorted, {}, [](const Sample& one) {
+    note_progress();
+    return one.group;
+  });
+  ExactSum areas;
+  double counted = 0;
+  for (auto first = sorted.begin(); first != sorted.end();) {
+    const auto end =
+        std::ranges::upper_bound(first, sorted.end(), first->group, {}, &Sample::group);
+    const std::span<const Sample> group(std::exchange(first, end), end);
+    const auto differs = [&](const Sample& one) { return one.truth != group.front().truth; };
+    if (std::ranges::none_of(group, differs)) continue;
+    areas.add(area_under_curve(group) * static_cast<double>(group.size()));
+    counted += static_cast<double>(group.size());
+  }
+  return counted == 0 ? NAN : areas.value() / counted;
 }
 
 }  // namespace troupe

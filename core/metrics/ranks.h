@@ -13,4 +13,8 @@ std::vector<MetricState::Sample> ranked_by(double MetricState::Sample::* number,
 /// half. NaN unless there are both.
 double area_under_curve(std::span<const MetricState::Sample> samples);
 
+/// The mean of that over the groups that have both, each weighted by its number of samples. NaN if
+/// there is none.
+double group_area_under_curve(std::span<const MetricState::Sample> samples);
+
 }  // namespace troupe

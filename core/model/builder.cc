@@ -12,6 +12,19 @@
 #include "core/passes/simplify.h"
 
 namespace troupe {
+namespace {
+
+/// Empty unless the layer decides it.
+std::string vocabulary_of(const FieldUse& use, const LayerSpec& layer,
+                          std::span<const FieldUse> earlier) {
+  if (use.encoder) return (layer.share.empty() ? layer.name : layer.share) + ".pieces";
+  if (!use.shares_rows) return "";
+  // A column that is in two such groups is still one field.
+  const auto same = std::ranges::find(earlier, use.field, &FieldUse::field);
+  return same != earlier.end() && same->shares_rows ? same->vocabulary : layer.name + ".ids";
+}
+
+}  // namespace
 
 std::vector<FieldUse> field_uses(const ModelSpec& spec) {
   const auto key_of = [](const LayerSpec& layer, const std::string& option) {
@@ -22,9 +35,7 @@ std::vector<FieldUse> field_uses(const ModelSpec& spec) {
     try {
       for (FieldUse& use : fields_read_by(layer)) {
         use.key = key_of(layer, use.key);
-        if (use.encoder) {
-          use.vocabulary = (layer.share.empty() ? layer.name : layer.share) + ".pieces";
-        }
+        use.vocabulary = vocabulary_of(use, layer, uses);
         uses.push_back(std::move(use));
       }
     } catch (const InputError& error) {
@@ -42,6 +53,13 @@ std::vector<FieldUse> field_uses(const ModelSpec& spec) {
                     .is_target = true,
                     .is_generated = generates && head->target == data::Content::kTokens,
                     .is_spelt = head->spells});
+    if (head->has_groups && layer.options.has("group_by")) {
+      uses.push_back({.field = field_of_groups(layer.options),
+                      .key = key_of(layer, "group_by"),
+                      .content = data::Content::kKeys,
+                      .is_target = true,
+                      .column = layer.options.text("group_by")});
+    }
     if (!layer.options.has("example_weights")) continue;
     uses.push_back({.field = layer.options.text("example_weights"),
                     .key = key_of(layer, "example_weights"),
@@ -90,20 +108,38 @@ void ModelBuilder::build_layers() {
 }
 
 Value ModelBuilder::read_field(const std::string& field, Network::Reading reading, Value table) {
-  const int index = encoding_.index_of(field);
-  const DType type = reading == Network::Reading::kNumbers ? dtype() : DType::kInt64;
-  Network::Input input{index, reading};
-  if (const data::Field& own = encoding_.fields[index];
-      own.encoder && own.encoder->part == data::EncoderField::Part::kWordStarts) {
+  const Network::Input input = input_for(encoding_.index_of(field), reading);
+  return add_input(type_for(input), input, table);
+}
+
+Value ModelBuilder::read_fields(std::span<const Member> members, Network::Reading reading,
+                                Value table) {
+  Network::Input input{members.front().field, reading};
+  for (const auto [field, first_row] : members) {
+    input.members.emplace_back(input_for(field, reading)).first_row = first_row;
+  }
+  if (table) input.table = network_->parameters.index_of(table);
+  return add_input(type_for(input), input, {});
+}
+
+Network::Input ModelBuilder::input_for(int field, Network::Reading reading) const {
+  const data::Field& own = encoding_.fields[field];
+  Network::Input input{field, reading};
+  if (own.encoder && own.encoder->part == data::EncoderField::Part::kWordStarts) {
     input.counts_in = own.encoder->ids_field;
   }
-  if (const auto found = encoding_.statistics.find(field);
-      found != encoding_.statistics.end() && encoding_.fields[index].needs_statistics()) {
+  if (const auto found = encoding_.statistics.find(own.name);
+      found != encoding_.statistics.end() && own.needs_statistics()) {
     input.statistics = found->second;
   }
-  return add_input(
-      {.dtype = type, .layout = layout_of(index), .width = encoding_.fields[index].width},
-      std::move(input), table);
+  return input;
+}
+
+Type ModelBuilder::type_for(const Network::Input& input) {
+  Type type{.dtype = input.reading == Network::Reading::kNumbers ? dtype() : DType::kInt64,
+            .layout = layout_of(input.field)};
+  for (const Network::Input& part : input.parts()) type.width += encoding_.fields[part.field].width;
+  return type;
 }
 
 Value ModelBuilder::add_input(Type type, Network::Input input, Value table) {

@@ -40,6 +40,12 @@ class ModelBuilder {
 
   /// A new leaf for a field, whose ids are looked up in `table` if it is given.
   Value read_field(const std::string& field, Network::Reading reading, Value table = {});
+  struct Member {
+    int field = 0;
+    Index first_row = 0;  ///< In the table.
+  };
+  /// One leaf for several fields of one layout, side by side.
+  Value read_fields(std::span<const Member> members, Network::Reading reading, Value table = {});
   /// Returns its logits.
   Value add_head(const HeadKind& kind, const LayerSpec& layer, nn::Scope& scope, Value input);
 
@@ -50,6 +56,8 @@ class ModelBuilder {
   void carry(Value start, Value last);
 
  private:
+  [[nodiscard]] Network::Input input_for(int field, Network::Reading reading) const;
+  [[nodiscard]] Type type_for(const Network::Input& input);
   Value add_input(Type type, Network::Input input, Value table);
   LayoutId layout_of(int field);
   [[nodiscard]] int table_for(int field, Value table) const;

@@ -47,11 +47,17 @@ struct FieldUse {
   bool is_weight = false;   ///< See data::Field.
   bool may_be_raw = false;  ///< It takes raw keys as well as tokens.
   Index size = 0;           ///< Of a sparse input.
+  std::string column;       ///< If the field is not one that the user named.
+
+  bool is_grouped = false;   ///< It is in a group of columns.
+  bool shares_rows = false;  ///< With the group's other columns.
 
   // If a pretrained encoder reads it.
   std::optional<data::EncoderField> encoder;
-  std::string pair;        ///< The column of a second text.
-  std::string vocabulary;  ///< Encoders that share their parameters have the same.
+  std::string pair;  ///< The column of a second text.
+
+  /// Encoders that share their parameters have the same, as have columns that share their rows.
+  std::string vocabulary;
 };
 
 }  // namespace troupe

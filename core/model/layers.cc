@@ -5,6 +5,8 @@
 
 #include "core/model/bert_layer.h"
 #include "core/model/builder.h"
+#include "core/model/column_group.h"
+#include "core/nn/interactions.h"
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
 #include "core/nn/similarity.h"
@@ -13,6 +15,7 @@
 #include "core/ops/convolution.h"
 #include "core/ops/fence.h"
 #include "core/ops/ops.h"
+#include "core/ops/pairwise_dots.h"
 
 namespace troupe {
 namespace {
@@ -102,6 +105,11 @@ std::vector<FieldUse> sparse_input_fields(const nn::Options& options) {
 
 LayerOutputs pretrained(const Site& site) {
   return build_bert(site.options, site.scope, site.model);
+}
+
+LayerOutputs columns(const Site& site) {
+  if (!site.layer.share.empty()) throw InputError("a group of columns cannot share its tables");
+  return build_column_group(site.options, site.scope, site.model);
 }
 
 // Layers that work row by row.
@@ -196,6 +204,64 @@ Value convolution(const Site& site) {
   const Value weight = site.scope.matrix("weight", size, taps.count * x.type().width);
   const Value bias = options.flag("bias") ? site.scope.vector("bias", size, 0) : Value();
   return ops::activate(ops::convolve(x, weight, bias, taps), site.activation("activation"));
+}
+
+// The layers of ranking models.
+
+nn::MlpOptions mlp_options(const Site& site, double dropout_rate) {
+  return {site.options.integers("sizes"), site.activation("activation"), dropout_rate};
+}
+
+Value mlp(const Site& site) {
+  return nn::mlp(site.scope, site.read(), mlp_options(site, site.options.number("dropout")));
+}
+
+Value cross(const Site& site) {
+  return nn::cross_network(site.scope, site.read(), site.options.integer("layers"),
+                           site.options.integer("rank"));
+}
+
+Value joined_vectors(const Site& site) {
+  const std::vector<Value> parts = site.read_all();
+  for (std::size_t at = 0; at < parts.size(); ++at) {
+    if (parts[at].type().width % site.options.integer("dim") == 0) continue;
+    throw InputError("'{}' is {} wide, which is no multiple of dim",
+                     site.options.texts("inputs")[at], parts[at].type().width);
+  }
+  return ops::concat(parts);
+}
+
+LayerOutputs factorization_machine(const Site& site) {
+  const Value vector = nn::bi_interaction(joined_vectors(site), site.options.integer("dim"));
+  return {{"", ops::linear(vector, ops::constant_row(vector, 1))}, {".vector", vector}};
+}
+
+Value pairwise_dots(const Site& site) {
+  return ops::pairwise_dots(joined_vectors(site), site.options.integer("dim"));
+}
+
+Value din_attention(const Site& site) {
+  const Value query = site.read("query");
+  return nn::din_attention(site.scope, query, site.read("memory"), mlp_options(site, 0),
+                           site.options.flag("softmax"));
+}
+
+LayerOutputs mixture_of_experts(const Site& site) {
+  std::vector<std::string> suffixes;
+  for (const std::string& gate : site.options.texts("gates")) suffixes.push_back("_" + gate);
+  if (suffixes.empty()) suffixes.emplace_back();
+  const std::vector<Value> mixtures =
+      nn::mixture_of_experts(site.scope, site.read(), site.options.integer("experts"),
+                             mlp_options(site, site.options.number("dropout")), suffixes);
+  if (!site.options.has("gates")) return {{"", mixtures.front()}};
+  LayerOutputs outputs;
+  for (const std::string& gate : site.options.texts("gates")) {
+    if (gate.empty() || gate.find('.') != std::string::npos || outputs.contains("." + gate)) {
+      throw InputError("each gate needs a name of its own, without a dot, unlike '{}'", gate);
+    }
+    outputs.emplace("." + gate, mixtures[outputs.size()]);
+  }
+  return outputs;
 }
 
 // The Transformer and its parts.
@@ -437,6 +503,7 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"numbers", {one<numbers>, kOutsideCells, numbers_fields}},
       {"sparse_input", {one<sparse_input>, kOutsideCells, sparse_input_fields}},
       {"pretrained", {pretrained, kOutsideCells, fields_of_bert}},
+      {"columns", {columns, kOutsideCells, fields_of_column_group}},
       {"linear", {one<linear>}},
       {"activation", {one<activation>}},
       {"formula", {one<formula>}},
@@ -453,6 +520,12 @@ const Definition& definition_of(const LayerSpec& layer) {
       {"expand", {one<expand>}},
       {"attention", {one<attention>}},
       {"convolution", {one<convolution>, kOutsideCells}},
+      {"mlp", {one<mlp>}},
+      {"cross", {one<cross>}},
+      {"factorization_machine", {factorization_machine}},
+      {"pairwise_dots", {one<pairwise_dots>}},
+      {"din_attention", {one<din_attention>, kOutsideCells}},
+      {"mixture_of_experts", {mixture_of_experts}},
       {"positions", {one<positions>, kOutsideCells}},
       {"multi_head_attention", {one<multi_head_attention>, kOutsideCells}},
       {"feed_forward", {one<feed_forward>}},

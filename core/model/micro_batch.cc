@@ -30,7 +30,7 @@ Feed feed_of_rows(const data::FieldBatch& places, const Layout& sequences) {
   return feed;
 }
 
-Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
+Feed feed_of_field(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
   const data::FieldBatch& field = batch.fields[input.field];
   if (input.statistics) return feed_by_statistics(input.reading, *input.statistics, field.numbers);
   if (input.counts_in) return feed_of_rows(field, *batch.fields[*input.counts_in].layout);
@@ -44,7 +44,39 @@ Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey n
     case Network::Reading::kIds:
       break;
   }
-  return {.ids = field.ids};
+  return {.ids = field.ids, .keys = field.keys};
+}
+
+/// Each part has a matrix of so many rows under that name, or none has.
+template <class T>
+std::vector<T> side_by_side(std::span<const Feed> parts, std::vector<T> Feed::* matrix,
+                            Index rows) {
+  Index size = 0;
+  for (const Feed& part : parts) size += std::ssize(part.*matrix);
+  std::vector<T> joined(size);
+  if (size == 0) return joined;
+  for (Index first = 0; const Feed& part : parts) {
+    const Index width = std::ssize(part.*matrix) / rows;
+    for (Index col = 0; col < width; ++col, ++first) {
+      for (Index row = 0, stride = size / rows; row < rows; ++row) {
+        joined[row * stride + first] = (part.*matrix)[row * width + col];
+      }
+    }
+  }
+  return joined;
+}
+
+Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
+  if (input.members.empty()) return feed_of_field(input, batch, noise);
+  std::vector<Feed> parts;
+  for (const Network::Input& member : input.members) {
+    for (Index& id : parts.emplace_back(feed_of_field(member, batch, noise)).ids) {
+      id += member.first_row;
+    }
+  }
+  const Index rows = batch.fields[input.field].layout->rows();
+  return {side_by_side(parts, &Feed::ids, rows), side_by_side(parts, &Feed::numbers, rows),
+          side_by_side(parts, &Feed::keys, rows)};
 }
 
 double total_of(const std::vector<double>& terms) {
@@ -53,14 +85,13 @@ double total_of(const std::vector<double>& terms) {
 
 /// `locate` gives an id's part, and what the id is called there.
 template <class Id, class Locate>
-WantedRows collect(std::span<const std::size_t> inputs, const Network& network, int parts,
+WantedRows collect(std::span<const std::size_t> inputs, int parts,
                    std::span<MicroBatch> micro_batches, const Locate& locate) {
   DistinctIds<Id> distinct;
   for (const std::size_t input : inputs) {
     for (MicroBatch& micro_batch : micro_batches) {
       if constexpr (std::is_same_v<Id, RawKey>) {
-        distinct.add(micro_batch.batch.fields[network.inputs[input].field].keys,
-                     micro_batch.feeds[input].ids);
+        distinct.add(micro_batch.feeds[input].keys, micro_batch.feeds[input].ids);
       } else {
         distinct.add(micro_batch.feeds[input].ids, micro_batch.feeds[input].ids);
       }
@@ -132,12 +163,12 @@ WantedRows collect_rows(const Network& network, int table, int parts, bool is_tr
   }
   // Both deal as RowRange::dealt does.
   if (const std::optional<Admission>& admission = network.parameters.spec(table).admission) {
-    return collect<RawKey>(inputs, network, parts, micro_batches,
+    return collect<RawKey>(inputs, parts, micro_batches,
                            [&, buckets = KeyedTable::bucket_count(*admission)](RawKey key) {
                              return std::pair(KeyedTable::bucket_of(key, buckets) % parts, key);
                            });
   }
-  return collect<Index>(inputs, network, parts, micro_batches,
+  return collect<Index>(inputs, parts, micro_batches,
                         [&](Index id) { return std::pair(id % parts, id / parts); });
 }
 

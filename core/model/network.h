@@ -21,6 +21,11 @@ struct Network {
   /// A leaf that takes a field's data. Each use of a field has its own, because the ids of a lookup
   /// are renumbered to count in the rows pulled from its table.
   struct Input {
+    /// Its members, or else itself.
+    [[nodiscard]] std::span<const Input> parts() const {
+      return members.empty() ? std::span(this, 1) : members;
+    }
+
     int field = 0;
     Reading reading{};
     Value leaf;
@@ -31,6 +36,9 @@ struct Network {
     std::optional<data::NumberStatistics> statistics;
     /// If the field's ids are places in each example of this field, they are fed as rows of it.
     std::optional<int> counts_in;
+    /// In a group of columns, the fields that lie side by side in the leaf. `field` is the first.
+    std::vector<Input> members;
+    Index first_row = 0;  ///< Of a member's own rows in the table.
   };
 
   /// A recurrent state that goes on from one window of running text to the next.

@@ -14,27 +14,40 @@ Type gradient_type(Value table) { return table.graph().gradient_type(table.id())
 bool looks_up_sequences(Value x) {
   const Graph& graph = x.graph();
   return graph.layout(x.type().layout).origin == LayoutInfo::Origin::kNested &&
-         graph.op_of<Lookup>(x) != nullptr && x.inputs().back().inputs().empty();
+         graph.op_of<Lookup>(x) != nullptr && x.inputs().back().inputs().empty() &&
+         x.inputs().back().type().width == 1;
+}
+
+/// A matrix without gaps between its rows, with a row for each `width` of its elements.
+template <class Byte>
+BasicView<Byte> in_rows_of(Index width, BasicView<Byte> view) {
+  if (view.cols == width) return view;
+  return {view.data, view.dtype, view.rows * view.cols / width, width, width};
 }
 
 }  // namespace
 
-std::vector<Type> LookupGradient::infer(const Graph& /*graph*/,
-                                        std::span<const Type> /*in*/) const {
-  return {type};
+std::vector<Type> LookupGradient::infer(const Graph& /*graph*/, std::span<const Type> in) const {
+  return in[1].width == 1 ? std::vector{type} : std::vector{type, in[0]};
 }
 
 void LookupGradient::run(const OpCall& call) const {
   const View out = call.out[0].view;
   check_range(call.in[1].ids, out.rows);
-  call.stream.launch(kernels::ScatterAddRows{
-      .source = call.in[0].view, .rows = call.in[1].ids, .out = out, .overwrites = true});
+  ConstView terms = call.in[0].view;
+  if (terms.cols != out.cols && terms.stride != terms.cols) {
+    call.stream.launch(kernels::copy(std::exchange(terms, call.out[1].view), call.out[1].view));
+  }
+  call.stream.launch(kernels::ScatterAddRows{.source = in_rows_of(out.cols, terms),
+                                             .rows = call.in[1].ids,
+                                             .out = out,
+                                             .overwrites = true});
 }
 
 std::vector<Type> Lookup::infer(const Graph& graph, std::span<const Type> in) const {
   check_real(graph, in.first(1));
-  check_ids(graph, in[1]);
-  return {in[0].with_layout(in[1].layout)};
+  check_ids(graph, is_real(in[1].dtype) ? in[1] : in[1].with_width(1));
+  return {in[0].with_layout(in[1].layout).with_width(in[0].width * in[1].width)};
 }
 
 std::vector<Value> Lookup::differentiate(const GradientCall& call) const {
@@ -43,9 +56,10 @@ std::vector<Value> Lookup::differentiate(const GradientCall& call) const {
 
 void Lookup::run(const OpCall& call) const {
   check_range(call.in[1].ids, call.in[0].view.rows);
-  call.stream.launch(kernels::GatherRows{.source = call.in[0].view,
-                                         .rows = call.stream.stage(call.in[1].ids),
-                                         .out = call.out[0].view});
+  call.stream.launch(
+      kernels::GatherRows{.source = call.in[0].view,
+                          .rows = call.stream.stage(call.in[1].ids),
+                          .out = in_rows_of(call.in[0].view.cols, call.out[0].view)});
 }
 
 std::vector<Type> PooledLookupGradient::infer(const Graph& /*graph*/,

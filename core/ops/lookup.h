@@ -8,7 +8,8 @@
 namespace troupe::ops {
 
 /// Inputs: the gradient of the rows looked up, and their ids. The output has a row for each row
-/// that the table was bound with, so it is as small as the pull was.
+/// that the table was bound with, so it is as small as the pull was. With several ids in a row, a
+/// second output is room for a copy of the gradient that has no gaps between its rows.
 struct LookupGradient final : OpKind<LookupGradient> {
   Type type;  ///< Of the output.
   static constexpr std::tuple kAttributes{Attribute("type", &LookupGradient::type)};
@@ -19,7 +20,7 @@ struct LookupGradient final : OpKind<LookupGradient> {
   void run(const OpCall& call) const override;
 };
 
-/// Inputs: the table and the ids.
+/// Inputs: the table and the ids. Several ids in a row give their rows side by side.
 struct Lookup final : OpKind<Lookup> {
   [[nodiscard]] std::string_view name() const override { return "lookup"; }
   [[nodiscard]] bool reads_other_rows(int input) const override { return input == 0; }

@@ -44,7 +44,8 @@ std::vector<Value> split(Value x, std::span<const Index> widths);
 /// For a value with a fixed number of rows.
 std::vector<Value> split_rows(Value x, std::span<const Index> heights);
 
-/// Row ids[i] of the table for each i. The gradient of a table that is a leaf is sparse.
+/// Row ids[i] of the table for each i, and side by side where there are several ids in a row. The
+/// gradient of a table that is a leaf is sparse.
 Value lookup(Value table, Value ids);
 
 /// Reduces the innermost sequences to a row each. An empty one gives zeros. The sum or mean of a

@@ -38,8 +38,10 @@ std::pair<Index, Index> count_keys(const Job& job, int table, Index fewest_uses,
   std::set<int> fields;
   Index uses = 0;
   for (const Network::Input& input : job.network().inputs) {
-    if (input.table == table && fields.insert(input.field).second) {
-      uses += dataset.entries(input.field);
+    for (const Network::Input& part : input.parts()) {
+      if (input.table == table && fields.insert(part.field).second) {
+        uses += dataset.entries(part.field);
+      }
     }
   }
   if (method == KeyCount::kAllDistinct || uses == 0) return {uses, uses};

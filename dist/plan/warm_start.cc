@@ -18,17 +18,20 @@ std::string layer_of(const std::string& parameter) {
   return parameter.substr(0, parameter.rfind('.'));
 }
 
-/// The field whose ids number the parameter's rows, or a bias's columns.
-std::optional<int> field_of(const Network& network, int parameter) {
+/// The fields whose ids number the parameter's rows, or a bias's columns, by where each starts.
+/// Only a group of columns has several.
+std::map<Index, int> fields_of(const Network& network, int parameter) {
+  std::map<Index, int> fields;
   for (const Network::Input& input : network.inputs) {
-    if (input.table == parameter) return input.field;
+    if (input.table != parameter) continue;
+    for (const Network::Input& part : input.parts()) fields.emplace(part.first_row, part.field);
   }
   for (const auto& head : network.heads) {
     for (const Value leaf : {head->weight, head->bias}) {
-      if (leaf && network.parameters.index_of(leaf) == parameter) return head->field;
+      if (leaf && network.parameters.index_of(leaf) == parameter) fields.emplace(0, head->field);
     }
   }
-  return std::nullopt;
+  return fields;
 }
 
 std::vector<ParameterSpec> parameters_of(const Model& model, const SafetensorsReader& weights) {
@@ -60,20 +63,30 @@ WarmStart::WarmStart(const config::InitFrom& options)
   }
 }
 
-std::optional<int> WarmStart::old_field_of(const std::string& parameter) const {
-  if (!model_.network) return std::nullopt;
-  return field_of(*model_.network, model_.network->parameters.index_of(parameter));
+Index WarmStart::Growth::old_place(Index place) const {
+  Index earlier = 0;
+  for (const auto [first, count] : insertions) {
+    if (place < first) break;
+    if (place < first + count) return -1;
+    earlier += count;
+  }
+  return place - earlier;
+}
+
+std::map<Index, int> WarmStart::old_fields_of(const std::string& parameter) const {
+  if (!model_.network) return {};
+  return fields_of(*model_.network, model_.network->parameters.index_of(parameter));
 }
 
 std::map<std::string, data::Vocabulary> WarmStart::lend_vocabularies(
     data::Encoding& encoding) const {
   std::map<std::string, data::Vocabulary> vocabularies;
   for (const auto& [name, spec] : offered_) {
-    const std::optional<int> index = old_field_of(name);
-    if (!index) continue;
-    const data::Field& field = model_.encoding.fields[*index];
-    vocabularies[field.vocabulary] = model_.encoding.vocabulary(*index);
-    if (field.subwords) encoding.set_subwords(field.vocabulary, field.subwords->model());
+    for (const auto& [first_row, index] : old_fields_of(name)) {
+      const data::Field& field = model_.encoding.fields[index];
+      vocabularies[field.vocabulary] = model_.encoding.vocabulary(index);
+      if (field.subwords) encoding.set_subwords(field.vocabulary, field.subwords->model());
+    }
   }
   return vocabularies;
 }
@@ -107,7 +120,7 @@ void WarmStart::match(const Model& target) {
     if (model_.network) continue;
     offer->second.dtype = spec.dtype;
     static_cast<void>(weights_.tensor({spec.name, spec.dtype, spec.shape}));  // Checks the dtype.
-    if (field_of(*target.network, index)) unnamed_rows.insert(layer_of(spec.name));
+    if (!fields_of(*target.network, index).empty()) unnamed_rows.insert(layer_of(spec.name));
   }
   if (taken_.empty()) {
     throw InputError("no parameter of {} has a name that this model has", folder_.string());
@@ -121,10 +134,12 @@ void WarmStart::match(const Model& target) {
       fmt::join(unnamed_rows, ", "));
 }
 
-void WarmStart::check_fits(const ParameterSpec& spec, Growth growth) const {
+void WarmStart::check_fits(const ParameterSpec& spec, const Growth& growth) const {
   const ParameterSpec& old = offered_.at(spec.name);
   std::vector<Index> shape = old.shape;
-  if (!shape.empty()) shape.front() += growth.count;
+  for (const auto [first, count] : growth.insertions) {
+    if (!shape.empty()) shape.front() += count;
+  }
   if (shape == spec.shape && old.admission.has_value() == spec.admission.has_value()) return;
   throw InputError("'{}' is {} in {} and {} here; `except: [{}]` starts it afresh", spec.name,
                    old.shape, folder_.string(), spec.shape, layer_of(spec.name));
@@ -132,18 +147,36 @@ void WarmStart::check_fits(const ParameterSpec& spec, Growth growth) const {
 
 WarmStart::Growth WarmStart::growth_of(const Model& target, int parameter) const {
   const std::string& name = target.network->parameters.spec(parameter).name;
-  const std::optional<int> old_field = old_field_of(name);
-  const std::optional<int> new_field = field_of(*target.network, parameter);
-  if (!old_field || !new_field) return {};
-  const std::vector<std::string>& before = model_.encoding.vocabulary(*old_field).tokens();
-  const std::vector<std::string>& now = target.encoding.vocabulary(*new_field).tokens();
-  if (std::ranges::mismatch(before, now).in1 != before.end()) {
-    throw InputError(
-        "'{}' has rows for other tokens in {}; give the field '{}' the vocabulary '{}'", name,
-        folder_.string(), target.encoding.fields[*new_field].name,
-        model_.encoding.fields[*old_field].vocabulary);
+  const std::map<Index, int> old_fields = old_fields_of(name);
+  const std::map<Index, int> new_fields = fields_of(*target.network, parameter);
+  if (old_fields.empty() || new_fields.empty()) return {};
+  const auto vocabularies = [](const std::map<Index, int>& fields, const Model& model) {
+    std::vector<std::string> names;
+    for (const auto& [row, field] : fields) {
+      names.push_back(model.encoding.fields[field].vocabulary);
+    }
+    return names;
+  };
+  if (std::max(old_fields.size(), new_fields.size()) > 1 &&
+      vocabularies(old_fields, model_) != vocabularies(new_fields, target)) {
+    throw InputError("'{}' has rows for other columns in {}; `except: [{}]` starts it afresh", name,
+                     folder_.string(), layer_of(name));
   }
-  return {std::ssize(before), std::ssize(now) - std::ssize(before)};
+  Growth growth;
+  for (auto old = old_fields.begin(); const auto& [first_row, new_field] : new_fields) {
+    const int old_field = (old++)->second;
+    const std::vector<std::string>& before = model_.encoding.vocabulary(old_field).tokens();
+    const std::vector<std::string>& now = target.encoding.vocabulary(new_field).tokens();
+    if (std::ranges::mismatch(before, now).in1 != before.end()) {
+      throw InputError(
+          "'{}' has rows for other tokens in {}; give the field '{}' the vocabulary '{}'", name,
+          folder_.string(), target.encoding.fields[new_field].name,
+          model_.encoding.fields[old_field].vocabulary);
+    }
+    growth.insertions.push_back(
+        {first_row + std::ssize(before), std::ssize(now) - std::ssize(before)});
+  }
+  return growth;
 }
 
 bool WarmStart::initialize(Weights& share,
@@ -159,8 +192,9 @@ bool WarmStart::initialize(Weights& share,
   Index rows_read = 0;
   const auto append_row = [&](Index row, std::vector<double>& values) {
     append_fresh_row(row, values);
-    if (rows.old_place(row) < 0) return;
-    const ConstView stored = saved.read(rows.old_place(row), 1);
+    const Index old_row = rows.old_place(row);
+    if (old_row < 0) return;
+    const ConstView stored = saved.read(old_row, 1);
     with_real_type(old.dtype, [&]<class T>() {
       for (Index col = 0; double& value : std::span(values).last(spec.cols())) {
         const Index place = cols.old_place(col++);

@@ -42,21 +42,23 @@ class WarmStart {
   void initialize(KeyedTable& share, Stream& stream) const;
 
  private:
-  /// The rows, or in a bias the columns, that a longer vocabulary puts in before any hashed ones.
+  /// The rows, or in a bias the columns, that longer vocabularies put in, each before any hashed
+  /// ones of its own.
   struct Growth {
-    /// -1 for a new one.
-    [[nodiscard]] Index old_place(Index place) const {
-      if (place < first) return place;
-      return place < first + count ? -1 : place - count;
-    }
+    struct Insertion {
+      Index first = 0;  ///< Among the new places, and rising.
+      Index count = 0;
+    };
 
-    Index first = 0;
-    Index count = 0;
+    /// -1 for a new one.
+    [[nodiscard]] Index old_place(Index place) const;
+
+    std::vector<Insertion> insertions;
   };
 
-  [[nodiscard]] std::optional<int> old_field_of(const std::string& parameter) const;
+  [[nodiscard]] std::map<Index, int> old_fields_of(const std::string& parameter) const;
   [[nodiscard]] Growth growth_of(const Model& target, int parameter) const;
-  void check_fits(const ParameterSpec& spec, Growth growth) const;
+  void check_fits(const ParameterSpec& spec, const Growth& growth) const;
 
   Path folder_;
   Model model_;  ///< Without a network, for a bare file.

@@ -16,6 +16,7 @@ void add_matmul_kernels(KernelTable& table);
 void add_multi_head_kernels(KernelTable& table);
 void add_norm_kernels(KernelTable& table);
 void add_normalize_kernels(KernelTable& table);
+void add_pairwise_dot_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_position_kernels(KernelTable& table);
 void add_row_kernels(KernelTable& table);

@@ -27,8 +27,8 @@ if(TROUPE_NCCL_INCLUDE_DIR)
 endif()
 
 set(kernel_sources
-  attention.cu bfloat16.cu crf.cu ctc.cu elementwise.cu layer_norm.cu multi_head.cu norm.cu pool.cu
-  positions.cu rows.cu rowwise.cu scatter.cu update.cu)
+  attention.cu bfloat16.cu crf.cu ctc.cu elementwise.cu layer_norm.cu multi_head.cu norm.cu
+  pairwise_dots.cu pool.cu positions.cu rows.cu rowwise.cu scatter.cu update.cu)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(TROUPE_CUDA_KERNELS ${kernel_sources} CACHE INTERNAL "")
 

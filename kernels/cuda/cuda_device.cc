@@ -33,6 +33,7 @@ class CudaDevice final : public Device {
     add_norm_kernels(kernels_);
     add_layer_norm_kernels(kernels_);
     add_multi_head_kernels(kernels_);
+    add_pairwise_dot_kernels(kernels_);
     add_pool_kernels(kernels_);
     add_position_kernels(kernels_);
     add_row_kernels(kernels_);

@@ -13,6 +13,7 @@ void add_elementwise_kernels(KernelTable& table);
 void add_layer_norm_kernels(KernelTable& table);
 void add_multi_head_kernels(KernelTable& table);
 void add_norm_kernels(KernelTable& table);
+void add_pairwise_dot_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_position_kernels(KernelTable& table);
 void add_row_kernels(KernelTable& table);

@@ -18,7 +18,7 @@ FIELD = re.compile(
 )
 ENUM = re.compile(r"enum (\w+) \{([^}]*)\}")
 SCALARS = {"bool": "true or false", "double": "number", "string": "text", "Nothing": ""}
-LIMITS = {"at_least": "≥", "above": ">", "below": "<"}
+LIMITS = {"at_least": "≥", "above": ">", "below": "<", "at_most": "≤"}
 
 
 def prose(comment: str) -> str:

@@ -135,7 +135,7 @@ class OnnxTest(TroupeTest):
     def check_chances(self, text):
         session, ids = self.export()
         answers = self.predict_json(text, "--inputs")
-        [logits] = session.run(None, feeds_of(session, [one["inputs"] for one in answers]))
+        [logits] = session.run(["logits"], feeds_of(session, [one["inputs"] for one in answers]))
         chances = np.exp(log_softmax(logits))[:, ids["1"]]
         self.assert_close(chances, [answer["scores"][0] for answer in answers])
         self.assertGreater(np.ptp(chances), 10 * TOLERANCE)

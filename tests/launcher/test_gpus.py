@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings, wait_until
+from test_ranking import RANKER, impressions
 from test_structured import CRF, CTC, names, speech
 from test_transformers import LANGUAGE_MODEL
 from tiny_bert import write_tiny_bert
@@ -156,6 +157,13 @@ class Gpus(TroupeTest):
                 self.predict_json(text, "--top-k", 2, "--device", name) for name in ("cuda", "cpu")
             )
             self.assertEqual(on_gpu, on_cpu)
+
+    def test_a_ranking_model_trains_as_on_the_cpu(self):
+        self.write("c.yaml", RANKER)
+        self.write("train.txt", impressions(48, 1))
+        expected, _ = self.loss_of("--device", "cpu")
+        sharded = ["--workers", 2, *settings("cluster.tables=sharded")]
+        self.assertAlmostEqual(self.loss_of("--device", "cuda", *sharded)[0], expected, places=9)
 
     @machine(TROUPE_EMULATED_GPUS=1)
     def test_a_transformer_trains_and_searches_as_on_the_cpu(self):

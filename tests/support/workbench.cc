@@ -58,8 +58,8 @@ Value Workbench::table(Index rows, Index cols, Numbers values) {
                std::move(values));
 }
 
-Value Workbench::ids(LayoutId layout, std::vector<Index> ids) {
-  const Value leaf = graph.leaf("ids", {.dtype = DType::kInt64, .layout = layout, .width = 1});
+Value Workbench::ids(LayoutId layout, std::vector<Index> ids, Index width) {
+  const Value leaf = graph.leaf("ids", {.dtype = DType::kInt64, .layout = layout, .width = width});
   ids_[leaf.id()] = std::move(ids);
   return leaf;
 }

@@ -34,7 +34,7 @@ class Workbench {
   Value input(LayoutId layout, Index width, Numbers values = {});
   Value matrix(Index rows, Index cols) { return input(graph.fixed_layout(rows), cols); }
   Value table(Index rows, Index cols, Numbers values = {});
-  Value ids(LayoutId layout, std::vector<Index> ids);
+  Value ids(LayoutId layout, std::vector<Index> ids, Index width = 1);
 
   /// For a layer's parameters, which get random values.
   nn::Scope scope(const std::string& name, nn::ScopeOptions options = {});

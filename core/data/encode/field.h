@@ -48,6 +48,8 @@ struct Field {
   /// Its vocabulary has the end token, so a token of the data that is spelt alike is kept there
   /// with a backslash before it.
   bool escapes_end = false;
+  /// Stands before each of its raw keys, which keeps apart the columns of a group in one table.
+  std::string key_prefix;
 
   bool lowercase = false;
   bool split_punctuation = false;

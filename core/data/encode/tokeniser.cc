@@ -202,7 +202,10 @@ class FieldTokeniser {
   void add_literals() {
     for (const std::string_view word : words_) {
       Index& id = out_.ids.emplace_back();
-      if (field_.content == Content::kKeys) out_.keys.push_back(RawKey::of(word));
+      if (field_.content == Content::kKeys) {
+        out_.keys.push_back(RawKey::of(
+            field_.key_prefix.empty() ? word : marked_.assign(field_.key_prefix) += word));
+      }
       if (field_.content == Content::kTruths) id = truth_of(field_, word);
       if (field_.content == Content::kIndices) id = index_of(field_, word);
     }

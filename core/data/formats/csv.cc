@@ -140,6 +140,8 @@ class TableRows final : public LineRows {
     splitter_ = std::make_unique<CsvSplitter>(header_.delimiter, quoting_, width());
   }
 
+  [[nodiscard]] const Tokens& names() const { return header_.names; }
+
   void finish(const Part& part) override {
     if (totals_line_ != 0 && reader().lines_past_range() == 0) {
       reader().warn_at(totals_line_, "the last row looks like totals, and is read as an example");
@@ -317,14 +319,22 @@ bool starts_with_names(const Records& records, LineReader& reader) {
          !as_header(headings, *reader.peek(), reader.dialect()).lacking;
 }
 
-}  // namespace
-
-std::unique_ptr<Rows> open_table(const Records& records, LineReader& reader) {
+std::unique_ptr<TableRows> rows_of_table(const Records& records, LineReader& reader) {
   const Dialect& dialect = reader.dialect();
   const bool is_listed =
       !dialect.columns.empty() && (dialect.has_header || !starts_with_names(records, reader));
   const bool has_header = dialect.has_header.value_or(!is_listed);
   return std::make_unique<TableRows>(records, reader, has_header, is_listed || !has_header);
+}
+
+}  // namespace
+
+std::unique_ptr<Rows> open_table(const Records& records, LineReader& reader) {
+  return rows_of_table(records, reader);
+}
+
+Tokens names_in_table(const Records& records, LineReader& reader) {
+  return rows_of_table(records, reader)->names();
 }
 
 std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader) {

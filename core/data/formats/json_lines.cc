@@ -33,6 +33,23 @@ Value take(simdjson::simdjson_result<Value> result) {
   return value;
 }
 
+void check_is_object(std::string_view line) {
+  if (line.starts_with('{')) return;
+  throw InputError("expected an object; JSON Lines has one on each line, with no list around them");
+}
+
+Tokens keys_of_object(std::string_view line) {
+  check_is_object(line);
+  const simdjson::padded_string text(line);
+  json::parser parser;
+  json::document document = take(parser.iterate(text));
+  Tokens keys;
+  for (auto field : take(document.get_object())) {
+    keys.push_back(composed(trimmed(take(field.unescaped_key()))));
+  }
+  return keys;
+}
+
 constexpr std::size_t kNullList = std::string_view::npos;
 
 /// What a line has under a column's name.
@@ -80,10 +97,7 @@ class JsonRows final : public LineRows {
     line_ = line;
     for (JsonCell& cell : cells_) cell.match = 0;
     reader().blame([&] {
-      if (!line.starts_with('{')) {
-        throw InputError(
-            "expected an object; JSON Lines has one on each line, with no list around them");
-      }
+      check_is_object(line);
       json::document document = take(parser_.iterate(line_, line_.capacity()));
       read_object(take(document.get_object()), "", row);
       if (document.current_location().error() != simdjson::OUT_OF_BOUNDS) {
@@ -206,7 +220,7 @@ class JsonRows final : public LineRows {
     TokenViews& tokens = row.columns[index];
     if (cell.match == 0) {
       throw InputError("the object has no key '{}'; {}", column.heading(),
-                       Records::hint(column, keys_of_line()));
+                       Records::hint(column, keys_of_object(line_)));
     }
     if (cell.kind == kObject) {
       throw InputError("'{0}' is an object; data.column_names.{1} can name a key of it, as {0}.KEY",
@@ -244,13 +258,6 @@ class JsonRows final : public LineRows {
     }
   }
 
-  Tokens keys_of_line() {
-    Tokens keys;
-    json::document document = take(parser_.iterate(line_, line_.capacity()));
-    for (auto field : take(document.get_object())) keys.emplace_back(take(field.unescaped_key()));
-    return keys;
-  }
-
   Records records_;
   std::unordered_map<std::string, Wanted> wanted_;
   std::vector<JsonCell> cells_;  ///< By column.
@@ -277,6 +284,17 @@ bool is_json_lines(const Records& records, LineReader& reader) {
 
 std::unique_ptr<Rows> open_json_lines(const Records& records, LineReader& reader) {
   return std::make_unique<JsonRows>(records, reader);
+}
+
+Tokens keys_of_first_object(LineReader& reader) {
+  Tokens keys;
+  const std::unique_ptr<Rows> lines =
+      rows_of_lines(reader, [&](std::string_view line, Row& /*row*/) {
+        if (!trimmed(line).empty()) reader.blame([&] { keys = keys_of_object(trimmed(line)); });
+      });
+  RecordBatch text(0, reader.name());
+  for (Row row(text); keys.empty() && lines->next(row);) text.clear();
+  return keys;
 }
 
 }  // namespace troupe::data

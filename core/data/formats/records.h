@@ -58,8 +58,11 @@ class LabelSpellings {
 /// It only peeks, and in a prediction never past the first line of a pipe.
 bool is_json_lines(const Records& records, LineReader& reader);
 std::unique_ptr<Rows> open_json_lines(const Records& records, LineReader& reader);
+Tokens keys_of_first_object(LineReader& reader);
 
 std::unique_ptr<Rows> open_table(const Records& records, LineReader& reader);
+/// Of all its columns, also those that are not read.
+Tokens names_in_table(const Records& records, LineReader& reader);
 /// Null if neither the dialect nor a header makes the file a table, and then it has only peeked.
 std::unique_ptr<Rows> open_if_table(const Records& records, LineReader& reader);
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/nn/interactions.h"
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
 #include "core/nn/similarity.h"
@@ -18,6 +19,7 @@
 #include "core/ops/lookup.h"
 #include "core/ops/merge.h"
 #include "core/ops/ops.h"
+#include "core/ops/pairwise_dots.h"
 #include "core/ops/scan.h"
 #include "core/passes/differentiate.h"
 #include "kernels/cpu/cpu_device.h"
@@ -192,6 +194,22 @@ Value transformer(Inputs& in, nn::TransformerOptions options) {
   return nn::transformer(in.layer, in.x(4), options, options.pattern.causal ? memory(in) : Value());
 }
 
+/// Three ids for each example.
+Value lookup_of_columns(Inputs& in) {
+  const Value ids =
+      in.ids(in.examples(in.example_count), repeated({2, 0, 2, 1, 4}, 3 * in.example_count), 3);
+  return ops::lookup(in.table(5, 4), ids);
+}
+
+Value din(Inputs& in, bool has_softmax) {
+  return nn::din_attention(in.layer, in.per_example(3), in.x(), {{4, 2}, kTanh}, has_softmax);
+}
+
+Value two_mixtures(Inputs& in) {
+  const std::array<std::string, 2> gates{"_a", "_b"};
+  return ops::concat(nn::mixture_of_experts(in.layer, in.x(), 3, {{4, 2}, kTanh, 0.2}, gates));
+}
+
 std::vector<Case> cases() {
   // clang-format off
   std::vector<Case> all{
@@ -209,6 +227,8 @@ std::vector<Case> cases() {
     {"split", [](Inputs& in) { return ops::split(in.x(6), std::array<Index, 3>{1, 3, 2})[1]; }},
     {"split_rows", [](Inputs& in) { return ops::split_rows(in.matrix(5, 2), std::array<Index, 2>{2, 3})[1]; }},
     {"lookup", [](Inputs& in) { return ops::lookup(in.table(5, 3), in.token_ids()); }},
+    {"lookup_of_columns", lookup_of_columns},
+    {"lookup_of_columns_with_gaps_in_its_gradient", [](Inputs& in) { return ops::concat(std::array{in.per_example(1), lookup_of_columns(in)}); }},
     {"distinct_rows", distinct_rows},
     {"sparse_input", sparse_input},
     {"tied_table", tied_table},
@@ -229,6 +249,14 @@ std::vector<Case> cases() {
     {"crf_unknown_tag", [](Inputs& in) { return crf_of(in, 3); }},
     {"ctc", ctc_of},
     {"cosine", [](Inputs& in) { return nn::cosine(in.x(), in.x()); }},
+    {"pairwise_dots", [](Inputs& in) { return ops::pairwise_dots(in.x(15), 3); }},
+    {"pairwise_dots_of_whole_packs", [](Inputs& in) { return ops::pairwise_dots(in.x(60), 20); }},
+    {"bi_interaction", [](Inputs& in) { return nn::bi_interaction(in.x(14), 2); }},
+    {"cross", [](Inputs& in) { return nn::cross_network(in.layer, in.x(), 2, 0); }},
+    {"cross_of_low_rank", [](Inputs& in) { return nn::cross_network(in.layer, in.x(), 2, 2); }},
+    {"din", [](Inputs& in) { return din(in, false); }},
+    {"din_with_softmax", [](Inputs& in) { return din(in, true); }},
+    {"mixture_of_experts", two_mixtures},
     {"expand", [](Inputs& in) { return ops::expand(in.per_example(3), in.tokens); }},
     {"dropout_same_mask", [](Inputs& in) { return ops::dropout(in.x(9), 0.4, "site", ops::Mask::kPerSequence); }},
     {"attention_pooling", [](Inputs& in) { return ops::attend(in.per_example(9), in.x(9), in.x(2)); }},

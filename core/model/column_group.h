@@ -1,0 +1,14 @@
+#pragma once
+
+// The layer `columns`. Each column stays a field with a vocabulary of its own, but their tables lie
+// one after another in one parameter. So a step has one lookup, one exchange and one update for
+// them all.
+
+#include "core/model/layer_group.h"
+
+namespace troupe {
+
+LayerOutputs build_column_group(const nn::Options& options, nn::Scope& scope, ModelBuilder& model);
+std::vector<FieldUse> fields_of_column_group(const nn::Options& options);
+
+}  // namespace troupe
