@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/nn/layers.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
 #include "core/ops/pairwise_dots.h"
@@ -18,11 +19,6 @@ Value sum_of_vectors(Value x, Index dim) {
   const std::vector<Value> parts = ops::split(x, widths);
   const Value sum = sum_of_vectors(ops::add(parts[0], parts[1]), dim);
   return count % 2 == 1 ? ops::add(sum, parts[2]) : sum;
-}
-
-/// `weights` has one column.
-Value times_column(Value x, Value weights) {
-  return ops::formula("x * weights", {{"x", x}, {"weights", weights}});
 }
 
 }  // namespace
@@ -76,7 +72,7 @@ Value din_attention(Scope& scope, Value query, Value memory, const MlpOptions& o
     return ops::attend(ones, ops::linear(hidden, scorer), memory);
   }
   const Value weights = ops::linear(hidden, scorer, scope.vector("scorer_bias", 1, 0));
-  return ops::pool(times_column(memory, weights), PoolKind::kSum);
+  return ops::pool(weigh_rows(memory, weights), PoolKind::kSum);
 }
 
 std::vector<Value> mixture_of_experts(Scope& scope, Value x, Index experts,
@@ -92,9 +88,9 @@ std::vector<Value> mixture_of_experts(Scope& scope, Value x, Index experts,
     const Value scores = ops::linear(x, weight, scope.vector("gate_bias", experts, 0, gate));
     const std::vector<Value> shares =
         ops::split(ops::softmax(scores), std::vector<Index>(experts, 1));
-    Value sum = times_column(outputs[0], shares[0]);
+    Value sum = weigh_rows(outputs[0], shares[0]);
     for (Index expert = 1; expert < experts; ++expert) {
-      sum = ops::add(sum, times_column(outputs[expert], shares[expert]));
+      sum = ops::add(sum, weigh_rows(outputs[expert], shares[expert]));
     }
     mixtures.push_back(sum);
   }

@@ -35,7 +35,7 @@ Value weigh_rows(Value x, Value weights) {
     throw InputError("each row of {} needs one weight, but the weights are {}",
                      graph.describe(x.type()), graph.describe(weights.type()));
   }
-  return ops::multiply(x, ops::matmul(weights, ops::constant_row(x, 1)));
+  return ops::formula("x * weights", {{"x", x}, {"weights", weights}});
 }
 
 Value logistic_scores(Scope& scope, Value x) {
