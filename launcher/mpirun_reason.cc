@@ -25,11 +25,21 @@ bool is_notice(const std::string& message) {
   });
 }
 
+/// mpirun and the ssh that it forks both set the latter's process group, and it warns if it is second.
+std::string without_harmless_warnings(const std::string& messages) {
+  std::string kept;
+  std::istringstream lines(messages);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(": Warning: setpgid(") == std::string::npos) kept += line + '\n';
+  }
+  return kept;
+}
+
 }  // namespace
 
 std::string reason_in(const std::string& messages) {
   std::vector<std::string> parts(1);
-  std::string text = messages;
+  std::string text = without_harmless_warnings(messages);
   std::ranges::replace(text, '\0', ' ');  // Open MPI 5 ends a message with one.
   std::istringstream words(text);
   for (std::string word; words >> word;) {

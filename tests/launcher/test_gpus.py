@@ -223,6 +223,8 @@ class Gpus(TroupeTest):
             (self.folder / name).mkdir()
             (self.folder / name / "train.txt.gz").write_bytes(gzip.compress(b"1 good\n0 bad\n"))
         (self.folder / "sst2/train.trees.gz").write_bytes(gzip.compress(b"(1 (2 a) (0 b))\n" * 4))
+        (self.folder / "amazon-beauty").mkdir()
+        (self.folder / "amazon-beauty/all.txt.gz").write_bytes(gzip.compress(b"1 2 3\n"))
         write_tiny_bert(self.folder / "all-MiniLM-L6-v2")
         output_of(ROOT / "scripts/bench/gpu-bundle", "bundle.tar.gz", ".", ".")
         output_of("tar", "xf", "bundle.tar.gz")

@@ -30,7 +30,13 @@ class Hosts(ArgumentChecks):
         self.check_odd_places(*HOSTS)
 
     def test_a_failure_of_ssh_is_shown(self):
-        self.write("refuse", "#!/bin/sh\necho 'Permission denied (publickey).' >&2; exit 255\n")
+        # Open MPI prints the first line now and then, after a race with its own child.
+        self.write(
+            "refuse",
+            "#!/bin/sh\n"
+            "echo '[head:1] plm:rsh: Warning: setpgid(2,2) failed in parent' >&2\n"
+            "echo 'Permission denied (publickey).' >&2; exit 255\n",
+        )
         agent = self.folder / "refuse"
         agent.chmod(0o755)
         agents = dict.fromkeys(["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"], str(agent))
