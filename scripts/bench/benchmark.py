@@ -1,7 +1,8 @@
 """Times the workloads of configs/bench beside PyTorch, in turns, from the same weights and batches.
 
-Run it on an idle machine, with a Python that has torch. It prints Markdown, writes every figure as
-JSON, draws the README's chart, and exits with 1 if a target is missed.
+Run it on an idle machine, with a Python that has torch. `sparse` also needs FBGEMM. It prints
+Markdown, writes every figure as JSON, draws the README's chart, and exits with 1 if a target is
+missed.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from typing import Any
 
 from runs import ROOT, report
 from speed import chart, latency, scale, sizes, training
-from speed.part import Options
+from speed.part import Options, add_tables_python
 
 PARTS = {"training": training.run, "sizes": sizes.run, "latency": latency.run, "scale": scale.run}
 WORKLOADS = ["classify", "tag", "g2p", "lm", "sparse"]
@@ -39,6 +40,8 @@ def draw_chart(results: dict[str, Any]) -> str:
     }
     release = figures["pytorch_version"].partition("+")[0]
     footnote = f"Whole float32 steps on {results['processor']}. Each pair has its own scale."
+    if "sparse" in figures["workloads"]:
+        footnote += " On sparse, the table is FBGEMM's."
     return chart.draw(panels, f"PyTorch {release}", footnote)
 
 
@@ -56,13 +59,15 @@ def parse_arguments() -> argparse.Namespace:
         default=sys.executable,
         help="measures PyTorch's memory; give one with a CPU-only build if this one has CUDA",
     )
+    add_tables_python(parser)
     add("--json", type=Path, default=ROOT / "runs/benchmark.json")
     add("--chart", type=Path, help="default: docs/speed.svg, if all five train at full length")
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not arguments.length > 0:
         parser.error("--rounds and --length must be positive")
-    if not shutil.which(arguments.memory_python):
-        parser.error(f"{arguments.memory_python} is not a program")
+    for python in filter(None, (arguments.memory_python, arguments.tables_python)):
+        if not shutil.which(python):
+            parser.error(f"{python} is not a program")
     return arguments
 
 
@@ -70,7 +75,12 @@ def main() -> int:
     arguments = parse_arguments()
     workloads = [name for name in WORKLOADS if name in arguments.workloads]
     options = Options(
-        arguments.data, workloads, arguments.rounds, arguments.length, arguments.memory_python
+        arguments.data,
+        workloads,
+        arguments.rounds,
+        arguments.length,
+        arguments.memory_python,
+        arguments.tables_python,
     )
     is_whole = workloads == WORKLOADS and options.length >= 1
     chart_file = arguments.chart or (ROOT / "docs/speed.svg" if is_whole else None)

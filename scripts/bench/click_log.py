@@ -6,6 +6,7 @@ S = floor(10 * 10^(t/5)). A shorter log is the start of a longer one.
 
 import argparse
 import random
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 ROWS = 1_024_000
@@ -14,17 +15,27 @@ TABLE_SIZES = [int(10 * 10 ** (table / 5)) for table in range(26)]
 ROWS_AT_ONCE = 1_000
 
 
-def write_click_log(path: Path, rows: int = ROWS) -> Path:
+def draw_ids(draw: Callable[[], float], count: int, size: int, exponent: float) -> list[int]:
+    """By Zipf's law: the chance of an id falls as that power of its rank."""
+    if exponent == 1:
+        return [int(size ** draw()) - 1 for _ in range(count)]
+    span, power = size ** (1 - exponent) - 1, 1 / (1 - exponent)
+    return [int((1 + span * draw()) ** power) - 1 for _ in range(count)]
+
+
+def write_click_log(
+    path: Path, rows: int = ROWS, sizes: Sequence[int] = TABLE_SIZES, exponent: float = 1
+) -> Path:
     draw = random.Random(0).random
     header = ["label", *(f"n{at}" for at in range(NUMBERS))]
-    header += [f"c{at}" for at in range(len(TABLE_SIZES))]
+    header += [f"c{at}" for at in range(len(sizes))]
     numbers = [f"0.{thousandths:03}" for thousandths in range(1_000)]
     some = range(ROWS_AT_ONCE)
     with path.open("w") as file:
         file.write(",".join(header) + "\n")
         for first in range(0, rows, ROWS_AT_ONCE):
             columns = [[numbers[int(draw() * 1_000)] for _ in some] for _ in range(NUMBERS)]
-            columns += [[str(int(size ** draw()) - 1) for _ in some] for size in TABLE_SIZES]
+            columns += [[*map(str, draw_ids(draw, ROWS_AT_ONCE, size, exponent))] for size in sizes]
             # A quarter are clicks, and the first number says how likely one is.
             labels = ["1" if draw() < float(number) / 2 else "0" for number in columns[0]]
             lines = [",".join(cells) + "\n" for cells in zip(labels, *columns, strict=True)]

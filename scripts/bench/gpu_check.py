@@ -21,20 +21,23 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
+from click_log import write_click_log
 from kernel_times import print_kernel_times, toolkit_program
 from peer import Peer, Setup
 from runs import BINARIES, ROOT, compare_losses, print_header, print_row, speed_after
 from tree_workload import TreeWorkload
-from workloads import CHECKED_STEPS, DATA_FILES, ENCODER, Workload, for_steps
+from workloads import CHECKED_STEPS, CLICK_BATCH, ENCODER, Workload, for_steps
 
-BATCH_SIZES = {"classify": 64, "composed_lstm": 64, "tag": 32, "lm": 20, "g2p": 64, "sparse": 512}
-BATCH_SIZES |= {"crf": 32, "encoder": 64, "finetune": 32}
+BATCH_SIZES = {"classify": 64, "composed_lstm": 64, "encoder": 64, "finetune": 32, "tag": 32}
+BATCH_SIZES |= {"crf": 32, "lm": 20, "g2p": 64, "sparse": 512, "click": CLICK_BATCH, "sasrec": 256}
 SETUPS = {"lm": [Setup(), Setup(sparse=False)], "sparse": [Setup()]}
-SETUPS["composed_lstm"] = SETUPS["lm"]
+SETUPS["composed_lstm"] = SETUPS["click"] = SETUPS["lm"]
 OTHER_SETUPS = [Setup(), Setup(sparse=False), Setup(sparse=False, padded=True)]
 if not find_spec("transformers"):
     SETUPS["finetune"] = SETUPS["lm"]
-MOST_SPARSE_EXAMPLES = 200_000  # Their batches go to PyTorch as text.
+# Their batches go to PyTorch as text. The log of `click` is just as long.
+MOST_EXAMPLES = {"sparse": 200_000, "click": 192 * CLICK_BATCH, "sasrec": 100_000}
+WRITE_CLICKS = partial(write_click_log, rows=MOST_EXAMPLES["click"])
 TASK_SECONDS = 90
 
 
@@ -66,22 +69,24 @@ def sanitize(tool: str) -> None:
 
 def time_kernels(name: str, arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        print_kernel_times(Workload(name, arguments.data, Path(scratch)))
+        print_kernel_times(Workload(name, arguments.data, Path(scratch), write_clicks=WRITE_CLICKS))
 
 
 def time_workload(
     name: str, batch: int, arguments: argparse.Namespace, rows: list[list[str]]
 ) -> None:
     steps = arguments.steps
-    if name == "sparse":
-        steps = min(steps, MOST_SPARSE_EXAMPLES // batch)
+    if name in MOST_EXAMPLES:
+        steps = min(steps, MOST_EXAMPLES[name] // batch)
     warm_up = steps // 3  # New shapes load kernels and grow memory for a while, on both sides.
     settings = [f"train.batch_size={batch}", *for_steps(steps)]
     is_exact = arguments.products == "float32"
     device = f"--device {arguments.device}" + ("" if is_exact else f" --{arguments.products}")
     setups = SETUPS.get(name, OTHER_SETUPS)
     with tempfile.TemporaryDirectory() as scratch, Peer() as peer:
-        workload = Workload(name, arguments.data, Path(scratch), *settings)
+        workload = Workload(
+            name, arguments.data, Path(scratch), *settings, write_clicks=WRITE_CLICKS
+        )
         workload.save_first_weights()
         with patch.dict(os.environ, TROUPE_PLAIN_KERNELS="1"):
             workload.train(f"{device} --workers 1 --threads 1")
@@ -117,7 +122,7 @@ def time_cache(arguments: argparse.Namespace) -> None:
         whole = workload.run(options)
         cached = workload.run(options, "cluster.gpu_tables_mb=0", "cluster.gpu_cache_mb=20")
     ratio = cached["tokens_per_s"] / whole["tokens_per_s"]
-    hits = cached["gpu_cache_hit_rate"] if arguments.device == "cuda" else "none on the CPU"
+    hits = cached["cache_hit_rate"] if arguments.device == "cuda" else "none on the CPU"
     print(f"{ratio:.2f} of the speed; hit rate {hits}")
     if cached["loss"] != whole["loss"]:
         sys.exit(f"the cache changed the last loss from {whole['loss']} to {cached['loss']}")
@@ -217,8 +222,8 @@ def main() -> int:
     tasks["tree"] = partial(time_trees, arguments)
     tasks["the cache of hot rows"] = partial(time_cache, arguments)
     for factor, tool in ((1, "memcheck"), (8, "racecheck")):
-        for name in DATA_FILES:
-            batch = factor * BATCH_SIZES[name]
+        for name, own_batch in BATCH_SIZES.items():
+            batch = factor * own_batch
             tasks[f"{name}, batches of {batch}"] = partial(
                 time_workload, name, batch, arguments, rows
             )

@@ -11,15 +11,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from click_log import write_click_log
+from click_log import TABLE_SIZES, write_click_log
 from runs import ROOT, logged_losses, loss_gap, print_header, print_row, troupe, troupe_command
-from workloads import CHECKED_STEPS, DATA_FILES, Workload, for_steps
+from workloads import CHECKED_STEPS, Workload, for_steps
 
 PLUGIN = ROOT / "build/release/tests/cuda/libtroupe_cuda_emulated.so"
 MOST_LAUNCHES = {"classify": 60, "composed_lstm": 60, "tag": 100, "lm": 100, "g2p": 250}
-MOST_LAUNCHES |= {"sparse": 15, "click": 70, "click260": 70}
+MOST_LAUNCHES |= {"sparse": 15, "click": 70, "click260": 70, "sasrec": 100}
 COLUMNS = ["launches", "products", "uploads", "bytes up", "bytes down"]
 FIRST_STEPS = 2
 
@@ -35,30 +36,18 @@ def run_emulated(config: Path, out: Path, settings: Sequence[str]) -> dict[str, 
     return {name: int(count) for count, name in re.findall(r"(\d+) ([^,]+)", line[1])}
 
 
-def click_settings(scratch: Path, tables: int) -> list[str]:
-    """Beyond the log's 26 columns, further tables read the same ones again."""
-    log = write_click_log(scratch / "click.csv", 20_000)
-    more = [f"more{at}" for at in range(26, tables)]
-    lines = (ROOT / "configs/bench/click.yaml").read_text()
-    layers = "".join(
-        f"  {name}: {{embedding: {{field: c{at % 26}, dim: 16}}}}\n" for at, name in enumerate(more)
-    )
-    lines = lines.replace("  x0:\n", layers + "  x0:\n")
-    lines = lines.replace("concat: [", "concat: [" + "".join(f"{name}, " for name in more))
-    (scratch / "click.yaml").write_text(lines.replace("429}", f"{16 * tables + 13}}}"))
-    return [f"data.train={log}", "train.log_every_steps=1", "checkpoint.at_end=false"]
+def workload_for(name: str, data: Path, scratch: Path) -> Workload:
+    """The log of `click260` has ten id columns for each one of `click`."""
+    sizes = TABLE_SIZES * (10 if name == "click260" else 1)
+    log = partial(write_click_log, rows=20_000, sizes=sizes)
+    smaller = ["data.fields.text.buckets=400000"] if name == "sparse" else []
+    return Workload(name.removesuffix("260"), data, scratch, *smaller, write_clicks=log)
 
 
 def count_step(name: str, data: Path, scratch: Path) -> bool:
     """Prints the means of steps 3 to 10, and returns whether they meet the target."""
-    if name in DATA_FILES:
-        smaller = ["data.fields.text.buckets=400000"] if name == "sparse" else []
-        workload = Workload(name, data, scratch, *smaller)
-        config, settings = workload.config, workload.settings
-    else:
-        config = scratch / "click.yaml"
-        settings = click_settings(scratch, 26 if name == "click" else 260)
-    out = scratch / "run"
+    workload = workload_for(name, data, scratch)
+    config, settings, out = workload.config, workload.settings, workload.out
     first = run_emulated(config, out, [*settings, *for_steps(FIRST_STEPS)])
     settings = [*settings, *for_steps(CHECKED_STEPS)]
     whole = run_emulated(config, out, settings)
@@ -111,7 +100,7 @@ def print_hit_rates(scratch: Path) -> None:
             "train", ROOT / "configs/bench/sparse.yaml", *options, settings=[*settings, size]
         )
         ideal = sum(row <= cached for row in wanted) / len(wanted)
-        print_row([f"{cached:,}", f"{summary['gpu_cache_hit_rate']:.3f}", f"{ideal:.3f}"])
+        print_row([f"{cached:,}", f"{summary['cache_hit_rate']:.3f}", f"{ideal:.3f}"])
 
 
 def main() -> int:

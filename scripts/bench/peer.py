@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ class Setup:
     compiled: bool = False
     threads: int = 1
     ranks: int = 1
+    fused_by: str = ""  # A library of pytorch_tables.py, if the tables are not torch.nn's.
 
     @property
     def is_exact(self) -> bool:
@@ -33,11 +35,12 @@ class Setup:
 
     def __str__(self) -> str:
         threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
+        table = "sparse table" if self.sparse else "dense table"
         words = [
             f"DDP with {self.ranks}" if self.ranks > 1 else threads,
             "sorted" if self.by_length else "shuffled",
             "padded" if self.padded else "packed",
-            "sparse table" if self.sparse else "dense table",
+            self.fused_by or table,
         ]
         return ", ".join([*words, "compiled"] if self.compiled else words)
 
@@ -47,15 +50,20 @@ def on_loopback(rank: int, command: list[str]) -> list[str]:
 
 
 class Peer(ExitStack):
-    """The processes sleep between tasks, and end with the `with` block."""
+    """The processes sleep between tasks, and end with the `with` block.
+
+    Fused tables run in `tables_python` if it is given, since FBGEMM needs a certain PyTorch.
+    """
 
     def __init__(
         self,
         ranks: int = 1,
         python: str | Path = sys.executable,
         place: Callable[[int, list[str]], list[str]] = on_loopback,
+        tables_python: Path | None = None,
     ) -> None:
         super().__init__()
+        self.tables_python = tables_python
         folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.log = folder / "log"
         self.processes = []
@@ -70,6 +78,10 @@ class Peer(ExitStack):
                 )
                 self.processes.append(self.enter_context(process))
                 self.callback(process.kill)
+
+    @cached_property
+    def for_fused_tables(self) -> "Peer":
+        return self.enter_context(Peer(python=self.tables_python)) if self.tables_python else self
 
     def ask(self, task: str, ranks_asked: int = 1, /, **arguments: object) -> Any:
         """The first rank's answer. Exits with PyTorch's messages if a rank fails."""
@@ -95,7 +107,10 @@ class Peer(ExitStack):
         products: str = "float32",
     ) -> Any:
         """From the workload's first weights, on its first batches."""
-        return self.ask(
+        peer, options = self, workload.model_options
+        if setup.fused_by:
+            peer, options = self.for_fused_tables, options | {"fused_by": setup.fused_by}
+        return peer.ask(
             "train",
             setup.ranks,
             workload=workload.name,
@@ -104,5 +119,8 @@ class Peer(ExitStack):
             warm_up=warm_up,
             device=device,
             products=products,
-            **{key: value for key, value in vars(setup).items() if key != "by_length"},
+            model_options=options,
+            **{
+                key: one for key, one in vars(setup).items() if key not in ("by_length", "fused_by")
+            },
         )

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils import rnn
 
+from pytorch_tables import FUSED_TABLES
+
 Weights = dict[str, Tensor]
 Fields = dict[str, Any]  # A batch, as print_batches writes it.
 IGNORED = -100
@@ -385,21 +387,33 @@ class G2p(Workload):
         return softmax_loss(self.next, torch.cat(outputs), targets)
 
 
-class Sparse(Workload):
-    def __init__(self, weights: Weights, sparse: bool, padded: bool) -> None:
-        super().__init__()
-        table = torch.empty_like(weights["words.weight"])
-        self.words = nn.EmbeddingBag.from_pretrained(table, freeze=False, sparse=sparse)
-        self.label = linear_for(weights, "label")
+class AdagradWorkload(Workload):
+    adagrad_rate = 0.1
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        """On a GPU, a `fused` of None leaves PyTorch to update all tensors at once."""
         dense, sparse = self.split_parameters()
-        fused = torch.optim.Adagrad(dense, lr=0.1, fused=dense[0].is_cpu)
-        return [fused, torch.optim.Adagrad(sparse, lr=0.1)] if sparse else [fused]
+        fused = torch.optim.Adagrad(dense, self.adagrad_rate, fused=dense[0].is_cpu or None)
+        return [fused, torch.optim.Adagrad(sparse, self.adagrad_rate)] if sparse else [fused]
+
+
+class Sparse(AdagradWorkload):
+    def __init__(self, weights: Weights, sparse: bool, padded: bool, fused_by: str = "") -> None:
+        super().__init__()
+        self.fused = None
+        if fused_by:
+            tables = [weights.pop("words.weight")]
+            self.fused = FUSED_TABLES[fused_by](tables, self.adagrad_rate, mean=True)
+        else:
+            table = torch.empty_like(weights["words.weight"])
+            self.words = nn.EmbeddingBag.from_pretrained(table, freeze=False, sparse=sparse)
+        self.label = linear_for(weights, "label")
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
-        lists = fields["text"]["ids"], fields["text"]["offsets"][0][:-1], fields["label"]["ids"]
-        return tuple(torch.tensor(values, device=device) for values in lists)
+        lists = fields["text"]["ids"], fields["text"]["offsets"][0], fields["label"]["ids"]
+        ids, offsets, labels = (torch.tensor(values, device=device) for values in lists)
+        return self.fused.prepare(ids, offsets) if self.fused else (ids, offsets[:-1]), labels
 
-    def forward(self, ids: Tensor, offsets: Tensor, labels: Tensor) -> Tensor:
-        return softmax_loss(self.label, self.words(ids, offsets), labels)
+    def forward(self, bags: Any, labels: Tensor) -> Tensor:
+        means = self.fused.look_up(bags) if self.fused else self.words(*bags)
+        return softmax_loss(self.label, means, labels)

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,16 @@ def peak_rss_mib() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
+def forget_peak_rss() -> None:
+    """Loading holds a second copy of the weights for a moment, which training does not need."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
 def share_of(field: Fields, rank: int, ranks: int) -> Fields:
     """Every `ranks`-th example."""
     if not field["offsets"]:
-        return {"ids": field["ids"][rank::ranks]}
+        return {key: values[rank::ranks] for key, values in field.items()}
     spans = list(itertools.pairwise(field["offsets"][0]))[rank::ranks]
     offsets = [0, *itertools.accumulate(end - start for start, end in spans)]
     return {"offsets": [offsets]} | {
@@ -45,6 +51,7 @@ def train(
     warm_up: int,
     device: str,
     products: str,
+    model_options: dict[str, Any],
     padded: bool,
     sparse: bool,
     compiled: bool,
@@ -54,7 +61,9 @@ def train(
     """Takes a step for each line of `batches`, and times those after the first `warm_up`."""
     torch.set_num_threads(threads)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = products == "tf32"
-    model = network = load_model(workload, Path(weights), sparse, padded).to(device)
+    model = network = load_model(workload, Path(weights), sparse, padded, **model_options)
+    model.to(device)
+    forget_peak_rss()
     optimizers = model.optimizers()
     if compiled:
         torch.compiler.config.recompile_limit = 64  # Beyond it, PyTorch stops compiling.

@@ -43,6 +43,13 @@ def block_weights(weights: Weights, layer: str, stack: str, is_bert: bool = Fals
     return renamed
 
 
+def stack_weights(weights: Weights) -> Weights:
+    """With the pre-norm layer `states` as torch.nn's encoder, and its `positions` beside that."""
+    own = block_weights(weights, "states", "states.layers")
+    own["positions"] = weights.pop("states.positions")
+    return own | {name.replace("final_norm_", "norm."): one for name, one in weights.items()}
+
+
 def blocks_for(weights: Weights, layer: str, heads: int, **options: Any) -> nn.TransformerEncoder:
     inner, width = weights[f"{layer}.feed_inner_weight_l0"].shape
     count = sum(name.startswith(f"{layer}.feed_inner_weight") for name in weights)
@@ -51,7 +58,17 @@ def blocks_for(weights: Weights, layer: str, heads: int, **options: Any) -> nn.T
     return nn.TransformerEncoder(block, count, last, enable_nested_tensor=False)
 
 
-def run_unpadded(block: Any, x: Tensor, is_real: Tensor, places: Tensor) -> Tensor:
+def pad(field: Fields, ids: str = "ids") -> tuple[Tensor, Tensor, Tensor]:
+    """A row of ids for each example, which of them are real, and the flat places of those."""
+    lengths = torch.tensor(lengths_of(field))
+    padded = rnn.pad_sequence(sequences_of(field, range(len(lengths)), ids), batch_first=True)
+    is_real = torch.arange(padded.shape[1]) < lengths.unsqueeze(1)
+    return padded, is_real, is_real.flatten().nonzero().flatten()
+
+
+def run_unpadded(
+    block: Any, x: Tensor, is_real: Tensor, places: Tensor, causal: bool = False
+) -> Tensor:
     """On the real tokens' rows. Only the attention itself sees any padding."""
 
     def attend(rows: Tensor) -> Tensor:
@@ -59,7 +76,8 @@ def run_unpadded(block: Any, x: Tensor, is_real: Tensor, places: Tensor) -> Tens
         packed = linear(rows, own.in_proj_weight, own.in_proj_bias)
         spread = packed.new_zeros(is_real.numel(), packed.shape[1]).index_copy_(0, places, packed)
         heads = spread.view(*is_real.shape, 3, own.num_heads, -1).permute(2, 0, 3, 1, 4)
-        mixed = scaled_dot_product_attention(*heads, attn_mask=is_real[:, None, None])
+        mask = None if causal else is_real[:, None, None]
+        mixed = scaled_dot_product_attention(*heads, attn_mask=mask, is_causal=causal)
         return own.out_proj(mixed.transpose(1, 2).reshape(len(spread), -1).index_select(0, places))
 
     def feed(rows: Tensor) -> Tensor:
@@ -88,11 +106,9 @@ class MeanClassifier(Workload):
         self.compile(dynamic=True)
 
     def prepare(self, fields: Fields, device: str) -> tuple[Any, ...]:
-        lengths = torch.tensor(lengths_of(fields["text"]))
-        ids = rnn.pad_sequence(sequences_of(fields["text"], range(len(lengths))), batch_first=True)
-        is_real = torch.arange(ids.shape[1]) < lengths.unsqueeze(1)
-        places = is_real.flatten().nonzero().flatten()
-        batch = ids, is_real, places, lengths.unsqueeze(1), torch.tensor(fields["label"]["ids"])
+        ids, is_real, places = pad(fields["text"])
+        lengths = is_real.sum(1, keepdim=True)
+        batch = ids, is_real, places, lengths, torch.tensor(fields["label"]["ids"])
         return tuple(part.to(device) for part in batch)
 
     def forward(
@@ -117,9 +133,7 @@ class Encoder(MeanClassifier):
         self.states = blocks_for(weights, "states", heads=4, norm_first=True)
 
     def own_weights(self, weights: Weights) -> Weights:
-        own = block_weights(weights, "states", "states.layers")
-        own["positions"] = weights.pop("states.positions")
-        return own | {name.replace("final_norm_", "norm."): one for name, one in weights.items()}
+        return stack_weights(weights)
 
     def encode_padded(self, ids: Tensor, is_real: Tensor) -> Tensor:
         return self.states(self.words(ids) + self.positions[: ids.shape[1]], None, ~is_real)

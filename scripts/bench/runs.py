@@ -2,13 +2,15 @@
 
 import json
 import math
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -37,6 +39,17 @@ def troupe_command(*arguments: str | Path, settings: Iterable[str] = ()) -> list
 def troupe(*arguments: str | Path, settings: Iterable[str] = ()) -> Any:
     """Returns the JSON object that the command prints."""
     return json.loads(output_of(*troupe_command(*arguments, settings=settings)))
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For this process, and all threads of those that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def print_header(*names: str) -> None:
@@ -135,6 +148,8 @@ class Ratio:
 
     @property
     def target(self) -> str:
+        if math.isinf(self.at_least) and math.isinf(self.at_most):
+            return "none"
         has_floor = math.isfinite(self.at_least)
         bound = f"at least {self.at_least:g}" if has_floor else f"at most {self.at_most:g}"
         return bound if self.is_met else f"{bound}: missed"

@@ -2,10 +2,13 @@
 
 import gzip
 import statistics
+from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from click_log import write_click_log
 from runs import (
     BINARIES,
     ROOT,
@@ -26,15 +29,25 @@ DATA_FILES = {
     "lm": "ptb/train.txt.gz",
     "g2p": "cmudict/train.txt.gz",
     "sparse": "ptb/train.txt.gz",
+    "sasrec": "amazon-beauty/all.txt.gz",
 }
 ENCODER = ROOT / "models/all-MiniLM-L6-v2"
 CHECKED_STEPS = 10
+CLICK_BATCH = 1024
+LONGEST_HISTORY = 50
 ONE_THREAD = "--device cpu --threads 1"
 
 
 def write_parity(text: Path, out: Path) -> Path:
     with gzip.open(text, "rt") as lines, out.open("w") as file:
         file.writelines(f"{len(line.split()) % 2} {line}" for line in lines)
+    return out
+
+
+def write_last_items(histories: Path, out: Path) -> Path:
+    with gzip.open(histories, "rt") as lines, out.open("w") as file:
+        for user, *items in map(str.split, lines):
+            print(user, *items[-LONGEST_HISTORY:], file=file)
     return out
 
 
@@ -48,18 +61,29 @@ def sorting(by_length: bool) -> str:
 
 
 class Workload:
-    def __init__(self, name: str, data: Path, scratch: Path, *settings: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        data: Path,
+        scratch: Path,
+        *settings: str,
+        write_clicks: Callable[[Path], Path] = write_click_log,
+    ) -> None:
         self.name = name
         self.config = ROOT / f"configs/bench/{name}.yaml"
-        self.file = data / DATA_FILES[name]
+        is_generated = name == "click"
+        self.file = write_clicks(scratch / "click.csv") if is_generated else data / DATA_FILES[name]
         if name == "sparse":
             self.file = write_parity(self.file, scratch / "parity.txt")
+        if name == "sasrec":
+            self.file = write_last_items(self.file, scratch / "histories.txt")
         self.settings = [f"data.train={self.file}", "train.log_every_steps=1"]
         if name == "finetune":
             self.settings.append(f"model.encoder.pretrained.from={ENCODER}")
         self.settings += ["checkpoint.at_end=false", *settings]
         self.scratch = scratch
         self.out = scratch / "run"
+        self.saved_weights = self.out / "model/weights.safetensors"
         self.weights = scratch / "weights.safetensors"
 
     def run(self, options: str, *settings: str) -> Any:
@@ -84,9 +108,18 @@ class Workload:
         """Each has a `name`, a `shape`, and a `gradient`, which is sparse for a table."""
         return list(troupe("plan", self.config, "--json", settings=self.settings)["parameters"])
 
+    @cached_property
+    def model_options(self) -> dict[str, Any]:
+        """What PyTorch's model cannot tell from the weights: the rows of each column's table."""
+        if self.name != "click":
+            return {}
+        fields = troupe("prepare", self.config, "--json", settings=self.settings)["train"]["fields"]
+        names = sorted(name for name in fields if "vocabulary" in fields[name])
+        return {"columns": {name: fields[name]["vocabulary"] for name in names}}
+
     def save_first_weights(self) -> None:
         self.run("--device cpu", "train.max_steps=0")
-        (self.out / "model/weights.safetensors").rename(self.weights)
+        self.saved_weights.rename(self.weights)
 
     def write_batches(self, steps: int, by_length: bool = False) -> Path:
         """Those of the first steps, a line of JSON for each."""

@@ -1,7 +1,9 @@
 """What the benchmark computes for itself. None of it needs PyTorch."""
 
+import gzip
 import io
 import math
+import random
 import sys
 import tempfile
 import unittest
@@ -12,11 +14,14 @@ from xml.etree import ElementTree
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts/bench"))
 
+from benchmark_file_table import EXPONENT, steps_to_meet
+from click_log import draw_ids
 from peer import Peer, Setup
 from runs import Ratio, loss_gap, report, take_turns
 from speed import chart, corpus, training
 from speed.operations import count_operations
 from speed.scouting import Scout, candidates_for
+from workloads import CLICK_BATCH, write_last_items
 
 
 class Verdicts(unittest.TestCase):
@@ -26,6 +31,9 @@ class Verdicts(unittest.TestCase):
             self.assertEqual(report(met), 0)
             for value, bounds in ((2.9, (3,)), (1.3, (0, 1.2)), (math.nan, (3,))):
                 self.assertEqual(report(met, Ratio("missed", value, *bounds)), 1)
+
+    def test_a_ratio_may_have_no_target(self):
+        self.assertEqual(str(Ratio("shown", 3)), "3.00 (none)")
 
     def test_unlike_losses_end_the_run(self):
         self.assertAlmostEqual(loss_gap("both", [1, 2], [1, 2.0001]), 1e-4)
@@ -64,6 +72,14 @@ class Operations(unittest.TestCase):
         counted = count_operations("g2p", parameters, {"word": 100, "phonemes": 50})
         self.assertEqual(counted, 6 * 512 * 64 + 3 * 41 * 256)
 
+    def test_sampled_rows_count_and_learned_positions_do_not(self):
+        parameters = [
+            {"name": "states.positions", "shape": [50, 64], "gradient": "dense"},
+            {"name": "states.feed_out_weight_l0", "shape": [64, 256], "gradient": "dense"},
+        ]
+        counted = count_operations("sasrec", parameters, {"items": 100})
+        self.assertEqual(counted, 6 * 64 * 256 + 6 * 257 * 64)
+
 
 class Scouting(unittest.TestCase):
     def test_a_slow_first_try_does_not_cost_the_fastest_its_win(self):
@@ -79,6 +95,10 @@ class Scouting(unittest.TestCase):
 
     def test_pytorch_gets_every_combination(self):
         self.assertEqual(len(set(candidates_for("tag"))), 3 * 2 * 2 * 2)
+
+    def test_fbgemm_runs_sparse_on_threads_but_not_under_ddp(self):
+        fused = [(one.threads, one.ranks) for one in candidates_for("sparse") if one.fused_by]
+        self.assertEqual(fused, [(1, 1), (2, 1)])
 
 
 class Corpus(unittest.TestCase):
@@ -101,6 +121,29 @@ class Corpus(unittest.TestCase):
             for made in (more, longer):
                 counts = Counter(token for _, tokens in made for token in tokens)
                 self.assertEqual(list(counts.values()), [10] * 4)
+
+
+class RecommenderData(unittest.TestCase):
+    def test_a_history_keeps_its_user_and_its_last_items(self):
+        items = [str(item) for item in range(60)]
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, "all.txt.gz")
+            file.write_bytes(gzip.compress(f"ann {' '.join(items)}\nbob 1 2\n".encode()))
+            lines = write_last_items(file, Path(scratch, "last.txt")).read_text().splitlines()
+        self.assertEqual(lines, [f"ann {' '.join(items[10:])}", "bob 1 2"])
+
+    def test_ids_follow_zipfs_law(self):
+        for exponent in (1, 1.1):
+            ids = draw_ids(random.Random(0).random, 100_000, 10_000, exponent)
+            decades = Counter(len(str(one + 1)) for one in ids)
+            self.assertEqual(sorted(decades), [1, 2, 3, 4])
+            self.assertAlmostEqual(decades[2] / decades[4], 100 ** (exponent - 1), delta=0.05)
+
+    def test_the_cache_is_full_when_the_timed_steps_begin(self):
+        rng, buckets, cached = random.Random(2), 100_000, 10_000
+        ids = draw_ids(rng.random, steps_to_meet(cached, buckets) * CLICK_BATCH, buckets, EXPONENT)
+        rows = {rng.randrange(buckets) for _ in set(ids)}
+        self.assertAlmostEqual(len(rows) / cached, 1, delta=0.03)
 
 
 class Chart(unittest.TestCase):

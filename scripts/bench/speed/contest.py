@@ -1,12 +1,13 @@
 """Troupe and PyTorch on one workload: their timed runs, and the check of their losses."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from peer import Peer, Setup
-from runs import logged_steps, loss_gap
+from runs import logged_steps, loss_gap, on_one_core
 from speed.scouting import Scout
 from workloads import CHECKED_STEPS, Workload, for_steps, sorting
 
@@ -21,10 +22,12 @@ class TroupeSetup:
     workers: int = 1
     threads: int = 1
     by_length: bool = False
+    pinned: bool = False  # To one core, which the Loader then shares.
 
     def __str__(self) -> str:
         cores = {(1, 1): "1 thread", (1, 2): "2 threads", (2, 1): "2 workers"}
-        return f"{cores[self.workers, self.threads]}, {'sorted' if self.by_length else 'shuffled'}"
+        where = "1 core" if self.pinned else cores[self.workers, self.threads]
+        return f"{where}, {'sorted' if self.by_length else 'shuffled'}"
 
 
 def label(setup: TroupeSetup | Setup) -> str:
@@ -47,28 +50,36 @@ class Contest:
         self.step_tokens: float = pilot["seconds"] * pilot["tokens_per_s"] / pilot["step"]
         self.troupe_peaks_mib: dict[TroupeSetup, list[float]] = {}
         self.loss_gap = 0.0
-        self.time_pytorch(Setup(), CHECKED_STEPS - WARM_UP_STEPS)  # The check comes first.
+        self.check_losses(Setup())
         brief = steps_in(SCOUTING_SECONDS * length, self.step_seconds)
         self.scout = Scout(partial(self.time_pytorch, steps=brief, warm_up=1))
 
     def time_troupe(self, setup: TroupeSetup) -> float:
         steps = steps_in(self.seconds * setup.workers * setup.threads, self.step_seconds)
-        summary = self.workload.run(
-            f"--device cpu --workers {setup.workers} --threads {setup.threads}",
-            *for_steps(steps),
-            sorting(setup.by_length),
-            "train.log_every_steps=",
-        )
+        with on_one_core() if setup.pinned else nullcontext():
+            summary = self.workload.run(
+                f"--device cpu --workers {setup.workers} --threads {setup.threads}",
+                *for_steps(steps),
+                sorting(setup.by_length),
+                "train.log_every_steps=",
+            )
         self.troupe_peaks_mib.setdefault(setup, []).append(sum(summary["peak_rss_mb"]))
         return float(summary["tokens_per_s"])
+
+    def compare_losses(self, setup: Setup, losses: list[float]) -> None:
+        theirs = losses[:CHECKED_STEPS]
+        sides = f"On {self.workload.name}, Troupe and PyTorch ({setup})"
+        self.loss_gap = max(self.loss_gap, loss_gap(sides, self.losses[: len(theirs)], theirs))
+
+    def check_losses(self, setup: Setup) -> None:
+        result = self.peer.train(self.workload, setup, CHECKED_STEPS, WARM_UP_STEPS)
+        self.compare_losses(setup, result["losses"])
 
     def time_pytorch(self, setup: Setup, steps: int, warm_up: int = WARM_UP_STEPS) -> float:
         """Every run of a set-up that should compute Troupe's losses is held to them."""
         result = self.peer.train(self.workload, setup, warm_up + steps, warm_up)
         if setup.is_exact:
-            theirs = result["losses"][:CHECKED_STEPS]
-            sides = f"On {self.workload.name}, Troupe and PyTorch ({setup})"
-            self.loss_gap = max(self.loss_gap, loss_gap(sides, self.losses[: len(theirs)], theirs))
+            self.compare_losses(setup, result["losses"])
         return float(result["tokens_per_s"])
 
     def pytorch_steps(self, setup: Setup) -> int:

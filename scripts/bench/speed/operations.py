@@ -16,7 +16,11 @@ FIELDS = {
     "tag": {"states": "word", "tag": "word"},
     "g2p": {"encoder": "word", "decoder": "phonemes", "next": "phonemes"},
     "lm": {"states": "text", "next": "text"},
+    "click": {"crossed": "label", "deep": "label", "click": "label"},
+    "sasrec": {"states": "items"},
 }
+# The weights that each token meets in a table: the rows of its target and of the samples.
+SAMPLED_WEIGHTS = {"sasrec": (1 + 256) * 64}
 
 
 def measure_peak() -> float:
@@ -34,9 +38,11 @@ def count_operations(name: str, parameters: Iterable[Any], ids: Mapping[str, int
     total: int = sum(
         6 * math.prod(parameter["shape"]) * ids[fields[parameter["name"].split(".")[0]]]
         for parameter in parameters
-        if len(parameter["shape"]) == 2 and parameter["gradient"] == "dense"
+        if len(parameter["shape"]) == 2
+        and parameter["gradient"] == "dense"
+        and not parameter["name"].endswith(".positions")
     )
-    return total / ids[next(iter(fields.values()))]
+    return total / ids[next(iter(fields.values()))] + 6 * SAMPLED_WEIGHTS.get(name, 0)
 
 
 def operations_per_token(workload: Workload) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from peer import Setup
 
 # The others have nothing to pad, or to sort.
-RAGGED = ("classify", "tag", "crf", "g2p", "encoder", "finetune")
+RAGGED = ("classify", "tag", "crf", "g2p", "encoder", "finetune", "sasrec")
 # The share of the leader's speed that a set-up needs after each try. The first try meets shapes
 # for the first time, so it rules out little.
 SHARES_TO_GO_ON = (0.6, 0.85, 1)
@@ -19,8 +19,12 @@ def orders_for(name: str) -> list[bool]:
 
 
 def candidates_for(name: str) -> list[Setup]:
-    """Without torch.compile. A dense gradient for the table of `sparse` would be a gigabyte."""
-    return [
+    """Without torch.compile. A dense gradient for the table of `sparse` would be a gigabyte.
+
+    FBGEMM updates rows in the backward pass, before DDP could add up the ranks' gradients.
+    """
+    fused = [Setup(threads=threads, fused_by="FBGEMM") for threads in (1, 2)]
+    return (fused if name == "sparse" else []) + [
         Setup(by_length, padded, sparse, threads=threads, ranks=ranks)
         for (threads, ranks), by_length, padded, sparse in itertools.product(
             [(1, 1), (2, 1), (1, 2)],
@@ -35,7 +39,7 @@ def is_worth_compiling(name: str, setup: Setup) -> bool:
     """`tag` has only its small softmax to compile, and packed pooling gets slower."""
     if name in ("encoder", "finetune"):
         return not setup.sparse
-    return name in ("g2p", "lm") or (name in ("classify", "crf") and setup.padded)
+    return name in ("g2p", "lm", "sasrec") or (name in ("classify", "crf") and setup.padded)
 
 
 def is_packed_on_one_thread(setup: Setup) -> bool:

@@ -53,7 +53,7 @@ def compete(workload: Workload, peer: Peer, options: Options) -> tuple[dict[str,
 
 def run(options: Options) -> Findings:
     findings, rows = Findings(), []
-    with Peer() as peer:
+    with Peer(tables_python=options.tables_python) as peer:
         for name in options.workloads:
             for width, size in SIZES[name]:
                 shape = f"{size:,} rows" if name == "sparse" else f"hidden {size}"

@@ -19,20 +19,23 @@ MIB = 1 << 20
 PEAK = "The core's peak, MFLOP"
 
 ONE_THREAD = "1 thread, over PyTorch packed on the same batches"
+ONE_CORE = "1 core for the Loader too, over FBGEMM"
 TWO_CORES = "2 cores, Troupe's fastest over PyTorch's fastest"
 SECOND_WORKER = "2 workers over 1"
 OVER_DDP = "2 workers, over PyTorch DDP on the same batches"
 SHARE = "1 thread, percent of the core's peak"
 MEMORY = "Peak memory over its limit"
 TARGETS: dict[str, dict[str, float]] = {
-    ONE_THREAD: {"classify": 3, "tag": 3, "g2p": 2.5, "lm": 1.5, "sparse": 6},
-    TWO_CORES: {"classify": 1.3, "tag": 2.5, "g2p": 1.7, "lm": 1.5, "sparse": 6},
+    ONE_THREAD: {"classify": 3, "tag": 3, "g2p": 2.5, "lm": 1.5, "sparse": 4},
+    ONE_CORE: {"sparse": 4},
+    TWO_CORES: {"classify": 1.3, "tag": 2.5, "g2p": 1.7, "lm": 1.5, "sparse": 4},
     SECOND_WORKER: {"classify": 1.7, "tag": 1.7, "g2p": 1.7, "lm": 1.7, "sparse": 1.3},
     OVER_DDP: {"classify": 3.5, "tag": 5, "g2p": 3, "lm": 1.5, "sparse": 12},
     SHARE: {"classify": 70, "tag": 70, "g2p": 65, "lm": 65},
 }
 # The targets were set for these operations a token. That of `g2p` is rough.
 STATED_OPERATIONS = {"classify": 1.57e6, "tag": 2.98e6, "g2p": 5.6e6, "lm": 15.8e6}
+STATED_OPERATIONS |= {"click": 1.51e6, "sasrec": 0.69e6}
 
 
 def checked_operations(workload: Workload) -> float | None:
@@ -45,7 +48,8 @@ def checked_operations(workload: Workload) -> float | None:
 def measure_memory(contest: Contest, setup: Setup, options: Options) -> dict[str, Any]:
     """PyTorch's is that of a process which has done nothing else, and has loaded no compiler."""
     workload, steps = contest.workload, WARM_UP_STEPS + contest.pytorch_steps(setup)
-    with Peer(python=options.memory_python) as peer:
+    python = (options.tables_python or sys.executable) if setup.fused_by else options.memory_python
+    with Peer(python=python) as peer:
         version = peer.ask("version")
         theirs = peer.train(workload, replace(setup, compiled=False), steps, WARM_UP_STEPS)
     limit = theirs["peak_rss_mib"] / 3
@@ -75,7 +79,8 @@ def compete(workload: Workload, peer: Peer, options: Options) -> dict[str, Any]:
         for by_length in orders_for(workload.name)
         for workers, threads in ((2, 1), (1, 2))
     ]
-    runs = {PEAK: lambda: measure_peak() / 1e6} | contest.runs(ours, theirs)
+    pinned = [TroupeSetup(pinned=True)] if workload.name in TARGETS[ONE_CORE] else []
+    runs = {PEAK: lambda: measure_peak() / 1e6} | contest.runs(ours + pinned, theirs)
     speeds = take_turns(options.rounds, runs)
     print(f"Tokens a second. The first losses differ by at most {contest.loss_gap:.1e}.\n")
     medians = print_speeds(speeds)
@@ -88,6 +93,8 @@ def compete(workload: Workload, peer: Peer, options: Options) -> dict[str, Any]:
         SECOND_WORKER: [two_workers, one_thread],
         OVER_DDP: [two_workers, medians[label(ddp)]],
     }
+    if pinned:
+        quotients[ONE_CORE] = [medians[label(pinned[0])], medians[label(packed)]]
     if operations:
         quotients[SHARE] = [100 * one_thread * operations / 1e6, medians[PEAK]]
     return {
@@ -110,7 +117,7 @@ def judge(name: str, figures: dict[str, Any]) -> dict[str, Ratio]:
 
 def run(options: Options) -> Findings:
     figures = {}
-    with Peer(ranks=2) as peer:
+    with Peer(ranks=2, tables_python=options.tables_python) as peer:
         version = peer.ask("version")
         for name in options.workloads:
             with options.workload(name) as workload:
