@@ -67,7 +67,7 @@ void CheckpointFolder::write(TrainingStep& step) {
   const auto carry_out_orders = [&] {
     while (const auto order = schedule.next_order(/*all_wait=*/true)) {
       const checkpoint::Answer answer = writer_.carry_out(*order);
-      if (const auto* receipt = std::get_if<checkpoint::Receipt>(&answer)) schedule.take(*receipt);
+      schedule.take(answer);
       if (const auto* outcome = std::get_if<checkpoint::Outcome>(&answer)) {
         failure = outcome->failure;
       }

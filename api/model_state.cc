@@ -72,7 +72,7 @@ void ModelState::add(std::span<const ParameterSpec> specs) {
   for (const ParameterSpec& spec : specs) {
     inventory.push_back({spec, spec.is_table});
     plan.placements.push_back(spec.placement.value_or(troupe::Placement::kReplicated));
-    plan.is_on_host.push_back(false);
+    plan.residences.push_back(Residence::kDevice);
     splits |= plan.placements.back() != troupe::Placement::kReplicated;
   }
   std::vector<std::shared_ptr<Weights>> weights = weights_;

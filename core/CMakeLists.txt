@@ -13,6 +13,7 @@ troupe_library(base
     base/profile.cc
     base/random.cc
     base/raw_key.cc
+    base/scattered_reader.cc
     base/suggest.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE PkgConfig::Utf8proc PkgConfig::XxHash)
@@ -69,6 +70,8 @@ troupe_library(engine
     optim/optimizer.cc
     optim/parameter.cc
     optim/row_cache.cc
+    optim/row_file.cc
+    optim/row_store.cc
     optim/saved_keyed_table.cc
     optim/schedule.cc
     optim/snapshot.cc
@@ -88,6 +91,7 @@ troupe_library(engine
     metrics/metric_state.cc
     metrics/metrics.cc
     metrics/ranks.cc
+    metrics/retrieval.cc
     metrics/sequences.cc
     decode/caches.cc
     decode/choices.cc
@@ -137,6 +141,7 @@ troupe_library(data
     data/formats/table_columns.cc
     data/formats/table_format.cc
     data/encode/cached_dataset.cc
+    data/encode/catalog.cc
     data/encode/chunk.cc
     data/encode/dataset.cc
     data/encode/encoder_text.cc
@@ -162,6 +167,7 @@ troupe_library(data
     data/batch/batch_order.cc
     data/batch/delay.cc
     data/batch/block_shuffle.cc
+    data/batch/histories.cc
     data/batch/length_batches.cc
     data/batch/shuffle.cc
   PUBLIC troupe_engine
@@ -188,6 +194,8 @@ troupe_library(model
     model/bert_folder.cc
     model/bert_layer.cc
     model/builder.cc
+    model/candidates.cc
+    model/column_crosses.cc
     model/column_group.cc
     model/cost.cc
     model/inference.cc
@@ -248,6 +256,9 @@ troupe_protobuf(export/onnx.proto onnx_code)
 troupe_library(export
   SOURCES
     ${onnx_code}
+    export/compact.cc
+    export/delta.cc
+    export/delta_folder.cc
     export/exported_model.cc
     export/input_order.cc
     export/onnx_cells.cc
@@ -262,5 +273,6 @@ troupe_library(export
     export/onnx_transformer.cc
     export/saved_parameters.cc
     export/transformers.cc
+    export/vector_file.cc
     export/vectors.cc
   PRIVATE troupe_config nlohmann_json::nlohmann_json)

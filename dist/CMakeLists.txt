@@ -57,6 +57,8 @@ target_include_directories(troupe_checkpoint SYSTEM PRIVATE ${TROUPE_GENERATED})
 
 troupe_library(plan
   SOURCES
+    plan/cache_size.cc
+    plan/continued_run.cc
     plan/cost_model.cc
     plan/forecast.cc
     plan/job.cc

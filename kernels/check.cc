@@ -15,6 +15,7 @@
 #include "kernels/expr/functions.h"
 #include "kernels/kernels.h"
 #include "kernels/norm.h"
+#include "kernels/packed_rows.h"
 #include "kernels/pairwise_dots.h"
 
 namespace troupe {
@@ -97,6 +98,23 @@ std::vector<Index> odd_rows(const CheckRig& rig) {
 void run_scatter_rows(CheckRig& rig) {
   rig.launch(
       ScatterRows{rig.matrix(), rig.stage(odd_rows(rig)), rig.matrix(2 * rig.rows, rig.cols)});
+}
+
+void run_pack_rows(CheckRig& rig) {
+  const View packed = rig.matrix(DType::kFloat32, 2 * rig.rows, packed_width(rig.cols));
+  const std::vector<Index> rows = odd_rows(rig);
+  rig.launch(PackRows{rig.matrix(DType::kFloat32, rig.rows, rig.cols), rig.stage(rows),
+                      rig.row_keys(), packed});
+  // The lower half of a word weighs too little in a comparison of words.
+  rig.launch(UnpackRows{packed, rig.stage(rows), rig.matrix(DType::kFloat32, rig.rows, rig.cols)});
+}
+
+void run_unpack_rows(CheckRig& rig) {
+  const View packed = rig.matrix(DType::kFloat32, 3, packed_width(rig.cols));
+  rig.launch(fill(packed.slice_rows(0, 1), std::bit_cast<float>(pack(0.75, -3, 0))));
+  rig.launch(fill(packed.slice_rows(1, 2), std::bit_cast<float>(pack(-2, 0.5, 0))));
+  rig.launch(UnpackRows{packed, rig.stage(rig.ids(rig.rows, -1, 3)),
+                        rig.matrix(DType::kFloat32, rig.rows, rig.cols), 0.5});
 }
 
 void run_scatter_add_rows(CheckRig& rig) {
@@ -224,6 +242,17 @@ void run_top_k(CheckRig& rig) {
   }
 }
 
+void run_count_ahead(CheckRig& rig) {
+  const View logits = rig.matrix();
+  const View bars = rig.matrix(rig.rows, 1);
+  rig.launch(copy(bars, logits.slice_cols(0, 1)));  // A tie.
+  const std::vector<Index> lower = rig.ids(rig.rows, 0, rig.cols + 4);
+  std::vector<Index> higher = lower;
+  for (Index row = 0; row < rig.rows; row += 2) ++higher[row];
+  rig.launch(CountAhead{logits, 2, bars, rig.stage(lower), rig.stage(higher),
+                        rig.matrix(DType::kFloat64, rig.rows, 1)});
+}
+
 /// Calls launch(inputs, owners) for both scores, with and without owners.
 template <class Launch>
 void for_attention_inputs(CheckRig& rig, const Launch& launch) {
@@ -303,10 +332,10 @@ void run_clip_factor(CheckRig& rig) {
 void run_update(CheckRig& rig) {
   using enum UpdateRule;
   for (const Index* rows : {rig.stage(odd_rows(rig)), static_cast<const Index*>(nullptr)}) {
-    for (const UpdateRule rule : {kSgd, kMomentum, kAdagrad, kRowAdagrad, kAdam}) {
+    for (const UpdateRule rule : {kSgd, kMomentum, kAdagrad, kRowAdagrad, kAdam, kFtrl}) {
       const Index height = 2 * rig.rows;
       rig.launch(Update{rule,
-                        {0.9, 0.1, 0.5, 0.8, 0.7, 1.5, 1e-3},
+                        {0.9, 0.1, 0.5, 0.8, 0.7, 1.5, 1e-3, 2, 0.3},
                         rig.matrix(),
                         rows,
                         rig.matrix(height, rig.cols),
@@ -314,6 +343,13 @@ void run_update(CheckRig& rig) {
                         rig.matrix(rig.dtype, height, rule == kRowAdagrad ? 1 : rig.cols, 0.5)});
     }
   }
+  rig.launch(Update{.rule = kMomentum,
+                    .factors = {.rate = 0.1, .first_decay = 0.8},
+                    .gradient = rig.matrix(),
+                    .rows = rig.stage(odd_rows(rig)),
+                    .weights = rig.matrix(),
+                    .first_moment = rig.matrix(2 * rig.rows, rig.cols),
+                    .are_weights_gathered = true});
   for (const double* factor : clip_factors(rig)) {
     rig.launch(Update{.rule = kRowAdagrad,
                       .factors = {.keep = 0.9, .rate = 0.1},
@@ -426,6 +462,8 @@ std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
       {MatMul::kName, run_matmul},
       {GatherRows::kName, run_gather_rows},
       {ScatterRows::kName, run_scatter_rows},
+      {UnpackRows::kName, run_unpack_rows},
+      {PackRows::kName, run_pack_rows},
       {ScatterAddRows::kName, run_scatter_add_rows},
       {MergeRows::kName, run_merge_rows},
       {Pool::kName, run_pool<false>},
@@ -439,6 +477,7 @@ std::vector<KernelCheck> check_kernels(Device& device, std::string_view only) {
       {SoftmaxLoss::kName, run_softmax_loss},
       {SoftmaxLossGradient::kName, run_softmax_loss_gradient},
       {TopK::kName, run_top_k},
+      {CountAhead::kName, run_count_ahead},
       {PairwiseDots::kName, run_pairwise_dots},
       {PairwiseDotsGradient::kName, run_pairwise_dots_gradient},
       {Attention::kName, run_attention},

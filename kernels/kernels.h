@@ -61,7 +61,8 @@ struct MatMul {
   std::uint64_t b_version = 0;
 };
 
-/// out[i] = scale * source[rows[i]], or zeros where rows[i] is negative.
+/// out[i] = scale * source[rows[i]], or zeros where rows[i] is negative. A scale of 1 keeps every
+/// bit of a finite value, as ScatterRows does.
 struct GatherRows {
   static constexpr std::string_view kName = "gather_rows";
   ConstView source;
@@ -215,6 +216,18 @@ struct TopK {
   View columns;  ///< [rows, k] int64
 };
 
+/// Adds to each row's count the classes that rank before its target: those that score higher, or
+/// the same with a lower number. The classes may come in blocks. A NaN on either side counts.
+struct CountAhead {
+  static constexpr std::string_view kName = "count_ahead";
+  ConstView logits;
+  Index first_class = 0;
+  ConstView target_scores;        ///< [rows, 1]
+  const Index* lower = nullptr;   ///< [rows] The classes below this have a lower number.
+  const Index* higher = nullptr;  ///< [rows] Those from this on have a higher one.
+  View counts;                    ///< [rows, 1] float64
+};
+
 /// Each query attends to one sequence of keys and values. A score is query . key, or with a scorer,
 /// scorer . tanh(query + key).
 struct AttentionInputs {
@@ -279,6 +292,8 @@ struct Update {
   /// If set, a ClipFactor that takes the place of the factors' gradient_scale. At 0, nothing is
   /// done.
   const double* clip_factor = nullptr;
+  bool are_weights_gathered =
+      false;  ///< They have the gradient's rows, and `rows` is the moments'.
 };
 
 }  // namespace kernels

@@ -46,6 +46,12 @@ struct BasicView {
   }
 };
 
+/// Of a view with one row.
+template <class Byte>
+BasicView<Byte> as_column(BasicView<Byte> row) {
+  return {row.data, row.dtype, row.cols, 1, 1};
+}
+
 using View = BasicView<std::byte>;
 using ConstView = BasicView<const std::byte>;
 

@@ -1,5 +1,7 @@
 #include "launcher/arguments.h"
 
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 
 #include "core/base/error.h"
@@ -102,8 +104,18 @@ class Parser {
     predict.add_flag("--keep-going", arguments_.keeps_going,
                      "Answer a malformed line with its error, and go on");
 
+    predict
+        .add_option("--candidates", arguments_.candidates,
+                    "Rank only these items: one on each line, or a table of `user` and `item`")
+        ->type_name("FILE")
+        ->excludes("--output", "--spans");
+    predict.add_option("--user", arguments_.users, "Answer only this user of a log of events")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+
     add_sweep();
     add_export();
+    add_compact();
     add_command(Command::kDoctor, "doctor",
                 "Report the CPU, MPI, the GPUs and NCCL, and check each GPU kernel against the CPU",
                 "troupe doctor");
@@ -149,14 +161,21 @@ class Parser {
  private:
   void check_export_flags(const CLI::App& chosen) const {
     if (arguments_.command != Command::kExport) return;
-    if (arguments_.format == "onnx") {
-      if (!arguments_.layer.empty()) {
-        throw InputError("--layer is for --format vectors or transformers");
+    const auto only_for = [&](std::initializer_list<const char*> flags,
+                              std::initializer_list<std::string_view> formats) {
+      if (std::ranges::count(formats, arguments_.format) > 0) return;
+      for (const char* flag : flags) {
+        if (chosen.count(flag) == 0) continue;
+        throw InputError("{} is for --format {}", flag,
+                         fmt::format("{}", fmt::join(formats, " or ")));
       }
-      return;
-    }
-    for (const char* flag : {"--output", "--all-heads", "--states", "--steps", "--external-data"}) {
-      if (chosen.count(flag) > 0) throw InputError("{} is for --format onnx", flag);
+    };
+    only_for({"--output", "--all-heads", "--states", "--steps", "--external-data"}, {"onnx"});
+    only_for({"--layer"}, {"vectors", "transformers", "npy", "parquet"});
+    only_for({"--users", "--set"}, {"npy", "parquet"});
+    only_for({"--since"}, {"delta"});
+    if (arguments_.format == "delta" && arguments_.since.empty()) {
+      throw InputError("--format delta needs --since, the model that it starts from");
     }
   }
 
@@ -166,14 +185,16 @@ class Parser {
     names_.push_back(name);
     app.callback([this, command] { arguments_.command = command; });
     app.footer("Example:\n  " + example);
-    if (command == Command::kDoctor || command == Command::kExport || command == Command::kRun) {
+    if (command == Command::kDoctor || command == Command::kCompact || command == Command::kRun) {
       return app;
     }
     app.add_option("--set", arguments_.settings,
                    "Change a key of the config; an empty value removes it")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
-    if (command == Command::kPlan || command == Command::kPrepare) return app;
+    if (command == Command::kPlan || command == Command::kPrepare || command == Command::kExport) {
+      return app;
+    }
     add_count(app, "--threads", arguments_.threads, kMostThreads,
               "Threads for each worker (default: its share of the cores, up to 8)");
     app.add_option("--device", device_,
@@ -258,16 +279,24 @@ class Parser {
     add_model(app);
     app.add_option(
            "--format", arguments_.format,
-           "An ONNX graph, a table as word2vec's text, or an encoder in Hugging Face's layout")
+           "An ONNX graph; vectors for word2vec, NumPy or as Parquet; an encoder in Hugging Face's "
+           "layout; or the changes since an earlier model")
         ->required()
-        ->check(CLI::IsMember({"onnx", "vectors", "transformers"}))
+        ->check(CLI::IsMember({"onnx", "vectors", "npy", "parquet", "transformers", "delta"}))
         ->type_name("");
-    app.add_option("--out", arguments_.out, "The file to write, or for transformers the folder")
+    app.add_option("--out", arguments_.out,
+                   "The file to write, or for transformers and delta the folder")
         ->required()
         ->type_name("FILE");
     app.add_option("--layer", arguments_.layer,
-                   "For vectors or transformers: the layer to write (default: the first that fits)")
+                   "The layer to write (default: a recommender's items, or the first that fits)")
         ->type_name("NAME");
+    app.add_option(
+           "--users", arguments_.files,
+           "For npy or parquet: write the vectors of the users in these events or histories")
+        ->type_name("FILE")
+        ->excludes("--layer");
+    app.add_option("--since", arguments_.since, "For delta: the earlier model")->type_name("MODEL");
     app.add_option("--output", arguments_.onnx.output,
                    "For onnx: give this layer's rows instead of the logits")
         ->type_name("LAYER");
@@ -281,6 +310,20 @@ class Parser {
         ->excludes("--output", "--states");
     app.add_flag("--external-data", arguments_.onnx.has_external_data,
                  "For onnx: keep the weights in FILE.data, as those over 2 GiB always are");
+  }
+
+  void add_compact() {
+    CLI::App& app =
+        add_command(Command::kCompact, "compact",
+                    "Check a chain of exported deltas, and make the model that it leads to",
+                    "troupe compact monday tuesday.delta wednesday.delta --out wednesday");
+    add_model(app);
+    app.add_option("DELTA", arguments_.files, "The deltas that follow it, in order")
+        ->required()
+        ->type_name("");
+    app.add_option("--out", arguments_.out, "A new folder for the model")
+        ->required()
+        ->type_name("DIR");
   }
 
   void add_model(CLI::App& app) {

@@ -21,6 +21,7 @@ struct Arguments {
     kPlan,
     kSweep,
     kExport,
+    kCompact,
     kDoctor
   };
   enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
@@ -52,9 +53,12 @@ struct Arguments {
   std::string output_layer;
   bool prints_spans = false;
   bool keeps_going = false;
+  std::optional<std::string> candidates;
+  std::vector<std::string> users;
 
-  std::string format;  ///< "onnx", "vectors" or "transformers".
+  std::string format;  ///< Of an export.
   std::string layer;
+  std::string since;
   OnnxOptions onnx;
 
   std::vector<std::string> program;  ///< With its arguments.

@@ -5,7 +5,6 @@
 
 #include "core/config/configured_model.h"
 #include "core/config/idle_keys.h"
-#include "core/data/io/parquet_file.h"
 #include "core/export/export.h"
 #include "core/model/predictor.h"
 #include "dist/plan/plan_report.h"
@@ -34,29 +33,31 @@ void predict(const Arguments& arguments, Device& device) {
   ConfiguredModel model = load_model(arguments.subject, arguments.settings);
   const data::Warnings idle =
       config::idle_keys(model.document, *model.network, config::Command::kPredict);
-  const bool is_log = model.encoding.format->gathers_users();
   Predictor predictor(std::move(model), weights_file(arguments.subject), device,
                       {arguments.top_k,
                        {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,
                         arguments.output_layer, arguments.prints_spans},
-                       arguments.keeps_going});
+                       arguments.keeps_going,
+                       arguments.candidates,
+                       {arguments.users.begin(), arguments.users.end()}});
   warn(idle);
-  std::vector<Path> files =
-      arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files);
-  if (is_log && files.front() != "-") {
-    warn(predictor.predict(files, std::cout));
-    files.clear();
-  }
-  for (const Path& file : files) {
-    if (data::is_parquet(file)) {
-      warn(predictor.predict({&file, 1}, std::cout));
-      continue;
-    }
-    data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
-    predictor.predict(input, std::cout);
-    warn(input.warnings());
-  }
+  predictor.predict_files(
+      arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files),
+      std::cout, warn);
   warn(predictor.warnings());
+}
+
+std::string export_as_asked(const Arguments& arguments) {
+  using enum VectorOptions::Format;
+  const std::string& format = arguments.format;
+  if (format == "onnx") return export_onnx(arguments.subject, arguments.out, arguments.onnx);
+  if (format == "delta") return export_delta(arguments.subject, arguments.out, arguments.since);
+  if (format == "transformers")
+    return export_transformers(arguments.subject, arguments.out, arguments.layer);
+  const auto binary = format == "npy" ? kNumPy : kParquet;
+  return export_vectors(arguments.subject, arguments.out,
+                        {format == "vectors" ? kWord2vec : binary, arguments.layer,
+                         data::expand_globs(arguments.files), arguments.settings});
 }
 
 void export_model(const Arguments& arguments) {
@@ -67,14 +68,11 @@ void export_model(const Arguments& arguments) {
     if (!fs::equivalent(own, out, not_there)) continue;
     throw InputError("--out {}: that is part of the model", arguments.out);
   }
-  if (arguments.format != "transformers" && out.has_parent_path() &&
+  if (arguments.format != "transformers" && arguments.format != "delta" && out.has_parent_path() &&
       !fs::is_directory(out.parent_path())) {
     throw InputError("--out {}: there is no folder {}", arguments.out, out.parent_path().string());
   }
-  const auto export_layer = arguments.format == "vectors" ? export_vectors : export_transformers;
-  Console(std::cerr).print(arguments.format == "onnx"
-                               ? export_onnx(arguments.subject, out, arguments.onnx)
-                               : export_layer(arguments.subject, out, arguments.layer));
+  Console(std::cerr).print(export_as_asked(arguments));
 }
 
 TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
@@ -135,6 +133,11 @@ Ending dispatch(const Arguments& arguments, const Surroundings& around) {
   }
   if (arguments.command == Command::kExport) {
     export_model(arguments);
+    return done("");
+  }
+  if (arguments.command == Command::kCompact) {
+    const std::vector<Path> deltas(arguments.files.begin(), arguments.files.end());
+    Console(std::cerr).print(compact_deltas(arguments.subject, deltas, arguments.out));
     return done("");
   }
   const int cores = arguments.threads.value_or(share_of_cores(around.ranks));

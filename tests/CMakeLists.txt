@@ -60,6 +60,7 @@ add_executable(core_tests
   core/optim/keyed_table_test.cc
   core/optim/optim_test.cc
   core/optim/snapshot_test.cc
+  core/optim/storage_test.cc
   core/tensor/tensor_test.cc)
 target_link_libraries(core_tests PRIVATE
   op_table troupe_config troupe_export GTest::gtest_main
@@ -144,9 +145,9 @@ endif()
 
 # The rest are about the CPU, also on a machine that has GPUs.
 list(APPEND launcher_environment CUDA_VISIBLE_DEVICES=-1)
-set(suites cache checkpoints cluster commands errors export generation heads input misreads
-           predict pretrained profile public_data ranking report run saving spans stored_models
-           structured supervision sweep text transformers vectors)
+set(suites cache checkpoints cluster commands daily errors export generation heads input misreads
+           predict pretrained profile public_data ranking report retrieval run saving spans
+           stored_models structured supervision sweep text transformers vectors)
 if(NOT TROUPE_SANITIZE)
   list(APPEND suites shipped_configs)  # At their full size, these take minutes under a sanitizer.
 endif()
@@ -163,7 +164,7 @@ set_tests_properties(Launcher.public_data PROPERTIES SKIP_REGULAR_EXPRESSION "OK
 if(TROUPE_ARROW_LIBRARIES)
   cmake_path(GET TROUPE_PYARROW PARENT_PATH with_pyarrow)
 endif()
-foreach(suite columns events numbers parquet)
+foreach(suite columns events numbers parquet retrieval_parquet)
   add_test(NAME Launcher.${suite}
     COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
@@ -173,7 +174,7 @@ endforeach()
 
 # These need tests/requirements.txt, so they take the Python that is on the path when they run.
 set(suites onnx onnx_decoders onnx_outputs onnx_transformers pretrained_elsewhere pytorch
-           pytorch_layers ranking_elsewhere structured_elsewhere tensorboard)
+           pytorch_layers ranking_elsewhere retrieval_elsewhere structured_elsewhere tensorboard)
 if(NOT TROUPE_SANITIZE)
   list(APPEND suites tutorial)
 endif()

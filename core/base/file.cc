@@ -241,7 +241,7 @@ void remove_drafts_of(const Path& target) {
     const std::string name = entry->path().filename();
     if (name.starts_with(start) && name.ends_with(kDraftExtension) &&
         name.size() == start.size() + kDraftDigits + kDraftExtension.size()) {
-      fs::remove(entry->path(), ignored);
+      fs::remove_all(entry->path(), ignored);
     }
   }
 }

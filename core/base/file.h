@@ -85,6 +85,7 @@ class File {
 
  private:
   friend class MappedFile;
+  friend class ScatteredReader;
 
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 

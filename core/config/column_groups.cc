@@ -33,9 +33,14 @@ class ColumnChooser {
       // What a metric is grouped by may be a feature too.
       if (use.column.empty()) taken_.insert({data::lowercase(column), data::lowercase(use.pair)});
     }
-    const std::vector<Path> files(options_.train().begin(), options_.train().end());
-    found_ = data::find_table_columns(files, dialect_of(document), targets);
-    if (found_.empty()) document.locations.fail("data.train", "there are no examples to train on");
+    if (options_.format() == Data::EVENTS) {
+      find_columns_of_items(document);
+    } else {
+      const std::vector<Path> files(options_.train().begin(), options_.train().end());
+      found_ = data::find_table_columns(files, dialect_of(document), targets);
+      if (found_.empty())
+        document.locations.fail("data.train", "there are no examples to train on");
+    }
     for (data::FoundColumn& column : found_) column.name = name_in_config(column.name);
     // The order of a file's columns then changes nothing.
     std::ranges::sort(found_, {}, [](const auto& column) { return data::lowercase(column.name); });
@@ -58,11 +63,12 @@ class ColumnChooser {
         take({pattern, named != nullptr && named->is_real});
         continue;
       }
+      if (found_.empty() && group.has_add_to()) continue;
       for (const data::FoundColumn& column : matching(pattern)) {
         if (!taken_.contains(data::lowercase(column.name))) take(column);
       }
     }
-    if (chosen.empty() || chosen.size() > kMostColumnsInGroup) {
+    if ((chosen.empty() && !group.has_add_to()) || chosen.size() > kMostColumnsInGroup) {
       throw InputError("a group has 1 to {} columns, but this one has {}", kMostColumnsInGroup,
                        chosen.size());
     }
@@ -75,7 +81,21 @@ class ColumnChooser {
     return data::TableColumn{.type = static_cast<data::ColumnType>(given->type())}.holds_numbers();
   }
 
+  [[nodiscard]] bool has(const std::string& column) const { return find(column) != nullptr; }
+
  private:
+  void find_columns_of_items(const Document& document) {
+    const auto join = std::ranges::find(options_.join(), "item", &Join::key);
+    if (join == options_.join().end()) return;
+    const data::TableColumn key{
+        .name = "item",
+        .name_in_files = join->has_key_column() ? join->key_column() : name_in_files("item")};
+    const std::vector<Path> files(join->files().begin(), join->files().end());
+    found_ = data::find_table_columns(files, dialect_of(document, *join), {&key, 1});
+    std::erase_if(found_,
+                  [&](const auto& column) { return is_same_name(column.name, key.heading()); });
+  }
+
   [[nodiscard]] std::string name_in_files(const std::string& column) const {
     const auto given = std::ranges::find(options_.column_names(), column, &ColumnName::key);
     return given == options_.column_names().end() ? "" : given->name();
@@ -133,13 +153,24 @@ void check_group_options(const Config& config, const Field& own, const std::stri
   throw InputError("'{}' is in an earlier group too, and has its options from there", column);
 }
 
+/// Unless it is given a type, a cell of a table of items is a list, of which one id is a case.
+void join_to_events(const std::string& column, bool is_number, Data& options) {
+  Join& join = *std::ranges::find(*options.mutable_join(), "item", &Join::key);
+  if (std::ranges::count(join.columns(), column) == 0) join.add_columns(column);
+  if (is_number || given_type(options, column) != nullptr) return;
+  ColumnType& type = *options.add_column_types();
+  type.set_key(column);
+  type.set_type(ColumnType::LIST);
+}
+
 }  // namespace
 
 void find_grouped_columns(Document& document) {
   Config& config = document.config;
   if (std::ranges::none_of(config.model(), &Layer::has_columns)) return;
-  if (config.data().format() != Data::TABLE) {
-    document.locations.fail("data.format", "a group of columns needs the table format");
+  const bool is_events = config.data().format() == Data::EVENTS;
+  if (config.data().format() != Data::TABLE && !is_events) {
+    document.locations.fail("data.format", "a group of columns needs the table format, or events");
   }
   for (Layer& layer : *config.mutable_model()) {
     if (!layer.has_columns()) continue;
@@ -155,6 +186,9 @@ void find_grouped_columns(Document& document) {
         const bool is_number = chooser.holds_numbers(column);
         check_group_options(config, is_number ? group.numbers() : group.ids(), column.name);
         is_number ? group.add_number_columns(column.name) : group.add_id_columns(column.name);
+        if (is_events && chooser.has(column.name)) {
+          join_to_events(column.name, is_number, *config.mutable_data());
+        }
       }
     });
   }

@@ -4,6 +4,7 @@
 #include "core/config/encoding.h"
 #include "core/config/model_spec.h"
 #include "core/config/sources.h"
+#include "core/data/encode/catalog.h"
 #include "core/model/length_limits.h"
 
 namespace troupe {
@@ -103,6 +104,7 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   load_subwords(folder, model.encoding);
   model.encoding.make_word_pieces();
   load_statistics(folder, std::move(manifest.statistics), model.encoding);
+  data::make_catalog(model.encoding);
   model.decode = config::make_decode_options(model.document);
   if (model.document.config.train().calibrate()) {
     model.temperatures = std::move(manifest.temperatures);

@@ -40,7 +40,8 @@ EncoderFolders resolve_encoders(Document& document) {
       if (layer.pretrained().has_from()) {
         folders[layer.key()] = open_encoder(*layer.mutable_pretrained());
       } else if (!layer.pretrained().has_architecture() ||
-                 !document.config.train().has_init_from()) {
+                 !(document.config.train().has_init_from() ||
+                   document.config.train().has_continue_from())) {
         throw InputError("expected the folder of a model in Hugging Face's layout");
       }
     });

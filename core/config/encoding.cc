@@ -14,8 +14,9 @@ static_assert(Field::SUBWORDS == static_cast<int>(data::Units::kSubwords));
 
 void check_content(const Field& options, const data::Field& field) {
   using enum data::Content;
-  if (options.raw() && (field.content != kKeys || field.is_target)) {
-    throw InputError("only a field that an embedding reads, and that is no target, can be raw");
+  if (options.raw() && !field.is_endless && (field.content != kKeys || field.is_target)) {
+    throw InputError(
+        "only a field that an embedding reads can be raw, and no target but a history's items");
   }
   if ((options.has_missing() || options.log()) && field.content != kNumbers) {
     throw InputError("`missing` and `log` are for a field of numbers");
@@ -180,6 +181,21 @@ class FieldCollector {
     add_encoder_parts(field);
   }
 
+  /// The items that are scored together with a history's last, if the format has any.
+  void add_later_items() {
+    const auto column =
+        std::ranges::find(columns_, data::Subject::kLaterItems, &data::Column::subject);
+    const auto items = std::ranges::find_if(encoding_.fields, &data::Field::is_endless);
+    if (column == columns_.end() || items == encoding_.fields.end()) return;
+    encoding_.fields.push_back({.name = column->name,
+                                .column = static_cast<int>(column - columns_.begin()),
+                                .column_level = column->level,
+                                .vocabulary = items->vocabulary,
+                                .is_target = true,
+                                .subject = column->subject,
+                                .lowercase = items->lowercase});
+  }
+
   void check_all_used() const {
     std::vector<std::string> used;
     for (const data::Field& field : encoding_.fields) used.push_back(field.name);
@@ -270,6 +286,14 @@ class FieldCollector {
         .standardize = options.standardize(),
         .quantiles = options.quantiles()};
     field.is_delayed = columns_[column].is_delayed && !use.is_generated;
+    field.subject = columns_[column].subject;
+    if (field.is_endless) {
+      const auto has_tower = [](const Layer& layer) { return layer.softmax().has_item_tower(); };
+      field.is_keyed = options.raw();
+      field.has_catalog =
+          field.is_keyed || std::ranges::any_of(document_.config.model(), has_tower);
+      field.skips_unknown = document_.config.data().skip_unknown_items();
+    }
     if (use.shares_rows && use.content == data::Content::kTokens) field.vocabulary = use.vocabulary;
     if (use.is_grouped && !use.shares_rows && use.content == data::Content::kKeys) {
       field.key_prefix = name + "=";
@@ -336,6 +360,9 @@ data::Encoding make_encoding(const Document& document) {
   FieldCollector collector(document, encoding);
   for (const FieldUse& use : uses) collector.add(use);
   collector.check_all_used();
+  collector.add_later_items();
+  if (std::ranges::any_of(encoding.fields, &data::Field::has_catalog))
+    encoding.settings += " catalog";
   for (const data::Field& output : encoding.fields) {
     if (!output.is_generated || document.config.data().as_released()) continue;
     for (data::Field& field : encoding.fields) {

@@ -58,6 +58,9 @@ void check_own_options(const Document& document) {
   only_for(is_events, options.dev().has_from(), "dev.from", "events format");
   only_for(is_events, options.has_test_from(), "test_from", "events format");
   only_for(is_events, options.has_longest_history(), "longest_history", "events format");
+  only_for(is_events, options.targets() > 1, "targets", "events format");
+  only_for(has_histories, options.skip_unknown_items(), "skip_unknown_items",
+           "histories format, or events");
   only_for(is_events, options.join_size() > 0, "join", "events format");
 }
 

@@ -90,6 +90,8 @@ class IdleKeys {
                                                          {"drop_factor"}, "without dropout");
     Section{*this, layer.softmax(), path + ".softmax"}.idle_if(!layer.softmax().has_samples(),
                                                                {"sampling"}, "without samples");
+    Section{*this, layer.columns(), path + ".columns"}.idle_if(
+        layer.columns().has_add_to(), {"dim"}, "with add_to, which gives the width");
     const Section stack{*this, layer.transformer(), path + ".transformer"};
     const Transformer::Placing positions = layer.transformer().positions();
     stack.idle_if(positions != Transformer::LEARNED, {"max_length"}, "without learned positions");
@@ -109,6 +111,21 @@ class IdleKeys {
     keys.idle_if(!train.reproducible(), {"pieces"}, "without train.reproducible");
     keys.idle_if(train.reproducible(), {"accumulate"}, "with train.reproducible; see train.pieces");
 
+    bool has_sparse_table = false;
+    bool has_table = false;
+    for (int index = 0; index < network_.parameters.size(); ++index) {
+      has_sparse_table = has_sparse_table || network_.is_sparse(index);
+      has_table = has_table || network_.parameters.spec(index).is_table;
+    }
+    keys.idle_if(!has_table, {"table_optimizer"}, "on a model without tables");
+    keys.idle_if(!has_sparse_table, {"table_dtype"}, "without a table that is trained by rows");
+    keys.idle_if(train.optimizer().has_ftrl() &&
+                     (!train.has_table_optimizer() || train.table_optimizer().has_ftrl()) &&
+                     train.weight_decay().strength() > 0,
+                 {"weight_decay"}, "with FTRL, which has l1 and l2");
+    Section{*this, config_.cluster(), "cluster"}.idle_if(!config_.cluster().has_host_tables_mb(),
+                                                         {"host_cache_mb", "table_folder"},
+                                                         "without cluster.host_tables_mb");
     const Dev& dev = config_.data().dev();
     const bool has_dev =
         !dev.files().empty() || dev.has_held_out() || dev.last_item() || dev.has_from();
@@ -148,7 +165,7 @@ class IdleKeys {
   void check_decoding() {
     const Head& output = network_.output();
     const Section keys{*this, config_.decode(), "decode"};
-    keys.idle_if(output.form != Head::Form::kItems, {"items", "exclude_seen"},
+    keys.idle_if(output.form != Head::Form::kItems, {"items", "cutoffs", "exclude_seen"},
                  "on a model that does not rank the items of histories");
     if (config_.decode().exclude_seen() && config_.data().has_longest_history()) {
       add("decode.exclude_seen", "on the items before the last data.longest_history of a user");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/parse.h"
 #include "core/config/column_groups.h"
 #include "core/config/schema.h"
 #include "core/config/train_options.h"
@@ -75,6 +76,19 @@ LayerSpec spec_of(const Layer& layer) {
   return spec;
 }
 
+/// That of the metric that chooses the model is among them.
+std::vector<Index> cutoffs_of(const Config& config) {
+  std::vector<Index> cutoffs;
+  const auto add = [&](Index cutoff) {
+    if (cutoff > 0 && std::ranges::count(cutoffs, cutoff) == 0) cutoffs.push_back(cutoff);
+  };
+  std::ranges::for_each(config.decode().cutoffs(), add);
+  if (cutoffs.empty()) add(ModelSpec().cutoffs.front());
+  const std::string_view metric = config.train().early_stopping().metric();
+  add(parse<Index>(metric.substr(metric.rfind('_') + 1)).value_or(0));
+  return cutoffs;
+}
+
 }  // namespace
 
 ModelSpec model_spec(const Config& config, Temperatures temperatures) {
@@ -83,6 +97,7 @@ ModelSpec model_spec(const Config& config, Temperatures temperatures) {
       .has_windows = config.train().has_window()};
   spec.fits_temperatures = config.train().calibrate();
   spec.temperatures = std::move(temperatures);
+  spec.cutoffs = cutoffs_of(config);
   for (const Layer& layer : config.model()) spec.layers.push_back(spec_of(layer));
   return spec;
 }
@@ -93,7 +108,7 @@ std::vector<FieldUse> field_uses(const Config& config) {
     const Field& options = field_options(config, use.field);
     // A group embeds the buckets of a number, as an embedding does.
     if (use.is_grouped && options.has_quantiles()) use.may_be_raw = true;
-    if (use.may_be_raw && options.raw()) use.content = data::Content::kKeys;
+    if (use.may_be_raw && options.raw() && !use.is_generated) use.content = data::Content::kKeys;
     if (use.may_be_raw && options.has_quantiles()) use.content = data::Content::kNumbers;
   }
   return uses;

@@ -55,7 +55,7 @@ Sources resolve_sources(Document& document) {
   } else if (dev.last_item() || dev.has_from()) {
     sources.dev = sources.train;
     sources.dev->split = data::Split::kDev;
-    if (dev.last_item()) ++sources.train.dropped_items;
+    if (dev.last_item()) sources.train.dropped_items += options.targets();
   }
 
   resolve_joins(document);
@@ -103,7 +103,8 @@ void load_subword_models(Document& document, data::Encoding& encoding) {
 
 bool is_path(std::string_view key) {
   return key == "data.train" || key == "data.dev.files" || key == "data.cache" ||
-         key == "train.init_from.model" || key.ends_with(".subword_model") ||
+         key == "train.init_from.model" || key == "train.continue_from" ||
+         key == "cluster.table_folder" || key.ends_with(".subword_model") ||
          key.ends_with(".vectors.file") || key.ends_with(".pretrained.from") ||
          (key.starts_with("data.join.") && key.ends_with(".files"));
 }
@@ -117,6 +118,8 @@ void forget_sources(Config& config) {
   options.clear_as_released();
   for (Field& field : *options.mutable_fields()) field.clear_subword_model();
   config.mutable_train()->clear_init_from();
+  config.mutable_train()->clear_continue_from();
+  if (config.has_cluster()) config.mutable_cluster()->clear_table_folder();
   for (Layer& layer : *config.mutable_model()) {
     if (layer.has_embedding()) layer.mutable_embedding()->clear_vectors();
     if (layer.has_pretrained()) layer.mutable_pretrained()->clear_from();

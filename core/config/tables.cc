@@ -88,6 +88,7 @@ void check_event_column(const ColumnType& given, const TableColumns& columns, in
 
 void add_join(const Join& given, data::EventsSpec& spec, std::set<int>& joined) {
   if (given.files().empty()) throw InputError("`files` should name the table");
+  if (given.columns().empty()) throw InputError("`columns` should name those that the model reads");
   data::EventsSpec::Join& join = spec.joins.emplace_back(
       data::EventsSpec::Join{.key = add_column({.name = given.key()}, spec.columns),
                              .key_heading = given.key_column(),
@@ -110,6 +111,11 @@ data::EventSplit event_split(const Document& document) {
   if (options.dev().has_from()) split.dev_from = instant("data.dev.from", options.dev().from());
   if (options.has_test_from()) split.test_from = instant("data.test_from", options.test_from());
   if (options.has_longest_history()) split.longest = options.longest_history();
+  split.targets = options.targets();
+  if (options.test_items() > 0 && options.test_items() < options.targets()) {
+    document.locations.fail("data.test_items",
+                            "should be at least data.targets, or training sees some of the test");
+  }
   if (split.test_from && options.test_items() > 0) {
     document.locations.fail("data.test_from", "set data.test_items to 0 for a test by time");
   }

@@ -1,9 +1,13 @@
 #include "core/config/train_options.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/environment.h"
 #include "core/config/document.h"
+#include "core/data/io/paths.h"
 #include "core/model/cost.h"
 #include "core/model/network.h"
 
@@ -29,12 +33,51 @@ ChosenOptimizer optimizer_of(const Optimizer& chosen) {
     return {adagrad.rate(),
             {.rule = adagrad.by_row() ? kRowAdagrad : kAdagrad, .epsilon = adagrad.epsilon()}};
   }
+  if (chosen.has_ftrl()) {
+    const Ftrl& ftrl = chosen.ftrl();
+    return {ftrl.rate(), {.rule = kFtrl, .epsilon = ftrl.beta(), .l1 = ftrl.l1(), .l2 = ftrl.l2()}};
+  }
   const Adam& adam = chosen.adam();
   return {adam.rate(),
           {.rule = kAdam,
            .first_decay = adam.beta1(),
            .second_decay = adam.beta2(),
            .epsilon = adam.epsilon()}};
+}
+
+/// The schedule follows the rate of `train.optimizer`, which this returns.
+double set_optimizers(const Document& document, TrainOptions& options) {
+  const Train& train = document.config.train();
+  const auto with_decay = [&](OptimizerOptions own) {
+    // FTRL computes each weight anew from its sums, and has penalties of its own.
+    if (own.rule != UpdateRule::kFtrl) own.weight_decay = train.weight_decay().strength();
+    own.decay_mode =
+        train.weight_decay().mode() == WeightDecay::DYNET ? DecayMode::kDyNet : DecayMode::kAdamW;
+    return own;
+  };
+  const auto [rate, optimizer] = optimizer_of(train.optimizer());
+  options.optimizer = with_decay(optimizer);
+  if (!train.has_table_optimizer()) return rate;
+  if (rate == 0) {
+    document.locations.fail("train.table_optimizer",
+                            "needs train.optimizer to have a rate above 0; `frozen` keeps a layer "
+                            "as it is");
+  }
+  const auto [table_rate, table_optimizer] = optimizer_of(train.table_optimizer());
+  options.table_optimizer.emplace(with_decay(table_optimizer)).rate_factor = table_rate / rate;
+  return rate;
+}
+
+Path table_folder_of(const Document& document) {
+  const Cluster& cluster = document.config.cluster();
+  // Unlike /tmp, /var/tmp is on a disk wherever there is one.
+  Path folder = cluster.has_table_folder() ? data::path_meant(cluster.table_folder())
+                                           : Path(environment("TMPDIR").value_or("/var/tmp"));
+  if (cluster.has_host_tables_mb() && ::access((folder / ".").c_str(), W_OK) != 0) {
+    document.locations.fail("cluster.table_folder", "{} is no folder that can be written to",
+                            folder.string());
+  }
+  return folder;
 }
 
 Index total_steps(const Document& document, Index steps_per_epoch) {
@@ -55,7 +98,9 @@ void check_decays(const TrainOptions& options, const Network& network, const Loc
   const double highest_rate = schedule.peak * std::max(schedule.final_factor, 1.0);
   for (int index = 0; index < network.parameters.size(); ++index) {
     locations.blame("train.weight_decay", [&] {
-      decay_factor(options.optimizer, highest_rate * network.parameters.spec(index).rate_factor);
+      const ParameterSpec& spec = network.parameters.spec(index);
+      const OptimizerOptions& optimizer = options.optimizer_of(spec);
+      decay_factor(optimizer, highest_rate * optimizer.rate_factor * spec.rate_factor);
     });
   }
 }
@@ -67,12 +112,25 @@ troupe::Placement placement_of(int placement) {
   return static_cast<troupe::Placement>(placement);
 }
 
+RowStorage TrainOptions::storage_of(const ParameterSpec& spec, bool is_sparse) const {
+  if (!packs_tables || !is_sparse) return {};
+  return {.rounding = seed.with("rounding").with(spec.name)};
+}
+
+Index TrainOptions::stored_width(const ParameterSpec& spec, bool is_sparse) const {
+  const auto [first, second] = moment_widths(optimizer_of(spec).rule, spec.cols());
+  return storage_of(spec, is_sparse).width_of(spec.cols()) + (spec.frozen ? 0 : first + second);
+}
+
+TrainOptions make_scoring_options(const Document& document) {
+  return {.accumulate = document.config.train().accumulate(),
+          .table_folder = table_folder_of(document)};
+}
+
 TrainOptions make_train_options(const Document& document, const Network& network,
                                 const data::Dataset& train_set) {
   const Train& train = document.config.train();
   const Schedule& schedule = train.schedule();
-  const auto [rate, optimizer] = optimizer_of(train.optimizer());
-
   TrainOptions options{.seed = RandomKey(train.seed()),
                        .batches = {.size = train.batch_size(),
                                    .tokens = train.batch_tokens(),
@@ -85,13 +143,18 @@ TrainOptions make_train_options(const Document& document, const Network& network
                        .accumulate = train.accumulate(),
                        .fixed_micro_batches = train.reproducible() ? train.pieces() : 0,
                        .log_every_steps = train.log_every_steps(),
-                       .optimizer = optimizer,
+                       .packs_tables = train.table_dtype() == Train::BFLOAT16,
                        .clip_norm = train.clip_norm(),
                        .max_skipped_steps = train.max_skipped_steps(),
                        .patience = train.early_stopping().patience(),
                        .bucket_bytes = static_cast<Index>(
                            std::ceil(document.config.cluster().bucket_mb() * (1 << 20))),
-                       .staleness = document.config.cluster().staleness()};
+                       .staleness = document.config.cluster().staleness(),
+                       .host_cache_bytes = document.config.cluster().host_cache_mb() * (1 << 20),
+                       .table_folder = table_folder_of(document)};
+  if (options.packs_tables && train.dtype() != Train::FLOAT32) {
+    document.locations.fail("train.table_dtype", "bfloat16 needs train.dtype to be float32");
+  }
   if (options.is_reproducible() && options.staleness > 0) {
     document.locations.fail("cluster.staleness", "it cannot go with train.reproducible");
   }
@@ -100,16 +163,13 @@ TrainOptions make_train_options(const Document& document, const Network& network
   }
   const Checkpoint& checkpoint = document.config.checkpoint();
   options.checkpoints = {checkpoint.every_steps(), checkpoint.every_s(), checkpoint.at_end(),
-                         checkpoint.keep()};
+                         checkpoint.keep(), checkpoint.deltas()};
   options.steps_per_epoch =
       data::BatchOrder(train_set, options.batches, options.seed).batch_count();
   options.total_steps = total_steps(document, options.steps_per_epoch);
   options.eval_every_steps =
       train.has_eval_every_steps() ? train.eval_every_steps() : options.steps_per_epoch;
-  options.optimizer.weight_decay = train.weight_decay().strength();
-  options.optimizer.decay_mode =
-      train.weight_decay().mode() == WeightDecay::DYNET ? DecayMode::kDyNet : DecayMode::kAdamW;
-  options.schedule = {.peak = rate,
+  options.schedule = {.peak = set_optimizers(document, options),
                       .total_steps = options.total_steps,
                       .warmup_steps = schedule.warmup_steps(),
                       .hold = schedule.hold(),

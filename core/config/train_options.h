@@ -6,7 +6,9 @@
 #include "core/data/batch/batch_order.h"
 #include "core/optim/optimizer.h"
 #include "core/optim/parameter.h"
+#include "core/optim/run_offset.h"
 #include "core/optim/schedule.h"
+#include "core/optim/weights.h"
 
 namespace troupe {
 struct Network;
@@ -24,6 +26,7 @@ struct CheckpointOptions {
   double every_s = 0;     ///< Likewise.
   bool at_end = false;
   Index keep = 1;
+  Index deltas = 0;  ///< At most so many follow a whole one.
 };
 
 /// The `train`, `cluster` and `checkpoint` sections, resolved against the data and the model.
@@ -38,6 +41,8 @@ struct TrainOptions {
   Index log_every_steps = 1;
 
   OptimizerOptions optimizer;
+  std::optional<OptimizerOptions> table_optimizer;
+  bool packs_tables = false;  ///< The sparse ones, in bfloat16.
   RateSchedule schedule;
   double clip_norm = 0;
   int max_skipped_steps = 1;
@@ -48,7 +53,19 @@ struct TrainOptions {
   Index bucket_bytes = 1;
   int staleness = 0;
   std::optional<double> gpu_cache_bytes;
+  double host_cache_bytes = 0;
+  Path table_folder;
   CheckpointOptions checkpoints;
+  RunOffset offset;
+
+  [[nodiscard]] const OptimizerOptions& optimizer_of(const ParameterSpec& spec) const {
+    return spec.is_table && table_optimizer ? *table_optimizer : optimizer;
+  }
+
+  /// In memory.
+  [[nodiscard]] RowStorage storage_of(const ParameterSpec& spec, bool is_sparse) const;
+  /// Of a row with its moments.
+  [[nodiscard]] Index stored_width(const ParameterSpec& spec, bool is_sparse) const;
 
   [[nodiscard]] bool is_reproducible() const { return fixed_micro_batches > 0; }
 
@@ -58,8 +75,13 @@ struct TrainOptions {
   }
 
   /// The source of a step's dropout and samples.
-  [[nodiscard]] RandomKey noise(Index step) const { return seed.with("noise").with(step); }
+  [[nodiscard]] RandomKey noise(Index step) const {
+    return seed.with("noise").with(offset.steps + step);
+  }
 };
+
+/// For a job of no steps.
+TrainOptions make_scoring_options(const Document& document);
 
 TrainOptions make_train_options(const Document& document, const Network& network,
                                 const data::Dataset& train);

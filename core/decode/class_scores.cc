@@ -77,12 +77,91 @@ class Blocks {
   std::vector<std::vector<Index>> excluded_;  ///< By block, the cells of its logits.
 };
 
-Tensor scaled_features(const ClassQueries& queries, const Classes& classes, Stream& stream) {
+Tensor features_of(const ClassQueries& queries, const Classes& classes, Stream& stream) {
   Tensor features(stream.device(), classes.weights.dtype, queries.size(), classes.weights.cols);
   write_values(stream, queries.features, features.view());
-  stream.launch(kernels::scale(features.view(), classes.scale, features.view()));
   return features;
 }
+
+/// Brings classes' weights to where they are multiplied.
+class WeightReader {
+ public:
+  WeightReader(const Classes& classes, Stream& own, Stream& wanted)
+      : classes_(classes),
+        own_(own),
+        is_apart_(own.device().is_host() != wanted.device().is_host()),
+        read_(own.device(), classes.weights.dtype, 0, classes.weights.cols),
+        copy_(wanted.device(), classes.weights.dtype, 0, classes.weights.cols) {}
+
+  /// Until the next call, as for the next. A place of -1 gives zeros.
+  ConstView at(std::span<const Index> places) {
+    read_.resize(std::ssize(places));
+    classes_.read
+        ? classes_.read(places, read_.view())
+        : own_.launch(kernels::GatherRows{classes_.weights, own_.stage(places), read_.view()});
+    return brought(read_.view());
+  }
+
+  ConstView from(Index first, Index count) {
+    if (!classes_.read) return brought(classes_.weights.slice_rows(first, count));
+    std::vector<Index> places(count);
+    std::iota(places.begin(), places.end(), first);
+    return at(places);
+  }
+
+ private:
+  ConstView brought(ConstView rows) {
+    if (!is_apart_) return rows;
+    copy_.resize(rows.rows);
+    own_.download(rows, copy_.view().data);
+    return copy_.view();
+  }
+
+  const Classes& classes_;
+  Stream& own_;
+  bool is_apart_;
+  Tensor read_;
+  Tensor copy_;
+};
+
+/// Counts the classes that rank before each query's target, if their scores are given.
+class AheadCounter {
+ public:
+  AheadCounter(const ClassQueries& queries, const Classes& classes, Stream& stream)
+      : stream_(stream),
+        bars_(stream.device(), classes.weights.dtype, std::ssize(queries.target_scores), 1),
+        counts_(Tensor::zeros(stream, DType::kFloat64, bars_.view().rows, 1)) {
+    if (!is_on()) return;
+    write_values(stream, queries.target_scores, bars_.view());
+    for (const Index target : queries.targets) {
+      lower_.push_back(classes.range.places_below(target));
+      higher_.push_back(classes.range.places_below(target + 1));
+    }
+  }
+
+  [[nodiscard]] bool is_on() const { return bars_.view().rows > 0; }
+
+  void add(ConstView logits, Index first_place) {
+    if (!is_on()) return;
+    stream_.launch(kernels::CountAhead{logits, first_place, bars_.view(),
+                                       stream_.stage<Index>(lower_), stream_.stage<Index>(higher_),
+                                       counts_.view()});
+  }
+
+  void finish(ClassScores& scores) const {
+    if (!is_on()) return;
+    for (std::size_t query = 0; const double count : read_values(stream_, counts_.view())) {
+      scores.losses[query++].ahead = count;
+    }
+  }
+
+ private:
+  Stream& stream_;
+  Tensor bars_;
+  Tensor counts_;
+  std::vector<Index> lower_;
+  std::vector<Index> higher_;
+};
 
 /// features . weights, in an order that follows from their width alone. The CPU's products in
 /// float32 have such an order, and those in float64 do not.
@@ -102,6 +181,7 @@ void multiply_in_fixed_order(ConstView features, ConstView weights, View logits,
 
 void take_best(ConstView logits, RowRange block, ClassScores& scores, Stream& stream) {
   const Index count = std::min(scores.best_count, block.count);
+  if (count == 0) return;
   const TopColumns top = top_columns(logits, count, stream);
   std::vector<Class> found;
   for (Index query = 0; query < logits.rows; ++query) {
@@ -122,6 +202,7 @@ void ClassQueries::append(const ClassQueries& more) {
   features.insert(features.end(), more.features.begin(), more.features.end());
   targets.insert(targets.end(), more.targets.begin(), more.targets.end());
   excluded.insert(excluded.end(), more.excluded.begin(), more.excluded.end());
+  continues.insert(continues.end(), more.continues.begin(), more.continues.end());
 }
 
 ClassScores::ClassScores(Index queries, Index count, bool is_exact)
@@ -132,7 +213,7 @@ ClassScores::ClassScores(Index queries, Index count, bool is_exact)
 
 std::vector<double> ClassScores::cross_entropies() const {
   std::vector<double> all;
-  for (const auto& [log_sum_exp, target_score] : losses) all.push_back(log_sum_exp - target_score);
+  for (const Loss& loss : losses) all.push_back(loss.log_sum_exp - loss.target_score);
   return all;
 }
 
@@ -146,31 +227,71 @@ void ClassScores::merge(const ClassScores& other) {
       log_sum_exp = normalizers[query].value();
     }
     losses[query].target_score += other.losses[query].target_score;
-    merge_best(std::span(best).subspan(query * best_count, best_count), other.best_of(query));
+    losses[query].ahead += other.losses[query].ahead;
   }
+}
+
+// The diagonals of small products, so that a class with the target's weights ties with it.
+std::vector<double> score_targets(const ClassQueries& queries, const Classes& classes,
+                                  Stream& stream, Stream* host) {
+  constexpr Index kSide = 64;
+  std::vector<double> scores(queries.size());
+  if (queries.size() == 0 || classes.range.count == 0) return scores;
+  Stream& own = host == nullptr ? stream : *host;
+  const Tensor features = features_of(queries, classes, own);
+  WeightReader weights(classes, stream, own);
+  const DType dtype = classes.weights.dtype;
+  Tensor room(own.device(), dtype, kSide + 1, kSide);
+  for (Index first = 0; first < queries.size(); first += kSide) {
+    const Index count = std::min(kSide, queries.size() - first);
+    std::vector<Index> places;
+    for (const Index target : std::span(queries.targets).subspan(first, count)) {
+      const Index place = classes.range.place_of(target);
+      places.push_back(place < classes.range.count ? place : -1);
+    }
+    const ConstView some = features.view().slice_rows(first, count);
+    const View logits{room.view().data, dtype, count, count, count};
+    View bias;
+    if (classes.bias.data != nullptr) {
+      bias = room.view().slice_rows(kSide, 1).slice_cols(0, count);
+      own.launch(
+          kernels::GatherRows{as_column(classes.bias), own.stage<Index>(places), as_column(bias)});
+      bias = bias.broadcast(count);
+    }
+    const ConstView rows = weights.at(places);
+    host == nullptr ? own.launch(kernels::MatMul{
+                          .a = some, .b = rows, .transpose_b = true, .addend = bias, .out = logits})
+                    : multiply_in_fixed_order(some, rows, logits, own);
+    const std::vector<double> diagonal =
+        read_values(own, {logits.data, dtype, count, 1, count + 1});
+    std::ranges::copy(diagonal, scores.begin() + first);
+  }
+  return scores;
 }
 
 ClassScores score_classes(const ClassQueries& queries, Index best_count, const Classes& classes,
                           Stream& stream) {
-  const auto& [weights, bias, range, scale] = classes;
+  const auto& [weights, bias, range, read] = classes;
   const Index rows = queries.size();
   ClassScores scores(rows, best_count);
   if (rows == 0 || range.count == 0) return scores;
 
-  const Tensor features = scaled_features(queries, classes, stream);
+  const Tensor features = features_of(queries, classes, stream);
   std::vector<Index> places;
   for (const Index target : queries.targets) places.push_back(range.place_of(target));
 
   const Blocks blocks(queries, best_count, range);
   Tensor room(stream.device(), weights.dtype, rows, blocks.width());
   Tensor sums(stream.device(), weights.dtype, rows, 2);
+  WeightReader reader(classes, stream, stream);
+  AheadCounter ahead(queries, classes, stream);
   for (Index number = 0; number < blocks.count(); ++number) {
     const Index first = number * blocks.width();
     const RowRange block = blocks.classes(number);
     const View logits{room.view().data, weights.dtype, rows, block.count, block.count};
     stream.launch(kernels::MatMul{
         .a = features.view(),
-        .b = weights.slice_rows(first, block.count),
+        .b = reader.from(first, block.count),
         .transpose_b = true,
         .addend = bias.data == nullptr ? bias : bias.slice_cols(first, block.count).broadcast(rows),
         .out = logits});
@@ -180,8 +301,9 @@ ClassScores score_classes(const ClassQueries& queries, Index best_count, const C
         .targets = {.classes = stream.stage<Index>(places), .class_count = range.count},
         .loss = sums.view().slice_cols(0, 1),
         .log_sum_exp = sums.view().slice_cols(1, 1)});
-    if (best_count == 0) continue;
+    if (best_count == 0 && !ahead.is_on()) continue;
     blocks.rule_out(number, logits, stream);
+    ahead.add(logits, first);
     take_best(logits, block, scores, stream);
   }
 
@@ -191,27 +313,25 @@ ClassScores score_classes(const ClassQueries& queries, Index best_count, const C
     scores.losses[query] = {log_sum_exp,
                             places[query] < range.count ? log_sum_exp - pairs[2 * query] : 0};
   }
+  ahead.finish(scores);
   return scores;
 }
 
-ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
-                                  const Classes& classes, Stream& stream, Stream& host) {
+ClassScores score_classes_exactly(const ClassQueries& queries, const Classes& classes,
+                                  Stream& stream, Stream& host) {
   const ConstView weights = classes.weights;
   const Index rows = queries.size();
-  ClassScores scores(rows, best_count, /*is_exact=*/true);
+  ClassScores scores(rows, 0, /*is_exact=*/true);
   if (rows == 0 || classes.range.count == 0) return scores;
 
-  const Tensor features = scaled_features(queries, classes, host);
-  const Blocks blocks(queries, best_count, classes.range);
-  Tensor copy(host.device(), weights.dtype, 0, weights.cols);
+  const Tensor features = features_of(queries, classes, host);
+  const Blocks blocks(queries, 0, classes.range);
+  WeightReader reader(classes, stream, host);
+  AheadCounter ahead(queries, classes, host);
   Tensor room(host.device(), weights.dtype, rows, blocks.width());
   for (Index number = 0; number < blocks.count(); ++number) {
     const RowRange block = blocks.classes(number);
-    ConstView some = weights.slice_rows(number * blocks.width(), block.count);
-    if (!stream.device().is_host()) {
-      copy.resize(block.count);
-      stream.download(std::exchange(some, copy.view()), copy.view().data);
-    }
+    const ConstView some = reader.from(number * blocks.width(), block.count);
     const View logits{room.view().data, weights.dtype, rows, block.count, block.count};
     multiply_in_fixed_order(features.view(), some, logits, host);
     with_real_type(weights.dtype, [&]<class T>() {
@@ -223,13 +343,14 @@ ClassScores score_classes_exactly(const ClassQueries& queries, Index best_count,
         note_progress();
       }
     });
-    if (best_count == 0) continue;
+    if (!ahead.is_on()) continue;
     blocks.rule_out(number, logits, host);
-    take_best(logits, block, scores, host);
+    ahead.add(logits, number * blocks.width());
   }
   for (Index query = 0; query < rows; ++query) {
     scores.losses[query].log_sum_exp = scores.normalizers[query].value();
   }
+  ahead.finish(scores);
   return scores;
 }
 

@@ -4,7 +4,9 @@
 // returns a note for the user on what its files hold, and throws InputError for a model that does
 // not fit the format.
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "core/base/file.h"
 
@@ -26,9 +28,26 @@ struct OnnxOptions {
 /// docs/export.md has the names and shapes of the graphs' inputs and outputs.
 std::string export_onnx(const Path& model_folder, const Path& out, const OnnxOptions& options);
 
-/// The rows of a layer's table that have tokens, in word2vec's text format. Without a `layer`, it
-/// is the first embedding that has such rows.
-std::string export_vectors(const Path& model_folder, const Path& out, const std::string& layer);
+struct VectorOptions {
+  enum class Format : std::uint8_t { kWord2vec, kNumPy, kParquet };
+
+  Format format{};
+  /// The rows of its table that have tokens. The default is a recommender's items, but for word2vec
+  /// and in other models the first embedding that has such rows.
+  std::string layer;
+  /// If given, the vectors are those of the users whose events or histories are in these files.
+  std::vector<Path> users;
+  std::vector<std::string> settings;  ///< KEY=VALUE
+};
+
+/// A user's vector times an item's is the score by which the model ranks.
+std::string export_vectors(const Path& model_folder, const Path& out, const VectorOptions& options);
+
+/// A new folder with the rows and files in which the model differs from an earlier one.
+std::string export_delta(const Path& model_folder, const Path& out, const Path& since);
+
+/// The reverse: a new model from a whole one and the deltas that follow it, in their order.
+std::string compact_deltas(const Path& base, std::span<const Path> deltas, const Path& out);
 
 /// A layer of the kind `pretrained`, by default the first, as a folder in Hugging Face's layout.
 std::string export_transformers(const Path& model_folder, const Path& out,

@@ -79,12 +79,17 @@ ExportedModel load_for_export(const Path& folder, bool has_states) {
   }
   for (const Network::Input& input : network.inputs) {
     const bool is_for_loss = encoding.fields[input.field].is_target && input.table == kAbsent;
-    if (is_for_loss || input.reading == Network::Reading::kDerived) continue;
+    if (is_for_loss || input.is_of_tower || input.reading == Network::Reading::kDerived) continue;
     for (const Network::Input& part : input.parts()) {
-      model.inputs.push_back({input.leaf, part.field, input.table, part.first_row});
+      model.inputs.push_back({input.leaf, part.field, input.table, part.first_row,
+                              input.crosses ? &*input.crosses : nullptr});
     }
   }
   for (const auto& head : network.heads) {
+    if (head->item_vectors) {
+      model.heads.push_back({.layer = head->name, .logits = head->queries, .gives_vectors = true});
+      continue;
+    }
     const bool ranks = head->form == Head::Form::kItems;
     model.heads.push_back(
         {head->name, ranks ? ops::linear(head->queries, head->weight, head->bias) : head->logits,

@@ -8,6 +8,7 @@
 
 #include "core/data/encode/dataset.h"
 #include "core/export/saved_parameters.h"
+#include "core/model/column_crosses.h"
 #include "core/passes/extract_step.h"
 
 namespace troupe {
@@ -22,6 +23,7 @@ struct ExportedModel {
     int field = 0;
     int table = kAbsent;  ///< The parameter that the ids are looked up in.
     Index first_row = 0;  ///< Of the field's own rows in it.
+    const ColumnCrosses* crosses = nullptr;
   };
 
   struct Head {
@@ -29,6 +31,8 @@ struct ExportedModel {
     Value logits;  ///< For a recommender, only those after the last item.
     std::vector<std::string> labels;
     Value transitions;  ///< Of a CRF.
+    /// With an item tower, the logits are only the users' vectors, and there are no labels.
+    bool gives_vectors = false;
   };
 
   /// A recurrent state whose start is a leaf.

@@ -9,7 +9,7 @@ namespace troupe::onnx {
 namespace {
 
 ElementType type_of(const data::Field& field) {
-  if (field.content == data::Content::kKeys) return STRING;
+  if (field.is_raw()) return STRING;
   return field.content == data::Content::kNumbers ? FLOAT : INT64;
 }
 
@@ -154,12 +154,27 @@ void Interface::bind_once_whole(const ExportedModel::Input& use) {
   for (const ExportedModel::Input& member : members) {
     Name& rows = columns.emplace_back(rows_of_fields_.at(member.field));
     if (member.first_row > 0) rows = onnx_.op("Add", {rows, onnx_.integer(member.first_row)});
-    if (members.size() > 1 && !is_real(use.leaf.type().dtype)) rows = onnx_.unsqueeze(rows, 1);
+    if ((members.size() > 1 || use.crosses != nullptr) && !is_real(use.leaf.type().dtype))
+      rows = onnx_.unsqueeze(rows, 1);
   }
   const Name joined = onnx_.concat(columns, 1);
+  if (use.crosses != nullptr)
+    return lowering_.bind(use.leaf, hash_of_crosses(joined, *use.crosses));
   const bool is_keys = type_of(model_.encoding.fields[use.field]) == STRING;
   lowering_.bind(use.leaf,
                  is_keys ? rows_of_keys(joined, model_.parameters.spec(use.table)) : joined);
+}
+
+Name Interface::hash_of_crosses(const Name& ids, const ColumnCrosses& crosses) {
+  const auto term = [&](const Ints& columns, Index factor) {
+    const Name chosen = onnx_.op("Gather", {ids, onnx_.ints(columns)}, {{"axis", Index{1}}});
+    return onnx_.op("Mul", {chosen, onnx_.integer(factor)});
+  };
+  const Name sum = onnx_.op("Add", {term(crosses.left, ColumnCrosses::kLeftFactor),
+                                    term(crosses.right, ColumnCrosses::kRightFactor)});
+  const Name rows = onnx_.op(
+      "Mod", {onnx_.op("Add", {sum, onnx_.ints(crosses.offsets)}), onnx_.integer(crosses.buckets)});
+  return crosses.size() == 1 ? onnx_.reshape(rows, {-1}) : rows;
 }
 
 /// The places count within each example, and the padded rows of all examples lie in one matrix.

@@ -41,6 +41,7 @@ class Interface {
   void add_field(int index);
   /// Binds the leaf, unless it is that of a group with fields that are yet to be added.
   void bind_once_whole(const ExportedModel::Input& use);
+  Name hash_of_crosses(const Name& ids, const ColumnCrosses& crosses);
   Name rows_of_words(const Name& starts, int ids_field);
   Name apply_statistics(const Name& rows, const data::Field& field);
   Name rows_of_keys(const Name& keys, const ParameterSpec& table);

@@ -42,7 +42,11 @@ Signature choose_signature(const ExportedModel& model, const OnnxOptions& option
   };
 
   const auto give_head = [&](const std::string& prefix, const ExportedModel::Head& head) {
-    give(prefix + "logits", head.logits);
+    give(prefix + (head.gives_vectors ? "vectors" : "logits"), head.logits);
+    if (head.gives_vectors) {
+      signature.note +=
+          "\nits output is each user's vector; --format npy writes those of the items";
+    }
     if (head.transitions) {
       signature.constants.emplace_back(prefix + "transitions", head.transitions);
     }
@@ -98,7 +102,7 @@ onnx::FinishedGraph lower_whole(const ExportedModel& model, const Signature& sig
 onnx::Metadata metadata_of(const ExportedModel& model) {
   nlohmann::json vocabularies = nlohmann::json::object();
   for (int index = 0; const data::Field& field : model.encoding.fields) {
-    if (field.has_vocabulary() && (!field.is_target || field.is_generated)) {
+    if (field.has_vocabulary() && !field.is_raw() && (!field.is_target || field.is_generated)) {
       vocabularies[field.name] = model.encoding.vocabulary(index).tokens();
     }
     ++index;

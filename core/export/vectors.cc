@@ -1,16 +1,22 @@
-#include <fmt/ranges.h>
+#include <sstream>
+#include <utility>
 
 #include "core/base/suggest.h"
+#include "core/config/configured_model.h"
+#include "core/data/encode/catalog.h"
 #include "core/export/export.h"
 #include "core/export/exported_model.h"
-#include "core/export/output_file.h"
+#include "core/export/vector_file.h"
+#include "core/model/model_manifest.h"
+#include "core/model/predictor.h"
+#include "kernels/cpu/cpu_device.h"
 
 namespace troupe {
 namespace {
 
-constexpr std::size_t kBytesInWrite = 1 << 20;
-// SentencePiece's sign for a space.
-constexpr std::string_view kBlank = "\u2581";
+std::string wrote_vectors(Index count, Index width, std::string_view whose, const Path& out) {
+  return fmt::format("wrote {} vectors of width {} {} to {}", count, width, whose, out.string());
+}
 
 const ExportedModel::Table& choose_table(const ExportedModel& model, const std::string& wanted) {
   std::vector<std::string> layers;
@@ -19,54 +25,111 @@ const ExportedModel::Table& choose_table(const ExportedModel& model, const std::
     layers.push_back(table.layer);
   }
   if (wanted.empty()) {
-    throw InputError("the model has no embedding with tokens; hashed rows have none");
+    throw InputError(
+        "the model has no `embedding` layer with tokens; hashed rows and groups of columns have "
+        "none");
   }
   throw InputError("the model has no layer '{}' with a row for each token; {}", wanted,
                    suggest(wanted, layers));
 }
 
-/// The format ends a token at its first blank.
-std::string without_blanks(std::string_view token) {
-  std::string word(token.empty() ? kBlank : "");
-  for (const char byte : token) {
-    const bool is_blank = std::string_view(" \t\n\r\v\f").find(byte) != std::string_view::npos;
-    word += is_blank ? kBlank : std::string_view(&byte, 1);
+std::string export_table(const Path& model_folder, const Path& out, const VectorOptions& options) {
+  const ExportedModel model = load_for_export(model_folder);
+  const ExportedModel::Table& chosen = choose_table(model, options.layer);
+  const ParameterSpec& spec = model.parameters.spec(chosen.parameter);
+  const std::vector<std::string> tokens =
+      spec.admission ? model.saved->tokens(spec) : model.encoding.vocabulary(chosen.field).tokens();
+  const Index width = spec.cols();
+  const auto file = VectorFile::create(options.format, out, {"token", width, std::ssize(tokens)});
+  Index row = 0;
+  model.saved->read(spec, [&](std::span<const float> rows) {
+    for (; !rows.empty(); rows = rows.subspan(width), ++row) {
+      if (row < std::ssize(tokens)) file->add(tokens[row], rows.first(width));
+    }
+  });
+  std::string note = wrote_vectors(std::ssize(tokens), width,
+                                   fmt::format("from the layer '{}'", chosen.layer), out);
+  if (const Index hashed = row - std::ssize(tokens); hashed > 0) {
+    note += fmt::format("\n{} hashed rows have no tokens, and are left out", hashed);
   }
-  return word;
+  return note + file->commit();
+}
+
+/// An item's bias is a last column, in which a user has 1.
+Index width_of_vectors(const Head& head) { return head.queries.type().width + (head.bias ? 1 : 0); }
+
+std::string export_items(const ConfiguredModel& model, const Path& weights, const Path& out,
+                         VectorOptions::Format format) {
+  const Head& head = model.network->output();
+  const ParameterRegistry& parameters = model.network->parameters;
+  const SavedParameters saved(parameters, weights);
+  const auto all_of = [&](Value leaf) {
+    return saved.tensor(parameters.spec(parameters.index_of(leaf))).read_all();
+  };
+  const std::unique_ptr<Device> host = make_cpu_device();
+  std::optional<Inference> tower;
+  if (head.item_vectors) tower.emplace(model, weights, Runner::Purpose::kPredict, *host);
+  const ConstView rows = tower ? tower->item_vectors() : all_of(head.weight);
+  const std::vector<float> bias = head.bias ? to_floats(all_of(head.bias)) : std::vector<float>();
+
+  const auto file = VectorFile::create(format, out, {"item", width_of_vectors(head)});
+  for (Index item = data::kEndId + 1; item < rows.rows; ++item) {
+    std::vector<float> vector = to_floats(rows.slice_rows(item, 1));
+    if (head.bias) vector.push_back(bias[item]);
+    file->add(tower ? model.encoding.catalog->name(item)
+                    : model.encoding.vocabulary(head.field).tokens()[item],
+              vector);
+  }
+  return wrote_vectors(rows.rows - data::kEndId - 1, width_of_vectors(head), "for the items", out) +
+         file->commit();
+}
+
+std::string export_users(ConfiguredModel model, const Path& weights, const Path& out,
+                         const VectorOptions& options) {
+  const Index width = width_of_vectors(model.network->output());
+  const Index own_width = model.network->output().queries.type().width;
+  const auto file = VectorFile::create(options.format, out, {"user", width});
+  Index count = 0;
+  const auto take = [&](std::span<const data::Example> examples, std::span<const double> vectors) {
+    for (const data::Example& example : examples) {
+      std::vector<float> vector(width, 1);
+      std::ranges::copy(std::exchange(vectors, vectors.subspan(own_width)).first(own_width),
+                        vector.begin());
+      if (example.is_blank) continue;
+      file->add(example.columns[0][0], vector);
+      ++count;
+    }
+  };
+  const std::unique_ptr<Device> host = make_cpu_device();
+  PredictOptions of_users;
+  of_users.take_vectors = take;
+  Predictor predictor(std::move(model), weights, *host, of_users);
+  std::string notes;
+  const auto warn = [&](const data::Warnings& warnings) {
+    for (const std::string& warning : warnings) notes += "\nwarning: " + warning;
+  };
+  std::ostringstream headers;
+  predictor.predict_files(options.users, headers, warn);
+  warn(predictor.warnings());
+  return wrote_vectors(count, width, "for the users", out) + file->commit() + notes;
 }
 
 }  // namespace
 
-std::string export_vectors(const Path& model_folder, const Path& out, const std::string& layer) {
-  const ExportedModel model = load_for_export(model_folder);
-  const ExportedModel::Table& chosen = choose_table(model, layer);
-  const ParameterSpec& spec = model.parameters.spec(chosen.parameter);
-  const ConstView table = model.saved->tensor(spec).read_all();
-  const std::vector<std::string> tokens =
-      spec.admission ? model.saved->tokens(spec) : model.encoding.vocabulary(chosen.field).tokens();
-
-  FileReplacement replacement(cleared_for_export(out));
-  std::string text = fmt::format("{} {}\n", tokens.size(), table.cols);
-  Index respelt = 0;
-  for (Index row = 0; const std::string& token : tokens) {
-    const std::string word = without_blanks(token);
-    if (word != token) ++respelt;
-    text += fmt::format("{} {}\n", word, fmt::join(to_floats(table.slice_rows(row++, 1)), " "));
-    if (text.size() >= kBytesInWrite) replacement.file().write(std::exchange(text, ""));
+std::string export_vectors(const Path& model_folder, const Path& out,
+                           const VectorOptions& options) {
+  if (options.layer.empty() && options.format != VectorOptions::Format::kWord2vec) {
+    ConfiguredModel model = load_model(model_folder, options.settings);
+    const Path weights = weights_file(model_folder);
+    if (model.network->output().form == Head::Form::kItems) {
+      return options.users.empty() ? export_items(model, weights, out, options.format)
+                                   : export_users(std::move(model), weights, out, options);
+    }
   }
-  replacement.file().write(text);
-  replacement.file().sync();
-  replacement.commit();
-
-  std::string note = fmt::format("wrote {} vectors of width {} from the layer '{}' to {}",
-                                 tokens.size(), table.cols, chosen.layer, out.string());
-  if (const Index hashed = table.rows - std::ssize(tokens); hashed > 0) {
-    note += fmt::format("\n{} hashed rows have no tokens, and are left out", hashed);
+  if (!options.users.empty() || !options.settings.empty()) {
+    throw InputError("--users and --set are for a model that ranks the items of histories");
   }
-  if (respelt > 0) {
-    note += fmt::format("\nin {} of the tokens, {} stands for a blank", respelt, kBlank);
-  }
-  return note;
+  return export_table(model_folder, out, options);
 }
 
 }  // namespace troupe

@@ -32,7 +32,7 @@ class CrfHead final : public LabelHead {
       scheme_.emplace(labels(site.encoding));
       transitions = ops::rule_out(transitions, scheme_->illegal_cells());
     }
-    const auto derive = [this](const data::Batch& batch, RandomKey /*noise*/) {
+    const auto derive = [this](const data::Batch& batch, const Negatives& /*negatives*/) {
       return Feed{.ids = trained_tags(batch)};
     };
     loss = training_loss = ops::crf_loss(logits, transitions, site.derive(targets, derive, {}));

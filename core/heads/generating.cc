@@ -50,13 +50,10 @@ class LanguageHead : public Head {
   [[nodiscard]] std::vector<std::vector<decode::Hypothesis>> generate(const HeadRun& run) const {
     const bool has_source = run.batch.fields.size() > 1;
     const data::FieldBatch& target = run.batch.fields[field];
-    const std::span<const Index> offsets = target.layout->offsets();
     std::vector<decode::SearchSource> sources;
     for (const Index example : run.batch.examples->example_numbers()) {
       const Index tokens = has_source ? run.dataset.tokens(example) : 0;
-      const std::size_t row = sources.size();
-      const auto given =
-          std::span(target.ids).subspan(offsets[row], offsets[row + 1] - offsets[row]);
+      const std::span<const Index> given = target.ids_of(std::ssize(sources));
       sources.push_back({.min_length = run.decode.min_length.for_source(tokens),
                          .max_length = run.decode.max_length.for_source(tokens),
                          .prompt = given.first(run.is_scoring ? 0 : given.size() - 1),

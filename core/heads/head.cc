@@ -32,9 +32,7 @@ Index Head::row_count(const data::Batch& batch) const {
 
 std::span<const Index> Head::targets_of(const data::Batch& batch, Index row) const {
   const data::FieldBatch& targets = batch.fields[field];
-  if (!has_lists(batch)) return std::span(targets.ids).subspan(row, 1);
-  const std::span<const Index> offsets = targets.layout->offsets();
-  return std::span(targets.ids).subspan(offsets[row], offsets[row + 1] - offsets[row]);
+  return has_lists(batch) ? targets.ids_of(row) : std::span(targets.ids).subspan(row, 1);
 }
 
 std::vector<double> Head::counted_rows(const data::Batch& batch) const {
@@ -82,10 +80,18 @@ std::vector<double> Head::row_weights(const data::Batch& batch, bool is_training
   return weights;
 }
 
+std::vector<Index> Head::tower_items(const data::Batch& batch, const Negatives& negatives) const {
+  std::vector<Index> items = negatives.rows();
+  std::ranges::copy(batch.fields[field].ids, std::back_inserter(items));
+  return items;
+}
+
 void Head::score_loss(const HeadRun& run, MetricState& state) const {
   if (queries) {
-    const decode::ClassQueries asked = ask(run);
-    return count_scores(asked, score_queries(run, asked, ranked_classes), state);
+    decode::ClassQueries asked = ask(run);
+    const decode::Classes classes = classes_in(run);
+    if (ranked_classes > 0) asked.target_scores = decode::score_targets(asked, classes, run.stream);
+    return count_scores(asked, decode::score_classes(asked, 0, classes, run.stream), state);
   }
   const std::vector<double> weights = row_weights(run.batch, /*is_training=*/false);
   std::vector<double> terms = run.read(loss);
@@ -126,8 +132,9 @@ Metrics Head::metrics(const MetricState& state) const {
 }
 
 std::vector<std::vector<double>> Head::losses(const HeadRun& run) const {
-  return by_example(run.batch,
-                    queries ? score_queries(run, ask(run), 0).cross_entropies() : run.read(loss));
+  if (!queries) return by_example(run.batch, run.read(loss));
+  return by_example(
+      run.batch, decode::score_classes(ask(run), 0, classes_in(run), run.stream).cross_entropies());
 }
 
 decode::ClassQueries Head::ask(const HeadRun& run) const {
@@ -137,11 +144,9 @@ decode::ClassQueries Head::ask(const HeadRun& run) const {
           .excluded_ends = std::vector<Index>(targets.size())};
 }
 
-decode::ClassScores Head::score_queries(const HeadRun& run, const decode::ClassQueries& asked,
-                                        Index best_count) const {
-  const ConstView rows = run.parameter(weight);
-  return decode::score_classes(asked, best_count,
-                               {rows, run.parameter(bias), RowRange::all(rows.rows)}, run.stream);
+decode::Classes Head::classes_in(const HeadRun& run) const {
+  const ConstView rows = item_vectors ? run.item_vectors : run.parameter(weight);
+  return {rows, run.parameter(bias), RowRange::all(rows.rows)};
 }
 
 void Head::count_scores(const decode::ClassQueries& asked, const decode::ClassScores& scores,

@@ -40,6 +40,9 @@ struct HeadRun {
   decode::Decoder* decoder = nullptr;         ///< Of the output's step.
   bool is_scoring = false;                    ///< Or else the targets are placeholders or prompts.
   Index first_number = 0;  ///< Random samples depend on this plus the example's own number.
+  ConstView item_vectors;  ///< Of the whole catalog, if the output has an item tower.
+  /// If given, for each example the only items that it is to be answered with, by rising id.
+  std::span<const std::vector<Index>* const> candidates;
 };
 
 /// What a model is trained for: a layer that owns a loss, a way to answer, and metrics.
@@ -66,6 +69,10 @@ class Head {
   [[nodiscard]] virtual std::vector<double> counted_rows(const data::Batch& batch) const;
   /// The same, times the weight of the row's example and, in training, that of its class.
   [[nodiscard]] std::vector<double> row_weights(const data::Batch& batch, bool is_training) const;
+  /// What the item tower is given in training: the negatives, and then each target of the batch.
+  [[nodiscard]] std::vector<Index> tower_items(const data::Batch& batch,
+                                               const Negatives& negatives) const;
+
   [[nodiscard]] bool is_weighted() const {
     return loss_weight || example_weights || !class_weights_.empty();
   }
@@ -77,7 +84,7 @@ class Head {
   /// All of them, for any state, an empty one too.
   [[nodiscard]] Metrics metrics(const MetricState& state) const;
   /// For each example, the loss of each of its targets that counts.
-  [[nodiscard]] std::vector<std::vector<double>> losses(const HeadRun& run) const;
+  [[nodiscard]] virtual std::vector<std::vector<double>> losses(const HeadRun& run) const;
 
   /// If there are `queries`: what to score against the rows of `weight`. Where those lie on other
   /// ranks, the caller does so there in place of `score`, and hands the result to `count_scores`.
@@ -125,6 +132,13 @@ class Head {
   Value loss;           ///< For each row of the logits, or each example if it transcribes.
   Value training_loss;  ///< The same, or an estimate of it, times any weights.
 
+  /// Set in a sampled softmax. `whole` is the step's global batch, if it `draws_from_batch`.
+  std::function<Negatives(const data::Dataset& train_set, const data::Batch& whole,
+                          RandomKey noise)>
+      draw_negatives;
+  bool draws_from_batch = false;
+  /// The item tower's output. It takes the place of `weight`, and the logits are only the queries.
+  Value item_vectors;
   /// The loss of other logits. A head that sets this can be calibrated.
   std::function<Value(Value)> loss_of;
   bool fits_temperature = false;  ///< It then has the metric `temperature`.
@@ -136,7 +150,8 @@ class Head {
   /// Set for an output that is scored by decode::score_classes rather than within the graph: what
   /// the logits are a linear function of, at the positions that count.
   Value queries;
-  Index ranked_classes = 0;        ///< So many of the best classes of each query are scored.
+  /// If not 0, scoring ranks each target, and one among so many of the best is a right answer.
+  Index ranked_classes = 0;
   bool is_scored_by_loss = false;  ///< Scoring needs no answers, and cannot give them.
 
  protected:
@@ -153,10 +168,8 @@ class Head {
   /// Adds `loss` to the state, or if there are queries, their scores.
   void score_loss(const HeadRun& run, MetricState& state) const;
   [[nodiscard]] static double mean_loss(const MetricState& state);
-  /// Against `weight`, which must be bound whole.
-  [[nodiscard]] decode::ClassScores score_queries(const HeadRun& run,
-                                                  const decode::ClassQueries& asked,
-                                                  Index best_count) const;
+  /// The item vectors, or else `weight`, which must be bound whole.
+  [[nodiscard]] decode::Classes classes_in(const HeadRun& run) const;
 
   /// Whether the target has a list for each row of the logits, rather than one id.
   [[nodiscard]] bool has_lists(const data::Batch& batch) const;

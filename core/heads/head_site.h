@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/data/batch/batch.h"
+#include "core/heads/negatives.h"
 #include "core/nn/options.h"
 #include "core/nn/scope.h"
 
@@ -16,8 +17,8 @@ struct Feed {
   std::vector<RawKey> keys;  ///< For a table of raw keys, what the ids are yet to be found from.
 };
 
-/// `noise` is the step's, and so the same on every worker.
-using DeriveFeed = std::function<Feed(const data::Batch& batch, RandomKey noise)>;
+/// The negatives are those of the head that made the leaf. Outside training there are none.
+using DeriveFeed = std::function<Feed(const data::Batch& batch, const Negatives& negatives)>;
 
 /// What a head is built from.
 struct HeadSite {
@@ -32,8 +33,9 @@ struct HeadSite {
   nn::Scope& scope;
   const data::Encoding& encoding;
   Value input;
-  int field = 0;           ///< The target.
-  bool is_output = false;  ///< It is the model's last head.
+  int field = 0;                   ///< The target.
+  bool is_output = false;          ///< It is the model's last head.
+  std::span<const Index> cutoffs;  ///< Of the metrics of a ranking.
 
   // Each makes a new leaf. Its ids are looked up in `table`, unless that is null.
 
@@ -41,6 +43,9 @@ struct HeadSite {
   std::function<Value(Value table)> read_target;
   /// For data that the host works out from each micro-batch.
   std::function<Value(Type type, DeriveFeed derive, Value table)> derive;
+  /// If the target has a catalog: builds the item tower, which has a row for each item that it is
+  /// given. See Head::tower_items.
+  std::function<Value()> build_item_tower;
 };
 
 }  // namespace troupe

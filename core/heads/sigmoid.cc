@@ -26,9 +26,9 @@ class SigmoidHead final : public Head {
       throw InputError("'{}' has no label for each row of the input; pool the input first",
                        site.target().name);
     }
-    const Value truths =
-        site.derive(logits.type(),
-                    [this](const data::Batch& batch, RandomKey) { return multi_hot(batch); }, {});
+    const Value truths = site.derive(
+        logits.type(),
+        [this](const data::Batch& batch, const Negatives&) { return multi_hot(batch); }, {});
     loss_of = [truths, share = 1 / static_cast<double>(classes_)](Value scores) {
       const Value each = ops::formula("softplus(z) - y * z", {{"z", scores}, {"y", truths}});
       return ops::linear(each, ops::constant_row(each, share));

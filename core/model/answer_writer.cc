@@ -67,7 +67,7 @@ std::vector<Json> nested_values(const data::Field& field, const data::FieldBatch
     }
   } else if (field.content == data::Content::kNumbers) {
     rows.assign(batch.numbers.begin(), batch.numbers.end());
-  } else if (field.content == data::Content::kKeys) {
+  } else if (field.is_raw()) {
     for (const RawKey key : batch.keys) rows.emplace_back(token_of(key));
   } else {
     const std::vector<Index>& ids = field.is_generated ? batch.previous : batch.ids;

@@ -125,11 +125,9 @@ void write_tensors(const Path& path, const BertArchitecture& model,
     stored.push_back({"classifier.weight", DType::kFloat32, {std::ssize(head->bias), model.width}});
     stored.push_back({"classifier.bias", DType::kFloat32, {std::ssize(head->bias)}});
   }
-  const SafetensorsLayout layout(std::move(stored), {{"format", "pt"}});
-
-  FileReplacement replacement(path);
+  SafetensorsWriter writer(path, SafetensorsLayout(std::move(stored), {{"format", "pt"}}));
   const auto write = [&](const std::string& name, std::span<const float> values) {
-    replacement.file().write_at(layout.bytes_of(name).begin, std::as_bytes(values));
+    writer.append(name, std::as_bytes(values));
   };
   for (const BertTensor& tensor : tensors) {
     const std::vector<float> values = values_of(tensor);
@@ -142,15 +140,7 @@ void write_tensors(const Path& path, const BertArchitecture& model,
     write("classifier.weight", head->weight);
     write("classifier.bias", head->bias);
   }
-  const File written = File::open(replacement.draft());
-  std::vector<std::uint64_t> checksums;
-  for (const ByteRange block : layout.blocks_from({0, layout.file_bytes()})) {
-    checksums.push_back(checksum_of(written, block.begin, block.size()));
-  }
-  const std::string header = layout.header(checksums);
-  replacement.file().write_at(0, std::as_bytes(std::span(header)));
-  replacement.file().sync();
-  replacement.commit();
+  writer.commit();
 }
 
 }  // namespace bert_files

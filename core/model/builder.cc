@@ -91,7 +91,12 @@ std::unique_ptr<Network> ModelBuilder::build() && {
 
 void ModelBuilder::build_layers() {
   LayerGroup group(spec_.layers, *this);
+  // The heads then show which layers only the item tower needs.
   for (const LayerSpec& layer : spec_.layers) {
+    if (encoding_.catalog && head_kind_of(layer) != nullptr) group.outputs_of(layer);
+  }
+  for (const LayerSpec& layer : spec_.layers) {
+    if (tower_layers_.contains(layer.name) && !group.has_built(layer.name)) continue;
     const LayerOutputs& outputs = group.outputs_of(layer);
     for (const auto& [suffix, value] : outputs) {
       network_->layer_outputs.push_back(
@@ -104,7 +109,7 @@ void ModelBuilder::build_layers() {
     for (const HeadKind& kind : head_kinds()) kinds.push_back(kind.name);
     locations_.fail("model", "there is no loss; add a head: {}", fmt::join(kinds, ", "));
   }
-  group.check_all_read();
+  group.check_all_read(tower_layers_);
 }
 
 Value ModelBuilder::read_field(const std::string& field, Network::Reading reading, Value table) {
@@ -113,8 +118,11 @@ Value ModelBuilder::read_field(const std::string& field, Network::Reading readin
 }
 
 Value ModelBuilder::read_fields(std::span<const Member> members, Network::Reading reading,
-                                Value table) {
-  Network::Input input{members.front().field, reading};
+                                Value table, std::optional<ColumnCrosses> crosses) {
+  Network::Input input{.field = members.front().field,
+                       .reading = reading,
+                       .crosses = std::move(crosses),
+                       .is_of_tower = tower_layout_.has_value()};
   for (const auto [field, first_row] : members) {
     input.members.emplace_back(input_for(field, reading)).first_row = first_row;
   }
@@ -124,7 +132,13 @@ Value ModelBuilder::read_fields(std::span<const Member> members, Network::Readin
 
 Network::Input ModelBuilder::input_for(int field, Network::Reading reading) const {
   const data::Field& own = encoding_.fields[field];
-  Network::Input input{field, reading};
+  Network::Input input{
+      .field = field, .reading = reading, .is_of_tower = tower_layout_.has_value()};
+  if (input.is_of_tower && !own.has_catalog && own.subject != data::Subject::kItem) {
+    throw InputError(
+        "the item_tower reads only the items and the columns of data.join.item, unlike '{}'",
+        own.name);
+  }
   if (own.encoder && own.encoder->part == data::EncoderField::Part::kWordStarts) {
     input.counts_in = own.encoder->ids_field;
   }
@@ -139,7 +153,7 @@ Type ModelBuilder::type_for(const Network::Input& input) {
   Type type{.dtype = input.reading == Network::Reading::kNumbers ? dtype() : DType::kInt64,
             .layout = layout_of(input.field)};
   for (const Network::Input& part : input.parts()) type.width += encoding_.fields[part.field].width;
-  return type;
+  return input.crosses ? type.with_width(input.crosses->size()) : type;
 }
 
 Value ModelBuilder::add_input(Type type, Network::Input input, Value table) {
@@ -151,6 +165,8 @@ Value ModelBuilder::add_input(Type type, Network::Input input, Value table) {
 Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::Scope& scope,
                              Value input) {
   using enum Network::Reading;
+  if (tower_layout_) throw InputError("the item_tower cannot read a head");
+  const std::size_t first_input = network_->inputs.size();
   const std::string target = layer.options.text("target");
   const int field = encoding_.index_of(target);
   const auto last = std::ranges::find_if(spec_.layers.rbegin(), spec_.layers.rend(), head_kind_of);
@@ -161,6 +177,7 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
        .input = input,
        .field = field,
        .is_output = &*last == &layer,
+       .cutoffs = spec_.cutoffs,
        .read_target =
            [&](Value table) {
              return read_field(target, kind.target == data::Content::kNumbers ? kNumbers : kIds,
@@ -170,7 +187,11 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
            [&](Type type, DeriveFeed derive, Value table) {
              return add_input(
                  type, {.field = field, .reading = kDerived, .derive = std::move(derive)}, table);
-           }});
+           },
+       .build_item_tower =
+           [&] { return build_item_tower(layer, scope, field, input.type().width); }});
+  for (Network::Input& own : std::span(network_->inputs).subspan(first_input))
+    own.head = head.get();
   if (layer.options.has("weight")) head->loss_weight = layer.options.number("weight");
   if (layer.options.has("example_weights")) {
     const int weights = encoding_.index_of(layer.options.text("example_weights"));
@@ -191,10 +212,43 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
   return logits;
 }
 
+// The layers are built a second time, with the same parameters, on leaves of their own.
+Value ModelBuilder::build_item_tower(const LayerSpec& head, nn::Scope& scope, int field,
+                                     Index width) {
+  tower_layout_ = network_->graph.derived_layout("catalog");
+  Value vectors;
+  if (head.options.has("item_tower")) {
+    LayerGroup tower(spec_.layers, *this);
+    vectors = tower.read(head.options.text("item_tower"));
+    for (const LayerSpec& layer : spec_.layers) {
+      if (tower.has_built(layer.name)) tower_layers_.insert(layer.name);
+    }
+  } else {
+    // Raw items have a table that admits them as that of the history does, and may be the same.
+    const auto is_history = [&](const Network::Input& input) {
+      return input.field == field && input.table != kAbsent;
+    };
+    const auto history = std::ranges::find_if(network_->inputs, is_history);
+    const std::optional<Admission> admission = history == network_->inputs.end()
+                                                   ? std::nullopt
+                                                   : parameters().spec(history->table).admission;
+    const Value table = scope.keyed_table("weight", width, admission.value_or(Admission()));
+    vectors = ops::lookup(
+        table, read_field(encoding_.fields[field].name, Network::Reading::kPrevious, table));
+  }
+  if (vectors.type().layout != layout_of(field)) {
+    throw InputError("the item_tower should have a row for each item, but is {}",
+                     network_->graph.describe(vectors.type()));
+  }
+  tower_layout_.reset();
+  return vectors;
+}
+
 Value ModelBuilder::carried_state(LayoutId sequences, Value start, Index width, double fill) {
   const auto is_generated_here = [&](const data::Field& field) {
     return field.is_generated && layout_of(encoding_.index_of(field.name)) == sequences;
   };
+  if (tower_layout_) return start;
   if (!spec_.has_windows || sequences != layout_of(0)) {
     if (!spec_.carries_states || std::ranges::none_of(encoding_.fields, is_generated_here)) {
       return start;
@@ -237,7 +291,7 @@ void ModelBuilder::check_shares() const {
 }
 
 LayoutId ModelBuilder::layout_of(int field) {
-  LayoutId layout = network_->graph.examples_layout();
+  LayoutId layout = tower_layout_.value_or(network_->graph.examples_layout());
   for (const std::string& level : encoding_.fields.at(field).levels()) {
     layout = network_->graph.nested_layout(level, layout);
   }
@@ -262,7 +316,7 @@ int ModelBuilder::table_for(int field, Value table) const {
 void ModelBuilder::weigh_losses() {
   if (std::ranges::none_of(network_->heads, &Head::is_weighted)) return;
   for (const auto& head : network_->heads) {
-    const auto derive = [&own = *head](const data::Batch& batch, RandomKey /*noise*/) {
+    const auto derive = [&own = *head](const data::Batch& batch, const Negatives& /*negatives*/) {
       return Feed{.numbers = own.row_weights(batch, /*is_training=*/true)};
     };
     network_->loss_scales.push_back(network_->inputs.size());
@@ -277,7 +331,7 @@ std::vector<Value*> ModelBuilder::computed_values() const {
   std::vector<Value*> values;
   for (const auto& head : network_->heads) {
     values.insert(values.end(), {&head->queries, &head->logits, &head->transitions, &head->loss,
-                                 &head->training_loss});
+                                 &head->training_loss, &head->item_vectors});
   }
   for (Network::CarriedState& state : network_->carried) values.push_back(&state.after);
   std::optional<StepFunction>& step = network_->heads.back()->step;

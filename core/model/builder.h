@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -44,8 +45,9 @@ class ModelBuilder {
     int field = 0;
     Index first_row = 0;  ///< In the table.
   };
-  /// One leaf for several fields of one layout, side by side.
-  Value read_fields(std::span<const Member> members, Network::Reading reading, Value table = {});
+  /// One leaf for several fields of one layout, side by side, or for the crosses of their ids.
+  Value read_fields(std::span<const Member> members, Network::Reading reading, Value table = {},
+                    std::optional<ColumnCrosses> crosses = std::nullopt);
   /// Returns its logits.
   Value add_head(const HeadKind& kind, const LayerSpec& layer, nn::Scope& scope, Value input);
 
@@ -62,6 +64,7 @@ class ModelBuilder {
   LayoutId layout_of(int field);
   [[nodiscard]] int table_for(int field, Value table) const;
 
+  Value build_item_tower(const LayerSpec& head, nn::Scope& scope, int field, Index width);
   void build_layers();
   void check_shares() const;
   void weigh_losses();
@@ -74,6 +77,9 @@ class ModelBuilder {
   std::unique_ptr<Network> network_ = std::make_unique<Network>();
   std::map<std::string, std::vector<std::string>> shares_;
   std::map<std::string, std::unique_ptr<Head>> heads_;  ///< By name, until all are built.
+  /// While the item tower is built, what takes the place of the examples.
+  std::optional<LayoutId> tower_layout_;
+  std::set<std::string> tower_layers_;
 };
 
 }  // namespace troupe

@@ -8,7 +8,9 @@
 
 namespace troupe {
 
-LayerOutputs build_column_group(const nn::Options& options, nn::Scope& scope, ModelBuilder& model);
+/// With a `base`, which may be null, the columns are added to that.
+LayerOutputs build_column_group(const nn::Options& options, nn::Scope& scope, ModelBuilder& model,
+                                Value base);
 std::vector<FieldUse> fields_of_column_group(const nn::Options& options);
 
 }  // namespace troupe

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/data/encode/catalog.h"
 #include "core/optim/weights.h"
+#include "kernels/kernels.h"
 
 namespace troupe {
 
@@ -27,10 +29,33 @@ Inference::Inference(const Model& model, const Path& weights, Runner::Purpose pu
       saved_(weights),
       stream_(device.create_stream()),
       runner_(model, purpose, *stream_, only) {
-  for (int parameter = 0; parameter < network_.parameters.size(); ++parameter) bind(parameter);
+  std::unique_ptr<Runner> tower;
+  if (const Value vectors = network_.output().item_vectors; vectors && !only) {
+    tower = std::make_unique<Runner>(model, Runner::Purpose::kPredict, *stream_, vectors);
+  }
+  for (int parameter = 0; parameter < network_.parameters.size(); ++parameter) {
+    bind(parameter, tower.get());
+  }
+  if (tower) encode_items(model.encoding, *tower);
 }
 
-void Inference::bind(int parameter) {
+void Inference::encode_items(const data::Encoding& encoding, Runner& tower) {
+  const Value vectors = network_.output().item_vectors;
+  const Index count = encoding.catalog->size();
+  item_vectors_ = Tensor(stream_->device(), vectors.type().dtype, count, vectors.type().width);
+  for (Index block = 0; block * kItemsInBlock < count; ++block) {
+    MicroBatch items = make_item_block(network_, encoding, block);
+    fetch_rows(items, tower);
+    tower.run(items);
+    const ConstView rows = tower.result(vectors);
+    stream_->launch(
+        kernels::copy(rows, item_vectors_.view().slice_rows(block * kItemsInBlock, rows.rows)));
+    note_progress();
+  }
+  unknown_keys_ = {};  // They were no part of the input.
+}
+
+void Inference::bind(int parameter, Runner* tower) {
   const ParameterSpec& spec = network_.parameters.spec(parameter);
   Device& device = stream_->device();
   Table table{.rows = Tensor(device, spec.dtype, 0, spec.cols())};
@@ -46,6 +71,7 @@ void Inference::bind(int parameter) {
     stream_->upload(std::exchange(values, copy).data, copy);
   }
   runner_.bind(parameter, values, new_version());
+  if (tower != nullptr) tower->bind(parameter, values, new_version());
 }
 
 // A search may look up any row of its own table, and a ranking scores every row of the output's.
@@ -58,10 +84,10 @@ bool Inference::needs_all_rows(int table) const {
          (output.weight && network_.parameters.index_of(output.weight) == table);
 }
 
-void Inference::fetch_rows() {
+void Inference::fetch_rows(MicroBatch& micro_batch, Runner& runner) {
   for (auto& [parameter, table] : tables_) {
-    const WantedRows wanted =
-        collect_rows(network_, parameter, 1, false, std::span(&micro_batch_, 1));
+    const WantedRows wanted = collect_rows(
+        network_, parameter, 1, /*is_scoring=*/&runner == &runner_, std::span(&micro_batch, 1));
     const Index row_bytes = table.values.row_bytes();
     std::vector<std::byte> host(wanted.size() * row_bytes);
     for (Index at = 0; at < wanted.size(); ++at) {
@@ -75,14 +101,14 @@ void Inference::fetch_rows() {
     }
     table.rows.resize(wanted.size());
     stream_->upload(host.data(), table.rows.view());
-    runner_.bind(parameter, table.rows.view());
+    runner.bind(parameter, table.rows.view());
   }
 }
 
 void Inference::run(const data::Dataset& dataset, std::span<const Index> examples) {
   dataset_ = &dataset;
   micro_batch_ = make_micro_batches(network_, {data::make_batch(dataset, examples)}).front();
-  fetch_rows();
+  fetch_rows(micro_batch_, runner_);
   runner_.run(micro_batch_);
 }
 

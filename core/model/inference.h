@@ -29,8 +29,13 @@ class Inference {
 
   /// Of the last run, for a head to answer from. See HeadRun for `first_number`.
   [[nodiscard]] HeadRun results(Index first_number = 0) const {
-    return runner_.results(micro_batch_, *dataset_, first_number);
+    HeadRun run = runner_.results(micro_batch_, *dataset_, first_number);
+    run.item_vectors = item_vectors();
+    return run;
   }
+
+  /// The item tower's output for the whole catalog. It is empty without a tower, and with `only`.
+  [[nodiscard]] ConstView item_vectors() const { return item_vectors_.view(); }
 
  private:
   /// A table whose rows are fetched for each batch.
@@ -40,9 +45,10 @@ class Inference {
     Tensor rows;
   };
 
-  void bind(int parameter);
+  void bind(int parameter, Runner* tower);
+  void encode_items(const data::Encoding& encoding, Runner& tower);
   [[nodiscard]] bool needs_all_rows(int table) const;
-  void fetch_rows();
+  void fetch_rows(MicroBatch& micro_batch, Runner& runner);
 
   const Network& network_;
   SafetensorsReader saved_;
@@ -50,6 +56,7 @@ class Inference {
   Runner runner_;
   std::map<int, Table> tables_;  ///< By parameter.
   std::vector<Tensor> copies_;   ///< Of the others, on a device that cannot read the file.
+  Tensor item_vectors_;
   UnknownKeys unknown_keys_;
   const data::Dataset* dataset_ = nullptr;
   MicroBatch micro_batch_;

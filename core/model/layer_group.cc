@@ -68,9 +68,12 @@ const LayerOutputs& LayerGroup::outputs_of(const LayerSpec& layer) {
   return *outputs;
 }
 
-void LayerGroup::check_all_read() {
-  for (const LayerSpec& layer : layers_) outputs_of(layer);
+void LayerGroup::check_all_read(const std::set<std::string>& elsewhere) {
   for (const LayerSpec& layer : layers_) {
+    if (!elsewhere.contains(layer.name)) outputs_of(layer);
+  }
+  for (const LayerSpec& layer : layers_) {
+    if (elsewhere.contains(layer.name)) continue;
     if (head_kind_of(layer) != nullptr || built_[layer.name].is_read) continue;
     throw LayerError("{}",
                      model_.locations().message(key_of(layer), "no other layer reads this one"));

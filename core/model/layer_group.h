@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -43,8 +44,10 @@ class LayerGroup {
   Value read(const std::string& reference);
   const LayerOutputs& outputs_of(const LayerSpec& layer);
 
-  /// Throws for a layer that leads to no loss.
-  void check_all_read();
+  [[nodiscard]] bool has_built(const std::string& name) const { return built_.contains(name); }
+
+  /// Throws for a layer that leads to no loss, unless it is one of those that are read `elsewhere`.
+  void check_all_read(const std::set<std::string>& elsewhere = {});
 
  private:
   struct Built {

@@ -34,6 +34,7 @@ struct ModelSpec {
   bool simplifies = true;
   bool fits_temperatures = false;  ///< Scoring finds the best one for each head that can have one.
   Temperatures temperatures;
+  std::vector<Index> cutoffs{10};  ///< Of the metrics of a ranking.
 };
 
 /// A place where a layer reads a field.

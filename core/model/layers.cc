@@ -58,7 +58,7 @@ Value embedding(const Site& site) {
   const nn::Options& options = site.options;
   const data::Encoding& encoding = site.model.encoding();
   const std::string field = options.text("field");
-  const bool is_raw = encoding.field(field).content == data::Content::kKeys;
+  const bool is_raw = encoding.field(field).is_raw();
   if (!is_raw && (options.has("admit_after") || options.has("capacity"))) {
     throw InputError("admit_after and capacity are for a field with `raw: true`");
   }
@@ -109,7 +109,7 @@ LayerOutputs pretrained(const Site& site) {
 
 LayerOutputs columns(const Site& site) {
   if (!site.layer.share.empty()) throw InputError("a group of columns cannot share its tables");
-  return build_column_group(site.options, site.scope, site.model);
+  return build_column_group(site.options, site.scope, site.model, site.read("add_to"));
 }
 
 // Layers that work row by row.

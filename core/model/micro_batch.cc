@@ -1,9 +1,11 @@
 #include "core/model/micro_batch.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
+#include "core/data/encode/catalog.h"
 #include "core/optim/keyed_table.h"
 #include "core/tensor/ids.h"
 
@@ -30,17 +32,18 @@ Feed feed_of_rows(const data::FieldBatch& places, const Layout& sequences) {
   return feed;
 }
 
-Feed feed_of_field(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
+Feed feed_of_field(const Network::Input& input, const data::Batch& batch,
+                   const Negatives& negatives) {
   const data::FieldBatch& field = batch.fields[input.field];
   if (input.statistics) return feed_by_statistics(input.reading, *input.statistics, field.numbers);
   if (input.counts_in) return feed_of_rows(field, *batch.fields[*input.counts_in].layout);
   switch (input.reading) {
     case Network::Reading::kPrevious:
-      return {.ids = field.previous};
+      return {.ids = field.previous, .keys = field.keys};
     case Network::Reading::kNumbers:
       return {.numbers = field.numbers};
     case Network::Reading::kDerived:
-      return input.derive(batch, noise);
+      return input.derive(batch, negatives);
     case Network::Reading::kIds:
       break;
   }
@@ -66,15 +69,18 @@ std::vector<T> side_by_side(std::span<const Feed> parts, std::vector<T> Feed::* 
   return joined;
 }
 
-Feed feed_for(const Network::Input& input, const data::Batch& batch, RandomKey noise) {
-  if (input.members.empty()) return feed_of_field(input, batch, noise);
+Feed feed_for(const Network::Input& input, const data::Batch& batch, const Negatives& negatives) {
+  if (input.members.empty()) return feed_of_field(input, batch, negatives);
   std::vector<Feed> parts;
   for (const Network::Input& member : input.members) {
-    for (Index& id : parts.emplace_back(feed_of_field(member, batch, noise)).ids) {
+    for (Index& id : parts.emplace_back(feed_of_field(member, batch, negatives)).ids) {
       id += member.first_row;
     }
   }
   const Index rows = batch.fields[input.field].layout->rows();
+  if (input.crosses) {
+    return {input.crosses->hash(side_by_side(parts, &Feed::ids, rows), std::ssize(parts))};
+  }
   return {side_by_side(parts, &Feed::ids, rows), side_by_side(parts, &Feed::numbers, rows),
           side_by_side(parts, &Feed::keys, rows)};
 }
@@ -118,22 +124,26 @@ WantedRows collect(std::span<const std::size_t> inputs, int parts,
   return {std::move(grouped), std::move(starts)};
 }
 
-}  // namespace
+using Draws = std::map<const Head*, Negatives>;
 
-std::vector<MicroBatch> make_micro_batches(const Network& network, std::vector<data::Batch> batches,
-                                           RandomKey noise) {
-  std::vector<MicroBatch> micro_batches;
-  for (data::Batch& batch : batches) {
-    MicroBatch micro_batch{.batch = std::move(batch),
-                           .slot = static_cast<int>(micro_batches.size())};
-    for (const Network::Input& input : network.inputs) {
-      micro_batch.feeds.push_back(feed_for(input, micro_batch.batch, noise));
-    }
-    micro_batches.push_back(std::move(micro_batch));
+void add_feeds(const Network& network, Draws& draws, MicroBatch& micro_batch) {
+  for (const Network::Input& input : network.inputs) {
+    const data::Batch& batch = input.is_of_tower ? micro_batch.items : micro_batch.batch;
+    micro_batch.feeds.push_back(batch.fields.empty() ? Feed()
+                                                     : feed_for(input, batch, draws[input.head]));
   }
-  return micro_batches;
 }
 
+std::vector<MicroBatch> numbered(std::vector<data::Batch> batches) {
+  std::vector<MicroBatch> all;
+  for (data::Batch& batch : batches) {
+    all.push_back({.batch = std::move(batch), .slot = static_cast<int>(all.size())});
+  }
+  return all;
+}
+
+/// A step divides the sum of its losses by the number of their terms. This sets the `loss_scales`
+/// of some micro-batches of the global batch `whole` so that the result is the weighted loss.
 void normalize_losses(const Network& network, const data::Batch& whole,
                       std::span<MicroBatch> micro_batches) {
   double terms = 0;
@@ -154,12 +164,58 @@ void normalize_losses(const Network& network, const data::Batch& whole,
   }
 }
 
-WantedRows collect_rows(const Network& network, int table, int parts, bool is_training,
+}  // namespace
+
+std::vector<MicroBatch> make_micro_batches(const Network& network,
+                                           std::vector<data::Batch> batches) {
+  std::vector<MicroBatch> all = numbered(std::move(batches));
+  Draws none;
+  for (MicroBatch& micro_batch : all) add_feeds(network, none, micro_batch);
+  return all;
+}
+
+std::vector<MicroBatch> make_training_batches(const Network& network, data::BatchOrder& order,
+                                              Index number, data::Deal deal, RandomKey noise) {
+  std::vector<MicroBatch> all = numbered(order.micro_batches(number, deal, noise));
+  if (all.empty()) return all;
+  data::Batch whole;
+  if (!network.loss_scales.empty() || std::ranges::any_of(network.heads, &Head::draws_from_batch)) {
+    const bool has_all = deal.workers == 1 && all.size() == 1;
+    whole = has_all ? all.front().batch : order.micro_batches(number, data::Deal()).front();
+  }
+  Draws draws;
+  for (const auto& head : network.heads) {
+    if (head->draw_negatives)
+      draws[head.get()] = head->draw_negatives(order.dataset(), whole, noise);
+  }
+  const Head& output = network.output();
+  for (MicroBatch& micro_batch : all) {
+    if (output.item_vectors) {
+      micro_batch.items = data::make_item_batch(
+          order.dataset().encoding(), output.tower_items(micro_batch.batch, draws[&output]), noise);
+    }
+    add_feeds(network, draws, micro_batch);
+  }
+  if (!network.loss_scales.empty()) normalize_losses(network, whole, all);
+  return all;
+}
+
+MicroBatch make_item_block(const Network& network, const data::Encoding& encoding, Index block) {
+  const Index first = block * kItemsInBlock;
+  std::vector<Index> items(std::min(kItemsInBlock, encoding.catalog->size() - first));
+  std::iota(items.begin(), items.end(), first);
+  MicroBatch micro_batch{.items = data::make_item_batch(encoding, items)};
+  Draws none;
+  add_feeds(network, none, micro_batch);
+  return micro_batch;
+}
+
+WantedRows collect_rows(const Network& network, int table, int parts, bool is_scoring,
                         std::span<MicroBatch> micro_batches) {
   std::vector<std::size_t> inputs;
   for (std::size_t at = 0; at < network.inputs.size(); ++at) {
     const Network::Input& input = network.inputs[at];
-    if (input.table == table && (is_training || !input.is_for_training)) inputs.push_back(at);
+    if (input.table == table && !(is_scoring && input.is_for_training)) inputs.push_back(at);
   }
   // Both deal as RowRange::dealt does.
   if (const std::optional<Admission>& admission = network.parameters.spec(table).admission) {

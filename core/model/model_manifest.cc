@@ -12,6 +12,9 @@ constexpr std::string_view kJoinedPrefix = "joined-";
 
 void check_is_model(const Path& folder) {
   if (revalidate(manifest_file(folder))) return;
+  if (std::filesystem::exists(delta_file(folder))) {
+    throw InputError("{}: this is a delta; `troupe compact` makes a model of it", folder.string());
+  }
   if (std::filesystem::exists(manifest_file(folder / "model"))) {
     throw InputError("{}: this is a run's folder; its model is {}", folder.string(),
                      (folder / "model").string());
@@ -49,6 +52,7 @@ Path manifest_file(const Path& folder) { return folder / "model.json"; }
 
 Path weights_file(const Path& folder) { return folder / "weights.safetensors"; }
 
+Path delta_file(const Path& folder) { return folder / "delta.json"; }
 Path config_file(const Path& folder) { return folder / "config.yaml"; }
 
 // A vocabulary's name may be anything, so the file is named by the number of a field that uses it.

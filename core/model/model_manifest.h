@@ -21,7 +21,9 @@ Path weights_file(const Path& folder);
 Path config_file(const Path& folder);
 Path subwords_file(const Path& folder, int field);
 Path joined_file(const Path& folder, int join);
-/// All of those that a model has, the manifest first.
+/// The file that marks a folder as the delta between two models.
+Path delta_file(const Path& folder);
+/// All the files that a model has, the manifest first.
 std::vector<Path> model_files(const Path& folder);
 
 struct ModelManifest {

@@ -5,6 +5,7 @@
 
 #include "core/heads/head.h"
 #include "core/heads/head_site.h"
+#include "core/model/column_crosses.h"
 #include "core/optim/parameter.h"
 
 namespace troupe {
@@ -38,7 +39,10 @@ struct Network {
     std::optional<int> counts_in;
     /// In a group of columns, the fields that lie side by side in the leaf. `field` is the first.
     std::vector<Input> members;
-    Index first_row = 0;  ///< Of a member's own rows in the table.
+    Index first_row = 0;                   ///< Of a member's own rows in the table.
+    std::optional<ColumnCrosses> crosses;  ///< If set, the leaf has these in place of the members.
+    bool is_of_tower = false;    ///< It is the item tower's, and so reads MicroBatch::items.
+    const Head* head = nullptr;  ///< The one that derives it.
   };
 
   /// A recurrent state that goes on from one window of running text to the next.
@@ -81,9 +85,11 @@ struct Network {
   /// From a state for each head.
   [[nodiscard]] Metrics metrics(std::span<const MetricState> states) const;
 
-  /// Whether the output is scored by queries against the rows of a sparse table.
-  [[nodiscard]] bool has_sparse_output() const {
-    return output().queries && is_sparse(parameters.index_of(output().weight));
+  /// Whether the output's queries are scored against rows that a job may spread over its ranks:
+  /// those of a sparse table, or an item tower's.
+  [[nodiscard]] bool has_sharded_output() const {
+    const Head& head = output();
+    return head.queries && (head.item_vectors || is_sparse(parameters.index_of(head.weight)));
   }
 
   /// Whether the parameter is only ever looked up, so that it can be pulled and trained by rows.

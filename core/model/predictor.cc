@@ -1,6 +1,7 @@
 #include "core/model/predictor.h"
 
 #include <numeric>
+#include "core/data/io/parquet_file.h"
 
 namespace troupe {
 namespace {
@@ -10,6 +11,12 @@ void skip_sentence(data::LineReader& input) {
   for (std::string_view line; input.next_verbatim(line) && !data::trimmed(line).empty();) continue;
 }
 
+/// Null if the heads answer.
+Value only_value(const Network& network, const PredictOptions& options) {
+  if (options.take_vectors) return network.output().queries;
+  return options.style.layer.empty() ? Value() : network.layer_output(options.style.layer);
+}
+
 }  // namespace
 
 Predictor::Predictor(Model model, const Path& weights, Device& device,
@@ -17,12 +24,17 @@ Predictor::Predictor(Model model, const Path& weights, Device& device,
     : model_(std::move(model)),
       top_k_(options.top_k),
       keeps_going_(options.keeps_going),
-      layer_(options.style.layer.empty() ? Value()
-                                         : model_.network->layer_output(options.style.layer)),
+      take_vectors_(options.take_vectors),
+      layer_(only_value(*model_.network, options)),
       writer_(model_, options.style),
       inference_(model_, weights, Runner::Purpose::kPredict, device, layer_) {
   if (top_k_) model_.network->output().allow_top_k(*top_k_, model_.decode);
   if (options.style.has_spans) spans_.emplace(model_);
+  if (options.candidates) candidates_.emplace(*options.candidates, model_);
+  for (const std::string& user : options.users) users_[data::composed(user)] = false;
+  if (!users_.empty() && !model_.encoding.format->gathers_users()) {
+    throw InputError("--user is for a model that reads a log of events");
+  }
 }
 
 data::Format::Cursor Predictor::open(data::LineReader& input) const {
@@ -93,8 +105,35 @@ data::Warnings Predictor::predict(std::span<const Path> files, std::ostream& out
   return warnings;
 }
 
+void Predictor::predict_files(std::span<const Path> files, std::ostream& output,
+                              const std::function<void(const data::Warnings&)>& warn) {
+  if (model_.encoding.format->gathers_users() && files.front() != "-") {
+    return warn(predict(files, output));
+  }
+  for (const Path& file : files) {
+    if (data::is_parquet(file)) {
+      warn(predict({&file, 1}, output));
+      continue;
+    }
+    data::LineReader input(file == "-" ? File::standard_input() : File::open(file));
+    predict(input, output);
+    warn(input.warnings());
+  }
+}
+
+// Other formats have an answer for each line, whoever it is of.
+bool Predictor::is_wanted(const data::Example& example) {
+  if (!model_.encoding.format->gathers_users()) return true;
+  const std::string& user = example.columns[0][0];
+  if (users_.empty()) return !candidates_ || candidates_->are_for(user);
+  const auto found = users_.find(user);
+  if (found != users_.end()) found->second = true;
+  return found != users_.end();
+}
+
 void Predictor::take(data::Example example, std::string_view place, Waiting& waiting,
                      std::ostream& output) {
+  if (!is_wanted(example)) return;
   try {
     waiting.dataset.add(example);
   } catch (const InputError& error) {
@@ -137,6 +176,14 @@ data::Warnings Predictor::warnings() const {
   for (const auto& [note, count] : notes_) {
     all.push_back(fmt::format("in {} example{}, {}", count, count == 1 ? "" : "s", note));
   }
+  if (candidates_) std::ranges::copy(candidates_->warnings(), std::back_inserter(all));
+  for (const auto& [user, has_come] : users_) {
+    if (!has_come) all.push_back(format_message("the log has no events of the user '{}'", user));
+  }
+  if (skipped_items_ > 0) {
+    all.push_back(fmt::format("the histories were read without {} unknown item{}", skipped_items_,
+                              skipped_items_ == 1 ? "" : "s"));
+  }
   if (refused_ > 0) {
     all.push_back(fmt::format("{} example{} got an error in place of an answer", refused_,
                               refused_ == 1 ? "" : "s"));
@@ -151,7 +198,13 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   std::iota(all.begin(), all.end(), 0);
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
-  const HeadRun run = inference_.results(first_number);
+  HeadRun run = inference_.results(first_number);
+  std::vector<const std::vector<Index>*> lists;
+  for (const data::Example& example : candidates_ ? examples : examples.first(0)) {
+    lists.push_back(&candidates_->of(example.columns[0][0]));
+  }
+  run.candidates = lists;
+  skipped_items_ += run.batch.skipped_items;
   for (const std::string& note : dataset.warnings()) ++notes_[note];
   unknown_.resize(model_.encoding.fields.size());
   for (int index = 0; index < std::ssize(unknown_); ++index) {
@@ -160,6 +213,10 @@ std::string Predictor::answer(std::span<const data::Example> examples,
     // The last id of a generated field only keeps the place of the answer.
     unknown_[index].add(field, model_.encoding.vocabulary(index),
                         field.is_generated ? given.previous : given.ids);
+  }
+  if (take_vectors_) {
+    take_vectors_(examples, run.read(layer_));
+    return "";
   }
   if (layer_) return AnswerWriter::write(examples, run, layer_);
   if (spans_) {

@@ -2,11 +2,13 @@
 
 #include <optional>
 #include <ostream>
+#include <set>
 #include <span>
 #include <string>
 
 #include "core/data/encode/field_profile.h"
 #include "core/model/answer_writer.h"
+#include "core/model/candidates.h"
 #include "core/model/spans.h"
 
 namespace troupe {
@@ -16,6 +18,11 @@ struct PredictOptions {
   std::optional<int> top_k;
   AnswerStyle style;
   bool keeps_going = false;  ///< A malformed example is answered with its error.
+  std::optional<Path> candidates;
+  std::set<std::string> users;  ///< If there are any, only these users of a log are answered.
+  /// If set, it is given a recommender's queries, which are the users' vectors, in place of
+  /// answers.
+  std::function<void(std::span<const data::Example>, std::span<const double>)> take_vectors;
 };
 
 /// Turns lines of input into lines of answers with a saved model.
@@ -31,6 +38,10 @@ class Predictor {
   /// what it has to say about them.
   data::Warnings predict(std::span<const Path> files, std::ostream& output);
 
+  /// Either, as each file needs. "-" is standard input.
+  void predict_files(std::span<const Path> files, std::ostream& output,
+                     const std::function<void(const data::Warnings&)>& warn);
+
   /// About all the input so far.
   [[nodiscard]] data::Warnings warnings() const;
 
@@ -42,6 +53,7 @@ class Predictor {
   };
 
   [[nodiscard]] int wanted_column() const;
+  [[nodiscard]] bool is_wanted(const data::Example& example);
   [[nodiscard]] data::Format::Cursor open(data::LineReader& input) const;
   /// `place` is for the message if it is malformed.
   void take(data::Example example, std::string_view place, Waiting& waiting, std::ostream& output);
@@ -55,6 +67,9 @@ class Predictor {
   Model model_;
   std::optional<Index> top_k_;
   bool keeps_going_;
+  std::optional<Candidates> candidates_;
+  std::map<std::string, bool> users_;  ///< Those that were asked for, and whether each has come.
+  decltype(PredictOptions::take_vectors) take_vectors_;
   Value layer_;  ///< Null unless it is answered with.
   AnswerWriter writer_;
   std::optional<SpanTagger> spans_;
@@ -63,6 +78,7 @@ class Predictor {
   std::map<std::string, Index> notes_;        ///< On single examples, and on how many.
   Index answered_ = 0;
   Index refused_ = 0;
+  Index skipped_items_ = 0;
 };
 
 }  // namespace troupe

@@ -99,10 +99,12 @@ Index Runner::measure(const MicroBatch& micro_batch) {
 void Runner::bind_inputs(const MicroBatch& micro_batch) {
   for (std::size_t index = 0; index < network_.inputs.size(); ++index) {
     const Network::Input& input = network_.inputs[index];
+    const data::Batch& batch = input.is_of_tower ? micro_batch.items : micro_batch.batch;
+    if (batch.fields.empty()) continue;
     const Feed& feed = micro_batch.feeds[index];
     const Type type = input.leaf.type();
     if (input.reading != Network::Reading::kDerived) {
-      executor_.bind_layout(type.layout, micro_batch.batch.fields[input.field].layout);
+      executor_.bind_layout(type.layout, batch.fields[input.field].layout);
     }
     if (!is_real(type.dtype)) {
       executor_.bind_ids(input.leaf, feed.ids);
@@ -164,7 +166,7 @@ void Runner::score(const MicroBatch& micro_batch, const data::Dataset& dataset,
   for (std::size_t at = 0; const auto& head : network_.heads) {
     MetricState& state = states[at++];
     state.add(Head::kExamples, static_cast<double>(micro_batch.batch.example_count));
-    if (head->queries && network_.has_sparse_output()) {
+    if (head->queries && network_.has_sharded_output()) {
       put_off.append(head->ask(run));
     } else {
       head->score(run, state);

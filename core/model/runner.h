@@ -61,10 +61,13 @@ class Runner {
   /// In training: adds the losses to `loss`, which is [1, 1] float64 on the device, so that the
   /// host need not wait.
   void add_losses(const MicroBatch& micro_batch, BatchCounts& counts, View loss) const;
-  /// In scoring: adds to the state of each head. If the network has a sparse output, that head's
+  /// In scoring: adds to the state of each head. If the network has a sharded output, that head's
   /// queries are appended to `put_off` in place of being scored.
   void score(const MicroBatch& micro_batch, const data::Dataset& dataset,
              std::span<MetricState> states, decode::ClassQueries& put_off) const;
+  /// Of the value `only`.
+  [[nodiscard]] ConstView result(Value value) const { return executor_.result(value); }
+
   /// For a head to answer from.
   [[nodiscard]] HeadRun results(const MicroBatch& micro_batch, const data::Dataset& dataset,
                                 Index first_number = 0) const;

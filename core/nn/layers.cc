@@ -58,13 +58,11 @@ Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Ind
   return ops::attend(queries, keys, memory, scope.matrix("scorer", 1, hidden));
 }
 
-Value sampled_cross_entropy(Value x, Value table, const SampledIds& ids) {
-  const Value correction = ops::sampling_correction(
-      ids.targets, ids.samples, check_known_rows(x.graph(), table.type()), x.type().dtype, ids.law);
-  const Value of_samples = ops::linear(x, ops::lookup(table, ids.sample_rows), correction);
-  const Value ones = ops::constant_row(x, 1);
-  const Value of_target = ops::linear(ops::multiply(x, ops::lookup(table, ids.target_rows)), ones);
-  return ops::softmax_cross_entropy(ops::concat(std::array{of_target, of_samples}), ids.zeros);
+Value sampled_cross_entropy(Value x, const SampledTargets& targets,
+                            const ops::SampledClasses& samples) {
+  const Value scores = ops::linear(ops::multiply(x, targets.rows), ops::constant_row(x, 1));
+  return ops::softmax_cross_entropy(ops::sampled_logits(x, targets.ids, scores, samples),
+                                    targets.zeros);
 }
 
 }  // namespace troupe::nn

@@ -34,18 +34,16 @@ enum class AttentionKind : std::uint8_t {
 /// alone is computed once, also inside a step. `hidden` is the width of the additive kind's tanh.
 Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Index hidden = 0);
 
-/// The ids that a sampled softmax reads. Those that are looked up may count in pulled rows.
-struct SampledIds {
-  Value targets;
-  Value samples;  ///< From ops::draw_classes.
-  Value target_rows;
-  Value sample_rows;
-  Value zeros;  ///< Like the targets.
-  ops::SamplingLaw law{};
+/// The right class of each row of a sampled softmax.
+struct SampledTargets {
+  Value ids;
+  Value rows;
+  Value zeros;  ///< Ids like those.
 };
 
-/// An estimate of the cross-entropy of linear(x, table) that reads only the rows of the targets and
-/// of the samples, so the table keeps a sparse gradient.
-Value sampled_cross_entropy(Value x, Value table, const SampledIds& ids);
+/// An estimate of the cross-entropy of x against all classes that reads only the rows of the
+/// targets and of the samples, so a table keeps a sparse gradient.
+Value sampled_cross_entropy(Value x, const SampledTargets& targets,
+                            const ops::SampledClasses& samples);
 
 }  // namespace troupe::nn

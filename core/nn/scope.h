@@ -51,6 +51,9 @@ class Scope {
   /// The full names of those declared so far.
   [[nodiscard]] const std::vector<std::string>& declared() const { return declared_; }
 
+  /// For a parameter that the layer has with other data, so that options for it are no mistake.
+  void pass_over(const std::string& role) { keys_seen_.insert(role); }
+
   /// Throws if the options name a parameter that the layer turned out not to have.
   void check_options_used() const;
 

@@ -91,20 +91,16 @@ struct LogitsAndLoss {
 LogitsAndLoss linear_cross_entropy(Value x, Value weights, Value bias, Value targets,
                                    double smoothing, Index block);
 
-enum class SamplingLaw : std::uint8_t {
-  /// Suits classes that are numbered by steeply falling frequency, as words are: class c has the
-  /// chance log((c + 2) / (c + 1)) / log(classes + 1).
-  kZipf,
-  kUniform,
+/// The ids and rows of some classes that all rows of a batch are scored against.
+struct SampledClasses {
+  Value ids;
+  Value rows;
+  Value corrections;  ///< One row, which is added to their scores.
 };
 
-/// Independent draws.
-std::vector<Index> draw_classes(Index count, Index classes, RandomKey key, SamplingLaw law);
-
-/// What to add to each row's scores of such draws, so that the sum of their exponentials is an
-/// unbiased estimate of that over all classes but the row's target.
-Value sampling_correction(Value targets, Value samples, Index classes, DType dtype,
-                          SamplingLaw law);
+/// For each row of x, its target's score and then those of the samples. A sample that is the row's
+/// target is ruled out.
+Value sampled_logits(Value x, Value targets, Value target_scores, const SampledClasses& samples);
 
 /// A row of `width` for each sequence of ids, which holds their values in those columns and `fill`
 /// in the others. It takes no gradient. An id that is out of range or given twice is an error.

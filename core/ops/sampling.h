@@ -5,20 +5,10 @@
 
 namespace troupe::ops {
 
-constexpr std::string_view name_of(SamplingLaw law) {
-  return law == SamplingLaw::kZipf ? "zipf" : "uniform";
-}
-
-/// Inputs: the targets and the samples. The ids are on the host, so it is worked out there.
-struct SamplingCorrection final : OpKind<SamplingCorrection> {
-  Index classes = 0;  ///< How many the samples were drawn from.
-  DType dtype{};      ///< Of the output.
-  SamplingLaw law{};
-  static constexpr std::tuple kAttributes{Attribute("classes", &SamplingCorrection::classes),
-                                          Attribute("dtype", &SamplingCorrection::dtype),
-                                          Attribute("law", &SamplingCorrection::law)};
-
-  [[nodiscard]] std::string_view name() const override { return "sampling_correction"; }
+/// Inputs: x, the samples' rows, their corrections, the targets' scores, the ids of the targets and
+/// of the samples, and one number that rules a score out.
+struct SampledLogits final : OpKind<SampledLogits> {
+  [[nodiscard]] std::string_view name() const override { return "sampled_logits"; }
   [[nodiscard]] std::vector<Type> infer(const Graph& graph,
                                         std::span<const Type> in) const override;
   [[nodiscard]] std::vector<Value> differentiate(const GradientCall& call) const override;

@@ -26,11 +26,12 @@ Index KeyedTable::bucket_count(const Admission& admission) {
              : std::clamp<Index>(admission.capacity / kSmallestBucket, 1, kMostBuckets);
 }
 
-KeyedTable::KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device)
+KeyedTable::KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device,
+                       RowStorage storage)
     : admission_(spec.admission.value_or(Admission())),
       range_(buckets),
       buckets_(buckets.count),
-      rows_(spec, RowRange::all(0), device),
+      rows_(spec, RowRange::all(0), device, std::move(storage)),
       admitted_gradient_(device, spec.dtype, 0, spec.cols()) {
   for (Index place = 0; place < range_.count; ++place) {
     buckets_[place].capacity =
@@ -73,6 +74,7 @@ void KeyedTable::update_rows(std::span<const RawKey> keys, ConstView gradient,
     const Index place = place_of(key);
     Entry& entry = buckets_.at(place).add(key);
     entry.last_step = step;
+    if (changed_keys_) changed_keys_->add(key);
     rows.push_back(entry.row);
     if (entry.row != kNoRow) continue;
     std::vector<RawKey>& ready = due[place];
@@ -81,11 +83,13 @@ void KeyedTable::update_rows(std::span<const RawKey> keys, ConstView gradient,
   for (auto& [place, ready] : due) admit(buckets_[place], std::move(ready), step, stream);
 
   std::vector<Index> kept;
+  std::vector<std::uint64_t> names;
   for (Index at = 0; at < std::ssize(keys); ++at) {
     const Index row = rows[at] == kNoRow ? row_of(keys[at]) : rows[at];
     if (row == kNoRow) continue;
     rows[kept.size()] = row;
     kept.push_back(at);
+    if (rows_.is_packed()) names.push_back(keys[at].hash());
   }
   if (kept.size() < keys.size()) {
     rows.resize(kept.size());
@@ -94,7 +98,7 @@ void KeyedTable::update_rows(std::span<const RawKey> keys, ConstView gradient,
         kernels::GatherRows{gradient, stream.stage<Index>(kept), admitted_gradient_.view()});
     gradient = admitted_gradient_.view();
   }
-  rows_.update_rows(rows, gradient, optimizer, size, stream);
+  rows_.update_rows(rows, gradient, optimizer, size, stream, names);
 }
 
 std::vector<RawKey> KeyedTable::keys(Index place) const {
@@ -107,8 +111,7 @@ std::vector<RawKey> KeyedTable::keys(Index place) const {
   return keys;
 }
 
-void KeyedTable::for_each_key(
-    Index place, const std::function<void(const KeyRecord&, std::optional<Index>)>& visit) const {
+void KeyedTable::for_each_key(Index place, const KeyVisitor& visit) const {
   const Bucket& bucket = buckets_[place];
   for (std::size_t number = 0; const auto& [row, last_step, steps_seen] : bucket.entries) {
     visit({bucket.keys.ids()[number++], last_step, steps_seen},
@@ -116,7 +119,23 @@ void KeyedTable::for_each_key(
   }
 }
 
-void KeyedTable::restore(const RowChunk& chunk, Stream& stream) {
+void KeyedTable::track_changes() {
+  rows_.track_changes();
+  changed_keys_.emplace();
+}
+
+void KeyedTable::for_each_change(Index part, Index parts, const KeyVisitor& visit) const {
+  if (!changed_keys_) throw Error("the changes to '{}' were not tracked", spec().name);
+  for (const RawKey key : changed_keys_->ids()) {
+    const Index place = place_of(key);
+    if (place % parts != part) continue;
+    const std::optional<Index> number = buckets_[place].keys.find(key);
+    const auto [row, last_step, steps_seen] = number ? buckets_[place].entries[*number] : Entry();
+    visit({key, last_step, steps_seen}, row == kNoRow ? std::nullopt : std::optional(row));
+  }
+}
+
+void KeyedTable::restore(const RowChunk& chunk, Stream& stream, const DistinctIds<RawKey>& newer) {
   if (chunk.ids.cols != RowChunk::kWidthOf<KeyRecord>) {
     throw InputError("'{}' was not saved as a table of raw keys", spec().name);
   }
@@ -124,10 +143,10 @@ void KeyedTable::restore(const RowChunk& chunk, Stream& stream) {
   std::vector<Index> rows;
   for (Index next = rows_.range().count;
        const auto& [key, last_step, steps_seen] : chunk.ids_as<KeyRecord>()) {
-    const Index place = place_of(key);
-    if (has_rows) rows.push_back(place < range_.count ? next++ : kNoRow);
-    if (place == range_.count) continue;
-    Bucket& bucket = buckets_[place];
+    const bool is_taken = holds(key) && (has_rows || steps_seen > 0) && !newer.find(key);
+    if (has_rows) rows.push_back(is_taken ? next++ : kNoRow);
+    if (!is_taken) continue;
+    Bucket& bucket = buckets_[place_of(key)];
     if (bucket.keys.find(key)) throw InputError("'{}' has a key twice", spec().name);
     bucket.add(key) = {has_rows ? rows.back() : kNoRow, last_step, steps_seen};
     if (has_rows) ++bucket.rows;
@@ -194,6 +213,7 @@ void KeyedTable::forget(Bucket& bucket, Index count, bool with_rows, std::uint32
   std::vector<bool> is_forgotten(keys.size());
   for (const std::size_t number : std::span(idle).first(count)) {
     is_forgotten[number] = true;
+    if (changed_keys_) changed_keys_->add(keys[number]);
     if (with_rows) free_rows_.push_back(bucket.entries[number].row);
   }
   if (with_rows) bucket.rows -= count;

@@ -31,7 +31,7 @@ class KeyedTable {
   static constexpr Index kWaitingKeys = 4;
 
   /// Holds the keys of these buckets, and at first none.
-  KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device);
+  KeyedTable(const ParameterSpec& spec, RowRange buckets, Device& device, RowStorage storage = {});
 
   /// Rows get their first values as they are admitted, so one that is restored needs this too.
   void initialize(RandomKey seed, Stream& /*stream*/) { seed_ = seed; }
@@ -44,6 +44,9 @@ class KeyedTable {
   [[nodiscard]] RowRange range() const { return range_; }
 
   void read_rows(std::span<const RawKey> keys, View out, Stream& stream) const;
+  void read_cached_rows(std::span<const RawKey> keys, View out) const {
+    rows_.read_cached_rows(rows_of(keys), out);
+  }
   /// `keys` are distinct, and their order does not matter.
   void update_rows(std::span<const RawKey> keys, ConstView gradient,
                    const OptimizerOptions& optimizer, StepSize size, Stream& stream);
@@ -65,11 +68,21 @@ class KeyedTable {
 
   /// A row's place means nothing outside this table.
   [[nodiscard]] Weights& rows() { return rows_; }
-  /// All the keys of the bucket at a place, each with the place of its row if it has one.
-  void for_each_key(Index place,
-                    const std::function<void(const KeyRecord&, std::optional<Index>)>& visit) const;
-  /// Takes the keys of its own buckets. Those in a chunk without values wait for admission.
-  void restore(const RowChunk& chunk, Stream& stream);
+  /// A key, with the place of its row if it has one.
+  using KeyVisitor = std::function<void(const KeyRecord&, std::optional<Index>)>;
+
+  /// All the keys of the bucket at a place.
+  void for_each_key(Index place, const KeyVisitor& visit) const;
+
+  void track_changes();
+  /// The keys that were updated or forgotten since that call, in every `parts`-th bucket.
+  void for_each_change(Index part, Index parts, const KeyVisitor& visit) const;
+
+  /// Takes the keys of its own buckets, but for those that a `newer` checkpoint had. Those in a
+  /// chunk without values wait for admission.
+  void restore(const RowChunk& chunk, Stream& stream, const DistinctIds<RawKey>& newer = {});
+
+  [[nodiscard]] bool holds(RawKey key) const { return place_of(key) < range_.count; }
 
  private:
   static constexpr Index kNoRow = -1;
@@ -103,6 +116,7 @@ class KeyedTable {
   Weights rows_;
   std::vector<Index> free_rows_;
   Tensor admitted_gradient_;
+  std::optional<DistinctIds<RawKey>> changed_keys_;  ///< If they are tracked.
 };
 
 }  // namespace troupe

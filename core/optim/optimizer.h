@@ -17,9 +17,12 @@ struct OptimizerOptions {
   UpdateRule rule = UpdateRule::kSgd;
   double first_decay = 0.9;     ///< Momentum, or Adam's beta 1.
   double second_decay = 0.999;  ///< Adam's beta 2.
-  double epsilon = 1e-8;
+  double epsilon = 1e-8;        ///< Or FTRL's beta.
   double weight_decay = 0;
   DecayMode decay_mode = DecayMode::kAdamW;
+  double l1 = 0;  ///< Of FTRL, as is the next.
+  double l2 = 0;
+  double rate_factor = 1;  ///< Its own rate, over the one that the schedule gives.
 };
 
 /// The widths of the two moments that a rule keeps for a row. 0 stands for none.

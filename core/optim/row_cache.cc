@@ -12,7 +12,7 @@ namespace {
 
 // Eviction is by a clock with counters, so that a frequent row outlasts a run of rare ones.
 constexpr std::uint8_t kMostUses = 7;
-constexpr Index kBytesInWriteBack = 64 << 20;
+constexpr Index kBytesInWriteBack = 8 << 20;
 /// Stands in `slot_of_` for a row that is about to be brought in.
 constexpr std::int32_t kComing = -2;
 

@@ -26,6 +26,9 @@ class RowCache {
     std::function<void(std::span<const Index> places, ConstView rows)> write;
   };
 
+  /// What it keeps on the host for each row of the table.
+  static constexpr Index kIndexBytes = 4;
+
   /// The width that it keeps such rows in, which lets a GPU move 16 bytes at once.
   static Index padded(Index width) { return round_up(width, 4); }
 

@@ -15,7 +15,7 @@ namespace troupe {
 struct KeyRecord {
   RawKey key;
   std::uint32_t last_step = 0;
-  std::uint32_t steps_seen = 0;  ///< Up to its admission.
+  std::uint32_t steps_seen = 0;  ///< Up to its admission. 0 without a row: the key is forgotten.
 };
 
 /// Some rows of a parameter with their optimizer state, bit for bit, in host memory. Each row has
@@ -41,6 +41,7 @@ struct RowChunk {
   ConstView ids;     ///< In int64.
   Parts parts;
   std::shared_ptr<const void> memory;  ///< Behind the views, unless it is someone else's.
+  bool is_packed = false;              ///< The values are; see kernels/packed_rows.h.
 };
 
 }  // namespace troupe

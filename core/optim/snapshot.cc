@@ -6,50 +6,69 @@
 #include <utility>
 
 #include "core/base/activity.h"
-#include "kernels/kernels.h"
 
 namespace troupe {
 namespace {
 
-void gather_to_host(ConstView source, std::span<const Index> places, View out, Stream& stream) {
-  if (out.bytes() == 0) return;
-  if (stream.device().is_host()) {
-    return stream.launch(kernels::GatherRows{source, places.data(), out});
+void read_to_host(const RowStore& store, std::span<const Index> places, const RowStore::Parts& out,
+                  Stream& stream) {
+  if (places.empty()) return;
+  if (stream.device().is_host()) return store.read(places, out, stream);
+  Tensor rows(stream.device(), out.front().dtype, std::ssize(places), store.width());
+  const RowStore::Parts parts = store.split(rows.view());
+  store.read(places, parts, stream);
+  for (std::size_t part = 0; part < out.size(); ++part) {
+    if (out[part].cols > 0) stream.download(parts[part], out[part].data);
   }
-  Tensor rows(stream.device(), out.dtype, out.rows, out.cols);
-  stream.launch(kernels::GatherRows{source, stream.stage(places), rows.view()});
-  stream.download(rows.view(), out.data);
+}
+
+std::optional<std::vector<Index>> listed_places(const Weights& weights, Snapshot::Rows rows) {
+  if (rows == Snapshot::Rows::kAll || weights.changes().are_all()) return std::nullopt;
+  std::vector<Index> places = weights.changes().places();
+  std::ranges::sort(places);
+  return places;
 }
 
 }  // namespace
 
-Snapshot::Snapshot(Weights& weights, Portion portion, Stream& stream)
+Snapshot::Snapshot(Weights& weights, Portion portion, Stream& stream, Rows rows)
     : weights_(weights),
       stream_(stream),
       scale_(weights.scale()),
-      is_unread_(weights.range().count) {
-  const RowRange mine = RowRange::cut(weights.range().count, portion.part, portion.parts);
+      listed_(listed_places(weights, rows)),
+      is_unread_(listed_ ? std::ssize(*listed_) : weights.range().count) {
+  const RowRange mine = RowRange::cut(std::ssize(is_unread_), portion.part, portion.parts);
   std::fill_n(is_unread_.begin() + mine.first, mine.count, true);
   unread_rows_ = mine.count;
   cursor_ = mine.first;
   begin();
 }
 
-Snapshot::Snapshot(KeyedTable& table, Portion portion, Stream& stream)
+Snapshot::Snapshot(KeyedTable& table, Portion portion, Stream& stream, Rows rows)
     : weights_(table.rows()),
       stream_(stream),
       scale_(weights_.scale()),
-      records_(weights_.range().count),
+      listed_(listed_places(weights_, rows)),
+      records_(listed_ ? std::ssize(*listed_) : weights_.range().count),
       is_unread_(records_.size()) {
   const auto waiting = std::make_shared<std::vector<KeyRecord>>();
-  for (Index bucket = portion.part; bucket < table.range().count; bucket += portion.parts) {
-    table.for_each_key(bucket, [&](const KeyRecord& record, std::optional<Index> row) {
-      note_progress();
-      if (!row) return waiting->push_back(record);
-      records_[*row] = record;
-      is_unread_[*row] = true;
-      ++unread_rows_;
-    });
+  const auto note = [&](const KeyRecord& record, std::optional<Index> row) {
+    note_progress();
+    if (!row) return waiting->push_back(record);
+    const Index entry = entry_of(*row);
+    records_.at(entry) = record;
+    is_unread_[entry] = true;
+    ++unread_rows_;
+  };
+  for (Index bucket = portion.part; !listed_ && bucket < table.range().count;
+       bucket += portion.parts) {
+    table.for_each_key(bucket, note);
+  }
+  if (rows == Rows::kChanged) {
+    table.for_each_change(portion.part, portion.parts,
+                          [&](const KeyRecord& record, std::optional<Index> row) {
+                            if (listed_ || (!row && record.steps_seen == 0)) note(record, row);
+                          });
   }
   constexpr Index kWidth = RowChunk::kWidthOf<KeyRecord>;
   enqueue({.name = table.spec().name,
@@ -67,12 +86,12 @@ void Snapshot::begin() {
 
 RowChunk Snapshot::next_chunk() {
   if (ready_.empty()) {
-    std::vector<Index> places;
+    std::vector<Index> entries;
     for (const Index most = ceil_div(kChunkBytes, row_bytes());
-         std::ssize(places) < std::min(most, unread_rows_); ++cursor_) {
-      if (is_unread_[cursor_]) places.push_back(cursor_);
+         std::ssize(entries) < std::min(most, unread_rows_); ++cursor_) {
+      if (is_unread_[cursor_]) entries.push_back(cursor_);
     }
-    preserve(places);
+    take(entries);
   }
   RowChunk chunk = std::move(ready_.front());
   ready_.pop_front();
@@ -82,14 +101,25 @@ RowChunk Snapshot::next_chunk() {
 
 void Snapshot::preserve(std::span<const Index> places) {
   if (unread_rows_ == 0) return;
-  std::vector<Index> unread;
+  std::vector<Index> entries;
   for (const Index place : places) {
-    if (place >= std::ssize(is_unread_) || !is_unread_[place]) continue;
-    is_unread_[place] = false;
-    unread.push_back(place);
+    if (const Index entry = entry_of(place); entry >= 0 && is_unread_[entry]) {
+      entries.push_back(entry);
+    }
   }
-  unread_rows_ -= std::ssize(unread);
-  if (!unread.empty()) enqueue(read(unread));
+  if (!entries.empty()) take(entries);
+}
+
+void Snapshot::take(std::span<const Index> entries) {
+  for (const Index entry : entries) is_unread_[entry] = false;
+  unread_rows_ -= std::ssize(entries);
+  enqueue(read(entries));
+}
+
+Index Snapshot::entry_of(Index place) const {
+  if (!listed_) return place < std::ssize(is_unread_) ? place : -1;
+  const auto found = std::ranges::lower_bound(*listed_, place);
+  return found != listed_->end() && *found == place ? found - listed_->begin() : -1;
 }
 
 void Snapshot::enqueue(RowChunk chunk) {
@@ -97,36 +127,38 @@ void Snapshot::enqueue(RowChunk chunk) {
   ready_.push_back(std::move(chunk));
 }
 
-RowChunk Snapshot::read(std::span<const Index> places) const {
+RowChunk Snapshot::read(std::span<const Index> entries) const {
   const bool is_keyed = weights_.spec().admission.has_value();
   const Index width = is_keyed ? RowChunk::kWidthOf<KeyRecord> : 1;
-  const Index rows = std::ssize(places);
+  const Index rows = std::ssize(entries);
   // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would first fill it with zeros.
   const auto memory = std::make_shared_for_overwrite<Index[]>(
       rows * (width + ceil_div(row_bytes(), Index{sizeof(Index)})));
+  std::vector<Index> places(rows);
   for (Index row = 0; row < rows; ++row) {
+    places[row] = place_of(entries[row]);
     if (is_keyed) {
-      std::memcpy(&memory[row * width], &records_[places[row]], sizeof(KeyRecord));
+      std::memcpy(&memory[row * width], &records_[entries[row]], sizeof(KeyRecord));
     } else {
       memory[row] = weights_.range().row(places[row]);
     }
   }
+
   auto* next = reinterpret_cast<std::byte*>(memory.get());
-  RowChunk chunk{
-      weights_.spec().name, scale_, {next, DType::kInt64, rows, width, width}, {}, memory};
-  next += chunk.ids.bytes();
-  for (int index = 0; const ConstView stored : weights_.stored()) {
-    const View out{next, weights_.spec().dtype, rows, stored.cols, stored.cols};
-    gather_to_host(stored, places, out, stream_);
-    chunk.parts.at(index++) = out;
-    next += out.bytes();
+  const ConstView ids{next, DType::kInt64, rows, width, width};
+  next += ids.bytes();
+  RowStore::Parts out;
+  for (std::size_t part = 0; const ConstView stored : weights_.store().parts()) {
+    out.at(part) = {next, weights_.spec().dtype, rows, stored.cols, stored.cols};
+    next += out.at(part++).bytes();
   }
-  return chunk;
+  read_to_host(weights_.store(), places, out, stream_);
+  return {weights_.spec().name,     scale_, ids,
+          {out[0], out[1], out[2]}, memory, weights_.is_packed()};
 }
 
 Index Snapshot::row_bytes() const {
-  const auto [values, first, second] = weights_.stored();
-  return values.row_bytes() + first.row_bytes() + second.row_bytes();
+  return weights_.store().width() * size_of(weights_.spec().dtype);
 }
 
 }  // namespace troupe

@@ -21,9 +21,12 @@ class Snapshot {
     Index parts = 1;
   };
 
-  Snapshot(Weights& weights, Portion portion, Stream& stream);
+  enum class Rows : std::uint8_t { kAll, kChanged };
+
+  /// With kChanged, its time and memory follow the rows that changed since `track_changes`.
+  Snapshot(Weights& weights, Portion portion, Stream& stream, Rows rows = Rows::kAll);
   /// It copies what the table knows of its keys at once.
-  Snapshot(KeyedTable& table, Portion portion, Stream& stream);
+  Snapshot(KeyedTable& table, Portion portion, Stream& stream, Rows rows = Rows::kAll);
   Snapshot(Snapshot&&) = delete;
   ~Snapshot() { weights_.set_guard(nullptr); }
 
@@ -33,7 +36,8 @@ class Snapshot {
 
   /// Of the chunks that were taken out of turn.
   [[nodiscard]] Index backlog_bytes() const { return backlog_bytes_; }
-  [[nodiscard]] Index total_bytes() const { return std::ssize(is_unread_) * row_bytes(); }
+  /// Of the weights, as far as they are in memory.
+  [[nodiscard]] Index resident_bytes() const { return weights_.values().rows * row_bytes(); }
 
   /// An update that changes all rows must wait until this is false.
   [[nodiscard]] bool reads_weights() const { return unread_rows_ > 0; }
@@ -43,14 +47,20 @@ class Snapshot {
   void begin();
   void preserve(std::span<const Index> places);
   void enqueue(RowChunk chunk);
-  [[nodiscard]] RowChunk read(std::span<const Index> places) const;
+  [[nodiscard]] RowChunk read(std::span<const Index> entries) const;
+  [[nodiscard]] Index place_of(Index entry) const { return listed_ ? (*listed_)[entry] : entry; }
+  /// -1 if there is none.
+  [[nodiscard]] Index entry_of(Index place) const;
+  void take(std::span<const Index> entries);
   [[nodiscard]] Index row_bytes() const;
 
   Weights& weights_;
   Stream& stream_;
   double scale_;
-  std::vector<KeyRecord> records_;  ///< By place, in a keyed table.
-  std::vector<bool> is_unread_;     ///< By place.
+  /// The rising places of the entries. Without it, each row is the entry of its own number.
+  std::optional<std::vector<Index>> listed_;
+  std::vector<KeyRecord> records_;  ///< By entry, in a keyed table.
+  std::vector<bool> is_unread_;     ///< By entry.
   Index unread_rows_ = 0;
   Index cursor_ = 0;
   std::deque<RowChunk> ready_;

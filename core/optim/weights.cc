@@ -3,21 +3,33 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "core/base/activity.h"
 #include "core/tensor/ids.h"
-#include "kernels/kernels.h"
+#include "kernels/packed_rows.h"
 
 namespace troupe {
 namespace {
 
 // Stored values grow as the scale falls. Folding here keeps them within two bits of the true ones.
 constexpr double kFoldBelow = 0.25;
-
 constexpr Index kValuesInPiece = 1 << 14;
-constexpr Index kValuesInFill = 1 << 26;
+constexpr Index kValuesInFold = 1 << 20;
 constexpr Index kBytesBetweenReleases = 8 << 20;
+
+std::vector<Index> places_from(Index first, Index count) {
+  std::vector<Index> places(count);
+  std::iota(places.begin(), places.end(), first);
+  return places;
+}
+
+template <class T>
+ConstView rows_in(const std::vector<T>& values, DType dtype, Index cols) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+  return {bytes.data(), dtype, std::ssize(bytes) / size_of(dtype) / cols, cols, cols};
+}
 
 }  // namespace
 
@@ -26,10 +38,15 @@ std::uint64_t new_version() {
   return ++last;
 }
 
-Weights::Weights(ParameterSpec spec, RowRange range, Device& device)
+Index RowStorage::width_of(Index cols) const {
+  return rounding ? kernels::packed_width(cols) : cols;
+}
+
+Weights::Weights(ParameterSpec spec, RowRange range, Device& device, RowStorage storage)
     : spec_(std::move(spec)),
       range_(range),
-      values_(device, spec_.dtype, range.count, spec_.cols()) {}
+      rounding_(storage.rounding),
+      store_(device, spec_.dtype, range.count, storage.width_of(spec_.cols()), storage.folder) {}
 
 void Weights::initialize(RandomKey seed, Stream& stream) {
   const FirstValues first(spec_, seed);
@@ -38,83 +55,73 @@ void Weights::initialize(RandomKey seed, Stream& stream) {
 }
 
 void Weights::initialize(const std::function<void(Index, std::vector<double>&)>& append_row,
-                         Stream& stream) {
-  version_ = new_version();
+                         Stream& stream, double scale) {
+  scale_ = scale;
   const Index piece_rows = ceil_div(kValuesInPiece, spec_.cols());
   std::vector<double> piece;
   for (Index first = 0; first < range_.count; first += piece_rows) {
-    const Index rows = std::min(piece_rows, range_.count - first);
     piece.clear();
-    for (Index place = first; place < first + rows; ++place) {
+    for (Index place = first; place < std::min(first + piece_rows, range_.count); ++place) {
       append_row(range_.row(place), piece);
     }
-    write_values(stream, piece, values_.view().slice_rows(first, rows));
+    put_rows(first, piece, stream);
     note_progress();
   }
 }
 
 void Weights::load(const SafetensorsReader& saved, Stream& stream) {
-  version_ = new_version();
   SavedTensor all = saved.tensor({spec_.name, spec_.dtype, spec_.shape});
   const Index piece_rows = ceil_div(kBytesBetweenReleases, range_.step * all.row_bytes());
   std::vector<std::byte> piece;
   for (Index first = 0; first < range_.count; first += piece_rows) {
-    const Index rows = std::min(piece_rows, range_.count - first);
     piece.clear();
-    for (Index place = first; place < first + rows; ++place) {
+    for (Index place = first; place < std::min(first + piece_rows, range_.count); ++place) {
       const ConstView row = all.read(range_.row(place), 1);
       piece.insert(piece.end(), row.data, row.data + row.bytes());
     }
-    stream.upload(piece.data(), values_.view().slice_rows(first, rows));
+    put_rows(first, rows_in(piece, spec_.dtype, spec_.cols()), stream);
     saved.release_pages();
   }
 }
 
-void Weights::prepare(const OptimizerOptions& optimizer, Stream& stream) {
-  const auto make = [&](Tensor& moment, Index width) {
-    if (spec_.frozen || moment.view().cols == width) return;
-    moment = Tensor(stream.device(), spec_.dtype, range_.count, width);
-    // In pieces, since the first touch of a large table's pages takes a minute or more.
-    const Index piece_rows = ceil_div(kValuesInFill, std::max<Index>(width, 1));
-    for (Index first = 0; first < range_.count; first += piece_rows) {
-      const Index rows = std::min(piece_rows, range_.count - first);
-      stream.launch(kernels::fill(moment.view().slice_rows(first, rows), 0));
-      note_progress();
-    }
-  };
-  const auto [first, second] = moment_widths(optimizer.rule, spec_.cols());
-  make(first_moment_, first);
-  make(second_moment_, second);
+void Weights::put_rows(Index first_place, std::span<double> true_values, Stream& stream) {
+  if (scale_ != 1) std::ranges::for_each(true_values, [&](double& value) { value /= scale_; });
+  with_real_type(spec_.dtype, [&]<class T>() {
+    const std::vector<T> values(true_values.begin(), true_values.end());
+    put_rows(first_place, rows_in(values, spec_.dtype, spec_.cols()), stream);
+  });
 }
 
-template <class Byte>
-std::array<BasicView<Byte>, 3> Weights::parts_of(BasicView<Byte> rows) const {
-  std::array<BasicView<Byte>, 3> parts;
-  for (Index part = 0, first = 0; const ConstView own : stored()) {
-    if (own.cols > 0) parts.at(part) = rows.slice_cols(first, own.cols);
-    first += own.cols;
-    ++part;
+void Weights::put_rows(Index first_place, ConstView rows, Stream& stream) {
+  version_ = new_version();
+  std::vector<std::uint32_t> words;
+  for (Index row = 0; is_packed() && row < rows.rows; ++row) {
+    const auto* values = rows.row<float>(row);
+    for (Index col = 0; col < rows.cols; col += 2) {
+      const float odd = col + 1 < rows.cols ? values[col + 1] : 0;
+      words.push_back(kernels::pack(values[col], odd, kernels::kHalfWay));
+    }
   }
-  return parts;
+  store_.upload(places_from(first_place, rows.rows),
+                {is_packed() ? rows_in(words, spec_.dtype, values().cols) : rows}, stream);
+}
+
+void Weights::prepare(const OptimizerOptions& optimizer, Stream& stream) {
+  const auto [first, second] = moment_widths(optimizer.rule, spec_.cols());
+  if (!spec_.frozen) store_.make_moments(first, second, stream);
 }
 
 void Weights::use_cache(Index rows, Stream& device, Stream& host) {
   host_stream_ = &host;
   const auto read = [this](std::span<const Index> places, View out) {
-    for (int part = 0; const View to : parts_of(out)) {
-      host_stream_->launch(kernels::GatherRows{parts().at(part++), places.data(), to});
-    }
+    store_.read(places, store_.split(out), *host_stream_);
   };
   const auto write = [this](std::span<const Index> places, ConstView changed) {
     if (guard_) guard_(places);
-    for (int part = 0; const ConstView from : parts_of(changed)) {
-      host_stream_->launch(kernels::ScatterRows{from, places.data(), parts().at(part++)});
-    }
+    store_.write(places, store_.split(changed), *host_stream_);
   };
-  Index width = 0;
-  for (const ConstView part : stored()) width += part.cols;
-  cache_ =
-      std::make_unique<RowCache>(RowCache::Store{read, write}, spec_.dtype, width, rows, device);
+  cache_ = std::make_unique<RowCache>(RowCache::Store{read, write}, spec_.dtype, store_.width(),
+                                      rows, device);
 }
 
 void Weights::prefetch(std::span<const Index> places) const {
@@ -124,44 +131,80 @@ void Weights::prefetch(std::span<const Index> places) const {
 
 void Weights::read_rows(std::span<const Index> places, View out, Stream& stream) const {
   check_range(places, range_.count, /*least=*/-1);
-  ConstView source = values_.view();
-  if (cache_ && &stream == &cache_->stream()) {
-    places = cache_->fetch(places);
-    source = parts_of(cache_->rows()).front();
-  } else if (cache_) {
-    cache_->write_back();
-  }
-  const Index* rows = stream.stage(places);
-  stream.launch(kernels::GatherRows{source, rows, out, scale_});
-  if (earlier_.clip_factor == nullptr) return;
-  stream.launch(kernels::GatherRows{source, rows, out, earlier_.scale, earlier_.clip_factor});
+  if (cache_) cache_->write_back();
+  if (!store_.is_in_file()) return gather(values(), places, out, stream);
+  Tensor stored(stream.device(), spec_.dtype, out.rows, values().cols);
+  store_.read(places, {stored.view()}, stream);
+  gather(stored.view(), places_from(0, out.rows), out, stream);
+}
+
+void Weights::read_cached_rows(std::span<const Index> places, View out) const {
+  check_range(places, range_.count, /*least=*/-1);
+  const std::span<const Index> slots = cache_->fetch(places);
+  gather(store_.split(cache_->rows()).front(), slots, out, cache_->stream());
+}
+
+void Weights::gather(ConstView stored, std::span<const Index> rows, View out,
+                     Stream& stream) const {
+  const Index* staged = stream.stage(rows);
+  const auto launch = [&](double scale, const double* only_if_skipped) {
+    is_packed() ? stream.launch(kernels::UnpackRows{stored, staged, out, scale, only_if_skipped})
+                : stream.launch(kernels::GatherRows{stored, staged, out, scale, only_if_skipped});
+  };
+  launch(scale_, nullptr);
+  if (earlier_.clip_factor != nullptr) launch(earlier_.scale, earlier_.clip_factor);
 }
 
 void Weights::update(ConstView gradient, const OptimizerOptions& optimizer, StepSize size,
                      Stream& stream) {
   if (spec_.frozen) return;
   prepare(optimizer, stream);
-  const double factor = decay_factor(optimizer, size.rate * spec_.rate_factor);
+  const double factor = decay_factor(optimizer, own_rate(optimizer, size.rate));
   const double gain = optimizer.decay_mode == DecayMode::kAdamW ? 1 : factor;
-  apply(parts(), nullptr, gradient, optimizer, size, factor, gain, stream);
+  stream.launch(update_of(store_.parts(), gradient, optimizer, size, factor, gain));
+  changes_.add_all();
+  version_ = new_version();
 }
 
 void Weights::update_rows(std::span<const Index> places, ConstView gradient,
-                          const OptimizerOptions& optimizer, StepSize size, Stream& stream) {
+                          const OptimizerOptions& optimizer, StepSize size, Stream& stream,
+                          std::span<const std::uint64_t> names) {
   if (spec_.frozen) return;
   check_range(places, range_.count);
+  changes_.add(places);
+  version_ = new_version();
+  std::span<const Index> rows = places;
   if (cache_) {
-    cache_->mark_changed(places = cache_->fetch(places));
+    cache_->mark_changed(rows = cache_->fetch(places));
   } else {
     prepare(optimizer, stream);
     if (guard_) guard_(places);
   }
   const double before =
-      std::exchange(scale_, scale_ * decay_factor(optimizer, size.rate * spec_.rate_factor));
+      std::exchange(scale_, scale_ * decay_factor(optimizer, own_rate(optimizer, size.rate)));
   if (scale_ != before) earlier_ = {before, size.clip_factor};
   const double gain = 1 / (optimizer.decay_mode == DecayMode::kAdamW ? scale_ : before);
-  apply(cache_ ? parts_of(cache_->rows()) : parts(), stream.stage(places), gradient, optimizer,
-        size, 1, gain, stream);
+  kernels::Update update = update_of(cache_ ? store_.split(cache_->rows()) : store_.parts(),
+                                     gradient, optimizer, size, 1, gain);
+  update.rows = stream.stage(rows);
+  if (rounding_) {
+    if (unpacked_.view().cols == 0)
+      unpacked_ = Tensor(stream.device(), spec_.dtype, 0, spec_.cols());
+    unpacked_.resize(gradient.rows);
+    const View packed = std::exchange(update.weights, unpacked_.view());
+    update.are_weights_gathered = true;
+    const RandomKey of_step = rounding_->with(size.step);
+    std::vector<RandomKey> keys(places.size());
+    for (std::size_t at = 0; at < keys.size(); ++at) {
+      keys[at] = of_step.with(names.empty() ? range_.row(places[at]) : names[at]);
+    }
+    stream.launch(kernels::UnpackRows{packed, update.rows, update.weights});
+    stream.launch(update);
+    stream.launch(
+        kernels::PackRows{update.weights, update.rows, stream.stage<RandomKey>(keys), packed});
+  } else {
+    stream.launch(update);
+  }
   if (scale_ < kFoldBelow) fold(stream);
 }
 
@@ -171,32 +214,54 @@ void Weights::conclude_update(bool was_skipped) {
 }
 
 void Weights::fold(Stream& stream) {
-  const double scale = std::exchange(scale_, 1);
+  // Packed values take a power of two, which rounds nothing.
+  const double factor = is_packed() ? std::ldexp(2.0, std::ilogb(scale_)) : scale_;
+  scale_ /= factor;
+  changes_.add_all();
   if (cache_) {
     cache_->write_back();
-    const View cached = parts_of(cache_->rows()).front();
-    stream.launch(kernels::scale(cached, scale, cached));
+    scale_stored(store_.split(cache_->rows()).front(), factor, stream);
   }
-  (cache_ ? *host_stream_ : stream).launch(kernels::scale(values_.view(), scale, values_.view()));
+  Stream& own = cache_ ? *host_stream_ : stream;
+  if (!store_.is_in_file()) return scale_stored(store_.parts().front(), factor, own);
+  const Index piece_rows = ceil_div(kValuesInFold, store_.width());
+  Tensor piece(own.device(), spec_.dtype, 0, store_.width());
+  for (Index first = 0; first < range_.count; first += piece_rows) {
+    const std::vector<Index> places =
+        places_from(first, std::min(piece_rows, range_.count - first));
+    piece.resize(std::ssize(places));
+    store_.read(places, store_.split(piece.view()), own);
+    scale_stored(store_.split(piece.view()).front(), factor, own);
+    store_.write(places, store_.split(ConstView(piece.view())), own);
+  }
+}
+
+void Weights::scale_stored(View stored, double factor, Stream& stream) const {
+  if (!is_packed()) return stream.launch(kernels::scale(stored, factor, stored));
+  const Index piece_rows = std::min(ceil_div(kValuesInFold, spec_.cols()), stored.rows);
+  const std::vector<Index> places = places_from(0, piece_rows);
+  const std::vector<RandomKey> keys(piece_rows);
+  Tensor piece(stream.device(), spec_.dtype, piece_rows, spec_.cols());
+  for (Index first = 0; first < stored.rows; first += piece_rows) {
+    const View some = stored.slice_rows(first, std::min(piece_rows, stored.rows - first));
+    const View values = piece.view().slice_rows(0, some.rows);
+    const auto* rows = stream.stage<Index>(places);
+    stream.launch(kernels::UnpackRows{some, rows, values, factor});
+    stream.launch(kernels::PackRows{values, rows, stream.stage<RandomKey>(keys), some});
+    note_progress();
+  }
 }
 
 void Weights::restart_row(Index place, std::span<double> values, Stream& stream) {
-  Stream& own = cache_ ? *host_stream_ : stream;
   if (cache_) cache_->forget(place);
   if (guard_) guard_({&place, 1});
-  version_ = new_version();
-  if (place == range_.count) add_row();
-  for (Tensor* moment : {&first_moment_, &second_moment_}) {
-    if (moment->view().cols > 0) {
-      own.launch(kernels::fill(moment->view().slice_rows(place, 1), 0));
-    }
-  }
-  for (double& value : values) value /= scale_;
-  write_values(own, values, values_.view().slice_rows(place, 1));
+  changes_.add({&place, 1});
+  for (; range_.count <= place; ++range_.count) store_.add_row();
+  put_rows(place, values, cache_ ? *host_stream_ : stream);
 }
 
 bool Weights::would_fold(const OptimizerOptions& optimizer, double rate) const {
-  return scale_ * decay_factor(optimizer, rate * spec_.rate_factor) < kFoldBelow;
+  return scale_ * decay_factor(optimizer, own_rate(optimizer, rate)) < kFoldBelow;
 }
 
 Index Weights::restore(const RowChunk& chunk, Stream& stream) {
@@ -215,51 +280,41 @@ void Weights::restore(const RowChunk& chunk, std::span<const Index> places, Stre
   scale_ = chunk.scale;
   version_ = new_version();
   if (places.empty()) return;
-  for (const Index last = std::ranges::max(places); range_.count <= last;) add_row();
-  for (int index = 0; Tensor * part : {&values_, &first_moment_, &second_moment_}) {
-    const ConstView saved = chunk.parts.at(index++);
-    if (saved.dtype != spec_.dtype || saved.cols != part->view().cols) {
-      throw InputError("'{}' was saved with another type, width or optimizer", spec_.name);
+  for (std::size_t part = 0; const ConstView own : store_.parts()) {
+    const ConstView saved = chunk.parts.at(part++);
+    if (saved.dtype == spec_.dtype && saved.cols == own.cols && chunk.is_packed == is_packed()) {
+      continue;
     }
-    // Rows that follow each other on both sides go in one copy.
-    for (Index first = 0, end = 1; saved.cols > 0 && first < saved.rows; first = end++) {
-      if (places[first] < 0) continue;
-      while (end < saved.rows && places[end] == places[end - 1] + 1) ++end;
-      stream.upload(saved.slice_rows(first, 0).data,
-                    part->view().slice_rows(places[first], end - first));
-    }
+    throw InputError("'{}' was saved with another type, width or optimizer", spec_.name);
   }
+  for (const Index last = std::ranges::max(places); range_.count <= last; ++range_.count) {
+    store_.add_row();
+  }
+  store_.upload(places, chunk.parts, stream);
 }
 
-void Weights::add_row() {
-  for (Tensor* part : {&values_, &first_moment_, &second_moment_}) {
-    if (part->view().cols > 0) part->add_row();
-  }
-  ++range_.count;
-}
-
-void Weights::apply(const std::array<View, 3>& parts, const Index* rows, ConstView gradient,
-                    const OptimizerOptions& optimizer, StepSize size, double keep, double gain,
-                    Stream& stream) {
+kernels::Update Weights::update_of(const RowStore::Parts& parts, ConstView gradient,
+                                   const OptimizerOptions& optimizer, StepSize size, double keep,
+                                   double gain) const {
   UpdateFactors factors{.keep = keep,
-                        .rate = size.rate * spec_.rate_factor * gain,
+                        .rate = own_rate(optimizer, size.rate) * gain,
                         .gradient_scale = size.gradient_scale,
                         .first_decay = optimizer.first_decay,
                         .second_decay = optimizer.second_decay,
-                        .epsilon = optimizer.epsilon};
+                        .epsilon = optimizer.epsilon,
+                        .l1 = optimizer.l1,
+                        .l2 = optimizer.l2};
   if (optimizer.rule == UpdateRule::kAdam) {
     factors.rate /= 1 - std::pow(optimizer.first_decay, size.step);
     factors.second_correction = 1 / (1 - std::pow(optimizer.second_decay, size.step));
   }
-  stream.launch(kernels::Update{.rule = optimizer.rule,
-                                .factors = factors,
-                                .gradient = gradient,
-                                .rows = rows,
-                                .weights = parts[0],
-                                .first_moment = parts[1],
-                                .second_moment = parts[2],
-                                .clip_factor = size.clip_factor});
-  version_ = new_version();
+  return {.rule = optimizer.rule,
+          .factors = factors,
+          .gradient = gradient,
+          .weights = parts[0],
+          .first_moment = parts[1],
+          .second_moment = parts[2],
+          .clip_factor = size.clip_factor};
 }
 
 }  // namespace troupe

@@ -5,18 +5,31 @@
 #include <memory>
 #include <span>
 
+#include "core/optim/changed_rows.h"
 #include "core/optim/optimizer.h"
 #include "core/optim/parameter.h"
 #include "core/optim/row_cache.h"
-#include "core/optim/row_chunk.h"
+#include "core/optim/row_store.h"
 #include "core/tensor/row_range.h"
 #include "core/tensor/safetensors.h"
 #include "core/tensor/tensor.h"
+#include "kernels/kernels.h"
 
 namespace troupe {
 
 /// A number that no values have had as their version yet. See kernels::MatMul::b_version.
 std::uint64_t new_version();
+
+/// How weights that are trained by rows are kept.
+struct RowStorage {
+  /// The width of a row's stored values.
+  [[nodiscard]] Index width_of(Index cols) const;
+
+  /// If set, the values are bfloat16, and this is the source of their rounding.
+  std::optional<RandomKey> rounding;
+  /// If set, the rows lie in a file in this folder, and are trained through a cache.
+  std::optional<Path> folder;
+};
 
 /// Some or all rows of one parameter, with their optimizer state. They are known by their places
 /// in the range, and trained either whole, by `update`, or by `update_rows`, and never both.
@@ -28,12 +41,13 @@ class Weights {
   using Id = Index;
 
   /// The values are undefined until `initialize`, `load` or `restore`.
-  Weights(ParameterSpec spec, RowRange range, Device& device);
+  Weights(ParameterSpec spec, RowRange range, Device& device, RowStorage storage = {});
 
   void initialize(RandomKey seed, Stream& stream);
-  /// `append_row` gives the values of a row of the whole parameter.
+  /// `append_row` gives the true values of a row of the whole parameter. `scale` is that of rows
+  /// that are to be restored beside them.
   void initialize(const std::function<void(Index row, std::vector<double>&)>& append_row,
-                  Stream& stream);
+                  Stream& stream, double scale = 1);
   /// Holds no more than a small piece of the file in memory at a time.
   void load(const SafetensorsReader& saved, Stream& stream);
   /// Makes the moments now, rather than in the first update.
@@ -42,19 +56,24 @@ class Weights {
   [[nodiscard]] const ParameterSpec& spec() const { return spec_; }
   [[nodiscard]] RowRange range() const { return range_; }
 
-  /// The true values are these times `scale`, which is 1 if they are trained whole.
-  [[nodiscard]] ConstView values() const { return values_.view(); }
+  /// With the default RowStorage, the true values are these times `scale`, which is 1 if they are
+  /// trained whole.
+  [[nodiscard]] ConstView values() const { return store_.parts().front(); }
   [[nodiscard]] double scale() const { return scale_; }
   /// Changes whenever the values do.
   [[nodiscard]] std::uint64_t version() const { return version_; }
 
-  /// The true values of some rows, or zeros for a place of -1.
+  /// The true values of some rows, or zeros for a place of -1. It passes any cache by.
   void read_rows(std::span<const Index> places, View out, Stream& stream) const;
+  /// The same through the cache, on its stream.
+  void read_cached_rows(std::span<const Index> places, View out) const;
 
   void update(ConstView gradient, const OptimizerOptions& optimizer, StepSize size, Stream& stream);
-  /// `places` are distinct. The moments of other rows are left alone.
+  /// `places` are distinct. The moments of other rows are left alone. Rounding follows from each
+  /// row's name, which by default is its number in the whole parameter.
   void update_rows(std::span<const Index> places, ConstView gradient,
-                   const OptimizerOptions& optimizer, StepSize size, Stream& stream);
+                   const OptimizerOptions& optimizer, StepSize size, Stream& stream,
+                   std::span<const std::uint64_t> names = {});
 
   /// Whether `update_rows` can be given a `clip_factor`, before the host knows of the step.
   [[nodiscard]] bool can_update_ahead(const OptimizerOptions& optimizer, double rate) const {
@@ -63,10 +82,10 @@ class Weights {
   /// After such an update, once the host knows. Until then, only `read_rows` may be called.
   void conclude_update(bool was_skipped);
 
-  /// From now on, rows that are read or updated on `device` pass through a cache of so many there.
+  /// From now on, updates pass through a cache of so many rows on `device`.
   /// These weights are on the host, have their moments, and are not moved again.
   void use_cache(Index rows, Stream& device, Stream& host);
-  /// Null without one. Until it has written back, `values` and `stored` are stale.
+  /// Null without one. Until it has written back, `values` and `store` are stale.
   [[nodiscard]] RowCache* cache() const { return cache_.get(); }
   void prefetch(std::span<const Index> places) const;
 
@@ -75,9 +94,11 @@ class Weights {
 
   // For checkpoints.
 
-  [[nodiscard]] RowChunk::Parts stored() const {
-    return {values_.view(), first_moment_.view(), second_moment_.view()};
-  }
+  [[nodiscard]] const RowStore& store() const { return store_; }
+  [[nodiscard]] bool is_packed() const { return rounding_.has_value(); }
+  [[nodiscard]] const ChangedRows& changes() const { return changes_; }
+  void track_changes() { changes_.restart(); }
+
   /// The guard gets the places of rows that are about to change, except in `update` and a fold.
   void set_guard(std::function<void(std::span<const Index>)> guard) { guard_ = std::move(guard); }
   /// Whether `update_rows` at this rate would fold the scale into every stored value.
@@ -96,26 +117,28 @@ class Weights {
     const double* clip_factor = nullptr;
   };
 
-  void add_row();
-  [[nodiscard]] std::array<View, 3> parts() {
-    return {values_.view(), first_moment_.view(), second_moment_.view()};
-  }
-  /// The columns that the values and the moments have in rows of the cache.
-  template <class Byte>
-  [[nodiscard]] std::array<BasicView<Byte>, 3> parts_of(BasicView<Byte> rows) const;
+  /// Stores values, in host memory and the parameter's dtype, with zero moments.
+  void put_rows(Index first_place, ConstView rows, Stream& stream);
+  void put_rows(Index first_place, std::span<double> true_values, Stream& stream);
+  void gather(ConstView stored, std::span<const Index> rows, View out, Stream& stream) const;
   void fold(Stream& stream);
+  void scale_stored(View stored, double factor, Stream& stream) const;
   /// stored = stored * keep - gain * (the optimizer's step).
-  void apply(const std::array<View, 3>& parts, const Index* rows, ConstView gradient,
-             const OptimizerOptions& optimizer, StepSize size, double keep, double gain,
-             Stream& stream);
+  [[nodiscard]] kernels::Update update_of(const RowStore::Parts& parts, ConstView gradient,
+                                          const OptimizerOptions& optimizer, StepSize size,
+                                          double keep, double gain) const;
+  [[nodiscard]] double own_rate(const OptimizerOptions& optimizer, double rate) const {
+    return rate * optimizer.rate_factor * spec_.rate_factor;
+  }
 
   ParameterSpec spec_;
   RowRange range_;
-  Tensor values_;
+  std::optional<RandomKey> rounding_;
+  RowStore store_;
   double scale_ = 1;
   std::uint64_t version_ = new_version();
-  Tensor first_moment_;  ///< Without columns if the optimizer has none, as is the second.
-  Tensor second_moment_;
+  ChangedRows changes_;
+  Tensor unpacked_;  ///< The packed rows of an update, while it works on them.
   std::function<void(std::span<const Index>)> guard_;
   EarlierScale earlier_;
   std::unique_ptr<RowCache> cache_;

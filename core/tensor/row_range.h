@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "core/base/dtype.h"
 
 namespace troupe {
@@ -25,6 +27,11 @@ struct RowRange {
   [[nodiscard]] Index place_of(Index row) const {
     const bool is_inside = row >= first && (row - first) % step == 0 && row < this->row(count);
     return is_inside ? (row - first) / step : count;
+  }
+
+  /// How many of its rows are below this one.
+  [[nodiscard]] Index places_below(Index row) const {
+    return std::min(ceil_div(std::max<Index>(row - first, 0), step), count);
   }
 
   Index first = 0;

@@ -104,6 +104,35 @@ std::string SafetensorsLayout::header(std::span<const std::uint64_t> checksums) 
   return text;
 }
 
+void SafetensorsWriter::append(const std::string& name, std::span<const std::byte> bytes) {
+  constexpr Index kBytesInWrite = 1 << 20;
+  Index& done = appended_[name];
+  const Index offset = layout_.bytes_of(name).begin + std::exchange(done, done + std::ssize(bytes));
+  if (offset != waiting_offset_ + std::ssize(waiting_) || std::ssize(waiting_) >= kBytesInWrite) {
+    flush();
+    waiting_offset_ = offset;
+  }
+  waiting_.insert(waiting_.end(), bytes.begin(), bytes.end());
+}
+
+void SafetensorsWriter::flush() {
+  replacement_.file().write_at(waiting_offset_, waiting_);
+  waiting_.clear();
+}
+
+void SafetensorsWriter::commit() {
+  flush();
+  const File written = File::open(replacement_.draft());
+  std::vector<std::uint64_t> checksums;
+  for (const ByteRange block : layout_.blocks_from({0, layout_.file_bytes()})) {
+    checksums.push_back(checksum_of(written, block.begin, block.size()));
+  }
+  const std::string header = layout_.header(checksums);
+  replacement_.file().write_at(0, std::as_bytes(std::span(header)));
+  replacement_.file().sync();
+  replacement_.commit();
+}
+
 ConstView SavedTensor::read(Index first, Index count) {
   const Index end = count == 0 ? 0 : ceil_div((first + count) * row_bytes(), block_bytes_);
   for (Index block = first * row_bytes() / block_bytes_; block < end; ++block) {
@@ -193,6 +222,18 @@ RawTensor SafetensorsReader::raw(const std::string& name) const {
   const std::vector<Index>& shape = shape_of(name);
   const Entry& entry = entries_.at(name);
   return {entry.dtype, shape, file_.bytes().subspan(entry.bytes.begin, entry.bytes.size())};
+}
+
+TensorInfo SafetensorsReader::info_of(const std::string& name) const {
+  const std::vector<Index>& shape = shape_of(name);
+  constexpr Index kWidest = Index{1} << 40;
+  const bool is_matrix =
+      !shape.empty() && shape.size() <= 2 && shape.back() > 0 && shape.back() < kWidest;
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt64}) {
+    if (is_matrix && code_of(dtype) == entries_.at(name).dtype) return {name, dtype, shape};
+  }
+  throw InputError("{}: tensor '{}' is {} {}, which no model has", name_, name,
+                   entries_.at(name).dtype, shape);
 }
 
 SavedTensor SafetensorsReader::tensor(const TensorInfo& wanted) const {

@@ -63,6 +63,27 @@ class SafetensorsLayout {
   Index header_bytes_ = 0;
 };
 
+/// Writes a .safetensors file in one process, and replaces any earlier one only when it is whole.
+class SafetensorsWriter {
+ public:
+  SafetensorsWriter(const Path& path, SafetensorsLayout layout)
+      : layout_(std::move(layout)), replacement_(path) {}
+
+  /// The next bytes of a tensor.
+  void append(const std::string& name, std::span<const std::byte> bytes);
+  /// Once all tensors are full.
+  void commit();
+
+ private:
+  void flush();
+
+  SafetensorsLayout layout_;
+  FileReplacement replacement_;
+  std::map<std::string, Index> appended_;  ///< The bytes of each tensor so far.
+  std::vector<std::byte> waiting_;
+  Index waiting_offset_ = 0;
+};
+
 /// One tensor of a mapped file. A block is checked when it is first read, so reading a few rows of
 /// a table costs no more than those. It must not outlive its reader.
 class SavedTensor {
@@ -105,6 +126,9 @@ class SafetensorsReader {
   // These two throw InputError if there is no such tensor.
   [[nodiscard]] const std::vector<Index>& shape_of(const std::string& name) const;
   [[nodiscard]] RawTensor raw(const std::string& name) const;
+
+  /// Likewise, and unless it is a vector or a matrix of a type that Troupe computes with.
+  [[nodiscard]] TensorInfo info_of(const std::string& name) const;
 
   /// Throws InputError unless the file has exactly this tensor. It reads none of it.
   [[nodiscard]] SavedTensor tensor(const TensorInfo& wanted) const;

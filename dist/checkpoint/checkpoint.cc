@@ -19,6 +19,10 @@ auto blame(const Path& path, const Body& body) {
 
 }  // namespace
 
+Path folder_of_step(const Path& store, Index step) {
+  return store / fmt::format("step-{:09}", step);
+}
+
 Path manifest_file(const Path& folder) { return folder / "manifest.txt"; }
 
 Path part_file(const Path& folder, int rank) { return folder / fmt::format("rank-{}.rows", rank); }
@@ -40,11 +44,24 @@ Manifest read_manifest_file(const Path& file) {
   return blame(file, [&] { return Manifest::parse(text); });
 }
 
+Manifest read_base(const Path& store, Base base) {
+  const Path folder = folder_of_step(store, base.step);
+  Manifest manifest = read_manifest(folder);
+  if (Base::of(manifest.state.step, manifest.parts) == base) return manifest;
+  throw InputError("{}: it is not the checkpoint that a later one builds on", folder.string());
+}
+
 Checkpoint::Checkpoint(Path folder)
     : folder_(std::move(folder)), manifest_(read_manifest(folder_)) {
   for (int rank = 0; const Fingerprint& part : manifest_.parts) {
     add_part(part_file(folder_, rank++), part.bytes);
   }
+  if (!manifest_.base) return;
+  blame(folder_, [&] {
+    read_base(folder_.parent_path(), *manifest_.base);
+    base_ =
+        std::make_unique<Checkpoint>(folder_of_step(folder_.parent_path(), manifest_.base->step));
+  });
 }
 
 void Checkpoint::add_part(const Path& path, Index size) {
@@ -66,6 +83,7 @@ void Checkpoint::add_part(const Path& path, Index size) {
 }
 
 void Checkpoint::verify(int reader, int readers) const {
+  if (base_) base_->verify(reader, readers);
   for (int rank = reader; rank < std::ssize(parts_); rank += readers) {
     if (is_whole(part_file(folder_, rank), manifest_.parts[rank])) continue;
     throw InputError("{}: its checksum is wrong: it was altered",
@@ -74,16 +92,43 @@ void Checkpoint::verify(int reader, int readers) const {
 }
 
 void Checkpoint::restore(Weights& share, Stream& stream) const {
+  if (base_) base_->restore(share, stream);
   Index rows = 0;
   for_each_chunk(share.spec().name,
                  [&](const RowChunk& chunk) { rows += share.restore(chunk, stream); });
-  if (rows == share.range().count) return;
+  if (base_ || rows == share.range().count) return;
   throw InputError("{}: it has {} rows of '{}' where {} are needed", folder_.string(), rows,
                    share.spec().name, share.range().count);
 }
 
+// The newest first, so that no key has to be taken out again.
 void Checkpoint::restore(KeyedTable& share, Stream& stream) const {
-  for_each_chunk(share.spec().name, [&](const RowChunk& chunk) { share.restore(chunk, stream); });
+  const double scale = scale_of(share.spec().name);
+  DistinctIds<RawKey> newer;
+  for (const Checkpoint* link = this; link != nullptr; link = link->base()) {
+    link->for_each_chunk(share.spec().name, [&](RowChunk chunk) {
+      chunk.scale = scale;
+      share.restore(chunk, stream, newer);
+      if (link->base() == nullptr) return;
+      for (const KeyRecord& record : chunk.ids_as<KeyRecord>()) {
+        if (share.holds(record.key)) newer.add(record.key);
+      }
+    });
+  }
+}
+
+void Checkpoint::replay(const std::string& name,
+                        const std::function<void(const RowChunk&)>& visit) const {
+  if (base_) base_->replay(name, visit);
+  for_each_chunk(name, visit);
+}
+
+double Checkpoint::scale_of(const std::string& name) const {
+  const auto found = chunks_.find(name);
+  if (found == chunks_.end())
+    throw InputError("{}: it has nothing of '{}'", folder_.string(), name);
+  std::span<const std::byte> bytes = found->second.bytes;
+  return take_chunk(bytes).scale;
 }
 
 void Checkpoint::for_each_chunk(const std::string& name,

@@ -53,7 +53,7 @@ Answer CheckpointWriter::take(const Commit& order) {
   std::error_code ignored;  // What cannot be removed does no harm, and the next resume tries again.
   std::filesystem::remove_all(order.draft, ignored);
   if (!retention_) retention_.emplace(order.store);
-  retention_->note(order.manifest.state, outcome.failure.empty());
+  retention_->note(order.manifest, outcome.failure.empty());
   return outcome;
 }
 

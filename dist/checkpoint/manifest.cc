@@ -63,6 +63,10 @@ RunState state_of(const stored::Manifest& saved) {
                   totals.max_staleness(), totals.last_loss()},
                  {stopping.has_best() ? std::optional(stopping.best()) : std::nullopt,
                   stopping.loss_of_best(), stopping.since_best()}};
+  state.offset = {saved.offset().steps(), saved.offset().updates(), saved.offset().examples()};
+  if (saved.has_base() && saved.base().step() >= state.step) {
+    throw InputError("it builds on a checkpoint that is not an earlier one");
+  }
   if (state.updates < 0 || state.skipped_in_a_row < 0 || state.updates > state.step) {
     throw InputError("its counts of steps do not fit together");
   }
@@ -81,6 +85,11 @@ stored::Manifest to_stored(const RunState& state) {
   saved.set_updates(state.updates);
   saved.set_skipped_in_a_row(state.skipped_in_a_row);
 
+  if (state.offset != RunOffset()) {
+    saved.mutable_offset()->set_steps(state.offset.steps);
+    saved.mutable_offset()->set_updates(state.offset.updates);
+    saved.mutable_offset()->set_examples(state.offset.examples);
+  }
   stored::Totals& totals = *saved.mutable_totals();
   totals.set_examples(state.totals.examples);
   totals.set_tokens(state.totals.tokens);
@@ -112,6 +121,10 @@ std::string sign(std::string_view body, int version) {
                      checksum_of(std::as_bytes(std::span(body))), body);
 }
 
+Base Base::of(Index step, std::span<const Fingerprint> parts) {
+  return {step, checksum_of(std::as_bytes(parts))};
+}
+
 Manifest Manifest::parse(std::string_view text) {
   stored::Manifest saved;
   Complaints complaints;
@@ -123,6 +136,7 @@ Manifest Manifest::parse(std::string_view text) {
   Manifest manifest{state_of(saved)};
   for (const auto& entry : saved.identity()) manifest.identity[entry.key()] = entry.value();
   for (const auto& part : saved.parts()) manifest.parts.push_back(fingerprint_of(part));
+  if (saved.has_base()) manifest.base = {saved.base().step(), saved.base().digest()};
   return manifest;
 }
 
@@ -134,9 +148,13 @@ std::string Manifest::to_text() const {
     entry.set_value(value);
   }
   for (const Fingerprint part : parts) *saved.add_parts() = to_stored(part);
+  if (base) {
+    saved.mutable_base()->set_step(base->step);
+    saved.mutable_base()->set_digest(base->digest);
+  }
   std::string body;
   pb::TextFormat::PrintToString(saved, &body);
-  return sign(body);
+  return sign(body, saved.has_base() || saved.has_offset() ? 2 : 1);
 }
 
 }  // namespace troupe::checkpoint

@@ -10,12 +10,13 @@
 #include "core/base/differences.h"
 #include "core/metrics/metrics.h"
 #include "core/optim/early_stopping.h"
+#include "core/optim/run_offset.h"
 
 namespace troupe::checkpoint {
 
 /// Raise it with any change that an earlier release would misread, and keep reading all earlier
-/// versions.
-inline constexpr int kFormatVersion = 1;
+/// versions. A manifest without a base or an offset is written as version 1.
+inline constexpr int kFormatVersion = 2;
 
 struct Totals {
   Index examples = 0;
@@ -50,9 +51,19 @@ struct RunState {
   Totals totals;
   EarlyStopping::Record early_stopping;
   std::optional<SavedModel> saved_model;
+  RunOffset offset;
 };
 
 using Identity = Facts;
+
+/// The checkpoint of the same store that a delta builds on.
+struct Base {
+  static Base of(Index step, std::span<const Fingerprint> parts);
+  bool operator==(const Base&) const = default;
+
+  Index step = 0;
+  std::uint64_t digest = 0;
+};
 
 struct Manifest {
   /// Throws InputError if the text was cut or altered, or is of a newer format.
@@ -62,9 +73,10 @@ struct Manifest {
   RunState state;
   Identity identity;               ///< What a run must share with this one to go on from it.
   std::vector<Fingerprint> parts;  ///< By rank.
+  std::optional<Base> base;        ///< Of a delta.
 };
 
 /// Puts the line with the version and the checksum before a manifest's body.
-std::string sign(std::string_view body, int version = kFormatVersion);
+std::string sign(std::string_view body, int version = 1);
 
 }  // namespace troupe::checkpoint

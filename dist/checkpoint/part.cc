@@ -5,6 +5,7 @@
 
 #include "core/tensor/tensor.h"
 #include "dist/checkpoint/checkpoint.pb.h"
+#include "kernels/packed_rows.h"
 
 namespace troupe::checkpoint {
 namespace {
@@ -15,6 +16,15 @@ constexpr Index kWidestRow = Index{1} << 40;
 
 std::span<const std::byte> bytes_of(ConstView rows) {
   return {rows.data, static_cast<std::size_t>(rows.bytes())};
+}
+
+/// A packed word is as finite as its even column.
+void check_odd_columns(ConstView packed, std::string_view name) {
+  std::vector<float> odd(packed.rows * packed.cols);
+  std::transform(packed.row<float>(0), packed.row<float>(packed.rows), odd.begin(),
+                 [](float word) { return kernels::unpack(std::bit_cast<std::uint32_t>(word), 1); });
+  packed.data = std::as_bytes(std::span(odd)).data();
+  check_finite(packed, name);
 }
 
 const std::byte* take_padded(std::span<const std::byte>& bytes, Index count, Index each = 1) {
@@ -34,12 +44,14 @@ ConstView take_rows(std::span<const std::byte>& bytes, DType dtype, Index rows, 
 
 void PartWriter::write(const RowChunk& chunk) {
   check_finite(chunk.parts.front(), chunk.name);
+  if (chunk.is_packed) check_odd_columns(chunk.parts.front(), chunk.name);
   stored::ChunkHeader header;
   header.set_name(chunk.name);
   header.set_scale(chunk.scale);
   header.set_rows(chunk.ids.rows);
   header.set_id_width(chunk.ids.cols);
   header.set_is_float64(chunk.parts.front().dtype == DType::kFloat64);
+  header.set_is_packed(chunk.is_packed);
   for (const ConstView part : chunk.parts) header.add_widths(part.cols);
 
   const std::string text = header.SerializeAsString();
@@ -78,6 +90,7 @@ RowChunk take_chunk(std::span<const std::byte>& bytes) {
   }
   chunk.name = header.name();
   chunk.scale = header.scale();
+  chunk.is_packed = header.is_packed();
   chunk.ids = take_rows(bytes, DType::kInt64, header.rows(), header.id_width());
   for (int index = 0; ConstView & part : chunk.parts) {
     part = take_rows(bytes, header.is_float64() ? DType::kFloat64 : DType::kFloat32, header.rows(),

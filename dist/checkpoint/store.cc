@@ -50,9 +50,7 @@ std::vector<Index> Store::steps() const { return numbers(kCheckpoint, ""); }
 
 std::vector<Index> Store::retired_steps() const { return numbers(kRetired, kWeights); }
 
-Path Store::folder_of(Index step) const {
-  return folder_ / fmt::format("{}{:09}", kCheckpoint, step);
-}
+Path Store::folder_of(Index step) const { return folder_of_step(folder_, step); }
 
 Path Store::draft_of(Index step, std::string_view writers) const {
   return fmt::format("{}.{}{}", folder_of(step).string(), writers, kDraft);
@@ -65,6 +63,7 @@ void Store::commit(const Path& draft, const Manifest& manifest) const {
     if (revalidate(file).value_or(FileStamp{.size = -1}).size == part.bytes) continue;
     throw Error("{}: it is gone or cut short", file.string());
   }
+  for (std::optional<Base> base = manifest.base; base;) base = read_base(folder_, *base).base;
   replace_file(manifest_file(draft), manifest.to_text());
   fs::rename(draft, folder_of(manifest.state.step));
   sync_folder(folder_);

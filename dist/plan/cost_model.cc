@@ -19,12 +19,12 @@ constexpr double kSecondsPerMessage = 2e-6;
 struct Sizes {
   Sizes(const Job& job, int parameter) {
     const ParameterSpec& spec = job.network().parameters.spec(parameter);
-    const auto [first, second] = moment_widths(job.options().optimizer.rule, spec.cols());
     const auto element = static_cast<double>(size_of(spec.dtype));
     id = spec.admission ? sizeof(RawKey) : sizeof(Index);
     row = element * static_cast<double>(spec.cols());
     gradient = spec.frozen ? 0 : row;
-    state = row + (spec.frozen ? 0 : element * static_cast<double>(first + second));
+    state = element * static_cast<double>(
+                          job.options().stored_width(spec, job.network().is_sparse(parameter)));
   }
 
   double id;
@@ -101,11 +101,11 @@ std::vector<Usage> sample_usage(const Job& job, int workers) {
     const RandomKey noise = options.noise(step);
     // One worker that takes a micro-batch for each gets them all at the cost of one batch.
     const std::vector<MicroBatch> micro_batches =
-        make_micro_batches(network, order.micro_batches(step - 1, {0, 1, workers}, noise), noise);
+        make_training_batches(network, order, step - 1, {0, 1, workers}, noise);
     for (int table = 0; table < network.parameters.size(); ++table) {
       if (!network.is_sparse(table)) continue;
       const auto mean_rows = [&](std::vector<MicroBatch> some) {
-        return static_cast<double>(collect_rows(network, table, 1, true, some).size()) /
+        return static_cast<double>(collect_rows(network, table, 1, false, some).size()) /
                static_cast<double>(steps);
       };
       usage[table].by_all += mean_rows(micro_batches);

@@ -13,6 +13,7 @@
 #include "core/optim/keyed_table.h"
 #include "core/optim/snapshot.h"
 #include "dist/checkpoint/checkpoint_writer.h"
+#include "dist/plan/cache_size.h"
 #include "dist/plan/term_layout.h"
 
 namespace troupe {
@@ -43,6 +44,10 @@ std::pair<Index, Index> count_keys(const Job& job, int table, Index fewest_uses,
         uses += dataset.entries(part.field);
       }
     }
+  }
+  const data::Encoding& encoding = dataset.encoding();
+  if (fields.size() == 1 && encoding.fields[*fields.begin()].is_keyed) {
+    return {encoding.id_count(*fields.begin()), encoding.id_count(*fields.begin())};
   }
   if (method == KeyCount::kAllDistinct || uses == 0) return {uses, uses};
 
@@ -75,6 +80,17 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCo
   return {static_cast<double>(admitted), static_cast<double>(admitted + waiting)};
 }
 
+/// On an owner of a table that lies in a file: its cache, and its indexes.
+double memory_beside_file(const Job& job, const Plan& plan, int table, Extent extent) {
+  const config::TrainOptions& options = job.options();
+  const Index slots = cache_rows(job.inventory(), options, plan, table, options.host_cache_bytes);
+  const Index slot_bytes = cached_row_bytes(options, job.inventory()[table].spec);
+  const double indexes = extent.rows * (RowFile::kIndexBytes + RowCache::kIndexBytes) +
+                         extent.keys * (KeyedTable::kIndexBytes + sizeof(KeyRecord));
+  return static_cast<double>(slots * slot_bytes + RowFile::kBufferBytes) +
+         indexes / plan.parts(table);
+}
+
 /// Of the first micro-batch of the first worker.
 double activation_bytes(const Job& job, int workers, Device& host) {
   const Network& network = job.network();
@@ -82,13 +98,13 @@ double activation_bytes(const Job& job, int workers, Device& host) {
   data::BatchOrder order(job.train_set(), options.batches, options.seed);
   const data::Deal deal{0, workers, TermLayout(options, workers).micro_batches_each(),
                         options.fixed_micro_batches};
-  std::vector<MicroBatch> micro_batches = make_micro_batches(network, order.micro_batches(0, deal));
+  std::vector<MicroBatch> micro_batches = make_training_batches(network, order, 0, deal, {});
   const std::unique_ptr<Stream> stream = host.create_stream();
   Runner runner(job.model(), Runner::Purpose::kTrain, *stream);
   for (int parameter = 0; parameter < network.parameters.size(); ++parameter) {
     const ParameterSpec& spec = network.parameters.spec(parameter);
     const Index rows = network.is_sparse(parameter)
-                           ? collect_rows(network, parameter, 1, true, micro_batches).size()
+                           ? collect_rows(network, parameter, 1, false, micro_batches).size()
                            : spec.rows();
     runner.bind(parameter, {nullptr, spec.dtype, rows, spec.cols(), spec.cols()});
   }
@@ -114,10 +130,17 @@ Forecast forecast(const Job& job, const Plan& plan, Device& host, KeyCount keys)
     const Extent extent = result.extents.emplace_back(
         spec.admission ? keyed_extent(job, parameter, *spec.admission, keys)
                        : Extent{static_cast<double>(spec.rows())});
-    const Cost cost =
+    Cost cost =
         cost_of(job, cluster, parameter, plan.placements[parameter], usage[parameter], extent);
+    if (plan.residences[parameter] == Residence::kFile) {
+      const bool is_served = plan.placements[parameter] == Placement::kServer;
+      (is_served ? cost.server : cost.worker).weights =
+          memory_beside_file(job, plan, parameter, extent);
+    }
     (job.network().is_sparse(parameter) ? sparse : dense) += cost;
-    if (plan.is_on_host[parameter]) result.host_table_bytes += cost.worker.weights;
+    if (plan.residences[parameter] != Residence::kDevice) {
+      result.host_table_bytes += cost.worker.weights;
+    }
   }
   const auto buckets =
       static_cast<int>(plan.buckets(job.inventory(), job.options().bucket_bytes).size());

@@ -8,6 +8,7 @@
 #include "core/config/model_spec.h"
 #include "core/config/sources.h"
 #include "core/data/encode/cached_dataset.h"
+#include "core/data/encode/catalog.h"
 #include "core/model/length_limits.h"
 
 namespace troupe {
@@ -35,9 +36,12 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
   model_.decode = config::make_decode_options(*document_);
   config::load_subword_models(*document_, model_.encoding);
   data::GivenTokens given{.added = config::resolve_vectors(*document_, model_.encoding)};
-  if (const config::Train& train = document_->config.train(); train.has_init_from()) {
-    locations.blame("train.init_from", [&] {
-      warm_start_ = std::make_unique<WarmStart>(train.init_from());
+  const config::Train& train = document_->config.train();
+  const std::string start_key =
+      train.has_continue_from() ? "train.continue_from" : "train.init_from";
+  if (train.has_init_from() || train.has_continue_from()) {
+    locations.blame(start_key, [&] {
+      warm_start_ = std::make_unique<WarmStart>(train);
       given.inherited = warm_start_->lend_vocabularies(model_.encoding);
     });
   }
@@ -46,11 +50,12 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
   train_set_ = data::load_training_set(sources.train, model_.encoding, given, cache, preparation);
   if (train_set_.size() == 0) locations.fail("data.train", "there are no examples to train on");
   if (warm_start_) warm_start_->lend_statistics(model_.encoding);
+  data::make_catalog(model_.encoding);
   model_.network = config::build_network(*document_, model_.encoding);
   if (!document_->config.train().has_window()) limit_lengths(*model_.network, model_.encoding);
   check_lengths(train_set_, sources.train);
   inventory_ = inventory_of(*model_.network);
-  if (warm_start_) locations.blame("train.init_from", [&] { warm_start_->match(model_); });
+  if (warm_start_) locations.blame(start_key, [&] { warm_start_->match(model_); });
   pretrained_ = config::Pretrained(*document_, model_.encoding, model_.network->parameters,
                                    std::move(encoders));
 
@@ -61,6 +66,8 @@ Job::Job(config::Document document, const data::PreparationOptions& preparation)
     locations.fail("data.dev", "the dev set has no examples; `--set data.dev=` trains without one");
   }
   options_ = config::make_train_options(*document_, *model_.network, train_set_);
+  if (warm_start_) options_.offset = warm_start_->offset();
+  options_.batches.first_number = options_.offset.examples;
 }
 
 Job::Job(ConfiguredModel model, const Path& weights, const data::Source& scored,
@@ -71,7 +78,7 @@ Job::Job(ConfiguredModel model, const Path& weights, const data::Source& scored,
       dev_set_(data::load_scored_set(scored, model_.encoding, config::cache_of(document_->config),
                                      preparation)),
       inventory_(inventory_of(*model_.network)),
-      options_{.accumulate = document_->config.train().accumulate()},
+      options_(config::make_scoring_options(*document_)),
       saved_weights_(std::make_unique<SafetensorsReader>(weights)) {
   check_lengths(dev_set_, scored);
 }
@@ -88,10 +95,12 @@ void Job::give_start(Weights& share, Stream& stream) const {
     pretrained_.fill(spec.name, row, std::span(values).last(spec.cols()));
   };
   if (warm_start_ && warm_start_->initialize(share, append_row, stream)) return;
-  if (pretrained_.has(spec.name)) share.initialize(append_row, stream);
+  pretrained_.has(spec.name) ? share.initialize(append_row, stream)
+                             : share.initialize(options_.seed, stream);
 }
 
 void Job::give_start(KeyedTable& share, Stream& stream) const {
+  share.initialize(options_.seed, stream);
   if (warm_start_) warm_start_->initialize(share, stream);
 }
 
@@ -99,7 +108,11 @@ Facts Job::data_facts() const {
   const auto describe = [](const data::Dataset& dataset) {
     return fmt::format("{} examples with the hash {:016x}", dataset.size(), dataset.digest());
   };
-  return {{"the training data", describe(train_set_)}, {"the scored data", describe(dev_set_)}};
+  Facts facts{{"the training data", describe(train_set_)}, {"the scored data", describe(dev_set_)}};
+  if (options_.offset != RunOffset()) {
+    facts["the number of steps in the runs before"] = std::to_string(options_.offset.steps);
+  }
+  return facts;
 }
 
 }  // namespace troupe

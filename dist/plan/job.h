@@ -38,11 +38,11 @@ class Job {
   [[nodiscard]] const data::Dataset& dev_set() const { return dev_set_; }
   /// What tells these data sets from others, wherever their files lie.
   [[nodiscard]] Facts data_facts() const;
-  /// Null without train.init_from.
+  /// Null without train.init_from or train.continue_from.
   [[nodiscard]] const WarmStart* warm_start() const { return warm_start_.get(); }
   [[nodiscard]] const config::Pretrained& pretrained() const { return pretrained_; }
-  /// Overwrites a share's first values with what the warm start has for it, or else pretrained
-  /// vectors or an encoder's weights.
+  /// Gives a share its first values: what the warm start has for it, or else pretrained vectors, an
+  /// encoder's weights, or random ones.
   void give_start(Weights& share, Stream& stream) const;
   void give_start(KeyedTable& share, Stream& stream) const;
   /// Null if the job trains.

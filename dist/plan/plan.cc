@@ -18,6 +18,11 @@ std::string_view name_of(Placement placement) {
   return "auto";
 }
 
+std::string_view describe(Residence residence) {
+  if (residence == Residence::kDevice) return "";
+  return residence == Residence::kHost ? ", in host memory" : ", in a file";
+}
+
 Owners Plan::owners(int parameter) const {
   return placements[parameter] == Placement::kServer ? Owners{cluster.workers, cluster.servers}
                                                      : Owners{0, cluster.workers};

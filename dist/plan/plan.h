@@ -30,6 +30,16 @@ struct Owners {
 
 std::string_view name_of(Placement placement);
 
+/// Where an owner keeps its share. From host memory or a file, hot rows are cached on the device.
+enum class Residence : std::uint8_t {
+  kDevice,  ///< Where it computes.
+  kHost,    ///< Beside a GPU.
+  kFile,
+};
+
+/// Such as ", in a file", or nothing for kDevice.
+std::string_view describe(Residence residence);
+
 /// Where each parameter lives. It is the same on every rank.
 struct Plan {
   [[nodiscard]] bool is_replicated(int parameter) const {
@@ -51,9 +61,7 @@ struct Plan {
 
   Cluster cluster;
   std::vector<Placement> placements;
-  /// Tables that workers keep in host memory although they compute on GPUs. Their hot rows are
-  /// cached on the GPU.
-  std::vector<bool> is_on_host;
+  std::vector<Residence> residences;
 };
 
 /// Whether the workers sum a replicated table's gradient as one dense matrix of the `distinct`

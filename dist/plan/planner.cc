@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 
 #include "core/config/document.h"
@@ -59,25 +60,39 @@ class Planner {
     return cheapest(parameter);
   }
 
-  /// The smallest tables go to the GPU first. A table of raw keys needs its index and room to grow.
-  [[nodiscard]] std::vector<bool> choose_host_tables(const Plan& plan, const Device& device) const {
-    std::vector<bool> is_on_host(plan.placements.size());
-    const std::optional<MemoryRoom> room = device.memory_room();
-    if (!room) return is_on_host;
+  /// The smallest tables go to the GPU first, and then to host memory. A table of raw keys needs
+  /// its index and room to grow.
+  [[nodiscard]] std::vector<Residence> choose_residences(const Plan& plan,
+                                                         const Device& device) const {
+    constexpr double kEndless = std::numeric_limits<double>::infinity();
     std::vector<std::pair<double, int>> tables;
-    for (int parameter = 0; parameter < std::ssize(is_on_host); ++parameter) {
-      if (!network_.is_sparse(parameter) || plan.placements[parameter] == kServer) continue;
-      tables.emplace_back(bytes_of(parameter) / plan.parts(parameter), parameter);
+    for (int parameter = 0; parameter < std::ssize(plan.placements); ++parameter) {
+      if (!network_.is_sparse(parameter)) continue;
+      const std::optional<Admission>& admission = network_.parameters.spec(parameter).admission;
+      const bool is_endless = admission && admission->capacity == 0;
+      tables.emplace_back(is_endless ? kEndless : bytes_of(parameter) / plan.parts(parameter),
+                          parameter);
     }
     std::ranges::sort(tables);
-    double left = options_.has_gpu_tables_mb()
-                      ? options_.gpu_tables_mb() * kMiB
-                      : kTablesShareOfGpu * static_cast<double>(room->total);
+
+    const std::optional<MemoryRoom> gpu = device.memory_room();
+    double on_gpu = options_.has_gpu_tables_mb()
+                        ? options_.gpu_tables_mb() * kMiB
+                        : kTablesShareOfGpu * static_cast<double>(gpu.value_or(MemoryRoom()).total);
+    double on_host = options_.host_tables_mb() * kMiB;
+    std::vector<Residence> residences(plan.placements.size(), Residence::kDevice);
     for (const auto& [bytes, parameter] : tables) {
-      is_on_host[parameter] = network_.parameters.spec(parameter).admission || bytes > left;
-      if (!is_on_host[parameter]) left -= bytes;
+      const bool has_gpu = gpu && plan.placements[parameter] != kServer;
+      if (has_gpu && !network_.parameters.spec(parameter).admission && bytes <= on_gpu) {
+        on_gpu -= bytes;
+      } else if (options_.has_host_tables_mb() && bytes > on_host) {
+        residences[parameter] = Residence::kFile;
+      } else {
+        on_host -= bytes;
+        if (has_gpu) residences[parameter] = Residence::kHost;
+      }
     }
-    return is_on_host;
+    return residences;
   }
 
  private:
@@ -171,7 +186,7 @@ Proposal propose_plan(const Job& job, Cluster cluster, const Device& device) {
     proposal.plan.placements.push_back(placement);
     proposal.reasons.push_back(std::move(reason));
   }
-  proposal.plan.is_on_host = planner.choose_host_tables(proposal.plan, device);
+  proposal.plan.residences = planner.choose_residences(proposal.plan, device);
   return proposal;
 }
 

@@ -3,11 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <set>
 
 #include "core/base/suggest.h"
 #include "core/config/configured_model.h"
+#include "dist/plan/continued_run.h"
 
 namespace troupe {
 namespace {
@@ -23,7 +25,7 @@ std::string layer_of(const std::string& parameter) {
 std::map<Index, int> fields_of(const Network& network, int parameter) {
   std::map<Index, int> fields;
   for (const Network::Input& input : network.inputs) {
-    if (input.table != parameter) continue;
+    if (input.table != parameter || input.crosses) continue;
     for (const Network::Input& part : input.parts()) fields.emplace(part.first_row, part.field);
   }
   for (const auto& head : network.heads) {
@@ -47,10 +49,13 @@ std::vector<ParameterSpec> parameters_of(const Model& model, const SafetensorsRe
 
 }  // namespace
 
-WarmStart::WarmStart(const config::InitFrom& options)
-    : folder_(options.model()),
+WarmStart::WarmStart(const config::Train& train)
+    : folder_(train.has_continue_from() ? Path(train.continue_from()) / "model"
+                                        : Path(train.init_from().model())),
+      checkpoint_(train.has_continue_from() ? open_continued_run(train) : nullptr),
       model_(is_regular_file(folder_) ? Model() : Model(load_model(folder_))),
-      weights_(file()) {
+      weights_(model_.network ? weights_file(folder_) : folder_) {
+  const config::InitFrom& options = train.init_from();
   std::vector<std::string> layers;
   for (const ParameterSpec& spec : parameters_of(model_, weights_)) {
     layers.push_back(layer_of(spec.name));
@@ -61,6 +66,25 @@ WarmStart::WarmStart(const config::InitFrom& options)
     throw InputError("{} has no layer '{}' with parameters; {}", folder_.string(), layer,
                      suggest(layer, layers));
   }
+}
+
+Path WarmStart::file() const {
+  if (checkpoint_) return checkpoint::manifest_file(checkpoint_->folder());
+  return model_.network ? weights_file(folder_) : folder_;
+}
+
+RunOffset WarmStart::offset() const {
+  if (!checkpoint_) return {};
+  const checkpoint::RunState& state = checkpoint_->manifest().state;
+  return {state.offset.steps + state.step, state.offset.updates + state.updates,
+          state.offset.examples + state.totals.examples};
+}
+
+Index WarmStart::Growth::new_place(Index old) const {
+  for (const auto [first, count] : insertions) {
+    if (old >= first) old += count;
+  }
+  return old;
 }
 
 Index WarmStart::Growth::old_place(Index place) const {
@@ -125,13 +149,19 @@ void WarmStart::match(const Model& target) {
   if (taken_.empty()) {
     throw InputError("no parameter of {} has a name that this model has", folder_.string());
   }
-  description_ = fmt::format("{} of the {} parameters start from {}", taken_.size(),
-                             parameters.size(), folder_.string());
+  description_ = fmt::format("{} of the {} parameters {} from {}", taken_.size(), parameters.size(),
+                             checkpoint_ ? "go on" : "start",
+                             (checkpoint_ ? checkpoint_->folder() : folder_).string());
   if (!fresh.empty()) description_ += fmt::format("; {} start afresh", fmt::join(fresh, ", "));
   if (unnamed_rows.empty()) return;
   description_ += fmt::format(
       "\nwarning: the file names no tokens, so the rows of {} are taken to be in this run's order",
       fmt::join(unnamed_rows, ", "));
+}
+
+std::string WarmStart::how_to_leave_out(const std::string& parameter) const {
+  if (checkpoint_) return "a layer with a new name starts afresh";
+  return fmt::format("`except: [{}]` starts it afresh", layer_of(parameter));
 }
 
 void WarmStart::check_fits(const ParameterSpec& spec, const Growth& growth) const {
@@ -141,15 +171,16 @@ void WarmStart::check_fits(const ParameterSpec& spec, const Growth& growth) cons
     if (!shape.empty()) shape.front() += count;
   }
   if (shape == spec.shape && old.admission.has_value() == spec.admission.has_value()) return;
-  throw InputError("'{}' is {} in {} and {} here; `except: [{}]` starts it afresh", spec.name,
-                   old.shape, folder_.string(), spec.shape, layer_of(spec.name));
+  throw InputError("'{}' is {} in {} and {} here; {}", spec.name, old.shape, folder_.string(),
+                   spec.shape, how_to_leave_out(spec.name));
 }
 
 WarmStart::Growth WarmStart::growth_of(const Model& target, int parameter) const {
   const std::string& name = target.network->parameters.spec(parameter).name;
   const std::map<Index, int> old_fields = old_fields_of(name);
   const std::map<Index, int> new_fields = fields_of(*target.network, parameter);
-  if (old_fields.empty() || new_fields.empty()) return {};
+  const bool is_keyed = target.network->parameters.spec(parameter).admission.has_value();
+  if (old_fields.empty() || new_fields.empty() || is_keyed) return {};
   const auto vocabularies = [](const std::map<Index, int>& fields, const Model& model) {
     std::vector<std::string> names;
     for (const auto& [row, field] : fields) {
@@ -159,8 +190,8 @@ WarmStart::Growth WarmStart::growth_of(const Model& target, int parameter) const
   };
   if (std::max(old_fields.size(), new_fields.size()) > 1 &&
       vocabularies(old_fields, model_) != vocabularies(new_fields, target)) {
-    throw InputError("'{}' has rows for other columns in {}; `except: [{}]` starts it afresh", name,
-                     folder_.string(), layer_of(name));
+    throw InputError("'{}' has rows for other columns in {}; {}", name, folder_.string(),
+                     how_to_leave_out(name));
   }
   Growth growth;
   for (auto old = old_fields.begin(); const auto& [first_row, new_field] : new_fields) {
@@ -179,11 +210,14 @@ WarmStart::Growth WarmStart::growth_of(const Model& target, int parameter) const
   return growth;
 }
 
-bool WarmStart::initialize(Weights& share,
-                           const std::function<void(Index, std::vector<double>&)>& append_fresh_row,
+bool WarmStart::initialize(Weights& share, const AppendRow& append_fresh_row,
                            Stream& stream) const {
   const ParameterSpec& spec = share.spec();
   if (!taken_.contains(spec.name)) return false;
+  if (checkpoint_) {
+    restore(share, append_fresh_row, stream);
+    return true;
+  }
   const ParameterSpec& old = offered_.at(spec.name);
   SavedTensor saved = weights_.tensor({old.name, old.dtype, old.shape});
   const bool is_bias = spec.shape.size() == 1;
@@ -207,8 +241,42 @@ bool WarmStart::initialize(Weights& share,
   return true;
 }
 
+void WarmStart::restore(Weights& share, const AppendRow& append_fresh_row, Stream& stream) const {
+  const ParameterSpec& spec = share.spec();
+  const Growth& growth = taken_.at(spec.name);
+  if (offered_.at(spec.name).shape == spec.shape) return checkpoint_->restore(share, stream);
+
+  share.initialize(append_fresh_row, stream, checkpoint_->scale_of(spec.name));
+  checkpoint_->replay(spec.name, [&](RowChunk chunk) {
+    if (chunk.ids.rows == 0) return;
+    std::vector<Index> ids(chunk.ids_as<Index>().begin(), chunk.ids_as<Index>().end());
+    std::array<std::vector<std::byte>, 3> wider;
+    if (spec.shape.size() > 1) {
+      for (Index& id : ids) id = growth.new_place(id);
+      chunk.ids.data = std::as_bytes(std::span(ids)).data();
+    } else if (share.range().count > 0) {
+      // A bias has one row, whose new columns keep what they have now.
+      for (std::size_t part = 0; part < wider.size(); ++part) {
+        const ConstView now = share.store().parts()[part];
+        ConstView& saved = chunk.parts[part];
+        if (now.cols != spec.cols() || saved.dtype != now.dtype) continue;
+        wider[part].resize(now.bytes());
+        stream.download(now, wider[part].data());
+        for (Index col = 0, size = size_of(now.dtype); col < saved.cols; ++col) {
+          std::copy_n(saved.data + col * size, size, &wider[part].at(growth.new_place(col) * size));
+        }
+        saved = {wider[part].data(), now.dtype, 1, now.cols, now.cols};
+      }
+    } else {
+      return;
+    }
+    share.restore(chunk, stream);
+  });
+}
+
 void WarmStart::initialize(KeyedTable& share, Stream& stream) const {
-  if (taken_.contains(share.spec().name)) share.load(weights_, stream);
+  if (!taken_.contains(share.spec().name)) return;
+  checkpoint_ ? checkpoint_->restore(share, stream) : share.load(weights_, stream);
 }
 
 }  // namespace troupe

@@ -8,21 +8,31 @@
 #include "core/model/model.h"
 #include "core/model/model_manifest.h"
 #include "core/optim/keyed_table.h"
+#include "dist/checkpoint/checkpoint.h"
 
 namespace troupe {
 
 namespace config {
-class InitFrom;
+class Train;
 }
 
 /// The model that `train.init_from` names. A new run takes its parameters by name, and keeps the
 /// vocabularies that number their rows. A bare safetensors file has only the parameters.
+///
+/// For `train.continue_from` it is that run's model, but the rows and their moments come from the
+/// run's last checkpoint.
 class WarmStart {
  public:
-  explicit WarmStart(const config::InitFrom& options);
+  using AppendRow = std::function<void(Index row, std::vector<double>& values)>;
 
-  /// That of its weights.
-  [[nodiscard]] Path file() const { return model_.network ? weights_file(folder_) : folder_; }
+  explicit WarmStart(const config::Train& train);
+
+  /// Null unless it continues a run. Its parts are yet to be verified.
+  [[nodiscard]] const checkpoint::Checkpoint* checkpoint() const { return checkpoint_.get(); }
+  [[nodiscard]] RunOffset offset() const;
+
+  /// One that differs whenever the weights do.
+  [[nodiscard]] Path file() const;
 
   /// Gives the encoding the subwords of those vocabularies, and returns them.
   std::map<std::string, data::Vocabulary> lend_vocabularies(data::Encoding& encoding) const;
@@ -34,11 +44,9 @@ class WarmStart {
   /// After `match`: what is taken and what starts afresh.
   [[nodiscard]] const std::string& description() const { return description_; }
 
-  /// Overwrites a share's first values, if its parameter is taken, and returns whether it is. New
+  /// Gives a share its first values, if its parameter is taken, and returns whether it is. New
   /// tokens get those of `append_fresh_row`.
-  bool initialize(Weights& share,
-                  const std::function<void(Index, std::vector<double>&)>& append_fresh_row,
-                  Stream& stream) const;
+  bool initialize(Weights& share, const AppendRow& append_fresh_row, Stream& stream) const;
   void initialize(KeyedTable& share, Stream& stream) const;
 
  private:
@@ -52,15 +60,20 @@ class WarmStart {
 
     /// -1 for a new one.
     [[nodiscard]] Index old_place(Index place) const;
+    [[nodiscard]] Index new_place(Index old) const;
 
     std::vector<Insertion> insertions;
   };
 
   [[nodiscard]] std::map<Index, int> old_fields_of(const std::string& parameter) const;
   [[nodiscard]] Growth growth_of(const Model& target, int parameter) const;
+  [[nodiscard]] std::string how_to_leave_out(const std::string& parameter) const;
   void check_fits(const ParameterSpec& spec, const Growth& growth) const;
 
+  void restore(Weights& share, const AppendRow& append_fresh_row, Stream& stream) const;
+
   Path folder_;
+  std::unique_ptr<checkpoint::Checkpoint> checkpoint_;
   Model model_;  ///< Without a network, for a bare file.
   SafetensorsReader weights_;
   std::map<std::string, ParameterSpec>

@@ -38,11 +38,6 @@ void download_rows(const Table& table, std::span<const typename Table::Id> ids, 
   check_finite({host, spec.dtype, std::ssize(ids), spec.cols(), spec.cols()}, spec.name);
 }
 
-/// How many of the range's rows are below this one.
-Index places_below(RowRange range, Index row) {
-  return std::min(ceil_div(std::max<Index>(row - range.first, 0), range.step), range.count);
-}
-
 std::vector<Index> bucket_starts(const RouteContext& context, int parameter,
                                  const Admission& admission, const Loan& loan) {
   const Plan& plan = context.plan;
@@ -107,7 +102,7 @@ void HeldRows::for_buckets(const KeyedTable& share, const TensorInfo& tensor, By
   const std::vector<Index>& starts = bucket_starts_.at(share.spec().name);
   const auto [first, end] = rows_within(layout_, tensor, range);
   const Index first_bucket = std::ranges::upper_bound(starts, first) - starts.begin() - 1;
-  for (Index place = places_below(share.range(), first_bucket); place < share.range().count;
+  for (Index place = share.range().places_below(first_bucket); place < share.range().count;
        ++place) {
     const Index start = starts[share.range().row(place)];
     if (start >= end) break;
@@ -135,9 +130,9 @@ void HeldRows::add_rows(const Weights& share, Stream& stream, ByteRange range,
   const TensorInfo tensor{share.spec().name, share.spec().dtype, share.spec().shape};
   const auto [first, end] = rows_within(layout_, tensor, range);
   const RowRange own = share.range();
-  std::vector<Index> places(places_below(own, end) - places_below(own, first));
+  std::vector<Index> places(own.places_below(end) - own.places_below(first));
   if (places.empty()) return;
-  std::iota(places.begin(), places.end(), places_below(own, first));
+  std::iota(places.begin(), places.end(), own.places_below(first));
   const RowRange rows{own.row(places.front()), own.step, std::ssize(places)};
   download_rows(share, places, stream, add_run(layout_, tensor, rows, found));
 }

@@ -80,7 +80,8 @@ void ReplicaRoute::sum(int /*lane*/, std::vector<ConstView>& counted) {
 
 void ReplicaRoute::update(StepSize size) {
   for (auto& [parameter, replica] : replicas_) {
-    replica.weights.update(replica.gradient, context_.options.optimizer, size, context_.stream);
+    replica.weights.update(replica.gradient, context_.options.optimizer_of(replica.weights.spec()),
+                           size, context_.stream);
   }
 }
 

@@ -33,7 +33,10 @@ struct RouteContext {
   /// This rank's share of a parameter, whose values are undefined.
   template <class Table>
   [[nodiscard]] Table make_share(int parameter, Stream& on) const {
-    return Table(spec(parameter), plan.share_of(inventory, parameter, rank()), on.device());
+    RowStorage storage = options.storage_of(spec(parameter), inventory[parameter].is_sparse);
+    if (plan.residences[parameter] == Residence::kFile) storage.folder = options.table_folder;
+    return Table(spec(parameter), plan.share_of(inventory, parameter, rank()), on.device(),
+                 std::move(storage));
   }
 
   const Inventory& inventory;

@@ -66,7 +66,7 @@ class ServedRoute final : public Route {
     if (spec_.frozen) return;
     version_ = new_version();
     if (weights_) {
-      weights_->update(total(), context_.options.optimizer, size, context_.stream);
+      weights_->update(total(), context_.options.optimizer_of(spec_), size, context_.stream);
     }
   }
 

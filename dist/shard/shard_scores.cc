@@ -46,43 +46,69 @@ std::vector<decode::ClassQueries> send_queries(const RouteContext& context, Owne
   return all;
 }
 
+/// Each target has one owner, and the others add zeros.
+void add_target_scores(const RouteContext& context, const ShardedClasses& classes,
+                       std::span<decode::ClassQueries> all) {
+  Stream* host = context.options.is_reproducible() ? &context.host_stream : nullptr;
+  std::vector<double> scores;
+  for (const decode::ClassQueries& queries : all) {
+    std::ranges::copy(decode::score_targets(queries, classes.own, *classes.stream, host),
+                      std::back_inserter(scores));
+  }
+  if (classes.owners) context.peers.allreduce(scores, "the scores of targets");
+  for (auto next = scores.begin(); decode::ClassQueries & queries : all) {
+    queries.target_scores.assign(next, next + queries.size());
+    next += queries.size();
+  }
+}
+
 }  // namespace
 
-decode::ClassScores score_across_shards(const RouteContext& context, const Network& network,
-                                        std::span<const Loan> loans,
-                                        const decode::ClassQueries& mine) {
-  const int table = network.parameters.index_of(network.output().weight);
-  const Index best_count = network.output().ranked_classes;
-  const bool is_exact = context.options.is_reproducible();
-  const auto score_own_rows = [&](const decode::ClassQueries& queries) {
-    const Weights& rows = *std::get<Weights*>(loans[table].share);
-    const decode::Classes classes{rows.values(), {}, rows.range(), rows.scale()};
-    Stream& stream = *loans[table].stream;
-    return is_exact ? decode::score_classes_exactly(queries, best_count, classes, stream,
-                                                    context.host_stream)
-                    : decode::score_classes(queries, best_count, classes, stream);
-  };
-  decode::ClassScores merged(mine.size(), best_count, is_exact);
-  if (context.plan.is_replicated(table)) return context.is_worker() ? score_own_rows(mine) : merged;
-
-  const Owners owners = context.plan.owners(table);
-  std::vector<decode::ClassScores> answers;
-  for (const decode::ClassQueries& queries :
-       send_queries(context, owners, network.output().queries.type().width, mine)) {
-    answers.push_back(score_own_rows(queries));
+ShardedClasses rows_of_table(const RouteContext& context, int table, std::span<const Loan> loans) {
+  const ParameterSpec& spec = context.spec(table);
+  ShardedClasses classes{.own = {.weights = {.dtype = spec.dtype, .cols = spec.cols()}},
+                         .stream = loans[table].stream};
+  if (!context.plan.is_replicated(table)) classes.owners = context.plan.owners(table);
+  if (const auto* share = std::get_if<Weights*>(&loans[table].share)) {
+    classes.own.range = (*share)->range();
+    classes.own.read = [&rows = **share, &stream = *classes.stream](std::span<const Index> places,
+                                                                    View out) {
+      rows.read_rows(places, out, stream);
+    };
   }
+  return classes;
+}
+
+decode::ClassScores score_across_shards(const RouteContext& context, const ShardedClasses& classes,
+                                        const decode::ClassQueries& mine, bool ranks) {
+  const bool is_exact = context.options.is_reproducible();
+  std::vector<decode::ClassQueries> asked;
+  if (classes.owners) {
+    asked = send_queries(context, *classes.owners, classes.own.weights.cols, mine);
+  } else if (context.is_worker()) {
+    asked = {mine};
+  }
+  if (ranks && !asked.empty()) add_target_scores(context, classes, asked);
+  std::vector<decode::ClassScores> answers;
+  for (const decode::ClassQueries& queries : asked) {
+    answers.push_back(is_exact ? decode::score_classes_exactly(queries, classes.own,
+                                                               *classes.stream, context.host_stream)
+                               : decode::score_classes(queries, 0, classes.own, *classes.stream));
+  }
+  decode::ClassScores merged(mine.size(), 0, is_exact);
+  if (!classes.owners) return answers.empty() ? merged : answers.front();
+
+  const Owners owners = *classes.owners;
   std::vector<decode::ClassScores> parts(owners.count, merged);
   comm::Round round;
   for (int worker = 0; const decode::ClassScores& answer : answers) {
     if (worker == context.rank()) parts[worker] = answer;
     round.send(worker, std::span(answer.losses));
-    round.send(worker, std::span(answer.normalizers));
-    round.send(worker++, std::span(answer.best));
+    round.send(worker++, std::span(answer.normalizers));
   }
   for (int owner = owners.first; decode::ClassScores & part : parts) {
     round.receive(owner, std::span(part.losses));
-    round.receive(owner, std::span(part.normalizers));
-    round.receive(owner++, std::span(part.best));
+    round.receive(owner++, std::span(part.normalizers));
   }
   context.ranks.run(std::move(round), context.stream, "the scores of an evaluation");
   for (const decode::ClassScores& part : parts) merged.merge(part);

@@ -8,34 +8,20 @@
 #include <numeric>
 #include <optional>
 
+#include "dist/plan/cache_size.h"
 #include "dist/shard/route.h"
 #include "kernels/kernels.h"
 
 namespace troupe {
 namespace {
 
-/// All the tables in host memory have the same share of their rows in their caches.
-Index cache_rows(const RouteContext& context, int parameter) {
+/// For all of a rank's caches of rows.
+double cache_budget(const RouteContext& context) {
   constexpr double kShareOfGpu = 0.25;
-  constexpr Index kRowsOfEndlessTable = 1 << 20;
-  const auto rows_of = [&](int table) {
-    const std::optional<Admission>& admission = context.spec(table).admission;
-    const Index all = admission ? admission->capacity : context.spec(table).rows();
-    return ceil_div(admission && all == 0 ? kRowsOfEndlessTable : all, context.plan.parts(table));
-  };
-  double bytes = 0;
-  for (int table = 0; table < std::ssize(context.inventory); ++table) {
-    const ParameterSpec& spec = context.spec(table);
-    const auto [first, second] = moment_widths(context.options.optimizer.rule, spec.cols());
-    const Index row_bytes =
-        RowCache::padded(spec.cols() + (spec.frozen ? 0 : first + second)) * size_of(spec.dtype);
-    if (context.plan.is_on_host[table]) bytes += static_cast<double>(rows_of(table) * row_bytes);
-  }
-  const MemoryRoom room = context.stream.device().memory_room().value_or(MemoryRoom());
-  const double budget = context.options.gpu_cache_bytes.value_or(
-      std::min(kShareOfGpu * static_cast<double>(room.total), static_cast<double>(room.free) / 2));
-  return static_cast<Index>(std::min(budget / bytes, 1.0) *
-                            static_cast<double>(rows_of(parameter)));
+  const std::optional<MemoryRoom> room = context.stream.device().memory_room();
+  if (!room) return context.options.host_cache_bytes;
+  return context.options.gpu_cache_bytes.value_or(std::min(
+      kShareOfGpu * static_cast<double>(room->total), static_cast<double>(room->free) / 2));
 }
 
 template <class Table>
@@ -104,9 +90,11 @@ class TableRoute final : public Route {
   }
 
   void prefetch(const Task& task) override {
-    if (!table_ || !is_apart() || !task.trains()) return;
+    if (!table_ || !is_cached() || !task.trains()) return;
     if (table_->cache() == nullptr) {
-      table_->use_cache(cache_rows(context_, parameter_), stream_, table_stream_);
+      table_->use_cache(cache_rows(context_.inventory, context_.options, context_.plan, parameter_,
+                                   cache_budget(context_)),
+                        stream_, table_stream_);
     }
     const Request& request = requests_.back();
     table_->prefetch(is_replicated_ && !request.trains ? ids_of(task) : request.ids);
@@ -187,14 +175,15 @@ class TableRoute final : public Route {
   }
 
   [[nodiscard]] bool can_update_ahead(double rate) const override {
-    return !table_ || spec_.frozen || table_->can_update_ahead(context_.options.optimizer, rate);
+    return !table_ || spec_.frozen ||
+           table_->can_update_ahead(context_.options.optimizer_of(spec_), rate);
   }
 
   void update(StepSize size) override {
     const Request& request = requests_.front();
     if (!request.trains || !table_) return;
     table_->update_rows(workers_ == 1 ? request.ids : request.distinct.ids(), sum_,
-                        context_.options.optimizer, size, stream_);
+                        context_.options.optimizer_of(spec_), size, stream_);
   }
 
   void conclude_update(bool was_skipped) override {
@@ -284,7 +273,8 @@ class TableRoute final : public Route {
   // Scoring passes the cache by, as it may want every row and would displace those of training.
   void read(const Task& task, std::span<const Id> ids, View out) {
     if (!table_) return;
-    if (!is_apart() || task.trains()) return table_->read_rows(ids, out, stream_);
+    if (is_cached() && task.trains()) return table_->read_cached_rows(ids, out);
+    if (&table_stream_ == &stream_) return table_->read_rows(ids, out, stream_);
     near_table_.resize(out.rows);
     table_->read_rows(ids, near_table_.view(), table_stream_);
     stream_.upload(near_table_.view().data, out);
@@ -298,8 +288,10 @@ class TableRoute final : public Route {
            is_summed_densely(static_cast<double>(request.ids.size()),
                              static_cast<double>(request.distinct.ids().size()));
   }
-  /// Whether the table is in host memory, and the pulled rows are not.
-  [[nodiscard]] bool is_apart() const { return &table_stream_ != &stream_; }
+  [[nodiscard]] bool is_cached() const {
+    return context_.plan.residences[parameter_] != Residence::kDevice;
+  }
+
   [[nodiscard]] Tensor no_rows(Device& device) const {
     return {device, spec_.dtype, 0, spec_.cols()};
   }
@@ -326,7 +318,8 @@ class TableRoute final : public Route {
 }  // namespace
 
 std::unique_ptr<Route> make_table_route(const RouteContext& context, int parameter) {
-  Stream& stream = context.plan.is_on_host[parameter] ? context.host_stream : context.stream;
+  Stream& stream = context.plan.residences[parameter] == Residence::kDevice ? context.stream
+                                                                            : context.host_stream;
   if (context.spec(parameter).admission) {
     return std::make_unique<TableRoute<KeyedTable>>(context, parameter, stream);
   }

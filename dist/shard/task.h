@@ -12,6 +12,7 @@ namespace troupe {
 struct Task {
   enum class Kind : std::uint8_t {
     kTrain,   ///< One step.
+    kEncode,  ///< A block of the catalog on each worker, for the item tower, ahead of the dev set.
     kScore,   ///< A batch of the dev set.
     kReview,  ///< The ranks add up their scores, and decide whether to save and whether to stop.
   };

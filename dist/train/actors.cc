@@ -33,7 +33,7 @@ Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& pla
       writer(system, kWriterStage) {
   loader.tasks.connect(exchange.tasks, kBatchesAhead);
   exchange.orders.connect(writer.orders, checkpoint::CheckpointWriter::kOrdersAhead);
-  writer.receipts.connect(exchange.receipts, 1);
+  writer.answers.connect(exchange.answers, 1);
   if (!plan.cluster.is_worker(rank.ranks.rank())) return;
   const int lanes = job.options().staleness + 1;
   compute.emplace(system, kComputeStage, job, plan, saved_states(job, places.resumed), rank.device);

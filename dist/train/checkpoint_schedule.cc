@@ -58,13 +58,18 @@ void CheckpointSchedule::insist() {
   asked_ = state_;
 }
 
+void CheckpointSchedule::take(const checkpoint::Answer& answer) {
+  if (const auto* receipt = std::get_if<checkpoint::Receipt>(&answer)) checkpointer_.take(*receipt);
+  if (const auto* outcome = std::get_if<checkpoint::Outcome>(&answer)) checkpointer_.take(*outcome);
+}
+
 std::optional<checkpoint::Order> CheckpointSchedule::next_order(bool all_wait,
                                                                 const Extras& extras) {
   while (true) {
     if (std::optional<checkpoint::Order> order = checkpointer_.next_order()) return order;
     if (checkpointer_.is_sealed() && (all_wait || asked_)) {
       checkpointer_.commit();
-    } else if (asked_ && !checkpointer_.is_open()) {
+    } else if (asked_ && checkpointer_.may_begin()) {
       checkpointer_.begin(*asked_, extras ? extras() : std::vector<RowChunk>());
       asked_.reset();
       last_time_ = Clock::now();

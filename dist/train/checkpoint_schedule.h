@@ -44,9 +44,11 @@ class CheckpointSchedule {
   /// For this rank's CheckpointWriter, or nothing if none is due. If `all_wait`, every rank does
   /// nothing else until the checkpoint is committed, which then needs no vote.
   std::optional<checkpoint::Order> next_order(bool all_wait, const Extras& extras = {});
-  void take(checkpoint::Receipt receipt) { checkpointer_.take(std::move(receipt)); }
+  /// A Receipt or an Outcome.
+  void take(const checkpoint::Answer& answer);
 
-  /// See Checkpointer.
+  // See Checkpointer.
+  void build_on(const checkpoint::Checkpoint& resumed) { checkpointer_.build_on(resumed); }
   [[nodiscard]] bool holds_update(double rate) const { return checkpointer_.holds_update(rate); }
   [[nodiscard]] const checkpoint::Store& store() const { return checkpointer_.store(); }
 

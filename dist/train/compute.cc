@@ -16,6 +16,14 @@ Compute::Compute(actor::System& system, int stage, const Job& job, const Plan& p
       trainer_(job.model(), Runner::Purpose::kTrain, *stream_),
       scorer_(job.model(), Runner::Purpose::kScore, *stream_) {
   trainer_.restore_states(std::move(saved_states));
+  if (const Value vectors = job.network().output().item_vectors) {
+    tower_ = std::make_unique<Runner>(job.model(), Runner::Purpose::kPredict, *stream_, vectors);
+  }
+}
+
+Runner& Compute::runner_for(const Task& task) {
+  if (task.kind == Task::Kind::kEncode) return *tower_;
+  return task.trains() ? trainer_ : scorer_;
 }
 
 bool Compute::fire() {
@@ -30,7 +38,7 @@ bool Compute::fire() {
   if (pulled.last_clip_factor != nullptr) {
     trainer_.forget_states_if_skipped(pulled.last_clip_factor);
   }
-  Runner& runner = pulled.task.trains() ? trainer_ : scorer_;
+  Runner& runner = runner_for(pulled.task);
   for (int parameter = 0; const PulledTask::Binding& binding : pulled.parameters) {
     runner.bind(parameter++, binding.values, binding.version);
   }
@@ -38,6 +46,12 @@ bool Compute::fire() {
   Contribution result{.is_last = true};
   if (pulled.task.trains()) {
     train(pulled, result);
+  } else if (pulled.task.kind == Task::Kind::kEncode) {
+    std::vector<double>& vectors = result.scores.item_vectors.emplace();
+    for (const MicroBatch& block : pulled.task.micro_batches) {
+      runner.run(block);
+      vectors = read_values(*stream_, runner.result(job_.network().output().item_vectors));
+    }
   } else {
     result.scores = score_micro_batches(job_, scorer_, pulled.task.micro_batches);
   }

@@ -25,6 +25,7 @@ class Compute final : public actor::Actor {
 
  private:
   bool fire() override;
+  [[nodiscard]] Runner& runner_for(const Task& task);
   void train(const PulledTask& pulled, Contribution& result);
 
   const Job& job_;
@@ -32,6 +33,7 @@ class Compute final : public actor::Actor {
   GradientAccumulator gradients_;
   Runner trainer_;
   Runner scorer_;
+  std::unique_ptr<Runner> tower_;  ///< If the output has an item tower.
 };
 
 }  // namespace troupe

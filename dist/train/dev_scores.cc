@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/data/encode/catalog.h"
 #include "core/heads/head_kinds.h"
 #include "core/report/json.h"
 #include "dist/shard/shard_scores.h"
@@ -18,18 +19,51 @@ BatchScores score_micro_batches(const Job& job, Runner& scorer,
   return result;
 }
 
+Index item_blocks(const Job& job) {
+  if (!job.network().output().item_vectors || job.dev_set().size() == 0) return 0;
+  return ceil_div(job.model().encoding.catalog->size(), kItemsInBlock);
+}
+
+void DevScores::keep_item_vectors(std::span<const double> vectors, const RouteContext& context) {
+  const Type type = job_.network().output().item_vectors.type();
+  if (item_vectors_.view().cols == 0) {
+    const RowRange blocks =
+        RowRange::cut(item_blocks(job_), context.rank(), context.plan.cluster.workers);
+    const RowRange all = RowRange::all(job_.model().encoding.catalog->size());
+    items_.first = blocks.first * kItemsInBlock;
+    items_.count =
+        all.places_below(blocks.row(blocks.count) * kItemsInBlock) - all.places_below(items_.first);
+    item_vectors_ = Tensor(context.stream.device(), type.dtype, items_.count, type.width);
+  }
+  const Index rows = std::ssize(vectors) / type.width;
+  write_values(context.stream, vectors, item_vectors_.view().slice_rows(encoded_items_, rows));
+  encoded_items_ += rows;
+}
+
 void DevScores::add(const BatchScores& mine, const RouteContext& context, Shard& shard) {
+  if (mine.item_vectors) return keep_item_vectors(*mine.item_vectors, context);
   for (std::size_t head = 0; head < mine.states.size(); ++head) {
     states_[head].merge(mine.states[head]);
   }
   const Network& network = job_.network();
-  if (!network.has_sparse_output()) return;
-  network.output().count_scores(mine.queries,
-                                score_across_shards(context, network, shard.lend(), mine.queries),
-                                states_.back());
+  if (!network.has_sharded_output()) return;
+  const Head& head = network.output();
+  if (head.item_vectors && !context.is_worker()) return;
+  const ShardedClasses classes =
+      head.item_vectors
+          ? ShardedClasses{Owners{0, context.plan.cluster.workers},
+                           {item_vectors_.view(), {}, items_},
+                           &context.stream}
+          : rows_of_table(context, network.parameters.index_of(head.weight), shard.lend());
+  head.count_scores(
+      mine.queries,
+      score_across_shards(context, classes, mine.queries, /*ranks=*/head.ranked_classes > 0),
+      states_.back());
 }
 
 void DevScores::finish(comm::Communicator& ranks) {
+  item_vectors_ = {};
+  encoded_items_ = 0;
   merged_.clear();
   for (MetricState& mine : states_) {
     MetricState& all = merged_.emplace_back();

@@ -12,7 +12,12 @@ namespace troupe {
 struct BatchScores {
   std::vector<MetricState> states;  ///< By head. A server has none.
   decode::ClassQueries queries;     ///< Yet to be scored against the output's table.
+  /// In place of those, for a task that encodes: the worker's next block, if it has one left.
+  std::optional<std::vector<double>> item_vectors;
 };
+
+/// How many blocks of the catalog an evaluation encodes. Each worker takes a run of them.
+Index item_blocks(const Job& job);
 
 BatchScores score_micro_batches(const Job& job, Runner& scorer,
                                 std::span<const MicroBatch> micro_batches);
@@ -39,7 +44,12 @@ class DevScores {
   [[nodiscard]] bool higher_is_better() const;
 
  private:
+  void keep_item_vectors(std::span<const double> vectors, const RouteContext& context);
+
   const Job& job_;
+  RowRange items_;  ///< This worker's, with an item tower.
+  Tensor item_vectors_;
+  Index encoded_items_ = 0;
   std::vector<MetricState> states_;  ///< By head, as are the next.
   std::vector<MetricState> merged_;
   Metrics metrics_;

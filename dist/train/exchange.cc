@@ -12,12 +12,10 @@ void fill_shares(Shard& shard, const Job& job, const checkpoint::Checkpoint* res
   for (const Loan& loan : shard.lend()) {
     loan.visit([&](auto& share, Stream& stream) {
       if (job.saved_weights() != nullptr) return share.load(*job.saved_weights(), stream);
-      share.prepare(job.options().optimizer, stream);
-      if (resumed == nullptr || share.spec().admission) {
-        share.initialize(job.options().seed, stream);
-      }
-      if (resumed != nullptr) return resumed->restore(share, stream);
-      job.give_start(share, stream);
+      share.prepare(job.options().optimizer_of(share.spec()), stream);
+      if (resumed == nullptr) return job.give_start(share, stream);
+      if (share.spec().admission) share.initialize(job.options().seed, stream);
+      resumed->restore(share, stream);
     });
   }
 }
@@ -35,6 +33,7 @@ Exchange::Exchange(actor::System& system, int stage, const Job& job, const Plan&
             std::move(places.checkpoints), std::move(places.start), rank.requests),
       reviewer_(job, step_, places.model) {
   fill_shares(step_.shard(), job, places.resumed);
+  if (places.resumed != nullptr) step_.checkpoints().build_on(*places.resumed);
 }
 
 // Which collective comes next never depends on what has arrived: it waits for that one thing.
@@ -48,9 +47,10 @@ bool Exchange::fire() {
 }
 
 bool Exchange::tend_checkpoint() {
-  if (receipts.has_message()) {
-    step_.checkpoints().take(std::move(receipts.front()));
-    receipts.release();
+  if (answers.has_message()) {
+    step_.checkpoints().take(answers.front());
+    answers.release();
+    return true;
   }
   if (!orders.has_credit()) return false;
   std::optional<checkpoint::Order> order = step_.checkpoints().next_order(

@@ -33,10 +33,11 @@ class Exchange final : public actor::Actor {
   Exchange(actor::System& system, int stage, const Job& job, const Plan& plan, Rank rank,
            RunPlaces places);
 
-  /// Whether it should share the thread of Compute. Without a network or servers there is no wait
-  /// to overlap with computing, and on one thread the two hand over without a wake-up.
+  /// Whether it should share the thread of Compute. Without a network, servers or files there is no
+  /// wait to overlap with computing, and on one thread the two hand over without a wake-up.
   static bool takes_turns(const Plan& plan, const comm::Communicator& ranks) {
-    return plan.cluster.servers == 0 && ranks.are_all_neighbours();
+    return plan.cluster.servers == 0 && ranks.are_all_neighbours() &&
+           std::ranges::count(plan.residences, Residence::kFile) == 0;
   }
 
   actor::Inbox<Task> tasks{*this};
@@ -44,7 +45,7 @@ class Exchange final : public actor::Actor {
   actor::Inbox<Contribution> contributions{*this};
   actor::Outbox<Report> reports{*this};
   actor::Outbox<checkpoint::Order> orders{*this};
-  actor::Inbox<checkpoint::Receipt> receipts{*this};
+  actor::Inbox<checkpoint::Answer> answers{*this};
 
   // After the run.
 

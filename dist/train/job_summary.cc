@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/config/idle_keys.h"
+#include "core/data/encode/catalog.h"
 #include "core/data/encode/field_profile.h"
 #include "core/report/figures.h"
 
@@ -32,12 +33,15 @@ void warn_of_files(const Job& job, Console& console) {
 }
 
 /// Such as "5 classes" or "21 classes in intent, 120 classes in slots".
-std::string describe_heads(const Network& network) {
+std::string describe_heads(const Model& model) {
+  const Network& network = *model.network;
   std::vector<std::string> parts;
   for (const auto& head : network.heads) {
     parts.push_back(head->form == Head::Form::kNumbers
                         ? "a number"
                         : fmt::format("{} classes", head->logits.type().width));
+    if (head->item_vectors)
+      parts.back() = fmt::format("{} items", model.encoding.catalog->size() - data::kEndId - 1);
     if (network.heads.size() > 1) parts.back() += " in " + head->name;
   }
   return fmt::format("{}", fmt::join(parts, ", "));
@@ -52,14 +56,14 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
   Index weights = 0;
   for (int index = 0; index < parameters.size(); ++index) weights += parameters.spec(index).size();
   const Index dev_size = job.dev_set().size();
-  const auto& [cluster, placements, is_on_host] = proposal.plan;
+  const auto& [cluster, placements, residences] = proposal.plan;
   const auto count = [](int number, std::string_view noun) {
     return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
   };
   rank.console.print(
       fmt::format("{} training examples, {} dev; {}; {} weights; {} steps on {}{}, {}",
                   job.train_set().size(), dev_size == 0 ? "no" : std::to_string(dev_size),
-                  describe_heads(job.network()), format_count(static_cast<double>(weights)),
+                  describe_heads(job.model()), format_count(static_cast<double>(weights)),
                   job.options().total_steps, count(cluster.workers, "worker"),
                   cluster.servers > 0 ? " and " + count(cluster.servers, "server") : "",
                   rank.device.description()));
@@ -67,10 +71,10 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
     rank.console.print(fmt::format("tensors travel through {}", links));
   }
   for (int index = 0; index < parameters.size(); ++index) {
-    if (!parameters.spec(index).is_table || (cluster.ranks() == 1 && !is_on_host[index])) continue;
-    rank.console.print(
-        fmt::format("{}: {}{} ({})", parameters.spec(index).name, name_of(placements[index]),
-                    is_on_host[index] ? ", in host memory" : "", proposal.reasons[index]));
+    const std::string_view residence = describe(residences[index]);
+    if (!parameters.spec(index).is_table || (cluster.ranks() == 1 && residence.empty())) continue;
+    rank.console.print(fmt::format("{}: {}{} ({})", parameters.spec(index).name,
+                                   name_of(placements[index]), residence, proposal.reasons[index]));
   }
   if (cluster.servers > 0 && std::ranges::count(placements, Placement::kServer) == 0) {
     rank.console.print(

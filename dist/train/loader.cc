@@ -3,6 +3,7 @@
 #include "core/base/activity.h"
 #include "core/config/decode_options.h"
 #include "dist/plan/term_layout.h"
+#include "dist/train/dev_scores.h"
 
 namespace troupe {
 namespace {
@@ -41,38 +42,52 @@ bool Loader::fire() {
 
 Task Loader::next_step() {
   if (job_.options().reviews_after(++step_)) dev_batch_ = 0;
-  return pack(Task::Kind::kTrain, train_order_, step_ - 1);
+  return make_task(Task::Kind::kTrain, [&] {
+    return make_training_batches(job_.network(), train_order_, step_ - 1, deal(),
+                                 job_.options().noise(step_));
+  });
 }
 
 Task Loader::next_of_review(Index& dev_batch) {
-  if (dev_batch < dev_order_.batch_count()) {
-    return pack(Task::Kind::kScore, dev_order_, dev_batch++);
+  const Network& network = job_.network();
+  const Index blocks = item_blocks(job_);
+  const Index rounds = ceil_div(blocks, plan_.cluster.workers);
+  const Index number = dev_batch++;
+  if (number < rounds) {
+    return make_task(Task::Kind::kEncode, [&] {
+      const RowRange mine = RowRange::cut(blocks, rank_, plan_.cluster.workers);
+      if (number >= mine.count) return std::vector<MicroBatch>();
+      return std::vector{make_item_block(network, job_.model().encoding, mine.row(number))};
+    });
+  }
+  if (number - rounds < dev_order_.batch_count()) {
+    return make_task(Task::Kind::kScore, [&] {
+      return make_micro_batches(network, dev_order_.micro_batches(number - rounds, deal()));
+    });
   }
   dev_batch_.reset();
   return {Task::Kind::kReview, step_};
 }
 
-Task Loader::pack(Task::Kind kind, data::BatchOrder& order, Index batch) const {
+data::Deal Loader::deal() const {
+  return {rank_, plan_.cluster.workers,
+          TermLayout(job_.options(), plan_.cluster.workers).micro_batches_each(),
+          job_.options().fixed_micro_batches};
+}
+
+Task Loader::make_task(Task::Kind kind,
+                       const std::function<std::vector<MicroBatch>()>& make_batches) const {
   const Network& network = job_.network();
   Task task{kind, step_, {}, std::vector<WantedRows>(network.parameters.size())};
   if (!plan_.cluster.is_worker(rank_)) return task;
-
-  const data::Deal deal{rank_, plan_.cluster.workers,
-                        TermLayout(job_.options(), plan_.cluster.workers).micro_batches_each(),
-                        job_.options().fixed_micro_batches};
-  const RandomKey noise = job_.options().noise(step_);
-  task.micro_batches = make_micro_batches(
-      network,
-      order.micro_batches(batch, deal, task.trains() ? std::optional(noise) : std::nullopt), noise);
-  if (task.trains() && !network.loss_scales.empty() && !task.micro_batches.empty()) {
-    normalize_losses(network, order.micro_batches(batch, data::Deal()).front(), task.micro_batches);
-  }
+  task.micro_batches = make_batches();
   for (int table = 0; table < network.parameters.size(); ++table) {
     if (!network.is_sparse(table)) continue;
     const int parts = plan_.parts(table);
-    task.rows[table] = network.is_searched[table] && !task.trains()
-                           ? all_rows(network.parameters.spec(table).rows(), parts)
-                           : collect_rows(network, table, parts, task.trains(), task.micro_batches);
+    task.rows[table] =
+        network.is_searched[table] && !task.trains()
+            ? all_rows(network.parameters.spec(table).rows(), parts)
+            : collect_rows(network, table, parts, kind == Task::Kind::kScore, task.micro_batches);
   }
   return task;
 }

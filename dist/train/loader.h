@@ -22,7 +22,9 @@ class Loader final : public actor::Actor {
   bool fire() override;
   Task next_step();
   Task next_of_review(Index& dev_batch);
-  [[nodiscard]] Task pack(Task::Kind kind, data::BatchOrder& order, Index batch) const;
+  [[nodiscard]] data::Deal deal() const;
+  [[nodiscard]] Task make_task(Task::Kind kind,
+                               const std::function<std::vector<MicroBatch>()>& make_batches) const;
 
   const Job& job_;
   const Plan& plan_;

@@ -21,7 +21,8 @@ using Needs = std::array<double, 2>;
 Needs needs_of_scoring(const Job& job, const Plan& plan, bool is_on_cpu) {
   Needs needs{};
   for (int parameter = 0; parameter < std::ssize(job.inventory()); ++parameter) {
-    if (!is_on_cpu && !plan.is_on_host[parameter]) continue;
+    const Residence residence = plan.residences[parameter];
+    if (residence == Residence::kFile || (!is_on_cpu && residence != Residence::kHost)) continue;
     const ParameterSpec& spec = job.inventory()[parameter].spec;
     auto bytes = static_cast<double>(size_of(spec.dtype));
     for (const Index size : job.saved_weights()->shape_of(spec.name)) {
@@ -53,9 +54,8 @@ void check_host(const Needs& needs, const Rendezvous& rendezvous, int own_rank) 
   if (needed <= static_cast<double>(limit)) return;
   throw InputError(
       "the job would take {} of memory on {}, in {} rank{}, and {} {}. `troupe plan` shows where "
-      "it "
-      "goes. Use more hosts or a smaller model, or pass --set cluster.check_memory=false to try "
-      "all the same",
+      "it goes. Use more hosts or a smaller model, keep tables in files with "
+      "cluster.host_tables_mb, or pass --set cluster.check_memory=false to try all the same",
       format_bytes(needed), host, count, count == 1 ? "" : "s",
       limit < physical ? "its cgroup allows" : "that host has",
       format_bytes(static_cast<double>(limit)));

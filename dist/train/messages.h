@@ -6,7 +6,7 @@
 //                   |    ^                   |
 //                   |    +---Contribution----+
 //                   +-Report-> Reporter <-Outcome-+
-//                   +-Order--> Writer ------------+, and a Receipt back to the Exchange
+//                   +-Order--> Writer ------------+, and Answers back to the Exchange
 //
 // The views in a PulledTask are lent to Compute until its last Contribution to that task.
 

@@ -43,8 +43,9 @@ control::Join handshake(const Job& job, const Plan& proposal) {
   for (const Placement placement : proposal.placements) {
     join.mutable_plan()->add_placements(static_cast<int>(placement));
   }
-  join.mutable_plan()->mutable_is_on_host()->Add(proposal.is_on_host.begin(),
-                                                 proposal.is_on_host.end());
+  for (const Residence residence : proposal.residences) {
+    join.mutable_plan()->add_residences(static_cast<int>(residence));
+  }
   return join;
 }
 
@@ -73,8 +74,9 @@ Rendezvous meet(const Job& job, const Plan& proposal, Rank rank) {
     for (const int placement : start.plan().placements()) {
       rendezvous.plan.placements.push_back(static_cast<Placement>(placement));
     }
-    rendezvous.plan.is_on_host.assign(start.plan().is_on_host().begin(),
-                                      start.plan().is_on_host().end());
+    for (const int residence : start.plan().residences()) {
+      rendezvous.plan.residences.push_back(static_cast<Residence>(residence));
+    }
   });
   return rendezvous;
 }

@@ -68,9 +68,9 @@ std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent
                {"peak_rss_mb", peak_rss_mb}};
   if (cache.asked > 0) {
     const double rate = static_cast<double>(cache.found) / static_cast<double>(cache.asked);
-    summary["gpu_cache_hit_rate"] = rate;
-    console_.print(fmt::format(
-        "the GPU's cache had {:.1f}% of the rows that steps wanted from host memory", 100 * rate));
+    summary["cache_hit_rate"] = rate;
+    console_.print(
+        fmt::format("the cache had {:.1f}% of the rows that steps wanted from it", 100 * rate));
   }
   replace_file(target_.paths.summary(), summary.dump(2) + "\n");
   conclude("done");

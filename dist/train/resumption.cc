@@ -8,6 +8,7 @@
 #include "core/base/checksum.h"
 #include "core/base/differences.h"
 #include "core/config/sources.h"
+#include "dist/plan/continued_run.h"
 
 namespace troupe {
 namespace {
@@ -31,17 +32,10 @@ bool is_binding(std::string_view key) {
     return !has_a_part(key, "parameters") ||
            !(key.ends_with(".placement") || key.ends_with(".rate_factor") || key.ends_with(".key"));
   }
-  constexpr std::array kKeys{config::kOrderOfLayers,
-                             "data.",
-                             "train.seed",
-                             "train.batch_",
-                             "train.window",
-                             "train.sort_by_length",
-                             "train.shuffle",
-                             "train.dtype",
-                             "train.calibrate",
-                             "train.optimizer.adagrad.by_row",
-                             "train.early_stopping.metric"};
+  constexpr std::array kKeys{
+      config::kOrderOfLayers, "data.",           "train.seed",
+      "train.batch_",         "train.window",    "train.sort_by_length",
+      "train.shuffle",        "train.calibrate", "train.early_stopping.metric"};
   return std::ranges::any_of(kKeys, [&](const char* start) { return key.starts_with(start); });
 }
 
@@ -52,9 +46,7 @@ Facts binding_facts(checkpoint::Identity identity, const Path& source) {
   // A parameter that has only options which may change is as good as not mentioned.
   std::erase_if(facts,
                 [](const auto& fact) { return !is_binding(fact.first) || fact.second == "{}"; });
-  const config::Optimizer& optimizer = config.train().optimizer();
-  facts["train.optimizer"] =
-      config::Optimizer::descriptor()->FindFieldByNumber(optimizer.kind_case())->name();
+  facts.merge(optimizer_facts(config.train()));
   identity.erase(kConfig);
   identity.try_emplace(kDataRules, "1");
   facts.merge(identity);
@@ -75,7 +67,8 @@ checkpoint::Identity identity_at_start(const Job& job) {
   checkpoint::Identity identity = identity_of(job);
   identity.merge(job.pretrained().facts());
   if (job.warm_start() != nullptr) {
-    identity["the hash of train.init_from"] =
+    const bool continues = job.warm_start()->checkpoint() != nullptr;
+    identity[continues ? "the hash of train.continue_from" : "the hash of train.init_from"] =
         fmt::format("{:016x}", checksum_of(job.warm_start()->file()));
   }
   return identity;

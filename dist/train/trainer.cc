@@ -50,7 +50,9 @@ class Training {
     check_memory(*job_, rendezvous_, rank_);
     ranks_.agree("the run's folder", [&] { take_folder(); });
     check_shared(paths_, rendezvous_, ranks_);
+    start_.offset = job_->options().offset;
     if (resumes()) find_start();
+    if (!resumed_) verify_continued_run();
     ranks_.agree("the run's folder", [&] {
       if (folder_ && !resumed_) start_draft_ = record_start(*job_, paths_, launch(), resumes());
     });
@@ -110,6 +112,9 @@ class Training {
       throw InputError(
           "train.init_from names the model that this run would replace; choose another --out");
     }
+    if (std::filesystem::equivalent(config.train().continue_from(), paths_.folder, not_there)) {
+      throw InputError("train.continue_from names this run's own folder; choose another --out");
+    }
   }
 
   void take_folder() {
@@ -145,6 +150,13 @@ class Training {
     if (lost_models.front() == 0) return;
     start_.saved_model.reset();
     start_.early_stopping = {};
+  }
+
+  void verify_continued_run() {
+    const WarmStart* start = job_->warm_start();
+    if (start == nullptr || start->checkpoint() == nullptr) return;
+    ranks_.agree("the check of a checkpoint",
+                 [&] { start->checkpoint()->verify(ranks_.rank(), ranks_.size()); });
   }
 
   void set_up_actors() {

@@ -32,7 +32,7 @@ void TrainingStep::finish(StepCounts counts, double rate) {
   std::array sums{counts.loss_terms, counts.examples, counts.tokens};
   CheckpointSchedule::Votes votes = checkpoints_.my_votes();
   shard_.sum_gradients(task.lane, sums, votes);
-  shard_.update(state_.updates + 1, rate);
+  shard_.update(state_.offset.updates + state_.updates + 1, rate);
   close();
   finished_ = {task, rate, {sums[0], sums[1], sums[2]}, votes};
 }

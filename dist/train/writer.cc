@@ -5,10 +5,10 @@
 namespace troupe {
 
 bool Writer::fire() {
-  if (!orders.has_message() || !receipts.has_credit() || !outcomes.has_credit()) return false;
+  if (!orders.has_message() || !answers.has_credit() || !outcomes.has_credit()) return false;
   const checkpoint::Answer answer = writer_.carry_out(orders.front());
   orders.release();
-  if (const auto* receipt = std::get_if<checkpoint::Receipt>(&answer)) receipts.send(*receipt);
+  if (!std::holds_alternative<std::monostate>(answer)) answers.send(answer);
   if (const auto* outcome = std::get_if<checkpoint::Outcome>(&answer)) {
     outcomes.send(last_outcome_ = *outcome);
   }

@@ -12,7 +12,7 @@ class Writer final : public actor::Actor {
   Writer(actor::System& system, int stage) : Actor(system, stage, "writer") {}
 
   actor::Inbox<checkpoint::Order> orders{*this};
-  actor::Outbox<checkpoint::Receipt> receipts{*this};
+  actor::Outbox<checkpoint::Answer> answers{*this};
   actor::Outbox<checkpoint::Outcome> outcomes{*this};
 
   /// After the run, on rank 0.

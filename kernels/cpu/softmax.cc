@@ -141,11 +141,31 @@ void top_k(CpuStream& stream, const kernels::TopK& args) {
   });
 }
 
+void count_ahead(CpuStream& stream, const kernels::CountAhead& args) {
+  const ConstView& logits = args.logits;
+  for_rows(stream, logits.dtype, logits.rows, logits.cols, [&]<class T>(Index row) HWY_ATTR {
+    const T* x = logits.row<T>(row);
+    const T bar = *args.target_scores.row<T>(row);
+    const auto column_of = [&](Index number) {
+      return std::clamp<Index>(number - args.first_class, 0, logits.cols);
+    };
+    std::int32_t count = 0;
+    for (Index col = 0, end = column_of(args.lower[row]); col < end; ++col) {
+      count += static_cast<int>(!(x[col] < bar));
+    }
+    for (Index col = column_of(args.higher[row]), end = logits.cols; col < end; ++col) {
+      count += static_cast<int>(!(x[col] <= bar));
+    }
+    *args.counts.row<double>(row) += count;
+  });
+}
+
 void add_kernels(KernelTable& table) {
   table.add(softmax);
   table.add(softmax_loss);
   table.add(softmax_loss_gradient);
   table.add(top_k);
+  table.add(count_ahead);
 }
 
 }  // namespace

@@ -37,13 +37,13 @@ HWY_FLATTEN void update_row(const kernels::Update& args, Index gradient_row) {
   const Index cols = args.gradient.cols;
   const Index row = args.rows == nullptr ? gradient_row : args.rows[gradient_row];
   const T* gradient = args.gradient.row<T>(gradient_row);
-  T* weights = args.weights.row<T>(row);
+  T* weights = args.weights.row<T>(args.are_weights_gathered ? gradient_row : row);
   T* first_moments = args.first_moment.row<T>(row);
   T* second_moments = args.second_moment.row<T>(row);
 
   if (args.rows != nullptr && gradient_row + kRowsAhead < args.gradient.rows) {
     const Index later = args.rows[gradient_row + kRowsAhead];
-    prefetch_row<T>(args.weights, later);
+    if (!args.are_weights_gathered) prefetch_row<T>(args.weights, later);
     if constexpr (kHasFirst) prefetch_row<T>(args.first_moment, later);
     if constexpr (kHasSecond || kRule == UpdateRule::kRowAdagrad) {
       prefetch_row<T>(args.second_moment, later);
@@ -85,6 +85,7 @@ void update_rows(CpuStream& stream, const kernels::Update& given) {
       case UpdateRule::kAdagrad: return update_row<UpdateRule::kAdagrad, T>(args, row);
       case UpdateRule::kRowAdagrad: return update_row<UpdateRule::kRowAdagrad, T>(args, row);
       case UpdateRule::kAdam: return update_row<UpdateRule::kAdam, T>(args, row);
+      case UpdateRule::kFtrl: return update_row<UpdateRule::kFtrl, T>(args, row);
     }
              // clang-format on
            });

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/registration.h"
+#include "kernels/packed_rows.h"
 
 namespace troupe::cuda {
 namespace {
@@ -72,6 +73,36 @@ void scatter_rows(CudaStream& stream, const kernels::ScatterRows& args) {
   move_rows(stream, kernels::copy(args.source, args.out), nullptr, args.rows);
 }
 
+using OneFloat = Pack<float, 1>;
+
+__global__ void unpack_rows_kernel(kernels::UnpackRows args) {
+  if (args.only_if_skipped != nullptr && *args.only_if_skipped != 0) return;
+  for_own_packs<OneFloat>(args.out.rows, args.out.cols, [&](Index row, Index col) {
+    const Index from = args.rows[row];
+    const std::uint32_t word = from < 0 ? 0 : element<std::uint32_t>(args.source, from, col / 2);
+    element<float>(args.out, row, col) =
+        static_cast<float>(args.scale) * kernels::unpack(word, col);
+  });
+}
+
+void unpack_rows(CudaStream& stream, const kernels::UnpackRows& args) {
+  launch(stream, unpack_rows_kernel, pack_grid<OneFloat>(args.out.rows, args.out.cols), args);
+}
+
+__global__ void pack_rows_kernel(kernels::PackRows args) {
+  const ConstView& source = args.source;
+  for_own_packs<OneFloat>(source.rows, args.out.cols, [&](Index row, Index pair) {
+    const float odd = 2 * pair + 1 < source.cols ? element<float>(source, row, 2 * pair + 1) : 0;
+    element<std::uint32_t>(args.out, args.rows[row], pair) =
+        kernels::pack(element<float>(source, row, 2 * pair), odd,
+                      args.row_keys[row].column_bits(static_cast<std::uint32_t>(pair)));
+  });
+}
+
+void pack_rows(CudaStream& stream, const kernels::PackRows& args) {
+  launch(stream, pack_rows_kernel, pack_grid<OneFloat>(args.source.rows, args.out.cols), args);
+}
+
 template <class P>
 __global__ void merge_rows_kernel(kernels::MergeRows args) {
   for_own_packs<P>(args.out.rows, args.out.cols, [&](Index row, Index col) {
@@ -100,6 +131,8 @@ void add_row_kernels(KernelTable& table) {
   table.add(scale_add);
   table.add(gather_rows);
   table.add(scatter_rows);
+  table.add(unpack_rows);
+  table.add(pack_rows);
   table.add(merge_rows);
 }
 

@@ -246,6 +246,28 @@ __global__ void top_k_kernel(kernels::TopK args, Index* heaps) {
   }
 }
 
+template <class T>
+__global__ void count_ahead_kernel(kernels::CountAhead args) {
+  const Index row = own_row();
+  if (row >= args.logits.rows) return;
+  const T bar = element<T>(args.target_scores, row);
+  const Index lower = args.lower[row] - args.first_class;
+  const Index higher = args.higher[row] - args.first_class;
+  double count = 0;
+  for_team_packs<Pack<T, 1>>(args.logits.cols, [&](Index col) {
+    const T x = element<T>(args.logits, row, col);
+    if (col < lower ? !(x < bar) : col >= higher && !(x <= bar)) count += 1;
+  });
+  count = team_sum(count);
+  if (threadIdx.x == 0) element<double>(args.counts, row) += count;
+}
+
+void count_ahead(CudaStream& stream, const kernels::CountAhead& args) {
+  with_real_type(args.logits.dtype, [&]<class T>() {
+    launch(stream, count_ahead_kernel<T>, team_grid(args.logits.rows, args.logits.cols), args);
+  });
+}
+
 void top_k(CudaStream& stream, const kernels::TopK& args) {
   Scratch scratch(stream);
   auto* heaps = scratch.take<Index>(args.values.cols == 1 ? 0 : args.x.rows * args.x.cols);
@@ -263,6 +285,7 @@ void add_rowwise_kernels(KernelTable& table) {
   table.add(softmax_loss);
   table.add(softmax_loss_gradient);
   table.add(top_k);
+  table.add(count_ahead);
 }
 
 }  // namespace troupe::cuda

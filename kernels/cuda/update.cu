@@ -28,7 +28,7 @@ constexpr Index kWarpsInBlock = kBlock / kWarp;
 
 /// A warp for each row.
 template <class T>
-__global__ void advance_row_moments_kernel(const __grid_constant__ Jobs<UpdateJob, 15> all) {
+__global__ void advance_row_moments_kernel(const __grid_constant__ Jobs<UpdateJob, 14> all) {
   const Turn turn(all.count);
   const UpdateJob& job = all[turn.job];
   const ConstView& gradient = job.args.gradient;
@@ -47,7 +47,7 @@ __global__ void advance_row_moments_kernel(const __grid_constant__ Jobs<UpdateJo
 }
 
 template <UpdateRule kRule, class T>
-__global__ void update_kernel(const __grid_constant__ Jobs<UpdateJob, 15> all) {
+__global__ void update_kernel(const __grid_constant__ Jobs<UpdateJob, 14> all) {
   constexpr bool kHasFirst = has_first_moment(kRule);
   constexpr bool kHasSecond = has_second_moment(kRule);
   const Turn turn(all.count);
@@ -64,8 +64,9 @@ __global__ void update_kernel(const __grid_constant__ Jobs<UpdateJob, 15> all) {
                      if (kRule == UpdateRule::kRowAdagrad) {
                        second = P(element<T>(args.second_moment, row));
                      }
-                     store(args.weights, row, col,
-                           update<kRule>(factors, load<P>(args.weights, row, col),
+                     const Index own = args.are_weights_gathered ? gradient_row : row;
+                     store(args.weights, own, col,
+                           update<kRule>(factors, load<P>(args.weights, own, col),
                                          load<P>(args.gradient, gradient_row, col), first, second));
                      if (kHasFirst) store(args.first_moment, row, col, first);
                      if (kHasSecond) store(args.second_moment, row, col, second);
@@ -80,6 +81,7 @@ auto update_kernel_for(UpdateRule rule) {
     case UpdateRule::kAdagrad: return &update_kernel<UpdateRule::kAdagrad, T>;
     case UpdateRule::kRowAdagrad: return &update_kernel<UpdateRule::kRowAdagrad, T>;
     case UpdateRule::kAdam: return &update_kernel<UpdateRule::kAdam, T>;
+    case UpdateRule::kFtrl: return &update_kernel<UpdateRule::kFtrl, T>;
     case UpdateRule::kSgd: break;
   }
   // clang-format on

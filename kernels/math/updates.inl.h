@@ -1,12 +1,29 @@
 // The optimizers' rules; see primitives.inl.h for how this file is included.
 
+/// FTRL-Proximal (McMahan et al., 2013). `linear` is their z times the rate, so the rate may
+/// change.
+template <class V>
+TROUPE_MATH V follow_leader(const UpdateFactors& with, V weight, V gradient, V& linear,
+                            V& squares) {
+  const V old_root = sqrt(squares);
+  squares = squares + gradient * gradient;
+  const V root = sqrt(squares);
+  linear = linear + V(with.rate) * gradient - (root - old_root) * weight;
+  const V bar(with.rate * with.l1);
+  const V shrunk = max(-linear - bar, V(0)) - max(linear - bar, V(0));
+  // Until an element has had a gradient, it keeps its first value.
+  return select(V(0) < squares, shrunk / (root + V(with.epsilon + with.rate * with.l2)), weight);
+}
+
 /// Advances the moments that the rule has, and returns the new weight. For row Adagrad, `second` is
 /// the row's moment and has been advanced already.
 template <UpdateRule kRule, class V>
 TROUPE_MATH V update(const UpdateFactors& with, V weight, V raw_gradient, V& first, V& second) {
   const V gradient = raw_gradient * V(with.gradient_scale);
   V direction = gradient;
-  if constexpr (kRule == UpdateRule::kMomentum) {
+  if constexpr (kRule == UpdateRule::kFtrl) {
+    return follow_leader(with, weight, gradient, first, second);
+  } else if constexpr (kRule == UpdateRule::kMomentum) {
     first = V(with.first_decay) * first + gradient;
     direction = first;
   } else if constexpr (kRule == UpdateRule::kAdagrad || kRule == UpdateRule::kRowAdagrad) {

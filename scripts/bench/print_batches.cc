@@ -18,7 +18,10 @@ Json to_json(const data::FieldBatch& field) {
   for (const Layout* level = field.layout.get(); level->parent(); level = level->parent().get()) {
     offsets.insert(offsets.begin(), Json(level->offsets()));
   }
-  return {{"ids", field.ids}, {"previous", field.previous}, {"offsets", offsets}};
+  return {{"ids", field.ids},
+          {"previous", field.previous},
+          {"offsets", offsets},
+          {"numbers", field.numbers}};
 }
 
 void print_batches(const Job& job) {

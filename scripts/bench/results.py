@@ -31,9 +31,11 @@ class Task:
     def misses(self, score: float) -> bool:
         if self.target is None:
             return False
-        return score > self.target if self.metric in ("perplexity", "wer") else score < self.target
+        is_error = self.metric in ("perplexity", "wer", "loss")
+        return score > self.target if is_error else score < self.target
 
 
+BEAUTY = ROOT / "runs/beauty"
 # fmt: off
 TASKS = [
     Task("trec", "classify_lstm", "train.txt", "", "test.txt", "accuracy", 0.89),
@@ -64,6 +66,15 @@ TASKS = [
     Task("ptb", "lm_layer_norm_lstm", "train.txt.gz", "dev.txt.gz", "test.txt.gz",
          "perplexity", None),
     Task("amazon-beauty", "recommend_gru", "all.txt.gz", None, "all.txt.gz", "hr_at_10", 0.05),
+    Task("amazon-beauty", "recommend_transformer", "events.csv.gz", None, "events.csv.gz",
+         "hr_at_10", 0.095),
+    Task("amazon-beauty", "recommend_transformer", "events.csv.gz", None, "events.csv.gz",
+         "hr_at_10", 0.095, (f"data.join.item.files={BEAUTY / 'items.csv'}",)),
+    # Five times the chance of being among 100 of the 12,101 items.
+    Task("amazon-beauty", "retrieve_towers", "cold_events.csv", None, "cold_events.csv",
+         "cold_hr_at_100", 0.0413, (f"data.join.item.files={BEAUTY / 'items.csv'}",)),
+    Task("employee-access", "click_cross", "train.csv.gz", None, "test.csv.gz", "loss", 0.155,
+         ("data.column_names.label=ACTION",)),
 ]
 # fmt: on
 MOST_OF_FASTTEXTS_TIME = 0.5
@@ -121,6 +132,9 @@ def main() -> int:
         if task.name == "spoken-digits":
             clips, data = data / "all.tsv.gz", ROOT / "runs/digits"
             output_of(sys.executable, ROOT / "scripts/digit_strings.py", clips, data)
+        if any(str(BEAUTY) in change for change in task.changes):
+            output_of(sys.executable, ROOT / "scripts/beauty_items.py", data, BEAUTY)
+            data = BEAUTY if task.config == "retrieve_towers" else data
         score, seconds = run_troupe(task, data, out, arguments.seed)
         figures = [f"{score:.4g}", str(task.target or ""), f"{seconds:.0f}"]
         print_row([task.name, task.config, task.metric, *figures])

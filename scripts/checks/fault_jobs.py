@@ -58,6 +58,22 @@ model:
 train:
   batch_size: 12""",
 }
+# Its checkpoints are chains of deltas, and its tables lie in files.
+JOBS["deltas"] = """
+data:
+  train: train.txt
+  dev: dev.txt
+  fields: {text: {raw: true}, pairs: {column: text, hash_words: true, ngrams: 2, buckets: 20000}}
+model:
+  words: {embedding: {field: text, dim: 8, admit_after: 2, capacity: 150}}
+  pairs: {embedding: {field: pairs, dim: 8}}
+  pooled: {pool: {input: words, kinds: mean}}
+  paired: {pool: {input: pairs, kinds: mean}}
+  both: {add: [pooled, paired]}
+  label: {softmax: {input: both, target: label}}
+train:
+  table_dtype: bfloat16
+  batch_size: 12"""
 # Its dev set is what it learns by heart, so its last step is its best. Three ranks write its model.
 SAVES_AT_THE_END = "large-table"
 LARGE_TABLE = """
@@ -79,5 +95,8 @@ def write_jobs(folder: Path) -> None:
         (folder / name).write_text(text)
     for name, config in JOBS.items():
         (folder / f"{name}.yaml").write_text(config + COMMON)
+    common = COMMON.replace("checkpoint: {", "checkpoint: {deltas: 4, ")
+    common = common.replace("cluster: {", "cluster: {host_tables_mb: 0, host_cache_mb: 0.01, ")
+    (folder / "deltas.yaml").write_text(JOBS["deltas"] + common)
     common = COMMON.replace("every_steps: 7", "every_steps: 49").replace("decay: 0.5", "decay: 0")
     (folder / f"{SAVES_AT_THE_END}.yaml").write_text(LARGE_TABLE + common)

@@ -183,14 +183,13 @@ TEST(Jobs, ACacheOfAnySizeGivesTheBitsOfATableOnTheGpu) {
        {"train.optimizer.adam.rate=0.1", "train.optimizer={adagrad: {rate: 0.1, by_row: true}}"}) {
     const Settings common = busy + Settings{rule};
     const Outputs resident = job.train(1, common);
-    EXPECT_FALSE(resident.summary.contains("gpu_cache_hit_rate"));
+    EXPECT_FALSE(resident.summary.contains("cache_hit_rate"));
     double rate = 0;
     for (const char* size : {"cluster.gpu_cache_mb=0", "cluster.gpu_cache_mb=1"}) {
       const Settings cached = common + Settings{"cluster.gpu_tables_mb=0", size};
       const Outputs run = job.train(1, cached);
       EXPECT_EQ(run.distance_to(resident), 0) << rule << size;
-      EXPECT_GT(run.summary["gpu_cache_hit_rate"],
-                std::exchange(rate, run.summary["gpu_cache_hit_rate"]));
+      EXPECT_GT(run.summary["cache_hit_rate"], std::exchange(rate, run.summary["cache_hit_rate"]));
       EXPECT_EQ(job.resume(run.folder, {1}, cached).distance_to(resident), 0);
     }
   }

@@ -120,6 +120,19 @@ class Columns(TableTest):
         answers = self.run_troupe("predict", "run/model", stdin="shop\na\nb\n").stdout
         self.assertEqual(answers, "bought\n1\n0\n")
 
+    def test_crosses_learn_what_no_sum_over_single_columns_can(self):
+        rows = [{"label": (a + c) % 2, "a": a, "b": 0, "c": c} for a in (0, 1) for c in (0, 1)]
+        self.save("a.csv", rows * 8)
+        self.group(
+            {"select": "*", "crosses": 1009}, {"wide": {"concat": "all.crosses"}}, dev="a.csv"
+        )
+        # The sixth pair, after each column with itself and with its neighbour, is a with c.
+        for most, learns in ((6, True), (5, False)):
+            crosses = f"model.all.columns.crosses={{buckets: 1009, most: {most}}}"
+            keys = settings(crosses, "train.max_steps=30", "train.optimizer={adam: {rate: 0.1}}")
+            summary = json.loads(self.train("--overwrite", *keys).stdout)
+            self.assertEqual(summary["dev"]["accuracy"] == 1, learns)
+
     def test_mistakes_are_named(self):
         self.save("a.csv", [row | {"lists": [[1], [2]]} for row in purchases()])
         twice = {"wide": {"columns": {"select": "shop", "ids": {"min_count": 3}}}}

@@ -10,7 +10,9 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+import test_daily
 from harness import ROOT, TIMEOUT_S, TROUPE, TroupeTest, settings, wait_until
+from recommenders import TOWERS, log_of, shop_events, table_of_items
 from test_ranking import RANKER, impressions
 from test_structured import CRF, CTC, names, speech
 from test_transformers import LANGUAGE_MODEL
@@ -164,6 +166,31 @@ class Gpus(TroupeTest):
         expected, _ = self.loss_of("--device", "cpu")
         sharded = ["--workers", 2, *settings("cluster.tables=sharded")]
         self.assertAlmostEqual(self.loss_of("--device", "cuda", *sharded)[0], expected, places=9)
+
+    @machine(TROUPE_EMULATED_GPUS=2)
+    def test_two_towers_train_and_rank_as_on_the_cpu(self):
+        self.write("c.yaml", TOWERS)
+        self.write("events.csv", log_of(shop_events(24)))
+        self.write("items.csv", table_of_items())
+        keys = settings("train.dtype=float64", "train.max_steps=2", "train.table_optimizer=ftrl")
+        keys += [*settings("cluster.tables=sharded"), "--overwrite", "--workers", 2]
+        on_cpu, on_gpus = (
+            json.loads(self.train(*keys, "--device", device).stdout)["dev"]
+            for device in ("cpu", "cuda")
+        )
+        for metric in ("loss", "mrr", "ndcg_at_10"):
+            self.assertAlmostEqual(on_gpus[metric], on_cpu[metric], places=7)
+
+    @machine(TROUPE_EMULATED_GPUS=1)
+    def test_bfloat16_rows_have_the_same_bits_on_the_gpu_beside_it_and_in_a_file(self):
+        self.write("c.yaml", test_daily.CLICKS)
+        self.write("both.csv", test_daily.HEADER + test_daily.impressions(96, 1))
+        keys = [*test_daily.BFLOAT16, *settings("train.weight_decay=6"), "--device", "cuda"]
+        self.train(*keys, out="resident")
+        cached = settings("cluster.gpu_tables_mb=0", "cluster.gpu_cache_mb=0")
+        for place in (cached, cached + settings("cluster.host_tables_mb=0")):
+            self.train(*keys, *place, *test_daily.deltas(5, every=2), "--overwrite")
+            self.assertEqual(self.weights("run"), self.weights("resident"))
 
     @machine(TROUPE_EMULATED_GPUS=1)
     def test_a_transformer_trains_and_searches_as_on_the_cpu(self):

@@ -33,6 +33,10 @@ model:
   click: {logistic: {input: mixed.b, target: label, group_by: user}}
 train: {dtype: float64, max_steps: 6, batch_size: 16, optimizer: {adam: {rate: 0.03}}}
 """
+CROSSES = settings(
+    "model.features.columns.crosses=101",
+    "model.all.concat=[dots, machine, machine.vector, deep, features.crosses]",
+)
 
 
 def impressions(count, seed, users="abcdef"):
@@ -63,7 +67,7 @@ class Ranking(TroupeTest):
         return [answer["scores"][0] for answer in self.predict_json(text, model=model)]
 
     def test_reproducible_mode_gives_the_same_bytes_in_every_placement(self):
-        exact = settings("train.reproducible=true", "model.deep.mlp.dropout=0.2")
+        exact = settings("train.reproducible=true", "model.deep.mlp.dropout=0.2") + CROSSES
         self.train(*exact)
         shapes = {"replicated": [2], "sharded": [3], "server": [2, "--servers", 2]}
         for tables, shape in shapes.items():
@@ -73,7 +77,7 @@ class Ranking(TroupeTest):
                 self.assertEqual(self.weights(tables), self.weights("run"))
 
     def test_a_warm_start_keeps_each_columns_rows_as_its_vocabulary_grows(self):
-        plain = settings("data.fields.device={}")
+        plain = settings("data.fields.device={}") + CROSSES
         self.train(*plain)
         self.write("more.txt", impressions(90, 2, users="ghiabc").replace(",c,", ",d,"))
         again = settings("train.init_from=run/model", "train.max_steps=0", "data.train=more.txt")

@@ -4,7 +4,7 @@ import json
 
 from harness import optional, settings, skip_unless
 from onnx_harness import OnnxTest, np
-from test_ranking import RANKER, impressions
+from test_ranking import CROSSES, RANKER, impressions
 
 torch = optional("torch")
 
@@ -100,5 +100,6 @@ class Elsewhere(OnnxTest):
         raw = "model.features.columns.ids.raw=true"
         for changes in ([], [raw], ["model.click.logistic.negative_rate=0.5"]):
             with self.subTest(changes):
-                self.train("--overwrite", *settings("train.dtype=float32", *changes))
+                keys = settings("train.dtype=float32", "data.fields.device={}", *changes)
+                self.train("--overwrite", *keys, *CROSSES)
                 self.check_chances(impressions(12, 2, users="abz"))

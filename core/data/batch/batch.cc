@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "core/data/batch/delay.h"
+#include "core/data/batch/histories.h"
+#include "core/data/encode/catalog.h"
 
 namespace troupe::data {
 namespace {
@@ -24,48 +27,103 @@ void drop_tokens(const Field& field, const Vocabulary& vocabulary, std::optional
 }
 
 /// The end token also stands before a sequence.
-Index token_before(std::span<const Index> ids, Index position) {
-  return position == 0 ? kEndId : ids[position - 1];
+std::vector<Index> tokens_before(const Ragged& sequences) {
+  std::vector<Index> previous(sequences.ids.size());
+  for (Index start = 0; const Index end : std::span(sequences.offsets.back()).subspan(1)) {
+    for (Index at = start; at < end; ++at)
+      previous[at] = at == start ? kEndId : sequences.ids[at - 1];
+    start = end;
+  }
+  return previous;
 }
 
-}  // namespace
+/// Gives the fields of a batch their layouts, one field after another.
+class BatchAssembler {
+ public:
+  BatchAssembler(const Encoding& encoding, std::vector<Index> numbers,
+                 std::optional<RandomKey> noise)
+      : encoding_(encoding), noise_(noise) {
+    batch_.example_count = std::ssize(numbers);
+    batch_.examples = Layout::examples(std::move(numbers));
+    batch_.fields.resize(encoding.fields.size());
+  }
 
-Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
-                 std::optional<RandomKey> noise) {
-  const Encoding& encoding = dataset.encoding();
-  Batch batch{.examples = Layout::examples({examples.begin(), examples.end()}),
-              .example_count = std::ssize(examples)};
-  std::map<std::string, LayoutPtr> layouts;
-  std::vector<Ragged> gathered = dataset.gather(examples);
-  for (int index = 0; index < std::ssize(encoding.fields); ++index) {
-    const Field& field = encoding.fields[index];
-    const std::vector<std::string> levels = field.levels();
-    Ragged& chosen = gathered[index];
-    if (field.is_delayed) {
-      chosen = delayed(chosen, field.standardize ? encoding.statistics.at(field.name).means
-                                                 : std::vector<double>(field.width));
-    }
-
-    FieldBatch& result = batch.fields.emplace_back(FieldBatch{batch.examples,
-                                                              std::move(chosen.ids),
-                                                              {},
-                                                              std::move(chosen.keys),
-                                                              std::move(chosen.numbers)});
-    for (std::size_t level = 0; level < levels.size(); ++level) {
-      LayoutPtr& shared = layouts[levels[level]];
-      if (!shared) shared = Layout::nested(result.layout, std::move(chosen.offsets[level]));
+  /// `previous` is for a generated field, and has an item or a token for each id.
+  void add(int index, Ragged values, std::vector<Index> previous = {}) {
+    const Field& field = encoding_.fields[index];
+    FieldBatch& result =
+        batch_.fields[index] = {batch_.examples, std::move(values.ids), std::move(previous),
+                                std::move(values.keys), std::move(values.numbers)};
+    for (std::size_t depth = 0; const std::string& level : field.levels()) {
+      LayoutPtr& shared = layouts_[level];
+      if (!shared) shared = Layout::nested(result.layout, std::move(values.offsets[depth]));
       result.layout = shared;
+      ++depth;
     }
     if (result.layout->rows() != std::ssize(result.ids)) {
       throw InputError("'{}' is not aligned with the other fields of its column", field.name);
     }
-    for (Index at = 0; field.is_generated && at < std::ssize(result.ids); ++at) {
-      const Index start = result.layout->offsets()[result.layout->owners()[at]];
-      result.previous.push_back(token_before(std::span(result.ids).subspan(start), at - start));
+    if (field.has_catalog) {
+      const auto is_cold = [&](Index item) { return encoding_.catalog->is_cold(item); };
+      std::ranges::replace_if(result.previous, is_cold, kUnknownId);
     }
-    drop_tokens(field, encoding.vocabulary(index), noise, result);
+    drop_tokens(field, encoding_.vocabulary(index), noise_, result);
+    if (!field.is_keyed) return;
+    for (const Index item : result.previous) result.keys.push_back(encoding_.catalog->key(item));
   }
+
+  Batch finish() && { return std::move(batch_); }
+
+ private:
+  const Encoding& encoding_;
+  std::optional<RandomKey> noise_;
+  Batch batch_;
+  std::map<std::string, LayoutPtr> layouts_;
+};
+
+}  // namespace
+
+Batch make_batch(const Dataset& dataset, std::span<const Index> examples,
+                 std::optional<RandomKey> noise, Index first_number) {
+  const Encoding& encoding = dataset.encoding();
+  std::vector<Ragged> gathered = dataset.gather(examples);
+  number_unseen_items(dataset, gathered);
+  const Index skipped = skip_unknown_items(encoding, gathered);
+
+  std::vector<Index> numbers(examples.begin(), examples.end());
+  for (Index& number : numbers) number += first_number;
+  BatchAssembler assembler(encoding, std::move(numbers), noise);
+  for (int index = 0; Ragged & values : gathered) {
+    const Field& field = encoding.fields[index];
+    if (field.is_delayed) {
+      values = delayed(values, field.standardize ? encoding.statistics.at(field.name).means
+                                                 : std::vector<double>(field.width));
+    }
+    std::vector<Index> previous = field.is_generated ? tokens_before(values) : std::vector<Index>();
+    assembler.add(index++, std::move(values), std::move(previous));
+  }
+  Batch batch = std::move(assembler).finish();
+  batch.skipped_items = skipped;
   return batch;
+}
+
+Batch make_item_batch(const Encoding& encoding, std::span<const Index> items,
+                      std::optional<RandomKey> noise) {
+  const std::vector<Index> ids(items.begin(), items.end());
+  BatchAssembler assembler(encoding, ids, noise);
+  for (int index = 0; const Field& field : encoding.fields) {
+    if (field.subject == Subject::kItem)
+      assembler.add(index, encoding.catalog->features(index, ids));
+    if (field.has_catalog) {
+      Ragged own(1);
+      own.offsets.front().resize(ids.size() + 1);
+      std::iota(own.offsets.front().begin(), own.offsets.front().end(), 0);
+      own.ids = ids;
+      assembler.add(index, std::move(own), ids);
+    }
+    ++index;
+  }
+  return std::move(assembler).finish();
 }
 
 Batch make_window(const Dataset& dataset, Window window, std::span<const Index> streams,

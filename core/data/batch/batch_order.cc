@@ -134,7 +134,7 @@ std::vector<Batch> BatchOrder::micro_batches(Index number, Deal deal,
     mine.push_back(options_.window > 0
                        ? make_window(dataset_, {options_.size, options_.window, batch},
                                      rows[micro_batch], noise)
-                       : make_batch(dataset_, rows[micro_batch], noise));
+                       : make_batch(dataset_, rows[micro_batch], noise, options_.first_number));
   }
   return mine;
 }

@@ -30,6 +30,7 @@ struct BatchOptions {
   /// It is shuffled as a whole instead, which takes the reading of a block for each example.
   bool shuffles_as_released = false;
   AttentionCost attention;
+  Index first_number = 0;  ///< See make_batch.
 };
 
 /// How a global batch is dealt out.
@@ -60,6 +61,8 @@ class BatchOrder {
              std::optional<RandomKey> seed = std::nullopt);
 
   BatchOrder(BatchOrder&&) = delete;
+
+  [[nodiscard]] const Dataset& dataset() const { return dataset_; }
 
   /// It is the same in every epoch.
   [[nodiscard]] Index batch_count() const;

@@ -111,7 +111,7 @@ void Dataset::add(const RecordBatch& batch) {
     std::vector<Index> ids;
     for (const std::string& token : tokenised[at].tokens.tokens()) {
       const std::optional<Index> id = known.find(token);
-      const bool is_unseen = !id && fields[at].has_labels();
+      const bool is_unseen = !id && fields[at].keeps_unseen();
       has_new_ids = has_new_ids || is_unseen;
       ids.push_back(is_unseen ? known.size() + index.unseen_labels[at].add(token)
                               : id.value_or(kUnknownId));

@@ -11,6 +11,8 @@
 
 namespace troupe::data {
 
+class Catalog;
+
 using Vocabularies = std::map<std::string, Vocabulary>;
 
 /// Everything that turns a file into ids.
@@ -19,6 +21,7 @@ struct Encoding {
   std::vector<Field> fields;  ///< The first is the input whose ids are counted as tokens.
   Vocabularies vocabularies;
   Statistics statistics;
+  std::shared_ptr<const Catalog> catalog;  ///< If a field has one. See `make_catalog`.
   /// Differs between any two encodings whose formats or fields do, for the cache to tell them
   /// apart.
   std::string settings;

@@ -40,6 +40,11 @@ struct Field {
   bool is_endless = false;  ///< It is generated, but never ends, as a history does not.
   bool is_weight = false;   ///< Its numbers multiply a loss, so none may be negative.
   bool is_delayed = false;  ///< See Column.
+  Subject subject = Subject::kEvent;
+  // Of an endless field.
+  bool has_catalog = false;  ///< The model ranks a Catalog, with an item tower.
+  bool is_keyed = false;     ///< Its table's rows go by raw keys, and its ids only list the items.
+  bool skips_unknown = false;  ///< A history is shown without the items that the model lacks.
   Content content = Content::kTokens;
   Index size = 0;
   Index width = 1;  ///< A field of numbers has so many for each id.
@@ -88,6 +93,10 @@ struct Field {
   [[nodiscard]] bool needs_statistics() const { return standardize || quantiles > 0; }
   /// Whether it is a target whose unknown tokens keep their texts. See Dataset::unseen_labels.
   [[nodiscard]] bool has_labels() const { return is_target && !is_generated && has_vocabulary(); }
+  /// The same, or it lists items that a Catalog may have although the vocabulary does not.
+  [[nodiscard]] bool keeps_unseen() const { return has_labels() || has_catalog; }
+  /// Whether its embeddings are looked up by raw keys.
+  [[nodiscard]] bool is_raw() const { return content == Content::kKeys || is_keyed; }
   /// Whether each word has a list of ids.
   [[nodiscard]] bool nests_under_words() const { return characters || shortest_piece > 0; }
 

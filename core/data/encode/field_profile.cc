@@ -190,7 +190,7 @@ std::string DataProfile::spell(int index, const Ragged& example, Index entry) co
   } else if (id < known(index).size()) {
     token = known(index).token(id);
   } else {
-    token = one.has_labels() ? dataset_.label(index, id) : fmt::format("#{}", id);
+    token = one.keeps_unseen() ? dataset_.label(index, id) : fmt::format("#{}", id);
   }
   const TokenViews characters =
       split_characters(std::string_view(token).substr(0, 8 * kMostCharacters));

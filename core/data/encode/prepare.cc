@@ -180,7 +180,7 @@ class Preparer {
     for (std::size_t at = 0; at < fields_.size(); ++at) {
       const Field& field = fields_[at];
       (*found)[at].longest = chunk->fields[at].longest();
-      if (learns() ? field.has_vocabulary() : field.has_labels()) {
+      if (learns() ? field.has_vocabulary() : field.keeps_unseen()) {
         count_tokens(chunk->fields[at], chunk->tokens[at].size(), (*found)[at]);
       }
       if (learns() && field.needs_statistics()) {
@@ -227,7 +227,7 @@ class Preparer {
         vocabularies_[field.vocabulary] =
             make_vocabulary(fields_, field, take_counts(field.vocabulary), preparation_.given);
       }
-      if (field.has_labels()) find_unseen_labels(at);
+      if (field.keeps_unseen()) find_unseen_labels(at);
       if (learns() && field.subwords) index_.subwords[field.vocabulary] = field.subwords->model();
       if (const std::optional<NumberSummary>& summary = numbers_[at]) {
         index_.statistics[field.name] = statistics_of(field, *summary);
@@ -242,7 +242,7 @@ class Preparer {
     for (std::size_t at = 0; at < fields_.size(); ++at) {
       const Field& field = fields_[at];
       if (field.vocabulary != vocabulary) continue;
-      if (all.size() == 0 && !field.has_labels()) {
+      if (all.size() == 0 && !field.keeps_unseen()) {
         all = std::exchange(counted_[at], {});
       } else {
         counted_[at].for_each([&](std::string_view token, Index count) { all.add(token, count); });

@@ -22,14 +22,20 @@ Stretch last_events(Stretch history, std::optional<std::size_t> most) {
 }
 
 /// Each event from an instant on, or else the last one, with those before it.
-std::vector<Stretch> scored_stretches(Stretch history, std::optional<Instant> from,
-                                      std::optional<std::size_t> longest) {
-  std::vector<Stretch> stretches;
-  if (history.empty()) return stretches;
+std::vector<EventSplit::Example> scored_stretches(Stretch history, std::optional<Instant> from,
+                                                  const EventSplit& split) {
+  const std::optional<std::size_t> longest = split.longest;
+  const std::size_t first = from ? events_before(history, from).size()
+                                 : history.size() - std::min(split.targets, history.size());
+  if (split.targets > 1 && first < history.size()) {
+    const Stretch later = history.subspan(first + 1);
+    return {{last_events(history.first(first + 1), longest),
+             later.first(std::min(split.targets - 1, later.size()))}};
+  }
+  std::vector<EventSplit::Example> stretches;
   std::size_t events = 0;
-  for (std::size_t last = from ? events_before(history, from).size() : history.size() - 1;
-       last < history.size(); ++last) {
-    events += stretches.emplace_back(last_events(history.first(last + 1), longest)).size();
+  for (std::size_t last = first; last < history.size(); ++last) {
+    events += stretches.emplace_back(last_events(history.first(last + 1), longest)).events.size();
     if (longest || events <= kMostRepeatedEvents) continue;
     throw InputError(
         "there are {} events, too many to score each with all those before it; set "
@@ -41,17 +47,18 @@ std::vector<Stretch> scored_stretches(Stretch history, std::optional<Instant> fr
 
 }  // namespace
 
-std::vector<Stretch> EventSplit::examples(Stretch history, Split split, std::size_t dropped) const {
-  if (split == Split::kEvaluation) return scored_stretches(history, test_from, longest);
+std::vector<EventSplit::Example> EventSplit::examples(Stretch history, Split split,
+                                                      std::size_t dropped) const {
+  if (split == Split::kEvaluation) return scored_stretches(history, test_from, *this);
   history = events_before(history, test_from);
   history = history.first(history.size() - std::min(dropped, history.size()));
-  if (split == Split::kDev) return scored_stretches(history, dev_from, longest);
+  if (split == Split::kDev) return scored_stretches(history, dev_from, *this);
 
   // Cut from the end, so that the latest events have the most before them.
-  std::vector<Stretch> pieces;
+  std::vector<Example> pieces;
   for (history = events_before(history, dev_from); !history.empty();) {
-    pieces.push_back(last_events(history, longest));
-    history = history.first(history.size() - pieces.back().size());
+    pieces.push_back({last_events(history, longest)});
+    history = history.first(history.size() - pieces.back().events.size());
   }
   std::ranges::reverse(pieces);
   return pieces;

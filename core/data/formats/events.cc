@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <unordered_set>
 
 #include "core/data/formats/joined_table.h"
 #include "core/data/formats/packed_record.h"
@@ -35,6 +36,38 @@ int place_among(std::span<const int> columns, int column) {
   return static_cast<int>(std::ranges::find(columns, column) - columns.begin());
 }
 
+std::size_t record_width(const EventsSpec& spec) {
+  return spec.features.size() + (spec.split.targets > 1 ? 3 : 2);
+}
+
+/// Adds one event's cell to a column of the row.
+void add_cell(std::string_view packed, const TableColumn& column, int index, Row& row) {
+  for (std::string_view entries = row.keep(packed); !entries.empty();) {
+    row.columns[index].push_back(take_packed(entries, kEndOfEntry));
+  }
+  if (column.is_sequence()) row.end_list(index);
+}
+
+/// See Format::describe_items. `cells` is the item's row in the join's table, if it is to be shown.
+void describe_item(const EventsSpec& spec, const Join& join, std::string_view item,
+                   std::optional<std::string_view> cells, RowWriter& writer) {
+  Row& row = writer.row();
+  row.columns.front().push_back(row.keep(item));
+  for (int index = 1; const int feature : spec.features) {
+    const TableColumn& column = spec.columns[feature];
+    if (cells && join_of(spec, feature) == &join) {
+      add_cell(packed_cell(*cells, 1 + place_among(join.columns, feature)), column, index, row);
+    } else if (column.is_sequence()) {
+      row.end_list(index);
+    } else {
+      row.columns[index].assign(std::max<Index>(column.width, 1), kPlaceholder);
+    }
+    ++index;
+  }
+  row.columns.back().push_back(kUnknownToken);
+  writer.end_row(0);
+}
+
 /// Turns histories into records.
 class HistoryWriter {
  public:
@@ -43,7 +76,7 @@ class HistoryWriter {
       : spec_(spec),
         part_(part),
         name_(part.files.front().string() + (part.files.size() > 1 ? " and others" : "")),
-        writer_({spec.features.size() + 2, name_, RecordBatch::Unit::kUser}, visit) {
+        writer_({record_width(spec), name_, RecordBatch::Unit::kUser}, visit) {
     const std::vector<int> own = log_columns(spec);
     for (std::size_t at = 0; at < tables.size(); ++at) {
       lookups_.push_back({&spec.joins[at], &tables[at], place_among(own, spec.joins[at].key)});
@@ -61,14 +94,14 @@ class HistoryWriter {
     events_ += std::ssize(history);
     earliest_ = std::min(earliest_.value_or(history.front().time), history.front().time);
     for (Lookup& lookup : lookups_) lookup.look_up(history);
-    if (part_.wanted) return add_record(user, spec_.split.context(history));
-    std::vector<EventSplit::Stretch> examples;
+    if (part_.wanted) return add_record(user, {spec_.split.context(history)});
+    std::vector<EventSplit::Example> examples;
     try {
       examples = spec_.split.examples(history, part_.split, part_.dropped_items);
     } catch (const InputError& error) {
       throw InputError("{}: user '{}': {}", name_, user, error.what());
     }
-    for (const EventSplit::Stretch example : examples) add_record(user, example);
+    for (const EventSplit::Example example : examples) add_record(user, example);
   }
 
   std::vector<Doubt> finish() {
@@ -119,10 +152,14 @@ class HistoryWriter {
     int cell;              ///< In the event's record, or in the row that was looked up.
   };
 
-  void add_record(std::string_view user, EventSplit::Stretch events) {
+  void add_record(std::string_view user, EventSplit::Example example) {
     Row& row = writer_.row();
     row.columns.front().push_back(row.keep(user));
-    for (const Event& event : events) {
+    for (const Event& event : example.later) {
+      row.columns[features_.size() + 1].push_back(
+          row.keep(packed_entry(event.record, EventLog::kItem)));
+    }
+    for (const Event& event : example.events) {
       add_features(&event - history_.data());
       row.columns.back().push_back(row.keep(packed_entry(event.record, EventLog::kItem)));
     }
@@ -146,10 +183,8 @@ class HistoryWriter {
         const double gap = at == 0 ? 0 : event.time.since(history_[at - 1].time);
         tokens.push_back(row.keep(Cells::spell(gap, digits)));
       } else {
-        std::string_view entries =
-            row.keep(packed_cell(lookup == nullptr ? event.record : lookup->rows[at], cell));
-        while (!entries.empty()) tokens.push_back(take_packed(entries, kEndOfEntry));
-        if (spec_.columns[column].is_sequence()) row.end_list(index);
+        add_cell(packed_cell(lookup == nullptr ? event.record : lookup->rows[at], cell),
+                 spec_.columns[column], index, row);
       }
       ++index;
     }
@@ -204,6 +239,11 @@ class Events final : public Format {
                      .inner_level = column.is_sequence() ? "entries of " + column.name : "",
                      .width = std::max<Index>(column.width, 1),
                      .is_delayed = join == nullptr || join->key != EventLog::kUser});
+      if (column.name == kTimeGap) all.back().subject = Subject::kTimeGap;
+      if (join != nullptr && join->key == EventLog::kItem) all.back().subject = Subject::kItem;
+    }
+    if (spec_.split.targets > 1) {
+      all.push_back({.name = kLaterItems, .level = kLaterItems, .subject = Subject::kLaterItems});
     }
     all.push_back({spec_.items_name, "items"});
     return all;
@@ -223,6 +263,28 @@ class Events final : public Format {
       for (const JoinedTable& table : load_tables()) copies_.push_back(table.to_json_lines());
     });
     return copies_;
+  }
+
+  Tokens describe_items(const Tokens& items, const BatchVisitor& visit) const override {
+    const auto join = std::ranges::find(spec_.joins, int{EventLog::kItem}, &Join::key);
+    if (join == spec_.joins.end()) return {};
+    const JoinedTable table = load_table(*join);
+    RowWriter writer({record_width(spec_), join->files.front().string(), RecordBatch::Unit::kItem},
+                     visit);
+    for (const std::string& item : items) {
+      std::optional<std::string_view> cells;
+      if (&item - items.data() > kEndId) cells = table.find(item).value_or(table.empty_row());
+      describe_item(spec_, *join, item, cells, writer);
+    }
+    const std::unordered_set<std::string_view> given(items.begin(), items.end());
+    Tokens others;
+    for (const std::string& cells : table.rows()) {
+      const std::string_view item = packed_entry(cells, 0);
+      if (item.empty() || given.contains(item)) continue;
+      describe_item(spec_, *join, others.emplace_back(item), cells, writer);
+    }
+    writer.flush();
+    return others;
   }
 
   [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
@@ -285,15 +347,17 @@ class Events final : public Format {
     return table;
   }
 
+  [[nodiscard]] JoinedTable load_table(const Join& join) const {
+    std::vector<TableColumn> own{named_columns()[join.key]};
+    if (!join.key_heading.empty()) own.front().name_in_files = join.key_heading;
+    for (const int column : join.columns) own.push_back(named_columns()[column]);
+    return {std::move(own), join.files, join.dialect};
+  }
+
   [[nodiscard]] std::vector<JoinedTable> load_tables() const {
     std::vector<JoinedTable> tables;
     tables.reserve(spec_.joins.size());
-    for (const Join& join : spec_.joins) {
-      std::vector<TableColumn> own{named_columns()[join.key]};
-      if (!join.key_heading.empty()) own.front().name_in_files = join.key_heading;
-      for (const int column : join.columns) own.push_back(named_columns()[column]);
-      tables.emplace_back(std::move(own), join.files, join.dialect);
-    }
+    for (const Join& join : spec_.joins) tables.push_back(load_table(join));
     return tables;
   }
 

@@ -8,6 +8,9 @@ namespace troupe::data {
 /// The time since the user's event before. No file holds this column.
 inline constexpr std::string_view kTimeGap = "time_gap";
 
+/// With EventSplit::targets, the column of the items in EventSplit::Example::later.
+inline constexpr const char* kLaterItems = "later items";
+
 /// Columns are given by their places in `columns`.
 struct EventsSpec {
   struct Join {
@@ -27,7 +30,7 @@ struct EventsSpec {
 };
 
 /// A table with a row for each event. Its records are stretches of users' histories, with the user,
-/// each feature, and last the items.
+/// each feature, any later items, and last the items.
 std::unique_ptr<Format> events_format(EventsSpec spec);
 
 }  // namespace troupe::data

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,6 +13,14 @@
 
 namespace troupe::data {
 
+/// What a column of a log of events tells.
+enum class Subject : std::uint8_t {
+  kEvent,
+  kItem,        ///< The same in all events of an item, since it comes from the table of items.
+  kTimeGap,     ///< The time since the event before.
+  kLaterItems,  ///< Those that are scored together with the last event's.
+};
+
 struct Column {
   std::string name;
   /// What the column's tokens are to an example, such as "tokens" or "labels". Columns with equal
@@ -22,6 +31,7 @@ struct Column {
   Index width = 1;          ///< Of a vector, whose numbers count as one token.
   /// It describes events, so at each position a model is shown the entry before.
   bool is_delayed = false;
+  Subject subject = Subject::kEvent;
 };
 
 enum class ColumnType : std::uint8_t { kId, kList, kText, kNumber, kLists, kVector, kVectors };
@@ -90,6 +100,12 @@ class Format : public RecordSource {
   /// Throws InputError if there is no such column to find by name.
   void rename_in_files(const std::string& column, std::string name);
 
+  /// What files call a column.
+  [[nodiscard]] std::string heading_of(const std::string& column) const {
+    const auto found = std::ranges::find(named_, column, &TableColumn::name);
+    return found == named_.end() ? column : found->heading();
+  }
+
   void set_dialect(Dialect dialect) { dialect_ = std::move(dialect); }
   void keep_verbatim(int column) { dialect_.verbatim_columns.push_back(column); }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
@@ -110,6 +126,13 @@ class Format : public RecordSource {
 
   /// What it reads of each of its joined tables, as JSON Lines, for a saved model to keep.
   [[nodiscard]] virtual std::span<const std::string> joined_tables() const { return {}; }
+
+  /// Gives a record of one event for each of these items, and then for each other one in its table
+  /// of items. It returns those others. Columns of other subjects hold placeholders, and so does
+  /// all of a special token's record. Without such a table there are no records.
+  virtual Tokens describe_items(const Tokens& /*items*/, const BatchVisitor& /*visit*/) const {
+    return {};
+  }
 
   /// A part starts after the first line, or empty line between sentences, that starts in its range.
   [[nodiscard]] std::vector<Part> split(std::span<const Path> files,

@@ -17,6 +17,8 @@ class JoinedTable {
 
   /// The key's row, as packed_record.h has it.
   [[nodiscard]] std::optional<std::string_view> find(std::string_view key) const;
+  /// In the order of the files.
+  [[nodiscard]] const std::deque<std::string>& rows() const { return rows_; }
   /// One whose cells are all empty.
   [[nodiscard]] std::string_view empty_row() const { return empty_row_; }
 

@@ -97,14 +97,15 @@ bool RecordBatch::is_full() const {
 }
 
 std::string RecordBatch::place_of(Index record) const {
-  if (unit_ == Unit::kUser) return file_;
+  if (unit_ == Unit::kUser || unit_ == Unit::kItem) return file_;
   return fmt::format("{}:{}{}", file_, unit_ == Unit::kRow ? " row " : "", places_.at(record));
 }
 
 void RecordBatch::fail(Index record, std::string_view cause) const {
   if (file_.empty()) throw InputError("{}", cause);
-  if (Cells::Digits digits; unit_ == Unit::kUser) {
-    throw InputError("{}: user '{}': {}", file_, columns_[0].text(record, digits), cause);
+  if (Cells::Digits digits; unit_ == Unit::kUser || unit_ == Unit::kItem) {
+    throw InputError("{}: {} '{}': {}", file_, unit_ == Unit::kUser ? "user" : "item",
+                     columns_[0].text(record, digits), cause);
   }
   throw InputError("{}: {}", place_of(record), cause);
 }

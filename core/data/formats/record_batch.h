@@ -92,8 +92,8 @@ class Cells {
 class RecordBatch {
  public:
   /// What a record's place in its file counts, from 1. A user's record is made of many rows, and is
-  /// known by its first cell instead.
-  enum class Unit : std::uint8_t { kLine, kRow, kUser };
+  /// known by its first cell instead, as is an item's.
+  enum class Unit : std::uint8_t { kLine, kRow, kUser, kItem };
 
   RecordBatch(std::size_t columns, std::string file, Unit unit = Unit::kLine)
       : columns_(columns), file_(std::move(file)), unit_(unit) {}

@@ -14,14 +14,14 @@ namespace {
 constexpr const char* kParquetPluginFile = "libtroupe_parquet.so";
 
 // It is never unloaded, as streams and exceptions point into its code.
-OpenParquet load_parquet_plugin() {
+void* entry_of_parquet_plugin(const char* name) {
   const Path beside_program =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename(kParquetPluginFile);
   // A program that links the installed library has the plug-in's folder on its run path.
   void* library = dlopen(exists(beside_program) ? beside_program.c_str() : kParquetPluginFile,
                          RTLD_NOW | RTLD_LOCAL);
-  void* entry = library == nullptr ? nullptr : dlsym(library, kOpenParquetName);
-  if (entry != nullptr) return reinterpret_cast<OpenParquet>(entry);
+  void* entry = library == nullptr ? nullptr : dlsym(library, name);
+  if (entry != nullptr) return entry;
   throw InputError("the Parquet plug-in does not load ({}); docs/install.md says how it is built",
                    dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread.
 }
@@ -64,6 +64,12 @@ std::map<std::string, std::string> partition_of(const Path& file) {
   return cells;
 }
 
+std::unique_ptr<ParquetVectorWriter> create_parquet(const Path& path, const char* column,
+                                                    int width) {
+  const auto create = reinterpret_cast<CreateParquet>(entry_of_parquet_plugin(kCreateParquetName));
+  return std::unique_ptr<ParquetVectorWriter>(create(path.c_str(), column, width));
+}
+
 template <class Body>
 auto ParquetFile::blame(const Body& body) const {
   try {
@@ -75,7 +81,8 @@ auto ParquetFile::blame(const Body& body) const {
 
 ParquetFile::ParquetFile(Path path) : path_(std::move(path)) {
   reader_.reset(blame([&] {
-    static const OpenParquet open = load_parquet_plugin();
+    static const auto open =
+        reinterpret_cast<OpenParquet>(entry_of_parquet_plugin(kOpenParquetName));
     return open(path_.c_str());
   }));
 }

@@ -15,6 +15,10 @@ bool is_parquet(const Path& path);
 /// The columns that folders such as `country=NZ` give a file, by their names in lower case.
 std::map<std::string, std::string> partition_of(const Path& file);
 
+/// `column` is what that of the names is called.
+std::unique_ptr<ParquetVectorWriter> create_parquet(const Path& path, const char* column,
+                                                    int width);
+
 /// A file as the plug-in reads it. Every failure is an InputError that names the file.
 class ParquetFile {
  public:

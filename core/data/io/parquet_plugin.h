@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/data/io/arrow_abi.h"
@@ -26,8 +27,20 @@ class ParquetReader {
                            ArrowArrayStream& stream) = 0;
 };
 
-/// Gives the caller a new reader. The number in the name rises with any change to this file.
+/// A new file with a column of names and the column `vector`. It fails as a reader does.
+class ParquetVectorWriter {
+ public:
+  virtual ~ParquetVectorWriter() = default;
+
+  /// One row group. `vectors` has a row for each name.
+  virtual void add(std::span<const std::string> names, std::span<const float> vectors) = 0;
+  virtual void close() = 0;
+};
+
+// Each gives the caller a new object. The number in the names rises with any change to this file.
 using OpenParquet = ParquetReader* (*)(const char* path);
-inline constexpr const char* kOpenParquetName = "troupe_open_parquet_1";
+using CreateParquet = ParquetVectorWriter* (*)(const char* path, const char* column, int width);
+inline constexpr const char* kOpenParquetName = "troupe_open_parquet_2";
+inline constexpr const char* kCreateParquetName = "troupe_create_parquet_2";
 
 }  // namespace troupe::data

@@ -1,11 +1,15 @@
 // Parquet files as Arrow's C streams, through Apache Arrow's C++ library.
 
+#include <arrow/array.h>
+#include <arrow/builder.h>
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
+#include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
+#include <parquet/arrow/writer.h>
 
 #include <numeric>
 #include <set>
@@ -107,10 +111,53 @@ class Reader final : public ParquetReader {
   std::unique_ptr<parquet::arrow::FileReader> file_;
 };
 
+class VectorWriter final : public ParquetVectorWriter {
+ public:
+  VectorWriter(const char* path, const char* column, int width)
+      : width_(width),
+        schema_(
+            arrow::schema({arrow::field(column, arrow::utf8(), /*nullable=*/false),
+                           arrow::field("vector", arrow::fixed_size_list(arrow::float32(), width),
+                                        /*nullable=*/false)})),
+        out_(checked(arrow::io::FileOutputStream::Open(path))),
+        file_(checked(parquet::arrow::FileWriter::Open(
+            *schema_, arrow::system_memory_pool(), out_,
+            parquet::WriterProperties::Builder().disable_dictionary()->build(),
+            parquet::ArrowWriterProperties::Builder().store_schema()->build()))) {}
+
+  void add(std::span<const std::string> names, std::span<const float> vectors) override {
+    arrow::StringBuilder texts;
+    for (const std::string& name : names) check(texts.Append(name));
+    arrow::FloatBuilder numbers;
+    check(numbers.AppendValues(vectors.data(), std::ssize(vectors)));
+    const auto rows =
+        checked(arrow::FixedSizeListArray::FromArrays(checked(numbers.Finish()), width_));
+    check(file_->NewBufferedRowGroup());
+    check(file_->WriteRecordBatch(
+        *arrow::RecordBatch::Make(schema_, std::ssize(names), {checked(texts.Finish()), rows})));
+  }
+
+  void close() override {
+    check(file_->Close());
+    check(out_->Close());
+  }
+
+ private:
+  int width_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::shared_ptr<arrow::io::FileOutputStream> out_;
+  std::unique_ptr<parquet::arrow::FileWriter> file_;
+};
+
 }  // namespace
 }  // namespace troupe::data
 
-extern "C" [[gnu::visibility("default")]] troupe::data::ParquetReader* troupe_open_parquet_1(
+extern "C" [[gnu::visibility("default")]] troupe::data::ParquetReader* troupe_open_parquet_2(
     const char* path) {
   return new troupe::data::Reader(path);
+}
+
+extern "C" [[gnu::visibility("default")]] troupe::data::ParquetVectorWriter*
+troupe_create_parquet_2(const char* path, const char* column, int width) {
+  return new troupe::data::VectorWriter(path, column, width);
 }

@@ -65,7 +65,7 @@ Tokens examples_of_week(const EventSplit& rules, Split split, std::size_t droppe
   std::vector<Event> history;
   for (int time = 1; time <= 7; ++time) history.push_back({{time}});
   Tokens examples;
-  for (const EventSplit::Stretch example : rules.examples(history, split, dropped)) {
+  for (const auto [example, later] : rules.examples(history, split, dropped)) {
     std::string& times = examples.emplace_back();
     for (const Event& event : example) times += event.time.number();
   }

@@ -15,11 +15,13 @@ constexpr Index kWidth = 2;
 
 TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
   const Workbench bench;
-  const Numbers weights = random_numbers(kTableRows * kWidth, 1);
+  Numbers weights = random_numbers(kTableRows * kWidth, 1);
+  // Each class of the second half ties with one of the first.
+  std::copy_n(weights.begin(), kTableRows / 2 * kWidth, weights.end() - kTableRows / 2 * kWidth);
   decode::ClassQueries queries{random_numbers(kQueries * kWidth, 2)};
   const auto score_of = [&](Index query, Index id) {
-    return 0.5 * (queries.features[query * kWidth] * weights[id * kWidth] +
-                  queries.features[query * kWidth + 1] * weights[id * kWidth + 1]);
+    return queries.features[query * kWidth] * weights[id * kWidth] +
+           queries.features[query * kWidth + 1] * weights[id * kWidth + 1];
   };
   const auto ranking_of = [&](Index query) {
     std::vector<Index> ids(kTableRows);
@@ -35,12 +37,21 @@ TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
 
   Tensor table(*bench.device, bench.dtype, kTableRows, kWidth);
   write_values(*bench.stream, weights, table.view());
-  decode::ClassScores merged(kQueries, 3);
+  const decode::Classes all{table.view(), {}, RowRange::all(kTableRows)};
+  const decode::ClassScores whole = decode::score_classes(queries, 3, all, *bench.stream);
+  for (Index query = 0; query < kQueries; ++query) {
+    queries.target_scores.push_back(score_of(query, queries.targets[query]));
+  }
+  const Numbers target_scores = decode::score_targets(queries, all, *bench.stream);
+  EXPECT_LT(distance(target_scores, std::exchange(queries.target_scores, target_scores)), 1e-12);
+  decode::ClassScores merged(kQueries, 0, /*is_exact=*/true);
+  queries.target_scores = decode::score_targets(queries, all, *bench.stream, &*bench.stream);
   for (Index part = 0; part < 3; ++part) {
     const RowRange range = RowRange::dealt(kTableRows, part, 3);
     const ConstView rows{table.view().slice_rows(part, 1).data, bench.dtype, range.count, kWidth,
                          3 * kWidth};
-    merged.merge(decode::score_classes(queries, 3, {rows, {}, range, 0.5}, *bench.stream));
+    merged.merge(
+        decode::score_classes_exactly(queries, {rows, {}, range}, *bench.stream, *bench.stream));
   }
 
   for (Index query = 0; query < kQueries; query += 500) {
@@ -48,10 +59,14 @@ TEST(ClassScores, MergedFromPartsAndBlocksEqualThoseOfAllClassesAtOnce) {
     for (Index id = 0; id < kTableRows; ++id) total += std::exp(score_of(query, id));
     EXPECT_NEAR(merged.losses[query].log_sum_exp, std::log(total), 1e-12);
     EXPECT_NEAR(merged.losses[query].target_score, score_of(query, queries.targets[query]), 1e-12);
-    const std::vector<Index> ranking = ranking_of(query);
-    const auto best = merged.best_of(query);
+    EXPECT_NEAR(whole.losses[query].log_sum_exp, std::log(total), 1e-12);
+    std::vector<Index> ranking = ranking_of(query);
+    ranking.erase(ranking.begin() + 1);
+    const auto best = whole.best_of(query);
     EXPECT_THAT((std::array{best[0].id, best[1].id, best[2].id}),
-                ElementsAre(ranking[0], ranking[2], ranking[3]));
+                ElementsAre(ranking[0], ranking[1], ranking[2]));
+    EXPECT_EQ(merged.losses[query].ahead,
+              std::ranges::find(ranking, queries.targets[query]) - ranking.begin());
   }
 }
 
@@ -63,21 +78,19 @@ TEST(ClassScores, ExactOnesHaveTheSameBitsFromAnyParts) {
     Tensor table(*bench.device, dtype, 301, kCols);
     write_values(*bench.stream, random_numbers(301 * kCols, 1), table.view());
     const auto losses_from = [&](Index parts) {
-      decode::ClassScores merged(3, 1, /*is_exact=*/true);
+      decode::ClassScores merged(3, 0, /*is_exact=*/true);
       for (Index part = parts; part-- > 0;) {
         const RowRange range = RowRange::dealt(301, part, parts);
         const ConstView rows{table.view().slice_rows(part, 1).data, dtype, range.count, kCols,
                              parts * kCols};
-        merged.merge(decode::score_classes_exactly(queries, 1, {rows, {}, range, 9}, *bench.stream,
+        merged.merge(decode::score_classes_exactly(queries, {rows, {}, range}, *bench.stream,
                                                    *bench.stream));
       }
-      Numbers all;
-      for (const auto& [normalizer, target] : merged.losses) all.push_back(normalizer - target);
-      return all;
+      return merged.cross_entropies();
     };
     for (const Index parts : {2, 7, 301}) EXPECT_EQ(losses_from(parts), losses_from(1)) << parts;
-    const auto [normalizer, target] =
-        decode::score_classes(queries, 1, {table.view(), {}, RowRange::all(301), 9}, *bench.stream)
+    const auto [normalizer, target, ahead] =
+        decode::score_classes(queries, 1, {table.view(), {}, RowRange::all(301)}, *bench.stream)
             .losses[1];
     EXPECT_NEAR(losses_from(1)[1], normalizer - target, dtype == DType::kFloat32 ? 1e-4 : 1e-11);
   }

@@ -134,9 +134,12 @@ Value blocked_softmax(Inputs& in, bool has_bias) {
 
 Value sampled_softmax(Inputs& in) {
   const Value samples = in.ids(in.graph.fixed_layout(3), {0, 4, 0});
-  return nn::sampled_cross_entropy(in.x(), in.table(6, 3),
-                                   {in.token_ids(), samples, in.token_ids(), samples,
-                                    in.ids(in.tokens, std::vector<Index>(in.token_count))});
+  const Value table = in.table(6, 3);
+  const Value corrections = ops::constant_row(table, 0.5);
+  return nn::sampled_cross_entropy(in.x(),
+                                   {in.token_ids(), ops::lookup(table, in.token_ids()),
+                                    in.ids(in.tokens, std::vector<Index>(in.token_count))},
+                                   {samples, ops::lookup(table, samples), corrections});
 }
 
 Value distinct_rows(Inputs& in) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/heads/negatives.h"
 #include "core/nn/layers.h"
 #include "core/ops/scan.h"
 #include "core/passes/differentiate.h"
@@ -182,11 +183,12 @@ TEST(Softmax, SampledItEstimatesTheExactLoss) {
   const Value x = bench.input(bench.examples(3), 4);
   const Value table = bench.table(50, 4);
   const Value targets = bench.ids(bench.examples(3), {0, 7, 49});
-  const Value samples =
-      bench.ids(bench.graph.fixed_layout(kSamples),
-                ops::draw_classes(kSamples, 50, RandomKey(1), ops::SamplingLaw::kZipf));
+  const Negatives drawn = draw_classes(kSamples, 50, RandomKey(1), SamplingLaw::kZipf);
+  const Value samples = bench.ids(bench.graph.fixed_layout(kSamples), drawn.ids);
   const Value loss = nn::sampled_cross_entropy(
-      x, table, {targets, samples, targets, samples, bench.ids(bench.examples(3), {0, 0, 0})});
+      x, {targets, ops::lookup(table, targets), bench.ids(bench.examples(3), {0, 0, 0})},
+      {samples, ops::lookup(table, samples),
+       bench.input(bench.graph.fixed_layout(1), kSamples, drawn.corrections)});
   EXPECT_LT(distance(bench.run(loss),
                      bench.run(ops::softmax_cross_entropy(ops::linear(x, table), targets))),
             0.03);

@@ -52,7 +52,7 @@ void check_snapshot(const ParameterSpec& spec, Index places, const Ids& ids_of_s
   while (snapshot.has_chunk()) {
     ++last;
     train(first, ids_of_step(last), last, stream);
-    EXPECT_LT(snapshot.backlog_bytes(), snapshot.total_bytes() / 4);
+    EXPECT_LT(snapshot.backlog_bytes(), snapshot.resident_bytes() / 4);
     while (snapshot.backlog_bytes() > 0) second.restore(snapshot.next_chunk(), stream);
     if (snapshot.has_chunk()) second.restore(snapshot.next_chunk(), stream);
   }
