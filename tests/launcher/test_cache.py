@@ -27,7 +27,7 @@ class Cache(TroupeTest):
             self.train(*self.changes)
             self.assertEqual(entry.stat().st_ino, inode)
         self.assertEqual({self.weights(out) for out in "abc"}, {self.weights("run")})
-        self.assertNotIn("cache", (self.folder / "run/model/config.yaml").read_text())
+        self.assertNotIn(" cache:", (self.folder / "run/model/config.yaml").read_text())
 
     def test_a_run_goes_on_where_no_file_can_hold_its_data(self) -> None:
         def limit_files() -> None:

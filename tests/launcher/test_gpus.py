@@ -98,7 +98,7 @@ class Gpus(TroupeTest):
         loss, messages = self.loss_of("--tf32", *large)
         self.assertIn("with TF32", messages)
         self.assertIn("words.weight: replicated, in host memory", messages)
-        self.assertRegex(messages, r"the GPU's cache had [\d.]+% of the rows")
+        self.assertRegex(messages, r"the cache had [\d.]+% of the rows")
         self.assertIn("device: CPU, as the model", self.run_troupe("predict", "run/model").stderr)
         self.assertAlmostEqual(loss, expected, places=9)
 

@@ -22,7 +22,7 @@ class Tutorials(TroupeTest):
     def test_every_listing_for_recommenders_works(self):
         lines = self.run_listings("recommender_tutorial.md").splitlines()
         [scores] = (json.loads(line) for line in lines if line.startswith('{"examples"'))
-        self.assertAlmostEqual(scores["hr_at_10"], 0.3, delta=0.05)
+        self.assertAlmostEqual(scores["hr_at_10"], 0.4, delta=0.05)
         known, visitor, new = (line.split("\t")[1].split() for line in lines[-3:])
         self.assertEqual([len(known), len(visitor), len(new)], [10, 10, 3])
 

@@ -188,8 +188,8 @@ TEST(Resume, FallsBackFromADamagedOrNewerCheckpointAndSaysSo) {
        "cut short or altered"},
       {"manifest.txt", [](std::string& text) { text[text.find("updates: 4") + 9] = '3'; },
        "cut short or altered"},
-      {"manifest.txt", [](std::string& text) { text[text.find('1')] = '2'; },
-       "has format version 2"}};
+      {"manifest.txt", [](std::string& text) { text[text.find('1')] = '9'; },
+       "has format version 9"}};
   ToyJob job(kToyTranslator, counting_lines(30, 1, true));
   const Outputs whole = job.train(2, steps(6));
   for (const auto& [file, change, message] : damages) {
