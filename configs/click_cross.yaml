@@ -1,6 +1,7 @@
 # Predicts a click from a table with the column `label` (0 or 1), by a DCN-v2 over all its other
 # columns and a weight for each pair of their ids. A column is an id unless it is floating point in
-# Parquet or is named as a number, as in `--set 'data.column_types.I*=number'`. See docs/ranking.md.
+# Parquet or is named as a number, as in `--set 'data.column_types.I[0-9]*=number'`.
+# See docs/ranking.md.
 data:
   train: data/clicks.csv
   dev: {held_out: 0.1}
@@ -12,7 +13,7 @@ model:
       select: "*"
       dim: 16
       ids: {rare_dropout: 0.5}
-      numbers: {missing: 0, log: true, standardize: true}
+      numbers: {log: true, standardize: true, impute: true}
       crosses: 4000037
     parameters: {cross_weight: {rate_factor: 30}}
   noisy: {dropout: {input: features, rate: 0.3}}

@@ -16,7 +16,7 @@ model:
     embedding: {field: items, previous: true, dim: 64}
     parameters: {weight: {init: {normal: 0.02}}}
   item:
-    columns: {select: "*", add_to: id, numbers: {missing: 0, log: true, standardize: true}}
+    columns: {select: "*", add_to: id, numbers: {log: true, standardize: true, impute: true}}
     parameters: {weight: {init: {normal: 0.01}}}
   gap:
     embedding: {field: time_gap, dim: 64}

@@ -23,7 +23,7 @@ struct UpdateFactors {
   double second_decay = 0;       ///< Adam's beta 2.
   double second_correction = 1;  ///< 1 / (1 - beta2^step). The first moment's is part of `rate`.
   double epsilon = 0;            ///< Or FTRL's beta.
-  double l1 = 0;                 ///< Of FTRL, as is the next.
+  double l1 = 0;                 ///< FTRL's, times the rate before any schedule. So is the next.
   double l2 = 0;
 };
 

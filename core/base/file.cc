@@ -78,7 +78,7 @@ File File::scratch(const Path& folder) {
   const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
   if (descriptor < 0) throw Error("{}: cannot create a file: {}", folder.string(), last_error());
   ::unlink(name.c_str());
-  return {descriptor, folder.string()};
+  return {descriptor, "a temporary file in " + folder.string()};
 }
 
 File File::standard_input() {

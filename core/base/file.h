@@ -10,6 +10,8 @@
 
 namespace troupe {
 
+struct FilePiece;
+
 using Path = std::filesystem::path;
 
 /// Tells one state of a file from another without reading it.
@@ -85,7 +87,7 @@ class File {
 
  private:
   friend class MappedFile;
-  friend class ScatteredReader;
+  friend void read_scattered(const File& file, std::span<const FilePiece> pieces);
 
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 

@@ -89,11 +89,14 @@ class ColumnChooser {
     if (join == options_.join().end()) return;
     const data::TableColumn key{
         .name = "item",
-        .name_in_files = join->has_key_column() ? join->key_column() : name_in_files("item")};
+        .name_in_files = join->has_key_column() ? join->key_column() : name_in_files("item"),
+        .is_key_of_join = true};
     const std::vector<Path> files(join->files().begin(), join->files().end());
     found_ = data::find_table_columns(files, dialect_of(document, *join), {&key, 1});
     std::erase_if(found_,
                   [&](const auto& column) { return is_same_name(column.name, key.heading()); });
+    taken_.insert(
+        {"item", "user", "timestamp", std::string(data::kTimeGap)});  // These come from the log.
   }
 
   [[nodiscard]] std::string name_in_files(const std::string& column) const {

@@ -21,13 +21,20 @@ void check_content(const Field& options, const data::Field& field) {
   if ((options.has_missing() || options.log()) && field.content != kNumbers) {
     throw InputError("`missing` and `log` are for a field of numbers");
   }
+  const bool respells =
+      field.lowercase || field.split_punctuation || field.units != data::Units::kWords;
+  if (field.has_catalog && respells) {
+    throw InputError(
+        "raw items and those of an item_tower are keys, so they cannot be lower-cased or split");
+  }
   if (field.content == kTokens) return;
   if (field.characters || field.ngrams > 1 || field.shortest_piece > 0 || field.hash_words ||
       field.dropout > 0 || field.rare_dropout > 0 || field.min_count > 1 ||
       options.has_max_size() || options.has_vocabulary() || field.units != data::Units::kWords ||
       (field.split_punctuation && field.content != kKeys)) {
     throw InputError(
-        "a field of raw keys or of numbers has no vocabulary, units, n-grams, hashing or dropout");
+        "a field of raw keys or of numbers has no vocabulary, units, n-grams, hashing, `dropout` "
+        "or `rare_dropout`");
   }
 }
 
@@ -38,6 +45,9 @@ void check_numbers(const Field& options, const FieldUse& use, const data::Field&
   if (field.standardize &&
       (field.content != data::Content::kNumbers || use.may_be_raw || use.is_target)) {
     throw InputError("`standardize` is for an input that `numbers` reads");
+  }
+  if (field.impute && (!field.standardize || field.missing)) {
+    throw InputError("`impute` needs `standardize`, and takes the place of `missing`");
   }
   if (field.width > 1 && use.may_be_raw) {
     throw InputError("a vector has no ids to look up; read it with `numbers`");
@@ -65,7 +75,8 @@ void check_options(const Field& options, const data::Field& field, const FieldUs
   }
   const bool has_dropout = field.dropout > 0 || field.rare_dropout > 0;
   if (field.hash_words && has_dropout) {
-    throw InputError("with hash_words there is no unknown token to drop to");
+    throw InputError(
+        "with hash_words there is no unknown token for `dropout` or `rare_dropout` to drop to");
   }
   if (options.has_subword_model() && field.units != data::Units::kSubwords) {
     throw InputError("a subword_model needs `units: subwords`");
@@ -284,6 +295,7 @@ class FieldCollector {
         .rare_dropout = options.rare_dropout(),
         .log = options.log(),
         .standardize = options.standardize(),
+        .impute = options.impute(),
         .quantiles = options.quantiles()};
     field.is_delayed = columns_[column].is_delayed && !use.is_generated;
     field.subject = columns_[column].subject;

@@ -123,9 +123,11 @@ class IdleKeys {
                      (!train.has_table_optimizer() || train.table_optimizer().has_ftrl()) &&
                      train.weight_decay().strength() > 0,
                  {"weight_decay"}, "with FTRL, which has l1 and l2");
-    Section{*this, config_.cluster(), "cluster"}.idle_if(!config_.cluster().has_host_tables_mb(),
-                                                         {"host_cache_mb", "table_folder"},
-                                                         "without cluster.host_tables_mb");
+    const Section cluster{*this, config_.cluster(), "cluster"};
+    cluster.idle_if(!has_sparse_table, {"host_tables_mb"},
+                    "without a table that is trained by rows");
+    cluster.idle_if(!config_.cluster().has_host_tables_mb(), {"host_cache_mb", "table_folder"},
+                    "without cluster.host_tables_mb");
     const Dev& dev = config_.data().dev();
     const bool has_dev =
         !dev.files().empty() || dev.has_held_out() || dev.last_item() || dev.has_from();

@@ -1,7 +1,5 @@
 #include "core/config/train_options.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -35,7 +33,11 @@ ChosenOptimizer optimizer_of(const Optimizer& chosen) {
   }
   if (chosen.has_ftrl()) {
     const Ftrl& ftrl = chosen.ftrl();
-    return {ftrl.rate(), {.rule = kFtrl, .epsilon = ftrl.beta(), .l1 = ftrl.l1(), .l2 = ftrl.l2()}};
+    return {ftrl.rate(),
+            {.rule = kFtrl,
+             .epsilon = ftrl.beta(),
+             .l1 = ftrl.l1() * ftrl.rate(),
+             .l2 = ftrl.l2() * ftrl.rate()}};
   }
   const Adam& adam = chosen.adam();
   return {adam.rate(),
@@ -71,13 +73,8 @@ double set_optimizers(const Document& document, TrainOptions& options) {
 Path table_folder_of(const Document& document) {
   const Cluster& cluster = document.config.cluster();
   // Unlike /tmp, /var/tmp is on a disk wherever there is one.
-  Path folder = cluster.has_table_folder() ? data::path_meant(cluster.table_folder())
-                                           : Path(environment("TMPDIR").value_or("/var/tmp"));
-  if (cluster.has_host_tables_mb() && ::access((folder / ".").c_str(), W_OK) != 0) {
-    document.locations.fail("cluster.table_folder", "{} is no folder that can be written to",
-                            folder.string());
-  }
-  return folder;
+  return cluster.has_table_folder() ? data::path_meant(cluster.table_folder())
+                                    : Path(environment("TMPDIR").value_or("/var/tmp"));
 }
 
 Index total_steps(const Document& document, Index steps_per_epoch) {

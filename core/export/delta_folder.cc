@@ -1,6 +1,9 @@
 #include "core/export/delta_folder.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "core/base/random.h"
@@ -92,9 +95,9 @@ void for_pieces(const SafetensorsReader& file, SavedTensor& tensor, Index first,
 
 FolderDraft::FolderDraft(const Path& target)
     : target_(target.has_filename() ? target : target.parent_path()) {
-  namespace fs = std::filesystem;
-  if (fs::exists(target_) && !(fs::is_directory(target_) && fs::is_empty(target_))) {
-    throw InputError("{}: it is there already; give a new or an empty folder", target_.string());
+  // What cannot be removed, such as a link or a mount point, cannot be replaced in the end either.
+  if (::rmdir(target_.c_str()) != 0 && errno != ENOENT) {
+    throw InputError("{}: it is there already; give a new folder", target_.string());
   }
   remove_drafts_of(target_);
   make_folder(draft_ = new_draft_name(target_));

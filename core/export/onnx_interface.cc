@@ -197,7 +197,9 @@ Name Interface::apply_statistics(const Name& rows, const data::Field& field) {
     for (double& mean : rests) mean -= static_cast<float>(mean);
     const Name centred =
         onnx_.op("Sub", {onnx_.op("Sub", {rows, constant(statistics.means)}), constant(rests)});
-    return onnx_.op("Div", {centred, constant(statistics.deviations)});
+    const Name scaled = onnx_.op("Div", {centred, constant(statistics.deviations)});
+    if (!field.impute) return scaled;
+    return onnx_.op("Where", {onnx_.op("IsNaN", {rows}), constant(std::vector{0.0}), scaled});
   }
   // The last boundary is passed by no number, and is there so that the list is never empty.
   std::vector<float> boundaries = statistics.boundaries;

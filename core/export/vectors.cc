@@ -58,6 +58,12 @@ std::string export_table(const Path& model_folder, const Path& out, const Vector
 /// An item's bias is a last column, in which a user has 1.
 Index width_of_vectors(const Head& head) { return head.queries.type().width + (head.bias ? 1 : 0); }
 
+std::string as_notes(const data::Warnings& warnings) {
+  std::string notes;
+  for (const std::string& warning : warnings) notes += "\nwarning: " + warning;
+  return notes;
+}
+
 std::string export_items(const ConfiguredModel& model, const Path& weights, const Path& out,
                          VectorOptions::Format format) {
   const Head& head = model.network->output();
@@ -81,7 +87,7 @@ std::string export_items(const ConfiguredModel& model, const Path& weights, cons
               vector);
   }
   return wrote_vectors(rows.rows - data::kEndId - 1, width_of_vectors(head), "for the items", out) +
-         file->commit();
+         file->commit() + as_notes(tower ? model.encoding.catalog->warnings() : data::Warnings());
 }
 
 std::string export_users(ConfiguredModel model, const Path& weights, const Path& out,
@@ -105,9 +111,7 @@ std::string export_users(ConfiguredModel model, const Path& weights, const Path&
   of_users.take_vectors = take;
   Predictor predictor(std::move(model), weights, *host, of_users);
   std::string notes;
-  const auto warn = [&](const data::Warnings& warnings) {
-    for (const std::string& warning : warnings) notes += "\nwarning: " + warning;
-  };
+  const auto warn = [&](const data::Warnings& warnings) { notes += as_notes(warnings); };
   std::ostringstream headers;
   predictor.predict_files(options.users, headers, warn);
   warn(predictor.warnings());

@@ -17,16 +17,21 @@ class Candidates {
 
   /// By rising id. It is empty for a user who has none.
   [[nodiscard]] const std::vector<Index>& of(const std::string& user) const;
-  /// Whether the file has candidates for the user, even if the model knows none of them.
-  [[nodiscard]] bool are_for(const std::string& user) const {
-    return !has_users_ || by_user_.contains(user);
-  }
+  /// Notes that a user has come. Returns whether the file has candidates for them, even if the
+  /// model knows none of those.
+  bool meet(const std::string& user);
 
-  [[nodiscard]] const data::Warnings& warnings() const { return warnings_; }
+  /// With `has_met_all`, also of the users who have not come.
+  [[nodiscard]] data::Warnings warnings(bool has_met_all) const;
 
  private:
+  struct List {
+    std::vector<Index> items;
+    bool is_met = false;
+  };
+
   bool has_users_ = false;
-  std::map<std::string, std::vector<Index>> by_user_;  ///< Without users, all are under "".
+  std::map<std::string, List> by_user_;  ///< Without users, all are under "".
   std::vector<Index> none_;
   data::Warnings warnings_;
 };

@@ -29,6 +29,8 @@ Value add_columns(Value sum, std::span<const Value> parts, Value numbers, nn::Sc
     }
   }
   if (!numbers) return sum;
+  // The embeddings that it is added to are often far smaller than a usual matrix's outputs.
+  scope.set_defaults("number_weight", {.initializer = Initializer::constant(0)});
   return ops::linear(numbers, scope.matrix("number_weight", dim, numbers.type().width), sum);
 }
 

@@ -1,6 +1,8 @@
 #include "core/model/predictor.h"
 
 #include <numeric>
+
+#include "core/data/encode/catalog.h"
 #include "core/data/io/parquet_file.h"
 
 namespace troupe {
@@ -125,7 +127,7 @@ void Predictor::predict_files(std::span<const Path> files, std::ostream& output,
 bool Predictor::is_wanted(const data::Example& example) {
   if (!model_.encoding.format->gathers_users()) return true;
   const std::string& user = example.columns[0][0];
-  if (users_.empty()) return !candidates_ || candidates_->are_for(user);
+  if (users_.empty()) return !candidates_ || candidates_->meet(user);
   const auto found = users_.find(user);
   if (found != users_.end()) found->second = true;
   return found != users_.end();
@@ -176,7 +178,13 @@ data::Warnings Predictor::warnings() const {
   for (const auto& [note, count] : notes_) {
     all.push_back(fmt::format("in {} example{}, {}", count, count == 1 ? "" : "s", note));
   }
-  if (candidates_) std::ranges::copy(candidates_->warnings(), std::back_inserter(all));
+  if (const auto& catalog = model_.encoding.catalog) {
+    std::ranges::copy(catalog->warnings(), std::back_inserter(all));
+  }
+  if (candidates_) {
+    const bool has_seen_all = users_.empty() && model_.encoding.format->gathers_users();
+    std::ranges::move(candidates_->warnings(has_seen_all), std::back_inserter(all));
+  }
   for (const auto& [user, has_come] : users_) {
     if (!has_come) all.push_back(format_message("the log has no events of the user '{}'", user));
   }

@@ -20,7 +20,7 @@ struct OptimizerOptions {
   double epsilon = 1e-8;        ///< Or FTRL's beta.
   double weight_decay = 0;
   DecayMode decay_mode = DecayMode::kAdamW;
-  double l1 = 0;  ///< Of FTRL, as is the next.
+  double l1 = 0;  ///< FTRL's, times the rate before any schedule. So is the next.
   double l2 = 0;
   double rate_factor = 1;  ///< Its own rate, over the one that the schedule gives.
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/base/activity.h"
@@ -45,26 +46,33 @@ std::span<const Index> RowCache::fetch(std::span<const Index> places) {
 }
 
 void RowCache::mark_changed(std::span<const Index> slots) {
-  for (const Index slot : slots) slots_[slot].is_changed = true;
-  has_changes_ = true;
+  for (const Index slot : slots) {
+    if (std::exchange(slots_[slot].is_changed, true)) continue;
+    are_changes_listed_ = changed_slots_.size() < slots_.size() && are_changes_listed_;
+    if (are_changes_listed_) changed_slots_.push_back(static_cast<std::int32_t>(slot));
+  }
 }
 
 void RowCache::write_back() {
   store_leaving();
-  if (!std::exchange(has_changes_, false)) return;
+  if (!std::exchange(are_changes_listed_, true)) {
+    changed_slots_.resize(slots_.size());
+    std::iota(changed_slots_.begin(), changed_slots_.end(), 0);
+  }
   const Index most = ceil_div(kBytesInWriteBack, rows_.view().row_bytes());
   std::vector<Index> changed;
-  for (Index slot = 0; slot < std::ssize(slots_); ++slot) {
+  for (const std::int32_t& slot : changed_slots_) {
     if (std::exchange(slots_[slot].is_changed, false)) {
       changed.push_back(slot);
       leaving_places_.push_back(slots_[slot].place);
     }
-    if (std::ssize(changed) < most && slot + 1 < std::ssize(slots_)) continue;
+    if (std::ssize(changed) < most && &slot != &changed_slots_.back()) continue;
     gather_leaving(changed);
     store_leaving();
     changed.clear();
     note_progress();
   }
+  changed_slots_.clear();
 }
 
 void RowCache::forget(Index place) {
@@ -83,7 +91,8 @@ void RowCache::empty(Index capacity) {
   const View like = rows_.view();
   rows_ = {};
   rows_ = Tensor(stream_.device(), like.dtype, capacity, like.cols);
-  slots_.assign(capacity, {});
+  slots_.clear();
+  slots_.reserve(capacity);
   slot_of_.clear();
   hand_ = 0;
   kept_now_ = kept_before_ = 0;
@@ -107,7 +116,7 @@ void RowCache::bring_in(std::span<const Index> places, bool is_ahead) {
     }
   }
   if (const Index needed = kept_now_ + kept_before_ + std::ssize(missing_);
-      needed > std::ssize(slots_)) {
+      needed > rows_.view().rows) {
     write_back();
     empty(needed + needed / 2);
     return bring_in(places, is_ahead);
@@ -135,6 +144,10 @@ void RowCache::bring_in(std::span<const Index> places, bool is_ahead) {
 
 // Some slot is not kept, and the hand takes one use from it in each pass.
 Index RowCache::evict(std::vector<Index>& changed) {
+  if (std::ssize(slots_) < rows_.view().rows) {
+    slots_.emplace_back();
+    return std::ssize(slots_) - 1;
+  }
   while (true) {
     const auto number = static_cast<Index>(std::exchange(hand_, (hand_ + 1) % slots_.size()));
     Slot& slot = slots_[number];

@@ -28,6 +28,8 @@ class RowCache {
 
   /// What it keeps on the host for each row of the table.
   static constexpr Index kIndexBytes = 4;
+  /// And for each row that it holds.
+  static constexpr Index kSlotBytes = 20;
 
   /// The width that it keeps such rows in, which lets a GPU move 16 bytes at once.
   static Index padded(Index width) { return round_up(width, 4); }
@@ -37,8 +39,8 @@ class RowCache {
 
   [[nodiscard]] Stream& stream() const { return stream_; }
   [[nodiscard]] CacheCounts counts() const { return counts_; }
-  /// A row for each slot, until the next fetch.
-  [[nodiscard]] View rows() { return rows_.view(); }
+  /// A row for each slot that was ever used, until the next fetch.
+  [[nodiscard]] View rows() { return rows_.view().slice_rows(0, std::ssize(slots_)); }
 
   /// Brings in the rows of the next step, and keeps them until the prefetch after the next.
   void prefetch(std::span<const Index> places);
@@ -62,6 +64,7 @@ class RowCache {
     std::uint8_t uses = 0;  ///< Hits, less one for each pass of the clock's hand.
     bool is_changed = false;
   };
+  static_assert(sizeof(Slot) + sizeof(std::int32_t) == kSlotBytes);
 
   [[nodiscard]] bool is_kept(const Slot& slot) const { return slot.last_step + 1 >= step_; }
   void keep(Slot& slot);
@@ -74,13 +77,15 @@ class RowCache {
   Store store_;
   Stream& stream_;
   Tensor rows_;
-  std::vector<Slot> slots_;
+  std::vector<Slot> slots_;  ///< Those that were ever used.
+  /// The slots that were changed, some perhaps twice, unless that would be more than there are.
+  std::vector<std::int32_t> changed_slots_;
   std::vector<std::int32_t> slot_of_;  ///< By place.
   std::size_t hand_ = 0;
   std::uint32_t step_ = 2;
   Index kept_now_ = 0;     ///< The slots whose last step is this one.
   Index kept_before_ = 0;  ///< At least as many as those whose last step is the one before.
-  bool has_changes_ = false;
+  bool are_changes_listed_ = true;
   CacheCounts counts_;
   // Changed rows on their way to the store.
   std::vector<Index> leaving_places_;

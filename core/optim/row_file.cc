@@ -6,6 +6,8 @@
 #include <new>
 #include <utility>
 
+#include "core/base/scattered_reader.h"
+
 namespace troupe {
 namespace {
 
@@ -54,7 +56,7 @@ void RowFile::read(std::span<const Index> places,
   std::ranges::sort(wanted);
 
   const std::span room(incoming_.get(), kSegmentsInRead * segment_bytes_);
-  std::vector<ScatteredReader::Piece> pieces;
+  std::vector<FilePiece> pieces;
   std::vector<const std::byte*> rows;
   for (auto next = wanted.begin(); next != wanted.end();) {
     const auto first = next;
@@ -72,7 +74,7 @@ void RowFile::read(std::span<const Index> places,
       end += more;
       rows.push_back(buffer.data() + (next->first - offset));
     }
-    reader_.read(pieces);
+    read_scattered(file_, pieces);
     for (Index at = 0; at < std::ssize(rows); ++at) take(first[at].second, rows[at]);
   }
 }

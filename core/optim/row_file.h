@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/base/dtype.h"
-#include "core/base/scattered_reader.h"
+#include "core/base/file.h"
 
 namespace troupe {
 
@@ -52,7 +52,6 @@ class RowFile {
   void clean_emptiest_segment();
 
   File file_;
-  ScatteredReader reader_{file_};
   Index row_bytes_;
   Index segment_bytes_;
   Index segment_rows_;

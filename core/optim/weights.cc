@@ -302,8 +302,8 @@ kernels::Update Weights::update_of(const RowStore::Parts& parts, ConstView gradi
                         .first_decay = optimizer.first_decay,
                         .second_decay = optimizer.second_decay,
                         .epsilon = optimizer.epsilon,
-                        .l1 = optimizer.l1,
-                        .l2 = optimizer.l2};
+                        .l1 = optimizer.l1 * spec_.rate_factor,
+                        .l2 = optimizer.l2 * spec_.rate_factor};
   if (optimizer.rule == UpdateRule::kAdam) {
     factors.rate /= 1 - std::pow(optimizer.first_decay, size.step);
     factors.second_correction = 1 / (1 - std::pow(optimizer.second_decay, size.step));

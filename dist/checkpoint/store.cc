@@ -44,6 +44,14 @@ void remove_if_possible(const Path& path) {
   fs::remove_all(path, ignored);
 }
 
+void check_parts(const Path& folder, const Manifest& manifest) {
+  for (int rank = 0; const Fingerprint& part : manifest.parts) {
+    const Path file = part_file(folder, rank++);
+    if (revalidate(file).value_or(FileStamp{.size = -1}).size == part.bytes) continue;
+    throw Error("{}: it is gone or cut short", file.string());
+  }
+}
+
 }  // namespace
 
 std::vector<Index> Store::steps() const { return numbers(kCheckpoint, ""); }
@@ -57,13 +65,12 @@ Path Store::draft_of(Index step, std::string_view writers) const {
 }
 
 void Store::commit(const Path& draft, const Manifest& manifest) const {
-  // A draft that was moved or removed in mid-write has been made anew, without some parts.
-  for (int rank = 0; const Fingerprint& part : manifest.parts) {
-    const Path file = part_file(draft, rank++);
-    if (revalidate(file).value_or(FileStamp{.size = -1}).size == part.bytes) continue;
-    throw Error("{}: it is gone or cut short", file.string());
+  check_parts(draft, manifest);  // One that was moved in mid-write was made anew, without some.
+  for (std::optional<Base> base = manifest.base; base;) {
+    const Manifest earlier = read_base(folder_, *base);
+    check_parts(folder_of(base->step), earlier);
+    base = earlier.base;
   }
-  for (std::optional<Base> base = manifest.base; base;) base = read_base(folder_, *base).base;
   replace_file(manifest_file(draft), manifest.to_text());
   fs::rename(draft, folder_of(manifest.state.step));
   sync_folder(folder_);

@@ -6,7 +6,8 @@
 namespace troupe {
 
 /// What a table's row takes in a RowCache.
-Index cached_row_bytes(const config::TrainOptions& options, const ParameterSpec& spec);
+Index cached_row_bytes(const config::TrainOptions& options, const ParameterSpec& spec,
+                       Residence residence);
 
 /// How many of a table's rows an owner caches, if all its caches may take so many bytes. Each table
 /// has the same share of its rows there.

@@ -36,9 +36,10 @@ Index last_step_of(const Path& run) {
 }  // namespace
 
 Facts optimizer_facts(const config::Train& train) {
-  const bool has_two = train.has_table_optimizer();
+  const config::Optimizer& of_tables =
+      train.has_table_optimizer() ? train.table_optimizer() : train.optimizer();
   return {{"train.optimizer", kind_of(train.optimizer())},
-          {"train.table_optimizer", has_two ? kind_of(train.table_optimizer()) : "none"},
+          {"train.table_optimizer", kind_of(of_tables)},
           {"train.table_dtype", train.table_dtype() == config::Train::SAME ? "same" : "bfloat16"},
           {"train.dtype", train.dtype() == config::Train::FLOAT32 ? "float32" : "float64"}};
 }

@@ -73,6 +73,9 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCo
   auto [distinct, admitted] =
       count_keys(job, table, ceil_div(admission.after_steps, std::max<Index>(epochs, 1)), method);
   Index waiting = distinct - admitted;
+  // Those of an earlier run are taken to be others.
+  if (job.warm_start() != nullptr)
+    admitted += job.warm_start()->rows_of(job.inventory()[table].spec.name);
   if (admission.capacity > 0) {
     admitted = std::min(admitted, admission.capacity);
     waiting = std::min(waiting, KeyedTable::kWaitingKeys * admission.capacity);
@@ -84,7 +87,7 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCo
 double memory_beside_file(const Job& job, const Plan& plan, int table, Extent extent) {
   const config::TrainOptions& options = job.options();
   const Index slots = cache_rows(job.inventory(), options, plan, table, options.host_cache_bytes);
-  const Index slot_bytes = cached_row_bytes(options, job.inventory()[table].spec);
+  const Index slot_bytes = cached_row_bytes(options, job.inventory()[table].spec, Residence::kFile);
   const double indexes = extent.rows * (RowFile::kIndexBytes + RowCache::kIndexBytes) +
                          extent.keys * (KeyedTable::kIndexBytes + sizeof(KeyRecord));
   return static_cast<double>(slots * slot_bytes + RowFile::kBufferBytes) +

@@ -18,9 +18,11 @@ std::string_view name_of(Placement placement) {
   return "auto";
 }
 
-std::string_view describe(Residence residence) {
-  if (residence == Residence::kDevice) return "";
-  return residence == Residence::kHost ? ", in host memory" : ", in a file";
+std::string Plan::describe(int parameter) const {
+  std::string placement(name_of(placements[parameter]));
+  if (residences[parameter] == Residence::kDevice) return placement;
+  return placement +
+         (residences[parameter] == Residence::kHost ? ", in host memory" : ", in a file");
 }
 
 Owners Plan::owners(int parameter) const {

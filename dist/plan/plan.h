@@ -37,14 +37,13 @@ enum class Residence : std::uint8_t {
   kFile,
 };
 
-/// Such as ", in a file", or nothing for kDevice.
-std::string_view describe(Residence residence);
-
 /// Where each parameter lives. It is the same on every rank.
 struct Plan {
   [[nodiscard]] bool is_replicated(int parameter) const {
     return placements[parameter] == Placement::kReplicated;
   }
+  /// Such as "sharded, in a file".
+  [[nodiscard]] std::string describe(int parameter) const;
   [[nodiscard]] Owners owners(int parameter) const;
   /// Into how many the parameter is split.
   [[nodiscard]] int parts(int parameter) const {

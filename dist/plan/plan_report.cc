@@ -36,7 +36,7 @@ class PlanReport {
       const ParameterSpec& spec = network_.parameters.spec(parameter);
       parameters.push_back(
           {spec.name, fmt::format("{}{}", spec.admission ? "about " : "", shape_of(parameter)),
-           gradient_of(parameter), std::string(name_of(proposal_.plan.placements[parameter])),
+           gradient_of(parameter), proposal_.plan.describe(parameter),
            proposal_.reasons[parameter]});
     }
 
@@ -67,11 +67,13 @@ class PlanReport {
       all["layers"].push_back({{"name", name}, {"type", network_.graph.describe(value.type())}});
     }
     for (int parameter = 0; parameter < network_.parameters.size(); ++parameter) {
-      all["parameters"].push_back({{"name", network_.parameters.spec(parameter).name},
-                                   {"shape", shape_of(parameter)},
-                                   {"gradient", gradient_of(parameter)},
-                                   {"placement", name_of(proposal_.plan.placements[parameter])},
-                                   {"reason", proposal_.reasons[parameter]}});
+      all["parameters"].push_back(
+          {{"name", network_.parameters.spec(parameter).name},
+           {"shape", shape_of(parameter)},
+           {"gradient", gradient_of(parameter)},
+           {"placement", name_of(proposal_.plan.placements[parameter])},
+           {"in_file", proposal_.plan.residences[parameter] == Residence::kFile},
+           {"reason", proposal_.reasons[parameter]}});
     }
     for (int rank = 0; rank < cluster_.ranks(); ++rank) {
       const bool is_worker = cluster_.is_worker(rank);

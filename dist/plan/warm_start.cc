@@ -36,6 +36,10 @@ std::map<Index, int> fields_of(const Network& network, int parameter) {
   return fields;
 }
 
+auto scaling_of(const data::Field& field) {
+  return std::tuple(field.width, field.log, field.standardize, field.quantiles);
+}
+
 std::vector<ParameterSpec> parameters_of(const Model& model, const SafetensorsReader& weights) {
   std::vector<ParameterSpec> specs;
   if (!model.network) {
@@ -53,6 +57,7 @@ WarmStart::WarmStart(const config::Train& train)
     : folder_(train.has_continue_from() ? Path(train.continue_from()) / "model"
                                         : Path(train.init_from().model())),
       checkpoint_(train.has_continue_from() ? open_continued_run(train) : nullptr),
+      packs_rows_(train.table_dtype() != config::Train::SAME),
       model_(is_regular_file(folder_) ? Model() : Model(load_model(folder_))),
       weights_(model_.network ? weights_file(folder_) : folder_) {
   const config::InitFrom& options = train.init_from();
@@ -121,10 +126,7 @@ void WarmStart::lend_statistics(data::Encoding& encoding) const {
     const std::optional<int> index = model_.encoding.find(field.name);
     if (!index || !field.needs_statistics()) continue;
     const data::Field& old = model_.encoding.fields[*index];
-    const auto scaling = [](const data::Field& one) {
-      return std::tuple(one.width, one.log, one.standardize, one.quantiles);
-    };
-    if (scaling(old) != scaling(field)) continue;
+    if (scaling_of(old) != scaling_of(field)) continue;
     encoding.statistics[field.name] = model_.encoding.statistics.at(field.name);
   }
 }
@@ -141,6 +143,7 @@ void WarmStart::match(const Model& target) {
       continue;
     }
     check_fits(spec, taken_[spec.name] = growth_of(target, index));
+    if (checkpoint_) check_continues(target, index);
     if (model_.network) continue;
     offer->second.dtype = spec.dtype;
     static_cast<void>(weights_.tensor({spec.name, spec.dtype, spec.shape}));  // Checks the dtype.
@@ -153,10 +156,33 @@ void WarmStart::match(const Model& target) {
                              checkpoint_ ? "go on" : "start",
                              (checkpoint_ ? checkpoint_->folder() : folder_).string());
   if (!fresh.empty()) description_ += fmt::format("; {} start afresh", fmt::join(fresh, ", "));
+  for (const data::Field& field : target.encoding.fields) {
+    const std::optional<int> old = model_.network ? model_.encoding.find(field.name) : std::nullopt;
+    if (!old || scaling_of(model_.encoding.fields[*old]) == scaling_of(field)) continue;
+    description_ += format_message(
+        "\nwarning: '{}' is scaled differently from what those weights expect", field.name);
+  }
   if (unnamed_rows.empty()) return;
   description_ += fmt::format(
       "\nwarning: the file names no tokens, so the rows of {} are taken to be in this run's order",
       fmt::join(unnamed_rows, ", "));
+}
+
+Index WarmStart::rows_of(const std::string& parameter) const {
+  return taken_.contains(parameter) ? weights_.info_of(parameter).rows() : 0;
+}
+
+// A checkpoint has rows as they are stored, with their moments.
+void WarmStart::check_continues(const Model& target, int parameter) const {
+  const ParameterSpec& spec = target.network->parameters.spec(parameter);
+  const int old = model_.network->parameters.index_of(spec.name);
+  const bool thaws = spec.frozen != offered_.at(spec.name).frozen;
+  if (!thaws &&
+      (!packs_rows_ || target.network->is_sparse(parameter) == model_.network->is_sparse(old)))
+    return;
+  throw InputError(
+      "'{}' is {} in only one of the two runs; train.init_from starts from the model alone",
+      spec.name, thaws ? "frozen" : "trained by rows in bfloat16");
 }
 
 std::string WarmStart::how_to_leave_out(const std::string& parameter) const {

@@ -44,6 +44,9 @@ class WarmStart {
   /// After `match`: what is taken and what starts afresh.
   [[nodiscard]] const std::string& description() const { return description_; }
 
+  /// After `match`: those that the model has of a parameter, or 0 if it is not taken.
+  [[nodiscard]] Index rows_of(const std::string& parameter) const;
+
   /// Gives a share its first values, if its parameter is taken, and returns whether it is. New
   /// tokens get those of `append_fresh_row`.
   bool initialize(Weights& share, const AppendRow& append_fresh_row, Stream& stream) const;
@@ -68,12 +71,14 @@ class WarmStart {
   [[nodiscard]] std::map<Index, int> old_fields_of(const std::string& parameter) const;
   [[nodiscard]] Growth growth_of(const Model& target, int parameter) const;
   [[nodiscard]] std::string how_to_leave_out(const std::string& parameter) const;
+  void check_continues(const Model& target, int parameter) const;
   void check_fits(const ParameterSpec& spec, const Growth& growth) const;
 
   void restore(Weights& share, const AppendRow& append_fresh_row, Stream& stream) const;
 
   Path folder_;
   std::unique_ptr<checkpoint::Checkpoint> checkpoint_;
+  bool packs_rows_;
   Model model_;  ///< Without a network, for a bare file.
   SafetensorsReader weights_;
   std::map<std::string, ParameterSpec>

@@ -71,10 +71,10 @@ void print_job_summary(const Job& job, const Proposal& proposal, std::string_vie
     rank.console.print(fmt::format("tensors travel through {}", links));
   }
   for (int index = 0; index < parameters.size(); ++index) {
-    const std::string_view residence = describe(residences[index]);
-    if (!parameters.spec(index).is_table || (cluster.ranks() == 1 && residence.empty())) continue;
-    rank.console.print(fmt::format("{}: {}{} ({})", parameters.spec(index).name,
-                                   name_of(placements[index]), residence, proposal.reasons[index]));
+    const bool is_plain = cluster.ranks() == 1 && residences[index] == Residence::kDevice;
+    if (!parameters.spec(index).is_table || is_plain) continue;
+    rank.console.print(fmt::format("{}: {} ({})", parameters.spec(index).name,
+                                   proposal.plan.describe(index), proposal.reasons[index]));
   }
   if (cluster.servers > 0 && std::ranges::count(placements, Placement::kServer) == 0) {
     rank.console.print(
@@ -100,6 +100,7 @@ void warn_of_job(const Job& job, std::string_view name, Console& console) {
       job.saved_weights() == nullptr ? config::Command::kTrain : config::Command::kEval;
   warn_of_all(config::idle_keys(job.document(), job.network(), command), console);
   warn_of_files(job, console);
+  if (const auto& catalog = job.model().encoding.catalog) warn_of_all(catalog->warnings(), console);
   warn_of_all(data::DataProfile(job.dev_set()).warnings_for_scoring(name), console);
   for (const auto& head : job.network().heads) {
     warn_of_all(head->check_scored_set(job.dev_set(), name, job.model().decode), console);

@@ -61,9 +61,19 @@ void check_host(const Needs& needs, const Rendezvous& rendezvous, int own_rank) 
       format_bytes(static_cast<double>(limit)));
 }
 
+void check_table_folder(const Job& job) {
+  const Path& folder = job.options().table_folder;
+  if (::access((folder / ".").c_str(), W_OK) == 0) return;
+  job.document().locations.fail("cluster.table_folder", "{} is no folder that can be written to",
+                                folder.string());
+}
+
 }  // namespace
 
 void check_memory(const Job& job, const Rendezvous& rendezvous, Rank rank) {
+  if (std::ranges::count(rendezvous.plan.residences, Residence::kFile) > 0) {
+    rank.ranks.agree(kMemoryCheck, [&] { check_table_folder(job); });
+  }
   if (!job.document().config.cluster().check_memory()) return;
   const auto check = [&](KeyCount keys) {
     Needs needs{};

@@ -184,7 +184,7 @@ class RunReport {
       parameters.push_back(
           {spec.name,
            spec.admission ? fmt::format("[keys, {}]", spec.cols()) : fmt::format("{}", spec.shape),
-           std::string(name_of(target.rendezvous.plan.placements[index])), target.reasons[index]});
+           target.rendezvous.plan.describe(index), target.reasons[index]});
     }
     page_.table(parameters);
   }

@@ -1,18 +1,18 @@
 // The optimizers' rules; see primitives.inl.h for how this file is included.
 
-/// FTRL-Proximal (McMahan et al., 2013). `linear` is their z times the rate, so the rate may
-/// change.
+/// FTRL-Proximal (McMahan et al., 2013). `linear` is their z times the rate, so a schedule weighs
+/// each step's gradient.
 template <class V>
 TROUPE_MATH V follow_leader(const UpdateFactors& with, V weight, V gradient, V& linear,
                             V& squares) {
+  // Beta holds a weight near its first value, which the paper takes to be 0.
+  linear = select(V(0) < squares, linear, V(-with.epsilon) * weight);
   const V old_root = sqrt(squares);
   squares = squares + gradient * gradient;
   const V root = sqrt(squares);
   linear = linear + V(with.rate) * gradient - (root - old_root) * weight;
-  const V bar(with.rate * with.l1);
-  const V shrunk = max(-linear - bar, V(0)) - max(linear - bar, V(0));
-  // Until an element has had a gradient, it keeps its first value.
-  return select(V(0) < squares, shrunk / (root + V(with.epsilon + with.rate * with.l2)), weight);
+  const V shrunk = max(-linear - V(with.l1), V(0)) - max(linear - V(with.l1), V(0));
+  return select(V(0) < squares, shrunk / (root + V(with.epsilon + with.l2)), weight);
 }
 
 /// Advances the moments that the rule has, and returns the new weight. For row Adagrad, `second` is

@@ -125,6 +125,28 @@ class Storage(DailyTest):
         self.train(*settings("train.table_optimizer={ftrl: {l1: 1000}}"), "--overwrite")
         self.assertGreater(self.tensors("run")["ad.weight"].count(0), 100 * 6)
 
+    def test_ftrl_keeps_its_zeros_as_the_rate_falls_and_starts_from_the_weights_it_is_given(self):
+        sparse = "train.table_optimizer={ftrl: {rate: 0.2, l1: 0.02}}"
+        zeros = []
+        for decay in ("constant", "linear"):
+            self.train(*settings(sparse, "train.epochs=5", f"train.schedule={decay}"), out=decay)
+            zeros.append(self.tensors(decay)["ad.weight"].count(0))
+        self.assertGreater(min(zeros), 100)
+
+        slow = "train.table_optimizer={ftrl: {rate: 1e-6, beta: 1}}"
+        self.train(*settings(slow, "train.init_from=linear/model"))
+        before, after = (self.tensors(out)["ad.weight"] for out in ("linear", "run"))
+        self.assertLess(max(abs(a - b) for a, b in zip(before, after, strict=True)), 1e-4)
+
+    def test_a_cache_takes_memory_only_for_the_rows_that_it_holds_and_plan_names_the_file(self):
+        endless = settings("model.user.embedding.capacity=", "cluster.host_tables_mb=100")
+        summary = json.loads(self.train(*endless, *settings("cluster.table_folder=.")).stdout)
+        usual = json.loads(self.train("--overwrite").stdout)
+        self.assertLess(summary["peak_rss_mb"][0], usual["peak_rss_mb"][0] + 200)
+        elsewhere = settings("cluster.table_folder=/on/other/hosts")
+        plan = self.run_troupe("plan", "c.yaml", *endless, *elsewhere).stdout
+        self.assertRegex(plan, "user.weight .*replicated, in a file")
+
     def test_mistakes_are_named(self):
         for keys, message in (
             (BFLOAT16 + settings("train.dtype=float64"), "bfloat16 needs train.dtype to be"),
@@ -144,6 +166,16 @@ class Continuing(DailyTest):
                 for day, tables in enumerate(SHAPES):
                     self.train_day(day, *keys, *placed(tables), "--overwrite")
                 self.assertEqual(self.weights("day2"), self.weights("run"))
+
+    def test_the_plan_counts_the_keys_so_far_and_changes_of_rate_and_scale_are_taken(self):
+        self.train_day(0)
+        self.write("day1.csv", HEADER + impressions(2, 1))
+        keys = settings("data.train=day1.csv", "train.continue_from=day0")
+        plan = json.loads(self.run_troupe("plan", "c.yaml", "--json", *keys).stdout)
+        kept = len(self.tensors("day0")["user.weight"]) // 5
+        self.assertIn(plan["parameters"][0]["shape"][0], range(kept, kept + 3))
+        changes = settings("train.table_optimizer={adam: {rate: 0.1}}", "data.fields.price.log=true")
+        self.assertIn("'price' is scaled differently", self.train_day(1, *changes).stderr)
 
     def test_a_continued_run_can_be_resumed(self):
         self.train_day(0)
@@ -184,6 +216,7 @@ class Continuing(DailyTest):
         self.train_day(0, "--overwrite")
         for setting, message in (
             ("train.optimizer=adagrad", "train.optimizer is"),
+            ("model.deep.frozen=true", "'deep.weight_l0' is frozen in only one of the two runs"),
             ("train.continue_from=day0/model", "this is a model"),
             ("train.init_from=day0/model", "cannot go with train.init_from"),
             ("model.ad.embedding.dim=7", "a layer with a new name starts afresh"),
@@ -247,20 +280,20 @@ class DeltaCheckpoints(DailyTest):
                 self.assertIn(f"resuming after step {sound},", result.stderr)
                 self.assertEqual(self.weights("run"), self.weights("whole"))
 
-    def test_a_chain_that_loses_its_start_is_begun_again(self):
+    def test_a_chain_that_loses_a_file_of_its_start_is_begun_again(self):
         keys = deltas(900, every=50) + settings("train.weight_decay=0", "checkpoint.keep=900")
         keys += settings("data.fields.ad.buckets=400000")
-        job, ranks = self.start_endless_job(*keys, "--workers", 2)
-        wait_until(lambda: any(self.chain().values()))
-        (self.folder / "run/checkpoints/step-000000050").rename(self.folder / "moved")
-        wait_until(lambda: not all(self.chain().values()))
-        job.terminate()
-        self.assertIn("step-000000050/manifest.txt", self.assert_ends(job, ranks, STOPPED))
-        last = max(self.chain())
-        result = self.train(
-            *keys, *settings(f"train.max_steps={last}", "train.epochs="), "--resume"
-        )
-        self.assertIn(f"resuming after step {last},", result.stderr)
+        for file in ("manifest.txt", "rank-1.rows"):
+            shutil.rmtree(self.folder / "run", ignore_errors=True)
+            job, ranks = self.start_endless_job(*keys, "--workers", 2)
+            wait_until(lambda: any(self.chain().values()))
+            (self.folder / "run/checkpoints/step-000000050" / file).unlink()
+            wait_until(lambda: not all(kind for step, kind in self.chain().items() if step > 50))
+            job.terminate()
+            self.assertIn(f"step-000000050/{file}", self.assert_ends(job, ranks, STOPPED))
+            last = max(self.chain())
+            end = settings(f"train.max_steps={last}", "train.epochs=")
+            self.assertIn(f"resuming after step {last},", self.train(*keys, *end, "--resume").stderr)
 
     def test_the_stored_chain_resumes(self):
         shutil.copytree(ROOT / "tests/fixtures/deltas", self.folder, dirs_exist_ok=True)
@@ -306,6 +339,9 @@ class DeltaExports(DailyTest):
         flip_byte(self.folder / "1.delta/changes.safetensors")
         self.assertIn("is damaged", self.compact("1.delta", status=2).stderr)
         self.assertEqual(list(self.folder.glob("served*")), [])
+        (self.folder / "empty").mkdir()
+        (self.folder / "served").symlink_to("empty")
+        self.assertIn("give a new folder", self.compact("2.delta", status=2).stderr)
 
     def test_the_stored_delta_applies(self):
         stored = ROOT / "tests/fixtures/deltas"

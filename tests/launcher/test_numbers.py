@@ -54,6 +54,15 @@ class Numbers(TableTest):
             expected = (given - statistics.mean(place)) / statistics.pstdev(place)
             self.assertAlmostEqual(read, expected, 5)
 
+    def test_a_missing_number_can_be_the_mean_of_the_others(self) -> None:
+        self.train(out="whole")
+        gaps = [row | {"time": None, "frames": []} for row in self.rows[:50]]
+        self.save("a.csv", gaps + self.rows)
+        self.assertNotIn("nan,", self.train(*settings("data.fields.time.impute=true")).stderr)
+        self.assertEqual(self.kept()["time"], self.kept("whole")["time"])
+        self.assertEqual(self.outputs("time_0", "a.csv")[0], [0])
+        self.assertIn("needs `standardize`", self.refusal(*settings("data.fields.price.impute=true")))
+
     def test_buckets_share_what_a_common_value_leaves(self) -> None:
         self.train()
         buckets: dict[str, list[float]] = {}

@@ -128,8 +128,31 @@ class Training(ShopTest):
                 self.assertNotIn("warning", result.stderr)
                 self.assertEqual("cold_hr_at_10" in self.evaluate(), bool(table))
 
+    def test_numbers_far_from_zero_or_missing_put_no_item_ahead(self):
+        rows = [f"{name_of(n)},{2015 + n % 9 if n < ITEMS else ''}\n" for n in range(ITEMS + 1)]
+        self.write("items.csv", "item,year\n" + "".join(rows))
+        paths = ["data.train=events.csv", "data.join.item.files=items.csv", "train.max_steps=2"]
+        for name in ("recommend_transformer", "retrieve_towers"):
+            keys = settings(*paths, "data.column_types.year=number")
+            result = self.train(*keys, "--overwrite", config=ROOT / f"configs/{name}.yaml")
+            self.assertLess(json.loads(result.stdout)["dev"]["loss"], 3 * math.log(ITEMS))
+            for scores in self.rankings(self.events[:40]).values():
+                self.assertLess(abs(scores[name_of(ITEMS)]), 3 * math.log(ITEMS))
+
+    def test_a_newer_table_that_lacks_the_trained_items_is_named(self):
+        self.train(*settings("model.item.columns.numbers.impute=true"))
+        words = ["export", "run/model", "--format", "npy", "--out", "items.npy"]
+        words += settings("data.join.item.files=newer.csv")
+        self.write("newer.csv", table_of_items(40))
+        self.assertIn("no row for 8 of the 48 items", self.run_troupe(*words).stderr)
+        self.write("newer.csv", table_of_items().replace("name", "NAME"))
+        self.assertIn("no row for 48 of the 48 items", self.run_troupe(*words, status=2).stderr)
+        self.write("newer.csv", table_of_items().replace("item,", "sku,"))
+        self.assertIn("data.join.item.key_column", self.run_troupe(*words, status=2).stderr)
+
     def test_mistakes_are_named(self):
         for setting, message in (
+            ("data.fields.items.lowercase=true", "cannot be lower-cased or split"),
             ("model.next.softmax.item_tower=event", "reads only the items and the columns"),
             ("model.next.softmax.samples=", "it needs `samples`"),
             ("model.tower.linear.size=5", "the input is 8 wide, and the item_tower 5"),
@@ -190,7 +213,7 @@ class Answers(ShopTest):
             self.train("--overwrite", config=config)
             whole = self.rankings(self.events)
             self.write("list.txt", "\n".join([*some, "unheard of"]))
-            self.write("list.csv", "Item,note\n" + "".join(f"{item},x\n" for item in some))
+            self.write("list.csv", "In stock\nItem,note\n" + "".join(f"{item},x\n" for item in some))
             for file in ("list.txt", "list.csv"):
                 found = self.rankings(self.events, "--candidates", file)
                 for user, ranking in whole.items():
@@ -212,6 +235,12 @@ class Answers(ShopTest):
         result = self.run_troupe(*words, "--user", "u7", "--user", "nobody")
         self.assertEqual(result.stdout, self.run_troupe(*words).stdout.splitlines(True)[7])
         self.assertIn("no events of the user 'nobody'", result.stderr)
+        for text, message in (
+            (f"user_id,item\nu1,{name_of(1)}\n", "so all users have the same candidates"),
+            (f"user,item\nu1,{name_of(1)}\nv,{name_of(1)}\n", "no events of 1 of the 2 users"),
+        ):
+            self.write("odd.csv", text)
+            self.assertIn(message, self.run_troupe(*words, "--candidates", "odd.csv").stderr)
         for text, message in (
             ("sku,price\n1,2\n", "or a table with the column 'item'"),
             ("x\ny\n", "does not know 2 of the 2 candidates, such as 'x'"),

@@ -51,6 +51,7 @@ class BatchAssembler {
   /// `previous` is for a generated field, and has an item or a token for each id.
   void add(int index, Ragged values, std::vector<Index> previous = {}) {
     const Field& field = encoding_.fields[index];
+    if (field.impute) encoding_.statistics.at(field.name).impute(values.numbers);
     FieldBatch& result =
         batch_.fields[index] = {batch_.examples, std::move(values.ids), std::move(previous),
                                 std::move(values.keys), std::move(values.numbers)};

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/data/encode/dataset.h"
+#include "core/data/encode/field_profile.h"
 
 namespace troupe::data {
 
@@ -14,15 +15,33 @@ Catalog::Catalog(const Encoding& encoding, int items_field)
   }
   Dataset described(encoding);
   const auto add = [&](const RecordBatch& batch) { described.add(batch); };
-  for (const std::string& item : encoding.format->describe_items(trained_.tokens(), add)) {
-    cold_.add(item);
+  const auto [table, others, lacking] = encoding.format->describe_items(trained_.tokens(), add);
+  for (const std::string& item : others) cold_.add(item);
+  if (!lacking.empty()) {
+    const Index count = trained_.size() - (kEndId + 1);
+    warnings_.push_back(
+        format_message("{}: there is no row for {} of the {} items of the training data, such as "
+                       "'{}', so they have no features",
+                       table.string(), lacking.size(), count, lacking.front()));
+    if (std::ssize(lacking) == count) throw InputError("{}", warnings_.back());
   }
 
   std::vector<Index> all(described.size());
   std::iota(all.begin(), all.end(), 0);
   features_ = described.gather(all);
-  for (std::size_t field = 0; field < features_.size(); ++field) {
-    if (encoding.fields[field].subject != Subject::kItem) features_[field] = Ragged(0);
+  for (int index = 0; index < std::ssize(features_); ++index) {
+    const Field& field = encoding.fields[index];
+    Ragged& values = features_[index];
+    if (field.subject != Subject::kItem) values = Ragged(0);
+    if (values.ids.empty()) continue;
+    UnknownTokens unknown;
+    unknown.add(field, encoding.vocabulary(index), values.ids);
+    std::ranges::move(unknown.warnings(field, table.string()), std::back_inserter(warnings_));
+    // The special items have average numbers, as the place before a history has.
+    for (Index item = 0; field.standardize && item <= kEndId; ++item) {
+      std::ranges::copy(encoding.statistics.at(field.name).means,
+                        &values.numbers.at(item * field.width));
+    }
   }
 }
 

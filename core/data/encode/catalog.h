@@ -28,11 +28,14 @@ class Catalog {
     return features_[field].select(items);
   }
 
+  [[nodiscard]] const Warnings& warnings() const { return warnings_; }
+
  private:
   Vocabulary trained_;
   Vocabulary cold_;
   std::vector<RawKey> keys_;
   std::vector<Ragged> features_;  ///< By field.
+  Warnings warnings_;
 };
 
 /// Gives the encoding its catalog, if it is to have one, once its vocabularies are there.

@@ -77,6 +77,7 @@ struct Field {
   std::optional<double> missing;
   bool log = false;
   bool standardize = false;
+  bool impute = false;  ///< A missing number stays NaN, until a batch gives it the mean.
   Index quantiles = 0;  ///< If not 0, a number is read as one of so many buckets.
 
   std::optional<EncoderField> encoder;  ///< If a pretrained encoder reads it.

@@ -46,6 +46,11 @@ Index seen_once(const Vocabulary& known) {
   return lone;
 }
 
+/// The user did not name it.
+bool is_internal(const Field& field) {
+  return field.is_auxiliary() || field.subject == Subject::kLaterItems;
+}
+
 bool is_input(const Field& field) { return !field.is_target || field.is_generated; }
 
 /// Those that an example has even if its text is empty.
@@ -84,6 +89,7 @@ void FieldProfile::add(const Field& field, const Vocabulary& known, const Ragged
   }
   unknown.add(field, known, some.ids);
   for (Index at = 0; at < std::min(values_in(some), kMostSampledValues); ++at) {
+    if (!some.numbers.empty() && std::isnan(some.numbers[at])) continue;
     ++values;
     ++counts[identity_at(some, at)];
     if (some.numbers.empty()) continue;
@@ -124,7 +130,7 @@ std::vector<std::string> DataProfile::lines() const {
        "the first example"}};
   std::array<std::size_t, 2> widths{};
   for (int index = 0; index < std::ssize(fields_); ++index) {
-    if (field(index).is_auxiliary()) continue;
+    if (is_internal(field(index))) continue;
     rows.push_back({excerpt(field(index).name), describe(index), spell_first(index)});
   }
   for (const auto& row : rows) {
@@ -247,7 +253,7 @@ Warnings DataProfile::warnings_for_scoring(std::string_view where) const {
   for (int index = 0; index < std::ssize(fields_); ++index) {
     std::ranges::move(fields_[index].unknown.warnings(field(index), where),
                       std::back_inserter(all));
-    if (is_input(field(index)) && !field(index).is_auxiliary() &&
+    if (is_input(field(index)) && !is_internal(field(index)) &&
         dataset_.entries(index) == own_tokens(field(index)) * dataset_.size() &&
         !field(index).is_generated) {
       all.push_back(format_message("'{}' has no tokens at all in {}", field(index).name, where));
@@ -258,7 +264,7 @@ Warnings DataProfile::warnings_for_scoring(std::string_view where) const {
 
 std::string DataProfile::check_has_tokens(int index) const {
   const Field& one = field(index);
-  if (one.is_auxiliary()) return "";
+  if (is_internal(one)) return "";
   const bool has_empty_cells = one.content != Content::kNumbers &&
                                fields_[index].counts.size() == 1 && spell_first(index) == "\"\"";
   if (dataset_.entries(index) > own_tokens(one) * dataset_.size() && !has_empty_cells) return "";
@@ -354,8 +360,10 @@ std::string DataProfile::check_tokens_repeat(int index) const {
   if (lone < kMostLone) return "";
   const std::string advice =
       one.column_level.empty()
-          ? fmt::format("each cell is one id; if it is text, set data.column_types.{} to text",
-                        dataset_.encoding().format->columns()[one.column].name)
+          ? fmt::format(
+                "each cell is one id; if it is text, set data.column_types.{} to text, and if a "
+                "number, to number",
+                dataset_.encoding().format->columns()[one.column].name)
           : fmt::format("for text without spaces, set data.fields.{}.units", one.name);
   return format_message("{} of the tokens of '{}' occur only once or are unknown; {}",
                         percent(lone), one.name, advice);

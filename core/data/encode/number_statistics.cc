@@ -68,6 +68,12 @@ void NumberStatistics::standardize(std::span<double> rows) const {
   }
 }
 
+void NumberStatistics::impute(std::span<double> rows) const {
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    if (std::isnan(rows[at])) rows[at] = means[at % means.size()];
+  }
+}
+
 Index NumberStatistics::bucket_of(double number) const {
   return std::ranges::upper_bound(boundaries, nearest_float(number)) - boundaries.begin();
 }
@@ -98,9 +104,11 @@ void NumberSummary::add(std::span<const double> rows) {
   }
   for (auto number = rows.begin(); number != rows.end();) {
     for (Moments& place : moments_) {
-      place.sum.add(*number);
-      add_exact_product(place.squares, *number, *number);
-      ++number;
+      const double one = *number++;
+      if (std::isnan(one)) continue;
+      place.sum.add(one);
+      add_exact_product(place.squares, one, one);
+      ++place.count;
     }
     if (++rows_ % kRowsBetweenCarries == 0) merge(NumberSummary(std::ssize(moments_), 0));
   }
@@ -110,6 +118,7 @@ void NumberSummary::merge(const NumberSummary& other) {
   rows_ += other.rows_;
   for (std::size_t place = 0; place < moments_.size(); ++place) {
     moments_[place].sum += other.moments_.at(place).sum;
+    moments_[place].count += other.moments_.at(place).count;
     moments_[place].squares += other.moments_.at(place).squares;
   }
   if (other.dropped_bits_ > dropped_bits_) drop_bits(other.dropped_bits_ - dropped_bits_);
@@ -147,8 +156,8 @@ std::vector<float> NumberSummary::boundaries() const {
 
 NumberStatistics NumberSummary::finish() const {
   NumberStatistics statistics{.boundaries = boundaries()};
-  const auto count = static_cast<double>(std::max<Index>(rows_, 1));
-  for (const auto& [sum, squares] : moments_) {
+  for (const auto& [sum, squares, terms] : moments_) {
+    const auto count = static_cast<double>(std::max<Index>(terms, 1));
     const double mean = sum.value() / count;
     const double deviation = std::sqrt(squared_distances(sum, squares, count, mean) / count);
     if (!std::isfinite(deviation)) {

@@ -22,6 +22,8 @@ struct NumberStatistics {
 
   /// `rows` is a whole number of vectors.
   void standardize(std::span<double> rows) const;
+  /// Gives each NaN the mean of its place.
+  void impute(std::span<double> rows) const;
   /// The number of boundaries that are at most this number. They are compared as floats, so that an
   /// exported model, whose inputs are floats, finds the same bucket.
   [[nodiscard]] Index bucket_of(double number) const;
@@ -50,7 +52,7 @@ class NumberSummary {
   /// For so many quantile buckets or, if that is 0, for the moments of vectors of this width.
   NumberSummary(Index width, Index buckets);
 
-  /// `rows` is a whole number of vectors.
+  /// `rows` is a whole number of vectors. The moments pass over NaN.
   void add(std::span<const double> rows);
   void merge(const NumberSummary& other);
 
@@ -61,6 +63,7 @@ class NumberSummary {
   struct Moments {
     ExactSum sum;
     ExactSum squares;
+    Index count = 0;
   };
 
   void drop_bits(int count);

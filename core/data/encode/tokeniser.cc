@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "core/base/parse.h"
 #include "core/base/random.h"
@@ -15,6 +16,7 @@ namespace {
 
 double checked_number(const Field& field, double number) {
   if (std::isnan(number)) {
+    if (field.impute) return std::numeric_limits<double>::quiet_NaN();
     if (!field.missing) {
       throw InputError("'{0}' has no value; data.fields.{0}.missing can give it one", field.name);
     }

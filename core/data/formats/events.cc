@@ -265,26 +265,30 @@ class Events final : public Format {
     return copies_;
   }
 
-  Tokens describe_items(const Tokens& items, const BatchVisitor& visit) const override {
+  DescribedItems describe_items(const Tokens& items, const BatchVisitor& visit) const override {
     const auto join = std::ranges::find(spec_.joins, int{EventLog::kItem}, &Join::key);
     if (join == spec_.joins.end()) return {};
     const JoinedTable table = load_table(*join);
     RowWriter writer({record_width(spec_), join->files.front().string(), RecordBatch::Unit::kItem},
                      visit);
+    DescribedItems found{.table = join->files.front()};
     for (const std::string& item : items) {
       std::optional<std::string_view> cells;
-      if (&item - items.data() > kEndId) cells = table.find(item).value_or(table.empty_row());
+      if (&item - items.data() > kEndId) {
+        cells = table.find(item);
+        if (!cells) found.lacking.push_back(item);
+        cells = cells.value_or(table.empty_row());
+      }
       describe_item(spec_, *join, item, cells, writer);
     }
     const std::unordered_set<std::string_view> given(items.begin(), items.end());
-    Tokens others;
     for (const std::string& cells : table.rows()) {
       const std::string_view item = packed_entry(cells, 0);
       if (item.empty() || given.contains(item)) continue;
-      describe_item(spec_, *join, others.emplace_back(item), cells, writer);
+      describe_item(spec_, *join, found.others.emplace_back(item), cells, writer);
     }
     writer.flush();
-    return others;
+    return found;
   }
 
   [[nodiscard]] std::vector<Part> split(std::span<const Path> files,
@@ -349,6 +353,7 @@ class Events final : public Format {
 
   [[nodiscard]] JoinedTable load_table(const Join& join) const {
     std::vector<TableColumn> own{named_columns()[join.key]};
+    own.front().is_key_of_join = true;
     if (!join.key_heading.empty()) own.front().name_in_files = join.key_heading;
     for (const int column : join.columns) own.push_back(named_columns()[column]);
     return {std::move(own), join.files, join.dialect};

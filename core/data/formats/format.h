@@ -45,6 +45,7 @@ struct TableColumn {
   bool is_prompt = false;           ///< It is read also when it is wanted.
   std::string name_in_files;        ///< If that is another.
   Index width = 0;                  ///< Of its vectors, if it has any and that is known.
+  bool is_key_of_join = false;
 
   [[nodiscard]] const std::string& heading() const {
     return name_in_files.empty() ? name : name_in_files;
@@ -83,6 +84,13 @@ struct Example {
 };
 
 Example example_at(const RecordBatch& batch, Index record);
+
+/// See Format::describe_items.
+struct DescribedItems {
+  Path table;
+  Tokens others;   ///< Those that only the table has.
+  Tokens lacking;  ///< Those that were asked for, and have no row in it.
+};
 
 /// A way of laying out examples in a file.
 class Format : public RecordSource {
@@ -128,9 +136,10 @@ class Format : public RecordSource {
   [[nodiscard]] virtual std::span<const std::string> joined_tables() const { return {}; }
 
   /// Gives a record of one event for each of these items, and then for each other one in its table
-  /// of items. It returns those others. Columns of other subjects hold placeholders, and so does
+  /// of items. Columns of other subjects hold placeholders, and so does
   /// all of a special token's record. Without such a table there are no records.
-  virtual Tokens describe_items(const Tokens& /*items*/, const BatchVisitor& /*visit*/) const {
+  virtual DescribedItems describe_items(const Tokens& /*items*/,
+                                        const BatchVisitor& /*visit*/) const {
     return {};
   }
 

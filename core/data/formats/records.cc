@@ -92,8 +92,9 @@ void Records::complete(Row& row) const {
 }
 
 std::string Records::hint(const TableColumn& column, const Tokens& names) {
-  return fmt::format("{} (data.column_names.{} gives it another name)",
-                     suggest(column.heading(), names), column.name);
+  const std::string key = column.is_key_of_join ? "data.join." + column.name + ".key_column"
+                                                : "data.column_names." + column.name;
+  return fmt::format("{} ({} gives it another name)", suggest(column.heading(), names), key);
 }
 
 void append_cell(std::string_view cell, ColumnType type, int column, Row& row) {

@@ -71,7 +71,10 @@ TEST(PackedRows, WhatIsNotFiniteStaysSo) {
 TEST(Ftrl, FollowsAlgorithmOneOfItsPaper) {
   constexpr Index kCols = 20;
   constexpr double kRate = 0.3;
-  const OptimizerOptions ftrl{.rule = UpdateRule::kFtrl, .epsilon = 1, .l1 = 0.8, .l2 = 0.5};
+  constexpr double kL1 = 0.8;
+  constexpr double kL2 = 0.5;
+  const OptimizerOptions ftrl{
+      .rule = UpdateRule::kFtrl, .epsilon = 1, .l1 = kL1 * kRate, .l2 = kL2 * kRate};
   const Workbench bench;
   Weights weights({.name = "w",
                    .shape = {kCols},
@@ -90,9 +93,9 @@ TEST(Ftrl, FollowsAlgorithmOneOfItsPaper) {
     for (Index i = 0; i < kCols; ++i) {
       z[i] += g[i] - (std::sqrt(n[i] + g[i] * g[i]) - std::sqrt(n[i])) / kRate * w[i];
       n[i] += g[i] * g[i];
-      w[i] = std::abs(z[i]) <= ftrl.l1 ? 0
-                                       : (std::copysign(ftrl.l1, z[i]) - z[i]) /
-                                             ((1 + std::sqrt(n[i])) / kRate + ftrl.l2);
+      w[i] = std::abs(z[i]) <= kL1
+                 ? 0
+                 : (std::copysign(kL1, z[i]) - z[i]) / ((1 + std::sqrt(n[i])) / kRate + kL2);
     }
   }
   EXPECT_LT(distance(read_values(*bench.stream, weights.values()), w), 1e-12);
