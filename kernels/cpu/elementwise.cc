@@ -56,6 +56,8 @@ HWY_FLATTEN void run_instruction(const Place<T>* places, const int* operands, Pl
     Index col = 0;
     for (; col + Pack<T>::kLanes < cols; col += 2 * Pack<T>::kLanes) {
       __builtin_prefetch(at(ahead, col));
+      if constexpr (sizeof(Pack<T>) == kCacheLine)
+        __builtin_prefetch(at(ahead, col + Pack<T>::kLanes));
       compute(col);
       compute(col + Pack<T>::kLanes);
     }
@@ -188,7 +190,7 @@ void interpret_rows(const kernels::Elementwise& args, Index begin, Index end) {
   }
 }
 
-void elementwise(CpuStream& stream, const kernels::Elementwise& args) {
+void interpret(CpuStream& stream, const kernels::Elementwise& args) {
   const View& out = args.outputs[0];
   const Index row_cost = out.cols * std::ssize(args.function->instructions) / 2;
   with_real_type(out.dtype, [&]<class T>() HWY_ATTR {
@@ -196,6 +198,35 @@ void elementwise(CpuStream& stream, const kernels::Elementwise& args) {
       interpret_rows<T>(args, begin, end);
     });
   });
+}
+
+/// The same elements of matrices without gaps, in rows of another length.
+template <class Matrix>
+std::vector<Matrix> reshaped(std::span<const Matrix> all, Index first, Index rows, Index cols) {
+  std::vector<Matrix> result;
+  for (const Matrix& one : all) {
+    result.push_back({one.data + first * size_of(one.dtype), one.dtype, rows, cols, cols});
+  }
+  return result;
+}
+
+void elementwise(CpuStream& stream, const kernels::Elementwise& args) {
+  constexpr Index kFewestTiles = 16;
+  const Index cols = args.outputs[0].cols;
+  const Index count = args.outputs[0].rows * cols;
+  const auto is_plain = [cols](ConstView view) { return view.cols == cols && view.stride == cols; };
+  if (count < kFewestTiles * kTileElements || !std::ranges::all_of(args.inputs, is_plain) ||
+      !std::ranges::all_of(args.outputs, is_plain)) {
+    return interpret(stream, args);
+  }
+  // Whatever the width, each tile is then full, and its packs are aligned.
+  const auto run = [&](Index first, Index rows, Index length) HWY_ATTR {
+    interpret(stream, {args.function, reshaped(args.inputs, first, rows, length),
+                       reshaped(args.outputs, first, rows, length)});
+  };
+  const Index rest = count % kTileElements;
+  run(0, count / kTileElements, kTileElements);
+  if (rest > 0) run(count - rest, 1, rest);
 }
 
 void scale_add(CpuStream& stream, const kernels::ScaleAdd& args) {

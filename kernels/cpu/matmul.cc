@@ -158,7 +158,8 @@ struct Product {
           tile.panel = panels + (col - cols.begin) * tile.depth;
           tile.addend = addend.from(row, col);
           tile.out = out.from(row, col);
-          multiply_tile(height, std::min(kPanelCols, cols.end - col), tile);
+          tile.cols = std::min(kPanelCols, cols.end - col);
+          multiply_tile(height, tile);
         }
         tile.a += height * (args.transpose_a ? tile.depth : tile.a_row_step);
         row += height;

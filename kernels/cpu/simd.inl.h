@@ -56,6 +56,10 @@ struct Pack {
   /// Lanes from `count` on are not read, and hold `padding`.
   HWY_INLINE static Pack load(const T* from, Index count = kLanes, T padding = 0) {
     if (HWY_LIKELY(count >= kLanes)) return Pack(hn::LoadU(Tag(), from));
+    if constexpr (kMasksMemory) {
+      const auto mask = hn::FirstN(Tag(), std::max<Index>(count, 0));
+      return Pack(hn::IfThenElse(mask, hn::MaskedLoad(mask, Tag(), from), hn::Set(Tag(), padding)));
+    }
     std::array<T, kLanes> lanes;
     lanes.fill(padding);
     copy_tail(from, count, lanes.data());
@@ -64,6 +68,9 @@ struct Pack {
 
   HWY_INLINE void store(T* to, Index count = kLanes) const {
     if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(raw, Tag(), to);
+    if constexpr (kMasksMemory) {
+      return hn::BlendedStore(raw, hn::FirstN(Tag(), std::max<Index>(count, 0)), Tag(), to);
+    }
     std::array<T, kLanes> lanes;
     hn::StoreU(raw, Tag(), lanes.data());
     copy_tail(lanes.data(), count, to);
@@ -82,6 +89,9 @@ struct Pack {
   hn::Vec<Tag> raw;
 
  private:
+  /// Whether a lane that a mask leaves out is never touched.
+  static constexpr bool kMasksMemory = HWY_MEM_OPS_MIGHT_FAULT == 0;
+
   HWY_NOINLINE static void copy_tail(const T* from, Index count, T* to) {
     std::copy_n(from, count, to);
   }

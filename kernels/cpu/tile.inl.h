@@ -32,6 +32,7 @@ struct Tile {
   Index depth;
   Rows<const float> addend;
   Rows<float> out;
+  Index cols = 0;
 };
 
 /// Vectors side by side, as named members: g++ 12 keeps an array of them in memory.
@@ -50,14 +51,16 @@ struct Strip {
     if constexpr (kVectors > 1) rest.multiply_add(factor, b.rest);
   }
 
-  HWY_INLINE void add(const float* from) {
-    first = first + Floats::load(from);
-    if constexpr (kVectors > 1) rest.add(from + Floats::kLanes);
+  // Of these two, only the last vector may have fewer than all its columns.
+
+  HWY_INLINE void add(const float* from, Index cols) {
+    first = first + Floats::load(from, kVectors > 1 ? Floats::kLanes : cols);
+    if constexpr (kVectors > 1) rest.add(from + Floats::kLanes, cols - Floats::kLanes);
   }
 
-  HWY_INLINE void store(float* to) const {
-    first.store(to);
-    if constexpr (kVectors > 1) rest.store(to + Floats::kLanes);
+  HWY_INLINE void store(float* to, Index cols) const {
+    first.store(to, kVectors > 1 ? Floats::kLanes : cols);
+    if constexpr (kVectors > 1) rest.store(to + Floats::kLanes, cols - Floats::kLanes);
   }
 
   HWY_INLINE Strip() {}  // NOLINT(modernize-use-equals-default): needs the target's attributes.
@@ -76,10 +79,12 @@ struct Sums {
     if constexpr (kRows > 1) below.multiply_add(a + a_row_step, a_row_step, b);
   }
 
-  HWY_INLINE void store(Rows<const float> addend, Rows<float> out) {
-    if (addend.data != nullptr) top.add(addend.data);
-    top.store(out.data);
-    if constexpr (kRows > 1) below.store(addend.from(1, 0), {out.data + out.stride, out.stride});
+  HWY_INLINE void store(Rows<const float> addend, Rows<float> out, Index cols) {
+    if (addend.data != nullptr) top.add(addend.data, cols);
+    top.store(out.data, cols);
+    if constexpr (kRows > 1) {
+      below.store(addend.from(1, 0), {out.data + out.stride, out.stride}, cols);
+    }
   }
 
   HWY_INLINE Sums() {}  // NOLINT(modernize-use-equals-default): as above.
@@ -91,8 +96,10 @@ struct Sums<0, kVectors> {};
 template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_vectors(const Tile& tile) {
   for (Index row = 0; row < kRows; ++row) {
-    __builtin_prefetch(tile.addend.from(row, 0).data);
-    __builtin_prefetch(tile.out.from(row, 0).data, 1);
+    for (Index col = 0; col < kVectors * Floats::kLanes; col += kLineFloats) {
+      __builtin_prefetch(tile.addend.from(row, col).data);
+      __builtin_prefetch(tile.out.from(row, col).data, 1);
+    }
   }
   Sums<kRows, kVectors> sums;
   Strip<kVectors> strip;
@@ -106,7 +113,7 @@ HWY_NOINLINE void multiply_vectors(const Tile& tile) {
     strip.load(b);
     sums.multiply_add(a, tile.a_row_step, strip);
   }
-  sums.store(tile.addend, tile.out);
+  sums.store(tile.addend, tile.out, tile.cols);
 }
 
 template <std::size_t... kShapes>
@@ -115,23 +122,10 @@ constexpr auto tiles_by_shape(std::index_sequence<kShapes...> /*shapes*/) {
 }
 
 /// Of up to kTileRows rows and kPanelCols columns. An element's sum is the same in every shape.
-HWY_INLINE void multiply_tile(Index rows, Index cols, const Tile& tile) {
+HWY_INLINE void multiply_tile(Index rows, const Tile& tile) {
   static constexpr auto kTiles =
       tiles_by_shape(std::make_index_sequence<kTileRows * kTileVectors>());
-  const auto multiply = kTiles[(rows - 1) * kTileVectors + (cols - 1) / Floats::kLanes];
-  if (cols % Floats::kLanes == 0) return multiply(tile);
-
-  std::array<float, kTileRows * kPanelCols> whole{};
-  Tile widened = tile;
-  widened.addend = {whole.data(), kPanelCols};
-  widened.out = {whole.data(), kPanelCols};
-  for (Index row = 0; row < rows && tile.addend.data != nullptr; ++row) {
-    std::copy_n(tile.addend.from(row, 0).data, cols, &whole[row * kPanelCols]);
-  }
-  multiply(widened);
-  for (Index row = 0; row < rows; ++row) {
-    std::copy_n(&whole[row * kPanelCols], cols, tile.out.from(row, 0).data);
-  }
+  kTiles[(rows - 1) * kTileVectors + (tile.cols - 1) / Floats::kLanes](tile);
 }
 
 /// to[k, col] = from[col, k], for 4 of each.
@@ -189,7 +183,7 @@ void pack_panels(Rows<const float> from, bool transposed, Index depth, Index col
     const float* row = from.data + k * from.stride;
     for (Index col = 0; col < whole; col += kPanelCols) {
       strip.load(row + col);
-      strip.store(panels + col * depth + k * kPanelCols);
+      strip.store(panels + col * depth + k * kPanelCols, kPanelCols);
     }
     if (whole < cols) {
       scale_row(row + whole, cols - whole, 1, panels + whole * depth + k * kPanelCols);
