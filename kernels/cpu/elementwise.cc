@@ -111,7 +111,7 @@ class Interpreter {
     const bool is_direct = tile.cols % Pack<T>::kLanes == 0;
     const Index rows = is_direct ? tile.rows : 1;
     const Index cols = is_direct ? tile.cols : tile.rows * tile.cols;
-    std::size_t computed = 0;
+    std::size_t asked = 0;
     Place<T>* const places = space_.places.data();
     for (std::size_t at = 0; at < function_.instructions.size(); ++at) {
       const auto& [primitive, operands] = function_.instructions[at];
@@ -122,7 +122,8 @@ class Interpreter {
         const View* out = is_direct ? space_.outs[at] : nullptr;
         places[at] = out != nullptr ? within(*out, tile) : Place<T>{register_of(at), cols};
         kRun[static_cast<std::size_t>(primitive)](places, operands.data(), places[at],
-                                                  ahead_of(computed++, tile), rows, cols);
+                                                  ahead_of(asked, tile), rows, cols);
+        if (++asked == args_.inputs.size() + args_.outputs.size()) asked = 0;
       }
     }
     for (std::size_t at = 0; at < args_.outputs.size(); ++at) {
@@ -160,10 +161,9 @@ class Interpreter {
 
   /// A cell's operands are too many, and its rows too short, for the processor to follow. So each
   /// instruction asks for the rows below in one of them.
-  Place<T> ahead_of(std::size_t instruction, Tile tile) const {
+  Place<T> ahead_of(std::size_t operand, Tile tile) const {
     if (tile.first_row + tile.rows < args_.outputs[0].rows) tile.first_row += tile.rows;
     const std::size_t inputs = args_.inputs.size();
-    const std::size_t operand = instruction % (inputs + args_.outputs.size());
     return within(operand < inputs ? args_.inputs[operand] : args_.outputs[operand - inputs], tile);
   }
 

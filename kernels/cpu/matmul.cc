@@ -136,13 +136,15 @@ struct Product {
                       : Rows<const float>{out.data, out.stride};
     const Index across = ceil_div(cols.size(), kPanelCols);
     Lookahead b_ahead(next_b, ceil_div(all_rows.size(), kTileRows) * across);
+    const bool packs_a = args.transpose_a && across > 1;  // It pays if a tile is read again.
     const Cut strips(all_rows, kBlockRows, kTileRows);
     for (Index strip = 0; strip < strips.size(); ++strip) {
       note_progress();
       const Range rows = strips[strip];
       const ConstView a = block_of(args.a, args.transpose_a, rows, ks);
       Tile tile{a.row<float>(0), a.stride, 1, panels, ks.size()};
-      if (args.transpose_a) {
+      if (args.transpose_a) std::swap(tile.a_row_step, tile.a_depth_step);
+      if (packs_a) {
         pack_tiles({a.row<float>(0), a.stride}, ks.size(), rows.size(), copy.data());
         tile = {copy.data(), 1, kTileRows, panels, ks.size()};
       }
@@ -151,7 +153,7 @@ struct Product {
       for (Index left = down, row = rows.begin; left > 0; --left) {
         // Where they can, tiles are of nearly equal height: 7 rows run faster as 4 and 3.
         const Index height =
-            args.transpose_a ? std::min(kTileRows, rows.end - row) : ceil_div(rows.end - row, left);
+            packs_a ? std::min(kTileRows, rows.end - row) : ceil_div(rows.end - row, left);
         for (Index col = cols.begin; col < cols.end; col += kPanelCols) {
           a_ahead.before_tile();
           b_ahead.before_tile();
@@ -161,7 +163,7 @@ struct Product {
           tile.cols = std::min(kPanelCols, cols.end - col);
           multiply_tile(height, tile);
         }
-        tile.a += height * (args.transpose_a ? tile.depth : tile.a_row_step);
+        tile.a += height * (packs_a ? tile.depth : tile.a_row_step);
         row += height;
       }
     }

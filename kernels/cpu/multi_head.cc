@@ -161,6 +161,17 @@ class Tiler {
     key_head_ = item % in_.pattern.key_heads;
   }
 
+  // A short sequence ends before the processor has learnt its strides, so it is asked for ahead.
+
+  void prefetch(const kernels::MultiHeadAttention& args) {
+    prefetch({in_.queries, args.out}, {in_.keys, in_.values});
+  }
+
+  void prefetch(const kernels::MultiHeadGradient& args) {
+    prefetch({in_.queries, args.out, args.d_out, args.d_queries},
+             {in_.keys, in_.values, args.d_keys, args.d_values});
+  }
+
   /// The softmax is taken online: a query's sums are scaled down whenever its largest score rises.
   void run(const kernels::MultiHeadAttention& args) {
     softmaxes_.assign(in_.pattern.group() * queries_.count, {});
@@ -195,6 +206,21 @@ class Tiler {
     T largest = kMinusInfinity<T>;
     T total = 0;
   };
+
+  void prefetch(std::initializer_list<ConstView> of_queries,
+                std::initializer_list<ConstView> of_keys) {
+    head_ = key_head_ * in_.pattern.group();
+    across_ = {};
+    const auto ask = [&](Rows<const T> rows, Index count) {
+      for (Index row = 0; row < std::min(count, kTile); ++row) {
+        for (Index col = 0; col < size_; col += kCacheLine / Index{sizeof(T)}) {
+          __builtin_prefetch(rows[row] + col);
+        }
+      }
+    };
+    for (const ConstView& view : of_queries) ask(by_query(view), queries_.count);
+    for (const ConstView& view : of_keys) ask(by_key(view), keys_.count);
+  }
 
   // Each of these loops sets members, which the functions after them read.
 
@@ -380,6 +406,10 @@ void run_in_tiles(CpuStream& stream, const Args& args) {
     stream.pool().for_ranges(items, cost, [&](Index begin, Index end) HWY_ATTR {
       Tiler<T> tiler(in);
       for (Index item = begin; item < end; ++item) {
+        if (item + 1 < end) {
+          tiler.select(item + 1);
+          tiler.prefetch(args);
+        }
         tiler.select(item);
         tiler.run(args);
       }
