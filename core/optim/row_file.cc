@@ -41,12 +41,16 @@ std::byte* RowFile::write(Index place) {
   return append(place);
 }
 
+bool RowFile::has(Index place) const {
+  return place >= 0 && place < std::ssize(positions_) && positions_[place] != kNowhere;
+}
+
 void RowFile::read(std::span<const Index> places,
                    const std::function<void(Index, const std::byte*)>& take) {
   std::vector<std::pair<Index, Index>> wanted;  // An offset in the file, and a place's number.
   for (Index at = 0; at < std::ssize(places); ++at) {
-    if (places[at] < 0) continue;
-    const Position position = positions_.at(places[at]);
+    if (!has(places[at])) continue;
+    const Position position = positions_[places[at]];
     if (position / segment_rows_ == open_segment_) {
       take(at, open_.get() + position % segment_rows_ * row_bytes_);
     } else {

@@ -28,7 +28,9 @@ class RowFile {
   /// Returns the room for the row, which must be filled before the next call.
   std::byte* write(Index place);
 
-  /// Calls take(number among the places, row) for each place but -1, in any order.
+  /// Whether the row was ever written.
+  [[nodiscard]] bool has(Index place) const;
+  /// Calls take(number among the places, row) for each place that it has, in any order.
   void read(std::span<const Index> places,
             const std::function<void(Index, const std::byte*)>& take);
 

@@ -51,9 +51,9 @@ void RowStore::read(std::span<const Index> places, const Parts& out, Stream& str
     return;
   }
   for (Index at = 0; at < std::ssize(places); ++at) {
-    for (const View to : out) {
-      if (places[at] < 0) std::fill_n(to.slice_rows(at, 1).data, to.row_bytes(), std::byte());
-    }
+    if (file_ && file_->has(places[at])) continue;
+    for (const View to : out) std::fill_n(to.slice_rows(at, 1).data, to.row_bytes(), std::byte());
+    if (places[at] >= 0) first_values_(places[at], out[0].slice_rows(at, 1));
   }
   if (!file_) return;
   file_->read(places, [&, own = parts()](Index at, const std::byte* row) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,6 +25,10 @@ class RowStore {
   /// written.
   void make_moments(Index first_width, Index second_width, Stream& stream);
   void add_row();
+  /// For a file: a row that was never written has no place there, but these values and no moments.
+  void compute_unwritten(std::function<void(Index place, View values)> first_values) {
+    first_values_ = std::move(first_values);
+  }
 
   [[nodiscard]] bool is_in_file() const { return folder_.has_value(); }
   /// In a file, they have no rows.
@@ -58,6 +63,7 @@ class RowStore {
   std::optional<Path> folder_;
   std::array<Tensor, 3> parts_;
   std::unique_ptr<RowFile> file_;  ///< From the first row that is written.
+  std::function<void(Index, View)> first_values_;
 };
 
 }  // namespace troupe

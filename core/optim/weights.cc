@@ -31,6 +31,15 @@ ConstView rows_in(const std::vector<T>& values, DType dtype, Index cols) {
   return {bytes.data(), dtype, std::ssize(bytes) / size_of(dtype) / cols, cols, cols};
 }
 
+/// To the nearest.
+template <class T>
+void pack_row(std::span<const T> values, std::uint32_t* words) {
+  for (std::size_t col = 0; col < values.size(); col += 2) {
+    const auto odd = static_cast<float>(col + 1 < values.size() ? values[col + 1] : 0);
+    *words++ = kernels::pack(static_cast<float>(values[col]), odd, kernels::kHalfWay);
+  }
+}
+
 }  // namespace
 
 std::uint64_t new_version() {
@@ -50,8 +59,16 @@ Weights::Weights(ParameterSpec spec, RowRange range, Device& device, RowStorage 
 
 void Weights::initialize(RandomKey seed, Stream& stream) {
   const FirstValues first(spec_, seed);
-  initialize([&](Index row, std::vector<double>& values) { first.append_row(row, values); },
-             stream);
+  if (!store_.is_in_file())
+    return initialize(std::bind_front(&FirstValues::append_row, first), stream);
+  // A large table then starts at once, and a row's first use costs no read.
+  store_.compute_unwritten([first, range = range_, is_packed = is_packed()](Index place, View out) {
+    thread_local std::vector<double> values;
+    values.clear();
+    first.append_row(range.row(place), values);
+    if (is_packed) return pack_row<double>(values, reinterpret_cast<std::uint32_t*>(out.data));
+    with_real_type(out.dtype, [&]<class T>() { std::ranges::copy(values, out.row<T>(0)); });
+  });
 }
 
 void Weights::initialize(const std::function<void(Index, std::vector<double>&)>& append_row,
@@ -94,13 +111,9 @@ void Weights::put_rows(Index first_place, std::span<double> true_values, Stream&
 
 void Weights::put_rows(Index first_place, ConstView rows, Stream& stream) {
   version_ = new_version();
-  std::vector<std::uint32_t> words;
+  std::vector<std::uint32_t> words(is_packed() ? rows.rows * values().cols : 0);
   for (Index row = 0; is_packed() && row < rows.rows; ++row) {
-    const auto* values = rows.row<float>(row);
-    for (Index col = 0; col < rows.cols; col += 2) {
-      const float odd = col + 1 < rows.cols ? values[col + 1] : 0;
-      words.push_back(kernels::pack(values[col], odd, kernels::kHalfWay));
-    }
+    pack_row(std::span(rows.row<float>(row), rows.cols), &words[row * values().cols]);
   }
   store_.upload(places_from(first_place, rows.rows),
                 {is_packed() ? rows_in(words, spec_.dtype, values().cols) : rows}, stream);

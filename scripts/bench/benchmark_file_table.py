@@ -1,8 +1,9 @@
 """Trains the `click` model on one thread with its table in a file, and with the same in memory.
 
 Each column's ids follow Zipf's law, and are hashed into as many rows as there are ids. Only steps
-after the cache has filled are timed. It needs the table's size in memory and twice that on a disk,
-and exits with 1 if the file gives less than half the speed.
+after the cache has filled are timed. A new table reads no row at its first use, so the same is
+timed from a saved model, whose rows all lie in the file. It needs the table's size in memory and
+three times that on a disk, and exits with 1 if a file gives less than half the speed.
 """
 
 import argparse
@@ -61,6 +62,8 @@ class Trial:
         self.table_mib = math.prod(self.workload.parameters()[0]["shape"]) * 2 * 4 / MIB
         self.in_file = ["cluster.host_tables_mb=0", f"cluster.host_cache_mb={cache_mib}"]
         self.in_file.append(f"cluster.table_folder={scratch}")
+        self.workload.run(ONE_THREAD, *for_steps(0))
+        self.start = self.workload.saved_weights.parent.rename(scratch / "start")
         self.summaries: list[Any] = []  # Of the runs from a file.
 
     def train_in_memory(self) -> float:
@@ -68,10 +71,10 @@ class Trial:
         self.workload.saved_weights.rename(self.workload.weights)
         return speed_after(self.filling, self.workload.out)
 
-    def train_from_file(self) -> float:
+    def train_from_file(self, *settings: str) -> float:
         """Exits unless it stays small, and gives the weights of the last run in memory."""
         workload = self.workload
-        self.summaries.append(workload.run(ONE_THREAD, *self.in_file))
+        self.summaries.append(workload.run(ONE_THREAD, *self.in_file, *settings))
         if self.peak_mib() >= MOST_MEMORY * self.table_mib:
             sys.exit(
                 f"the run took {self.peak_mib():,.0f} MiB, "
@@ -107,11 +110,18 @@ def main() -> int:
         print(f"The table has {trial.table_mib:,.0f} MiB and its cache {cache_mib:,}.", end=" ")
         print(f"Zipf's exponent is {EXPONENT}.")
         print(f"Examples a second, in {trial.filling} steps after as many that fill the cache.\n")
-        runs = {"In memory": trial.train_in_memory, "In a file": trial.train_from_file}
-        in_memory, in_file = measure(arguments.rounds, runs).values()
+        runs = {
+            "In memory": trial.train_in_memory,
+            "A new table in a file": trial.train_from_file,
+            "A saved one in a file": partial(trial.train_from_file, f"train.init_from={trial.start}"),
+        }
+        in_memory, new, saved = measure(arguments.rounds, runs).values()
     print(f"The weights are the same bytes. From a file, the peak is {trial.peak_mib():,.0f} MiB,")
     print(f"and the hit rate is {trial.hit_rate():.3f}, counting the steps that fill the cache.\n")
-    return report(Ratio("The speed from a file over that in memory", in_file / in_memory, 0.5))
+    return report(
+        Ratio("The speed of a new table in a file over that in memory", new / in_memory, 0.5),
+        Ratio("The same for a saved one", saved / in_memory, 0.5),
+    )
 
 
 if __name__ == "__main__":
