@@ -113,7 +113,9 @@ def main() -> int:
         runs = {
             "In memory": trial.train_in_memory,
             "A new table in a file": trial.train_from_file,
-            "A saved one in a file": partial(trial.train_from_file, f"train.init_from={trial.start}"),
+            "A saved one in a file": partial(
+                trial.train_from_file, f"train.init_from={trial.start}"
+            ),
         }
         in_memory, new, saved = measure(arguments.rounds, runs).values()
     print(f"The weights are the same bytes. From a file, the peak is {trial.peak_mib():,.0f} MiB,")

@@ -174,7 +174,9 @@ class Continuing(DailyTest):
         plan = json.loads(self.run_troupe("plan", "c.yaml", "--json", *keys).stdout)
         kept = len(self.tensors("day0")["user.weight"]) // 5
         self.assertIn(plan["parameters"][0]["shape"][0], range(kept, kept + 3))
-        changes = settings("train.table_optimizer={adam: {rate: 0.1}}", "data.fields.price.log=true")
+        changes = settings(
+            "train.table_optimizer={adam: {rate: 0.1}}", "data.fields.price.log=true"
+        )
         self.assertIn("'price' is scaled differently", self.train_day(1, *changes).stderr)
 
     def test_a_continued_run_can_be_resumed(self):
@@ -293,7 +295,9 @@ class DeltaCheckpoints(DailyTest):
             self.assertIn(f"step-000000050/{file}", self.assert_ends(job, ranks, STOPPED))
             last = max(self.chain())
             end = settings(f"train.max_steps={last}", "train.epochs=")
-            self.assertIn(f"resuming after step {last},", self.train(*keys, *end, "--resume").stderr)
+            self.assertIn(
+                f"resuming after step {last},", self.train(*keys, *end, "--resume").stderr
+            )
 
     def test_the_stored_chain_resumes(self):
         shutil.copytree(ROOT / "tests/fixtures/deltas", self.folder, dirs_exist_ok=True)

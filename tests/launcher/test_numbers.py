@@ -61,7 +61,9 @@ class Numbers(TableTest):
         self.assertNotIn("nan,", self.train(*settings("data.fields.time.impute=true")).stderr)
         self.assertEqual(self.kept()["time"], self.kept("whole")["time"])
         self.assertEqual(self.outputs("time_0", "a.csv")[0], [0])
-        self.assertIn("needs `standardize`", self.refusal(*settings("data.fields.price.impute=true")))
+        self.assertIn(
+            "needs `standardize`", self.refusal(*settings("data.fields.price.impute=true"))
+        )
 
     def test_buckets_share_what_a_common_value_leaves(self) -> None:
         self.train()

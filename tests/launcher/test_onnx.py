@@ -286,7 +286,9 @@ class Layers(OnnxTest):
             "click": {"logistic": {"input": "all", "target": "label"}},
         }
         types = {"photo": "vector", "frames": "vectors", "visits": "lists"}
-        fields = {name: {"standardize": True, "impute": True} for name in ("time", "photo", "frames")}
+        fields = {
+            name: {"standardize": True, "impute": True} for name in ("time", "photo", "frames")
+        }
         fields |= {name: {"quantiles": 7, "log": True} for name in ("price", "same")}
         self.fit(model, table, format="table", column_types=types, fields=fields)
         self.check_chances(table + f"0\t{2**30}\t-5\t2\t1 1\t3,3\tnew\n")

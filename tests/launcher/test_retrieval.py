@@ -213,7 +213,9 @@ class Answers(ShopTest):
             self.train("--overwrite", config=config)
             whole = self.rankings(self.events)
             self.write("list.txt", "\n".join([*some, "unheard of"]))
-            self.write("list.csv", "In stock\nItem,note\n" + "".join(f"{item},x\n" for item in some))
+            self.write(
+                "list.csv", "In stock\nItem,note\n" + "".join(f"{item},x\n" for item in some)
+            )
             for file in ("list.txt", "list.csv"):
                 found = self.rankings(self.events, "--candidates", file)
                 for user, ranking in whole.items():
