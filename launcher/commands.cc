@@ -52,8 +52,9 @@ std::string export_as_asked(const Arguments& arguments) {
   const std::string& format = arguments.format;
   if (format == "onnx") return export_onnx(arguments.subject, arguments.out, arguments.onnx);
   if (format == "delta") return export_delta(arguments.subject, arguments.out, arguments.since);
-  if (format == "transformers")
+  if (format == "transformers") {
     return export_transformers(arguments.subject, arguments.out, arguments.layer);
+  }
   const auto binary = format == "npy" ? kNumPy : kParquet;
   return export_vectors(arguments.subject, arguments.out,
                         {format == "vectors" ? kWord2vec : binary, arguments.layer,

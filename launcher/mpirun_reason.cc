@@ -25,7 +25,8 @@ bool is_notice(const std::string& message) {
   });
 }
 
-/// mpirun and the ssh that it forks both set the latter's process group, and it warns if it is second.
+/// mpirun and the ssh that it forks both set the latter's process group, and it warns if it is
+/// second.
 std::string without_harmless_warnings(const std::string& messages) {
   std::string kept;
   std::istringstream lines(messages);

@@ -38,8 +38,9 @@ class ColumnChooser {
     } else {
       const std::vector<Path> files(options_.train().begin(), options_.train().end());
       found_ = data::find_table_columns(files, dialect_of(document), targets);
-      if (found_.empty())
+      if (found_.empty()) {
         document.locations.fail("data.train", "there are no examples to train on");
+      }
     }
     for (data::FoundColumn& column : found_) column.name = name_in_config(column.name);
     // The order of a file's columns then changes nothing.

@@ -373,8 +373,9 @@ data::Encoding make_encoding(const Document& document) {
   for (const FieldUse& use : uses) collector.add(use);
   collector.check_all_used();
   collector.add_later_items();
-  if (std::ranges::any_of(encoding.fields, &data::Field::has_catalog))
+  if (std::ranges::any_of(encoding.fields, &data::Field::has_catalog)) {
     encoding.settings += " catalog";
+  }
   for (const data::Field& output : encoding.fields) {
     if (!output.is_generated || document.config.data().as_released()) continue;
     for (data::Field& field : encoding.fields) {

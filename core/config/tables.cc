@@ -88,10 +88,11 @@ void check_event_column(const ColumnType& given, const TableColumns& columns, in
 
 void add_join(const Join& given, data::EventsSpec& spec, std::set<int>& joined) {
   if (given.files().empty()) throw InputError("`files` should name the table");
-  if (given.columns().empty())
+  if (given.columns().empty()) {
     throw InputError(
         "the model reads no column of this table; `columns` names those that it does, or a group "
         "takes them by a pattern in training");
+  }
   data::EventsSpec::Join& join = spec.joins.emplace_back(
       data::EventsSpec::Join{.key = add_column({.name = given.key()}, spec.columns),
                              .key_heading = given.key_column(),

@@ -83,7 +83,8 @@ void write_changes(const Path& path, const SafetensorsReader& weights,
   std::vector<TensorInfo> tensors;
   std::map<std::string, std::span<const std::byte>> lists;
   const auto add_list = [&](const std::string& name, const auto& list) {
-    tensors.push_back({name, DType::kInt64, {std::ssize(list), sizeof(list[0]) / sizeof(Index)}});
+    const Index width = Index{sizeof(list[0])} / size_of(DType::kInt64);
+    tensors.push_back({name, DType::kInt64, {std::ssize(list), width}});
     lists[name] = std::as_bytes(std::span(list));
   };
   for (const auto& [name, edited] : manifest.tensors) {
@@ -122,8 +123,9 @@ std::string export_delta(const Path& model_folder, const Path& out, const Path& 
                          .result = digest_of_model(model_folder),
                          .files = other_files_of(model_folder)};
   for (const std::string& name : manifest.files) {
-    if (revalidate(since / name) && checksum_of(since / name) == checksum_of(model_folder / name))
+    if (revalidate(since / name) && checksum_of(since / name) == checksum_of(model_folder / name)) {
       continue;
+    }
     copy_synced(model_folder / name, DeltaManifest::files_folder(draft.path()) / name);
   }
 

@@ -18,8 +18,9 @@ constexpr std::string_view kDeltaFormat = "troupe-delta";
 
 DeltaManifest DeltaManifest::read(const Path& folder) {
   const Path path = delta_file(folder);
-  if (!revalidate(path))
+  if (!revalidate(path)) {
     throw InputError("{}: this is not a delta: it has no delta.json", folder.string());
+  }
   try {
     const nlohmann::json json = nlohmann::json::parse(read_file(path));
     const int version = json.at("version");

@@ -80,9 +80,9 @@ ExportedModel load_for_export(const Path& folder, bool has_states) {
   for (const Network::Input& input : network.inputs) {
     const bool is_for_loss = encoding.fields[input.field].is_target && input.table == kAbsent;
     if (is_for_loss || input.is_of_tower || input.reading == Network::Reading::kDerived) continue;
+    const ColumnCrosses* crosses = input.crosses ? &*input.crosses : nullptr;
     for (const Network::Input& part : input.parts()) {
-      model.inputs.push_back({input.leaf, part.field, input.table, part.first_row,
-                              input.crosses ? &*input.crosses : nullptr});
+      model.inputs.push_back({input.leaf, part.field, input.table, part.first_row, crosses});
     }
   }
   for (const auto& head : network.heads) {

@@ -154,12 +154,14 @@ void Interface::bind_once_whole(const ExportedModel::Input& use) {
   for (const ExportedModel::Input& member : members) {
     Name& rows = columns.emplace_back(rows_of_fields_.at(member.field));
     if (member.first_row > 0) rows = onnx_.op("Add", {rows, onnx_.integer(member.first_row)});
-    if ((members.size() > 1 || use.crosses != nullptr) && !is_real(use.leaf.type().dtype))
+    if ((members.size() > 1 || use.crosses != nullptr) && !is_real(use.leaf.type().dtype)) {
       rows = onnx_.unsqueeze(rows, 1);
+    }
   }
   const Name joined = onnx_.concat(columns, 1);
-  if (use.crosses != nullptr)
+  if (use.crosses != nullptr) {
     return lowering_.bind(use.leaf, hash_of_crosses(joined, *use.crosses));
+  }
   const bool is_keys = type_of(model_.encoding.fields[use.field]) == STRING;
   lowering_.bind(use.leaf,
                  is_keys ? rows_of_keys(joined, model_.parameters.spec(use.table)) : joined);
@@ -197,7 +199,7 @@ Name Interface::apply_statistics(const Name& rows, const data::Field& field) {
     for (double& mean : rests) mean -= static_cast<float>(mean);
     const Name centred =
         onnx_.op("Sub", {onnx_.op("Sub", {rows, constant(statistics.means)}), constant(rests)});
-    const Name scaled = onnx_.op("Div", {centred, constant(statistics.deviations)});
+    Name scaled = onnx_.op("Div", {centred, constant(statistics.deviations)});
     if (!field.impute) return scaled;
     return onnx_.op("Where", {onnx_.op("IsNaN", {rows}), constant(std::vector{0.0}), scaled});
   }

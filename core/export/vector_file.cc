@@ -18,8 +18,8 @@ class DraftedOutput {
 
   void write(std::string_view bytes) {
     constexpr std::size_t kBytesInWrite = 1 << 20;
-    if ((waiting_ += bytes).size() >= kBytesInWrite)
-      replacement_.file().write(std::exchange(waiting_, ""));
+    waiting_ += bytes;
+    if (waiting_.size() >= kBytesInWrite) replacement_.file().write(std::exchange(waiting_, ""));
   }
 
   /// `start` replaces the first bytes.

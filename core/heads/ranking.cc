@@ -44,8 +44,9 @@ std::vector<std::vector<Ranked>> best_candidates(const decode::ClassQueries& all
   for (Index query = first; query < end; ++query) {
     for (const Index id : all.excluded_of(query)) {
       const auto found = std::ranges::lower_bound(candidates, id);
-      if (found != candidates.end() && *found == id)
+      if (found != candidates.end() && *found == id) {
         asked.excluded.push_back(found - candidates.begin());
+      }
     }
     asked.excluded_ends.push_back(std::ssize(asked.excluded));
   }

@@ -190,8 +190,9 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
            },
        .build_item_tower =
            [&] { return build_item_tower(layer, scope, field, input.type().width); }});
-  for (Network::Input& own : std::span(network_->inputs).subspan(first_input))
+  for (Network::Input& own : std::span(network_->inputs).subspan(first_input)) {
     own.head = head.get();
+  }
   if (layer.options.has("weight")) head->loss_weight = layer.options.number("weight");
   if (layer.options.has("example_weights")) {
     const int weights = encoding_.index_of(layer.options.text("example_weights"));

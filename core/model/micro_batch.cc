@@ -185,8 +185,9 @@ std::vector<MicroBatch> make_training_batches(const Network& network, data::Batc
   }
   Draws draws;
   for (const auto& head : network.heads) {
-    if (head->draw_negatives)
+    if (head->draw_negatives) {
       draws[head.get()] = head->draw_negatives(order.dataset(), whole, noise);
+    }
   }
   const Head& output = network.output();
   for (MicroBatch& micro_batch : all) {

@@ -208,8 +208,8 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
   HeadRun run = inference_.results(first_number);
   std::vector<const std::vector<Index>*> lists;
-  for (const data::Example& example : candidates_ ? examples : examples.first(0)) {
-    lists.push_back(&candidates_->of(example.columns[0][0]));
+  for (const data::Example& example : examples) {
+    if (candidates_) lists.push_back(&candidates_->of(example.columns[0][0]));
   }
   run.candidates = lists;
   skipped_items_ += run.batch.skipped_items;

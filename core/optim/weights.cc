@@ -55,12 +55,14 @@ Weights::Weights(ParameterSpec spec, RowRange range, Device& device, RowStorage 
     : spec_(std::move(spec)),
       range_(range),
       rounding_(storage.rounding),
-      store_(device, spec_.dtype, range.count, storage.width_of(spec_.cols()), storage.folder) {}
+      store_(device, spec_.dtype, range.count, storage.width_of(spec_.cols()),
+             std::move(storage.folder)) {}
 
 void Weights::initialize(RandomKey seed, Stream& stream) {
   const FirstValues first(spec_, seed);
-  if (!store_.is_in_file())
+  if (!store_.is_in_file()) {
     return initialize(std::bind_front(&FirstValues::append_row, first), stream);
+  }
   // A large table then starts at once, and a row's first use costs no read.
   store_.compute_unwritten([first, range = range_, is_packed = is_packed()](Index place, View out) {
     thread_local std::vector<double> values;
@@ -201,8 +203,9 @@ void Weights::update_rows(std::span<const Index> places, ConstView gradient,
                                      gradient, optimizer, size, 1, gain);
   update.rows = stream.stage(rows);
   if (rounding_) {
-    if (unpacked_.view().cols == 0)
+    if (unpacked_.view().cols == 0) {
       unpacked_ = Tensor(stream.device(), spec_.dtype, 0, spec_.cols());
+    }
     unpacked_.resize(gradient.rows);
     const View packed = std::exchange(update.weights, unpacked_.view());
     update.are_weights_gathered = true;

@@ -125,8 +125,9 @@ void Checkpoint::replay(const std::string& name,
 
 double Checkpoint::scale_of(const std::string& name) const {
   const auto found = chunks_.find(name);
-  if (found == chunks_.end())
+  if (found == chunks_.end()) {
     throw InputError("{}: it has nothing of '{}'", folder_.string(), name);
+  }
   std::span<const std::byte> bytes = found->second.bytes;
   return take_chunk(bytes).scale;
 }

@@ -74,8 +74,9 @@ Extent keyed_extent(const Job& job, int table, const Admission& admission, KeyCo
       count_keys(job, table, ceil_div(admission.after_steps, std::max<Index>(epochs, 1)), method);
   Index waiting = distinct - admitted;
   // Those of an earlier run are taken to be others.
-  if (job.warm_start() != nullptr)
+  if (job.warm_start() != nullptr) {
     admitted += job.warm_start()->rows_of(job.inventory()[table].spec.name);
+  }
   if (admission.capacity > 0) {
     admitted = std::min(admitted, admission.capacity);
     waiting = std::min(waiting, KeyedTable::kWaitingKeys * admission.capacity);

@@ -178,8 +178,9 @@ void WarmStart::check_continues(const Model& target, int parameter) const {
   const int old = model_.network->parameters.index_of(spec.name);
   const bool thaws = spec.frozen != offered_.at(spec.name).frozen;
   if (!thaws &&
-      (!packs_rows_ || target.network->is_sparse(parameter) == model_.network->is_sparse(old)))
+      (!packs_rows_ || target.network->is_sparse(parameter) == model_.network->is_sparse(old))) {
     return;
+  }
   throw InputError(
       "'{}' is {} in only one of the two runs; train.init_from starts from the model alone",
       spec.name, thaws ? "frozen" : "trained by rows in bfloat16");

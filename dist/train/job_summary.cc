@@ -40,8 +40,9 @@ std::string describe_heads(const Model& model) {
     parts.push_back(head->form == Head::Form::kNumbers
                         ? "a number"
                         : fmt::format("{} classes", head->logits.type().width));
-    if (head->item_vectors)
+    if (head->item_vectors) {
       parts.back() = fmt::format("{} items", model.encoding.catalog->size() - data::kEndId - 1);
+    }
     if (network.heads.size() > 1) parts.back() += " in " + head->name;
   }
   return fmt::format("{}", fmt::join(parts, ", "));

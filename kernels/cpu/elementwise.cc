@@ -56,8 +56,9 @@ HWY_FLATTEN void run_instruction(const Place<T>* places, const int* operands, Pl
     Index col = 0;
     for (; col + Pack<T>::kLanes < cols; col += 2 * Pack<T>::kLanes) {
       __builtin_prefetch(at(ahead, col));
-      if constexpr (sizeof(Pack<T>) == kCacheLine)
+      if constexpr (sizeof(Pack<T>) == kCacheLine) {
         __builtin_prefetch(at(ahead, col + Pack<T>::kLanes));
+      }
       compute(col);
       compute(col + Pack<T>::kLanes);
     }

@@ -13,8 +13,9 @@ namespace {
 template <class T>
 HWY_INLINE void copy_row(const T* from, Index cols, T* to) {
   Index col = 0;
-  for (; col + Pack<T>::kLanes <= cols; col += Pack<T>::kLanes)
+  for (; col + Pack<T>::kLanes <= cols; col += Pack<T>::kLanes) {
     Pack<T>::load(from + col).store(to + col);
+  }
   for (; col < cols; ++col) to[col] = from[col];
 }
 

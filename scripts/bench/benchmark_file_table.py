@@ -13,6 +13,7 @@ import random
 import statistics
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -110,7 +111,7 @@ def main() -> int:
         print(f"The table has {trial.table_mib:,.0f} MiB and its cache {cache_mib:,}.", end=" ")
         print(f"Zipf's exponent is {EXPONENT}.")
         print(f"Examples a second, in {trial.filling} steps after as many that fill the cache.\n")
-        runs = {
+        runs: dict[str, Callable[[], float]] = {
             "In memory": trial.train_in_memory,
             "A new table in a file": trial.train_from_file,
             "A saved one in a file": partial(

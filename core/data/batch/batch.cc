@@ -30,8 +30,9 @@ void drop_tokens(const Field& field, const Vocabulary& vocabulary, std::optional
 std::vector<Index> tokens_before(const Ragged& sequences) {
   std::vector<Index> previous(sequences.ids.size());
   for (Index start = 0; const Index end : std::span(sequences.offsets.back()).subspan(1)) {
-    for (Index at = start; at < end; ++at)
+    for (Index at = start; at < end; ++at) {
       previous[at] = at == start ? kEndId : sequences.ids[at - 1];
+    }
     start = end;
   }
   return previous;
@@ -113,8 +114,9 @@ Batch make_item_batch(const Encoding& encoding, std::span<const Index> items,
   const std::vector<Index> ids(items.begin(), items.end());
   BatchAssembler assembler(encoding, ids, noise);
   for (int index = 0; const Field& field : encoding.fields) {
-    if (field.subject == Subject::kItem)
+    if (field.subject == Subject::kItem) {
       assembler.add(index, encoding.catalog->features(index, ids));
+    }
     if (field.has_catalog) {
       Ragged own(1);
       own.offsets.front().resize(ids.size() + 1);
