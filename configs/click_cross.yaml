@@ -20,10 +20,10 @@ model:
   crossed: {cross: {input: noisy, layers: 2, rank: 64}}
   deep: {mlp: {input: crossed, sizes: [256, 128], dropout: 0.3}}
   score: {linear: {input: deep, size: 1}}
-  both: {add: [features.crosses, score]}
-  click:  # The sum is the logit as it is.
+  both: {concat: [features.crosses, score]}
+  click:  # It starts as their sum, and turns the crosses down where they only learn noise.
     logistic: {input: both, target: label}
-    parameters: {weight: {init: {constant: 1}, frozen: true}}
+    parameters: {weight: {init: {constant: 1}, rate_factor: 3}}
 
 train:
   batch_size: 512
