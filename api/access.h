@@ -3,6 +3,7 @@
 #include <troupe/cells.h>
 
 #include <bit>
+#include <limits>
 
 #include "core/base/error.h"
 #include "core/passes/trace.h"
@@ -15,6 +16,9 @@ struct Access {
   static const auto& state(const Handle& handle) {
     return handle.state_;
   }
+
+  /// For a graph that is about to go. Its expressions stay good for as long as one of them lasts.
+  static void leave_open(Graph& graph) { graph.state_.reset(); }
 
   static Worker worker(std::shared_ptr<WorkerState> state) { return Worker(std::move(state)); }
 
@@ -53,9 +57,17 @@ struct Access {
   }
 };
 
+/// Python's calls have no line here, and get theirs later.
 inline InputError at_line(Where where, std::string_view message) {
-  // NOLINTNEXTLINE(modernize-return-braced-init-list): the constructor is explicit.
-  return InputError("{}:{}: {}", where.file_name(), where.line(), message);
+  return where.line() == 0 ? InputError("{}", message)
+                           : InputError("{}:{}: {}", where.file_name(), where.line(), message);
+}
+
+/// No product of two such sizes overflows.
+inline constexpr Index kLargestSize = std::numeric_limits<std::int32_t>::max() - 1;
+
+inline void check_at_most(std::string_view what, Index size, Index most = kLargestSize) {
+  if (size > most) throw InputError("{} can be at most {}, got {}", what, most, size);
 }
 
 /// Calls `body`, and puts the user's file and line before the message of any InputError.

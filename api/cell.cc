@@ -131,6 +131,7 @@ Cell::Cell(Model& model, const std::string& name, Index input, Index hidden,
     if (input < 1 || hidden < 1) {
       throw InputError("a cell needs sizes of at least 1, got {} and {}", input, hidden);
     }
+    detail::check_at_most("a cell's size", std::max(input, hidden));
     state->declare(trace_step);
   });
   program_ = std::make_shared<detail::CellProgram>(state, in, out);

@@ -73,7 +73,9 @@ void Expr::set(const std::vector<double>& values, Where where) const {
 Graph::Graph(const Model& model, const GraphOptions& options)
     : state_(std::make_shared<Recording>(Access::state(model), options, RunOptions())) {}
 
-Graph::~Graph() { state_->close(); }
+Graph::~Graph() {
+  if (state_) state_->close();
+}
 
 Expr Graph::parameter(const Parameter& parameter, Where where) {
   return record(state_, where, [&] { return state_->leaf(parameter); });

@@ -1,6 +1,7 @@
 #include "api/model_state.h"
 
 #include <numeric>
+#include "api/access.h"
 
 #include "core/base/suggest.h"
 #include "core/model/model_manifest.h"
@@ -44,6 +45,9 @@ void ModelState::declare(const std::function<void(ParameterRegistry&)>& declare)
   for (int parameter = size(); parameter < registry->size(); ++parameter) {
     ParameterSpec& spec = added.emplace_back(registry->spec(parameter));
     check_no_trainer(fmt::format("'{}' cannot be declared", spec.name));
+    constexpr Index kMostValues = Index{1} << 44;
+    check_at_most("a parameter's rows or width", std::max(spec.rows(), spec.cols()));
+    check_at_most("a parameter's values", spec.size(), kMostValues);
     spec.placement = placement_of(spec);
   }
   add(added);

@@ -13,10 +13,14 @@ namespace troupe::api {
 struct detail::PredictorState {
   PredictorState(const Path& folder, std::span<const std::string> settings, const Worker& on)
       : worker(on),
-        predictor(load_model(folder, settings), weights_file(folder), Access::state(on)->device()) {
-  }
+        model(load_model(folder, settings)),
+        inference(model, weights_file(folder), Runner::Purpose::kPredict,
+                  Access::state(on)->device()),
+        predictor(model, inference) {}
 
   Worker worker;  ///< It keeps the device.
+  ConfiguredModel model;
+  Inference inference;
   troupe::Predictor predictor;
 };
 

@@ -31,6 +31,7 @@ Recording::Recording(std::shared_ptr<ModelState> model, const GraphOptions& opti
 }
 
 void Recording::close() {
+  if (!trace_) return;
   computed_.reset();
   trace_->clear();
   model_->spares().trace = std::move(trace_);

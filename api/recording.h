@@ -29,6 +29,8 @@ class Recording {
 
   /// `run.training` makes it a trainer's graph.
   Recording(std::shared_ptr<ModelState> model, const GraphOptions& options, RunOptions run);
+  Recording(Recording&&) = delete;
+  ~Recording() { close(); }
 
   /// The Graph is going. Expressions keep this object, so that they can tell.
   void close();

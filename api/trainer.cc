@@ -128,7 +128,10 @@ Trainer::~Trainer() = default;
 Index Trainer::steps() const { return state_->steps(); }
 
 std::vector<Index> Trainer::next_batch(Index examples, Index size, Where where) const {
-  return detail::blame(where, [&] { return state_->dealer().deal(steps(), examples, size); });
+  return detail::blame(where, [&] {
+    detail::check_at_most("the number of examples", examples, Index{1} << 40);
+    return state_->dealer().deal(steps(), examples, size);
+  });
 }
 
 StepResult Trainer::step(const std::vector<Expr>& losses, Where where) {

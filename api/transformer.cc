@@ -225,6 +225,11 @@ Transformer::Transformer(Model& model, const std::string& name, Index width,
     if (width < 1 || options.layers < 1 || options.memory_width < 0) {
       throw InputError("a transformer needs at least one layer, and widths of at least 1");
     }
+    constexpr Index kMostLayers = 1024;
+    detail::check_at_most("a transformer's layers", options.layers, kMostLayers);
+    detail::check_at_most(
+        "a transformer's size",
+        std::max({width, options.inner, options.memory_width, options.max_length}));
     program_ = std::make_shared<detail::TransformerProgram>(detail::Access::state(model), name,
                                                             width, options.memory_width, own);
   });

@@ -30,7 +30,11 @@ function(troupe_fetch_pyarrow variable)
   set(${variable} ${target}/pyarrow PARENT_SCOPE)
 endfunction()
 
-if(TROUPE_PARQUET AND NOT TROUPE_PYARROW)
+if(SKBUILD)  # pip has installed it for this build.
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import pyarrow; print(pyarrow.__path__[0], end='')"
+    OUTPUT_VARIABLE TROUPE_PYARROW COMMAND_ERROR_IS_FATAL ANY)
+elseif(TROUPE_PARQUET AND NOT TROUPE_PYARROW)
   troupe_fetch_pyarrow(TROUPE_PYARROW)
 endif()
 if(NOT TROUPE_PARQUET OR NOT TROUPE_PYARROW)

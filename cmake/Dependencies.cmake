@@ -21,13 +21,22 @@ pkg_check_modules(Zstd REQUIRED IMPORTED_TARGET libzstd)
 # SentencePiece carries another version of Protocol Buffers under the same names, and the two crash
 # if either sees the other. So ours is linked statically, and programs export none of it. Naming
 # SentencePiece as its dependency puts it first on every link line, so that its symbols are taken.
+#
+# That archive cannot go into a shared object, so the Python module takes the shared library, again
+# first. See python/CMakeLists.txt.
 set(Protobuf_USE_STATIC_LIBS ON)
 find_package(Protobuf REQUIRED)
-add_library(troupe::protobuf STATIC IMPORTED)
-set_target_properties(troupe::protobuf PROPERTIES
-  IMPORTED_LOCATION ${Protobuf_LIBRARY}
-  INTERFACE_INCLUDE_DIRECTORIES ${Protobuf_INCLUDE_DIR}
-  INTERFACE_LINK_LIBRARIES $<LINK_ONLY:PkgConfig::SentencePiece>)
+cmake_path(REPLACE_EXTENSION Protobuf_LIBRARY .so OUTPUT_VARIABLE shared_protobuf)
+foreach(kind STATIC SHARED)
+  add_library(troupe::protobuf_${kind} ${kind} IMPORTED)
+  target_link_libraries(troupe::protobuf_${kind} INTERFACE $<LINK_ONLY:PkgConfig::SentencePiece>)
+endforeach()
+set_target_properties(troupe::protobuf_STATIC PROPERTIES IMPORTED_LOCATION ${Protobuf_LIBRARY})
+set_target_properties(troupe::protobuf_SHARED PROPERTIES IMPORTED_LOCATION ${shared_protobuf})
+add_library(troupe::protobuf INTERFACE IMPORTED)
+target_include_directories(troupe::protobuf INTERFACE ${Protobuf_INCLUDE_DIR})
+target_link_libraries(troupe::protobuf INTERFACE
+  $<IF:$<BOOL:$<TARGET_PROPERTY:TROUPE_IS_PYTHON_MODULE>>,troupe::protobuf_SHARED,troupe::protobuf_STATIC>)
 target_link_options(troupe_options INTERFACE LINKER:--exclude-libs,ALL)
 
 # Those with the libraries that a user's program links beside Troupe's own.

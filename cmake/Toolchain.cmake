@@ -42,6 +42,9 @@ if(TROUPE_SANITIZE)
   target_compile_options(troupe_options INTERFACE
     -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(troupe_options INTERFACE -fsanitize=${TROUPE_SANITIZE})
+else()
+  # The same objects go into the Python module. It exports none of them, so calls may be inlined.
+  target_compile_options(troupe_options INTERFACE -fPIC -fno-semantic-interposition)
 endif()
 
 # troupe_library(<name> SOURCES ... [PUBLIC <libraries>...] [PRIVATE <libraries>...])

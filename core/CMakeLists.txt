@@ -4,6 +4,7 @@ troupe_library(base
     base/bulk_file.cc
     base/cgroup.cc
     base/checksum.cc
+    base/cores.cc
     base/differences.cc
     base/exact_sum.cc
     base/file.cc

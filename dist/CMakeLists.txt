@@ -94,6 +94,7 @@ troupe_library(train
     train/data_preparation.cc
     train/dev_errors.cc
     train/dev_scores.cc
+    train/device_choice.cc
     train/error_report.cc
     train/exchange.cc
     train/job_summary.cc

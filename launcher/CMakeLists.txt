@@ -1,8 +1,8 @@
 add_executable(troupe
   arguments.cc
   attempt.cc
+  caller.cc
   commands.cc
-  devices.cc
   doctor.cc
   final_status.cc
   grid.cc

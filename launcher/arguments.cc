@@ -45,6 +45,7 @@ class Parser {
         ->excludes(overwrite);
     train.add_flag("--profile", arguments_.profile,
                    "Print where the time went, and write a trace for Perfetto to DIR/profile.json");
+    train.add_flag("--with-caller", arguments_.has_caller)->group("");  // Not in the help.
     add_workers(train);
     add_servers(train);
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/export/export.h"
+#include "dist/train/device_choice.h"
 
 namespace troupe::launcher {
 
@@ -24,7 +25,7 @@ struct Arguments {
     kCompact,
     kDoctor
   };
-  enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
+  using DeviceKind = DeviceRequest::Kind;
 
   /// Whether the command can span several ranks.
   [[nodiscard]] bool is_job() const {
@@ -42,6 +43,7 @@ struct Arguments {
   bool overwrite = false;
   bool profile = false;
   bool resume = false;
+  bool has_caller = false;  ///< See caller.h.
   bool as_json = false;
   std::string graph;                    ///< "text", "dot" or empty.
   std::vector<std::string> variations;  ///< KEY=A,B,C

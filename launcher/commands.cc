@@ -13,7 +13,7 @@
 #include "dist/train/trainer.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/gpus.h"
-#include "launcher/devices.h"
+#include "launcher/caller.h"
 #include "launcher/doctor.h"
 #include "launcher/machine.h"
 
@@ -30,16 +30,18 @@ void warn(const data::Warnings& warnings) {
 }
 
 void predict(const Arguments& arguments, Device& device) {
-  ConfiguredModel model = load_model(arguments.subject, arguments.settings);
+  const ConfiguredModel model = load_model(arguments.subject, arguments.settings);
   const data::Warnings idle =
       config::idle_keys(model.document, *model.network, config::Command::kPredict);
-  Predictor predictor(std::move(model), weights_file(arguments.subject), device,
-                      {arguments.top_k,
-                       {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,
-                        arguments.output_layer, arguments.prints_spans},
-                       arguments.keeps_going,
-                       arguments.candidates,
-                       {arguments.users.begin(), arguments.users.end()}});
+  const PredictOptions options{arguments.top_k,
+                               {arguments.prints_scores, arguments.as_json, arguments.prints_inputs,
+                                arguments.output_layer, arguments.prints_spans},
+                               arguments.keeps_going,
+                               arguments.candidates,
+                               {arguments.users.begin(), arguments.users.end()}};
+  Inference inference(model, weights_file(arguments.subject), Runner::Purpose::kPredict, device,
+                      options.only_value(*model.network));
+  Predictor predictor(model, inference, options);
   warn(idle);
   predictor.predict_files(
       arguments.files.empty() ? std::vector<Path>{"-"} : data::expand_globs(arguments.files),
@@ -93,10 +95,24 @@ TrainRequest request_of(const Arguments& arguments, const Briefing& briefing) {
   return request;
 }
 
+DeviceRequest device_request_of(const Arguments& arguments) {
+  DeviceRequest request{.kind = arguments.device, .servers = arguments.servers};
+  if (arguments.tf32) request.products = ProductPrecision::kTf32;
+  if (arguments.bf16) request.products = ProductPrecision::kBfloat16;
+  if (arguments.command == Command::kPredict) request.predicts_with = arguments.subject;
+  return request;
+}
+
+Referee referee_of(const Arguments& arguments, const Surroundings& around) {
+  if (!arguments.has_caller) return {};
+  if (!around.briefing) return ask_caller;
+  return std::bind_front(&control::Member::ends_after, around.member);
+}
+
 /// For the commands that compute.
 Ending compute(const Arguments& arguments, const Surroundings& around, Device& host, int cores) {
   Console console(std::cerr, terminal_columns());
-  const auto [gpu, note] = choose_device(arguments, around.ranks);
+  const auto [gpu, note] = choose_device(device_request_of(arguments), around.ranks);
   const Rank rank{around.ranks,
                   gpu ? *gpu : host,
                   host,
@@ -104,7 +120,8 @@ Ending compute(const Arguments& arguments, const Surroundings& around, Device& h
                   around.requests,
                   note,
                   around.member,
-                  {cores, arguments.threads.value_or(usable_cores())}};
+                  {cores, arguments.threads.value_or(usable_cores())},
+                  referee_of(arguments, around)};
   if (arguments.command == Command::kPrepare) {
     return done(prepare_data({arguments.subject, arguments.settings, arguments.as_json}, rank));
   }

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "dist/comm/process_manager.h"
 #include "launcher/attempt.h"
+#include "launcher/caller.h"
 #include "launcher/keeper.h"
 #include "launcher/rank_process.h"
 #include "launcher/supervisor.h"
@@ -19,6 +20,7 @@ int run(std::span<char* const> words) {
   if (slot && slot->manager == comm::JobSlot::Manager::kOpenMpi) return run_without_launcher(words);
 
   const Arguments arguments = parse_arguments(words);
+  if (arguments.has_caller) stop_when_caller_ends();
   const bool is_sweep = arguments.command == Arguments::Command::kSweep;
   // srun also starts shells and scripts, whose other commands need no MPI and must not use it up.
   if (slot && (arguments.is_job() || is_sweep)) return run_without_launcher(words);

@@ -1,9 +1,28 @@
 #include "launcher/ranks.h"
 
+#include <algorithm>
+#include <csignal>
+
 #include "core/base/error.h"
-#include "launcher/devices.h"
+#include "kernels/cuda/gpus.h"
 
 namespace troupe::launcher {
+namespace {
+
+/// Of a job on this machine that does not say: one for each GPU, or else one.
+int default_workers(const Arguments& arguments) {
+  if (arguments.device == Arguments::DeviceKind::kCpu) return 1;
+  // The driver starts threads, which must not take the signals that the launcher waits for.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, &before);
+  const int gpus = survey_gpus().count;
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return std::max(gpus, 1);
+}
+
+}  // namespace
 
 Ranks ranks_to_start(const Arguments& arguments) {
   if (!arguments.is_job()) return {};

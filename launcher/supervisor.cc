@@ -14,6 +14,7 @@
 #include "dist/control/signals.h"
 #include "dist/train/run_folder.h"
 #include "launcher/attempt.h"
+#include "launcher/caller.h"
 #include "launcher/final_status.h"
 #include "launcher/machine.h"
 #include "launcher/mpirun.h"
@@ -150,7 +151,7 @@ class Supervisor {
     control::Coordinator coordinator(
         ranks_.count,
         ranks_.hosts.empty() ? control::Reach::kThisMachine : control::Reach::kAllHosts,
-        {limits_.timeout, on_end});
+        {limits_.timeout, on_end, [] { ::kill(::getpid(), SIGCHLD); }});
     KeptProcess job(command_for(
         ranks_, words_,
         {fmt::format("{}={}", control::kInvitationVariable, coordinator.invitation().to_text()),
@@ -159,6 +160,7 @@ class Supervisor {
     bool is_cut_short = false;
     while (!is_cut_short && ending.wait_for(0s) != std::future_status::ready && !job.status()) {
       is_cut_short = !pass_signal_on(coordinator, job);
+      if (!is_cut_short) coordinator.answer_evaluation(ask_caller);
     }
     reached_ = std::max(reached_, coordinator.stage());
     if (is_cut_short) return std::nullopt;

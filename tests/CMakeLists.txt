@@ -189,6 +189,18 @@ add_test(NAME Examples COMMAND Python3::Interpreter -B -m unittest -v test_examp
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
 set_tests_properties(Examples PROPERTIES LABELS mpi ENVIRONMENT "${launcher_environment}")
 
+# scripts/test gives the Python that has tests/python/requirements.txt.
+if(TROUPE_PYTHON)
+  set(modules ${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+  foreach(suite manual model nn sklearn training wheel)
+    add_test(NAME Python.${suite} COMMAND ${TROUPE_PYTHON} -m unittest -v test_${suite}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.${suite} PROPERTIES LABELS "mpi;python" ENVIRONMENT
+      "${launcher_environment};PYTHONPATH=${modules}:${CMAKE_CURRENT_SOURCE_DIR}/python")
+  endforeach()
+  set_tests_properties(Python.wheel PROPERTIES TIMEOUT 2400)  # As for Install.
+endif()
+
 add_test(NAME Install COMMAND Python3::Interpreter -B -m unittest -v test_install
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/launcher)
 set(install_environment ${launcher_environment} CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER}

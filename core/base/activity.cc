@@ -22,6 +22,10 @@ struct Process {
 
 Process& process() {
   static Process only;
+  // A child must not inherit the mutex from a thread that it does not have.
+  const auto unlock = [] { only.mutex.unlock(); };
+  [[maybe_unused]] static const int once =
+      ::pthread_atfork([] { only.mutex.lock(); }, unlock, unlock);
   return only;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/config/model_spec.h"
 #include "core/config/tables.h"
 
 namespace troupe::config {
@@ -64,6 +65,16 @@ void check_own_options(const Document& document) {
   only_for(is_events, options.join_size() > 0, "join", "events format");
 }
 
+/// Inputs come first, so a column that is both is found as an input.
+std::vector<data::TableColumn> used_columns(const Config& config, std::span<const FieldUse> uses) {
+  std::vector<data::TableColumn> used;
+  for (const FieldUse& use : uses) {
+    used.push_back({.name = column_of_use(config, use), .is_target = use.is_target});
+    if (!use.pair.empty()) used.push_back({.name = use.pair});
+  }
+  return used;
+}
+
 std::unique_ptr<data::Format> chosen_format(const Document& document,
                                             std::span<const FieldUse> uses) {
   const Data& options = document.config.data();
@@ -73,10 +84,10 @@ std::unique_ptr<data::Format> chosen_format(const Document& document,
     case Data::CONLL:
       return document.locations.blame("data.columns", [&] {
         return data::conll_format(std::vector(options.columns().begin(), options.columns().end()),
-                                  options.column_count());
+                                  options.column_count(), used_columns(document.config, uses));
       });
     case Data::CONLLU:
-      return data::conllu_format();
+      return data::conllu_format(used_columns(document.config, uses));
     case Data::TEXT:
       return data::running_text_format();
     case Data::ALIGNED:

@@ -6,6 +6,8 @@
 #include "core/config/column_groups.h"
 #include "core/config/formats.h"
 #include "core/config/tables.h"
+#include "core/data/formats/table_columns.h"
+#include "core/data/io/parquet_file.h"
 
 namespace troupe::config {
 namespace {
@@ -22,6 +24,35 @@ std::vector<Path> resolve_files(Paths& paths, const std::string& key, const Loca
     }
     return files;
   });
+}
+
+/// As many as its sentences would have in lines of text.
+int count_conll_columns_in_table(const Data& options, const Path& file) {
+  const std::vector<data::FoundColumn> found = data::find_table_columns({&file, 1}, {}, {});
+  return static_cast<int>(std::ranges::count_if(options.columns(), [&](std::string name) {
+    if (!name.ends_with('?')) return name != "...";
+    name.pop_back();
+    const auto renamed = std::ranges::find(options.column_names(), name, &ColumnName::key);
+    if (renamed != options.column_names().end()) name = renamed->name();
+    return std::ranges::any_of(found, [&](const data::FoundColumn& column) {
+      return data::lowercase(column.name) == data::lowercase(name);
+    });
+  }));
+}
+
+void resolve_conll_columns(Document& document, const Path& file) {
+  Data& options = *document.config.mutable_data();
+  if (options.columns().empty()) {
+    for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
+  }
+  if (options.has_column_count()) return;
+  if (data::is_parquet(file)) {
+    return options.set_column_count(count_conll_columns_in_table(options, file));
+  }
+  const data::Dialect dialect = dialect_of(document);
+  const data::ConllShape shape = data::find_conll_shape(file, dialect, dialect.columns);
+  options.set_column_count(shape.count);
+  if (shape.needs_tabs) options.set_delimiter("tab");
 }
 
 }  // namespace
@@ -63,18 +94,7 @@ Sources resolve_sources(Document& document) {
   find_vector_widths(document);
   if (options.has_cache()) options.set_cache(cache_of(document.config).folder.string());
 
-  if (options.format() == Data::CONLL) {
-    if (options.columns().empty()) {
-      for (const char* name : {"word", "pos?", "...", "tag"}) options.add_columns(name);
-    }
-    if (!options.has_column_count()) {
-      const data::Dialect dialect = dialect_of(document);
-      const data::ConllShape shape =
-          data::find_conll_shape(sources.train.files[0], dialect, dialect.columns);
-      options.set_column_count(shape.count);
-      if (shape.needs_tabs) options.set_delimiter("tab");
-    }
-  }
+  if (options.format() == Data::CONLL) resolve_conll_columns(document, sources.train.files[0]);
   return sources;
 }
 

@@ -90,13 +90,14 @@ std::string export_items(const ConfiguredModel& model, const Path& weights, cons
          file->commit() + as_notes(tower ? model.encoding.catalog->warnings() : data::Warnings());
 }
 
-std::string export_users(ConfiguredModel model, const Path& weights, const Path& out,
+std::string export_users(const ConfiguredModel& model, const Path& weights, const Path& out,
                          const VectorOptions& options) {
   const Index width = width_of_vectors(model.network->output());
   const Index own_width = model.network->output().queries.type().width;
   const auto file = VectorFile::create(options.format, out, {"user", width});
   Index count = 0;
-  const auto take = [&](std::span<const data::Example> examples, std::span<const double> vectors) {
+  const auto take = [&](std::span<const data::Example> examples, std::span<const double> vectors,
+                        const Layout& /*layout*/) {
     for (const data::Example& example : examples) {
       std::vector<float> vector(width, 1);
       std::ranges::copy(std::exchange(vectors, vectors.subspan(own_width)).first(own_width),
@@ -108,8 +109,10 @@ std::string export_users(ConfiguredModel model, const Path& weights, const Path&
   };
   const std::unique_ptr<Device> host = make_cpu_device();
   PredictOptions of_users;
-  of_users.take_vectors = take;
-  Predictor predictor(std::move(model), weights, *host, of_users);
+  of_users.take_rows = take;
+  Inference inference(model, weights, Runner::Purpose::kPredict, *host,
+                      of_users.only_value(*model.network));
+  Predictor predictor(model, inference, of_users);
   std::string notes;
   const auto warn = [&](const data::Warnings& warnings) { notes += as_notes(warnings); };
   std::ostringstream headers;
@@ -127,7 +130,7 @@ std::string export_vectors(const Path& model_folder, const Path& out,
     const Path weights = weights_file(model_folder);
     if (model.network->output().form == Head::Form::kItems) {
       return options.users.empty() ? export_items(model, weights, out, options.format)
-                                   : export_users(std::move(model), weights, out, options);
+                                   : export_users(model, weights, out, options);
     }
   }
   if (!options.users.empty() || !options.settings.empty()) {

@@ -53,8 +53,7 @@ std::vector<Json> nest(std::vector<Json> rows, const Layout& layout) {
 std::string lines_of(std::span<const data::Example> examples, std::span<const Json> values) {
   std::string text;
   for (std::size_t at = 0; at < examples.size(); ++at) {
-    const bool is_between_sentences = examples[at].is_blank && !examples[at].lines.empty();
-    if (!is_between_sentences) text += json_line(values[at]);
+    if (!examples[at].is_between_sentences()) text += json_line(values[at]);
   }
   return text;
 }

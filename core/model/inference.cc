@@ -23,10 +23,10 @@ const data::Tokens& tagged_words(const data::Example& example, const data::Encod
   return columns[tagged_field(encoding, head).column];
 }
 
-Inference::Inference(const Model& model, const Path& weights, Runner::Purpose purpose,
-                     Device& device, Value only)
+Inference::Inference(const Model& model, std::shared_ptr<const SafetensorsReader> weights,
+                     Runner::Purpose purpose, Device& device, Value only)
     : network_(*model.network),
-      saved_(weights),
+      saved_(std::move(weights)),
       stream_(device.create_stream()),
       runner_(model, purpose, *stream_, only) {
   std::unique_ptr<Runner> tower;
@@ -59,8 +59,8 @@ void Inference::bind(int parameter, Runner* tower) {
   const ParameterSpec& spec = network_.parameters.spec(parameter);
   Device& device = stream_->device();
   Table table{.rows = Tensor(device, spec.dtype, 0, spec.cols())};
-  table.values = spec.admission ? table.keyed.emplace(spec, saved_).values()
-                                : saved_.tensor({spec.name, spec.dtype, spec.shape});
+  table.values = spec.admission ? table.keyed.emplace(spec, *saved_).values()
+                                : saved_->tensor({spec.name, spec.dtype, spec.shape});
   if (network_.is_sparse(parameter) && (spec.admission || !needs_all_rows(parameter))) {
     tables_.emplace(parameter, std::move(table));
     return;

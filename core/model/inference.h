@@ -19,17 +19,20 @@ namespace troupe {
 class Inference {
  public:
   /// The model must outlive it. See Runner for `only`.
+  Inference(const Model& model, std::shared_ptr<const SafetensorsReader> weights,
+            Runner::Purpose purpose, Device& device, Value only = {});
   Inference(const Model& model, const Path& weights, Runner::Purpose purpose, Device& device,
-            Value only = {});
+            Value only = {})
+      : Inference(model, std::make_shared<SafetensorsReader>(weights), purpose, device, only) {}
 
   /// The data set must stay as it is until the next run.
   void run(const data::Dataset& dataset, std::span<const Index> examples);
 
-  [[nodiscard]] const UnknownKeys& unknown_keys() const { return unknown_keys_; }
+  [[nodiscard]] UnknownKeys& unknown_keys() { return unknown_keys_; }
 
   /// Of the last run, for a head to answer from. See HeadRun for `first_number`.
-  [[nodiscard]] HeadRun results(Index first_number = 0) const {
-    HeadRun run = runner_.results(micro_batch_, *dataset_, first_number);
+  [[nodiscard]] HeadRun results(const DecodeOptions& decode, Index first_number = 0) const {
+    HeadRun run = runner_.results(micro_batch_, *dataset_, decode, first_number);
     run.item_vectors = item_vectors();
     return run;
   }
@@ -51,7 +54,7 @@ class Inference {
   void fetch_rows(MicroBatch& micro_batch, Runner& runner);
 
   const Network& network_;
-  SafetensorsReader saved_;
+  std::shared_ptr<const SafetensorsReader> saved_;
   std::unique_ptr<Stream> stream_;
   Runner runner_;
   std::map<int, Table> tables_;  ///< By parameter.

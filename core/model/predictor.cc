@@ -13,24 +13,29 @@ void skip_sentence(data::LineReader& input) {
   for (std::string_view line; input.next_verbatim(line) && !data::trimmed(line).empty();) continue;
 }
 
-/// Null if the heads answer.
-Value only_value(const Network& network, const PredictOptions& options) {
-  if (options.take_vectors) return network.output().queries;
-  return options.style.layer.empty() ? Value() : network.layer_output(options.style.layer);
-}
-
 }  // namespace
 
-Predictor::Predictor(Model model, const Path& weights, Device& device,
-                     const PredictOptions& options)
-    : model_(std::move(model)),
+Value PredictOptions::only_value(const Network& network) const {
+  if (!style.layer.empty()) return network.layer_output(style.layer);
+  return take_rows ? network.output().queries : Value();
+}
+
+int wanted_column(const Model& model) {
+  return model.encoding.fields[model.network->output().field].column;
+}
+
+Predictor::Predictor(const Model& model, Inference& inference, const PredictOptions& options)
+    : model_(model),
+      decode_(model.decode),
       top_k_(options.top_k),
       keeps_going_(options.keeps_going),
-      take_vectors_(options.take_vectors),
-      layer_(only_value(*model_.network, options)),
-      writer_(model_, options.style),
-      inference_(model_, weights, Runner::Purpose::kPredict, device, layer_) {
-  if (top_k_) model_.network->output().allow_top_k(*top_k_, model_.decode);
+      take_rows_(options.take_rows),
+      after_batch_(options.after_batch),
+      layer_(options.only_value(*model.network)),
+      writer_(model, options.style),
+      inference_(inference) {
+  inference.unknown_keys() = {};
+  if (top_k_) model.network->output().allow_top_k(*top_k_, decode_);
   if (options.style.has_spans) spans_.emplace(model_);
   if (options.candidates) candidates_.emplace(*options.candidates, model_);
   for (const std::string& user : options.users) users_[data::composed(user)] = false;
@@ -41,7 +46,7 @@ Predictor::Predictor(Model model, const Path& weights, Device& device,
 
 data::Format::Cursor Predictor::open(data::LineReader& input) const {
   const data::Format& format = *model_.encoding.format;
-  if (!spans_) return format.open(input, wanted_column());
+  if (!spans_) return format.open(input, wanted_column(model_));
   input.set_dialect({.encoding = format.dialect().encoding});
   input.keep_no_break_spaces();
   return [this, &input] {
@@ -82,7 +87,15 @@ void Predictor::predict(data::LineReader& input, std::ostream& output) {
 }
 
 data::Warnings Predictor::predict(std::span<const Path> files, std::ostream& output) {
-  if (spans_) throw InputError("{}: --spans reads lines of text", files.front().string());
+  return predict_parts(model_.encoding.format->split(files, data::Part::kToTheEnd), output);
+}
+
+data::Warnings Predictor::predict(const data::Frame& frame, std::ostream& output) {
+  return predict_parts({{.files = {frame.name}, .frame = &frame}}, output);
+}
+
+data::Warnings Predictor::predict_parts(std::vector<data::Part> parts, std::ostream& output) {
+  if (spans_) throw InputError("{}: --spans reads lines of text", parts.front().files[0].string());
   Waiting waiting{.dataset = data::Dataset(model_.encoding)};
   const auto refuse_row = [&](const InputError& error) { refuse(error, waiting, output); };
   const auto take_all = [&](const data::RecordBatch& batch) {
@@ -92,8 +105,8 @@ data::Warnings Predictor::predict(std::span<const Path> files, std::ostream& out
   };
   data::Warnings warnings;
   try {
-    for (data::Part& part : model_.encoding.format->split(files, data::Part::kToTheEnd)) {
-      part.wanted = wanted_column();
+    for (data::Part& part : parts) {
+      part.wanted = wanted_column(model_);
       part.on_fault = refuse_row;
       for (const data::Doubt& doubt : model_.encoding.format->read(part, take_all).doubts) {
         warnings.push_back(doubt.message());
@@ -147,7 +160,7 @@ void Predictor::take(data::Example example, std::string_view place, Waiting& wai
     return refuse(InputError("{}: {}{}", place, user, error.what()), waiting, output);
   }
   waiting.examples.push_back(std::move(example));
-  if (std::ssize(waiting.examples) == model_.decode.batch_size) flush(waiting, output);
+  if (std::ssize(waiting.examples) == decode_.batch_size) flush(waiting, output);
 }
 
 void Predictor::refuse(const InputError& error, Waiting& waiting, std::ostream& output,
@@ -158,14 +171,11 @@ void Predictor::refuse(const InputError& error, Waiting& waiting, std::ostream& 
   ++refused_;
 }
 
-int Predictor::wanted_column() const {
-  return model_.encoding.fields[model_.network->output().field].column;
-}
-
 void Predictor::flush(Waiting& waiting, std::ostream& output, std::string_view then) {
   const Waiting batch = std::exchange(waiting, {.dataset = data::Dataset(model_.encoding)});
   output << answer(batch.examples, batch.dataset) << then << std::flush;
   if (!output) throw Error("the answers could not be written");
+  if (after_batch_) after_batch_();
 }
 
 data::Warnings Predictor::warnings() const {
@@ -206,7 +216,7 @@ std::string Predictor::answer(std::span<const data::Example> examples,
   std::iota(all.begin(), all.end(), 0);
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
-  HeadRun run = inference_.results(first_number);
+  HeadRun run = inference_.results(decode_, first_number);
   std::vector<const std::vector<Index>*> lists;
   for (const data::Example& example : examples) {
     if (candidates_) lists.push_back(&candidates_->of(example.columns[0][0]));
@@ -222,8 +232,8 @@ std::string Predictor::answer(std::span<const data::Example> examples,
     unknown_[index].add(field, model_.encoding.vocabulary(index),
                         field.is_generated ? given.previous : given.ids);
   }
-  if (take_vectors_) {
-    take_vectors_(examples, run.read(layer_));
+  if (take_rows_) {
+    take_rows_(examples, run.read(layer_), *run.executor.layout(layer_.type().layout));
     return "";
   }
   if (layer_) return AnswerWriter::write(examples, run, layer_);

@@ -162,7 +162,7 @@ void Runner::add_losses(const MicroBatch& micro_batch, BatchCounts& counts, View
 
 void Runner::score(const MicroBatch& micro_batch, const data::Dataset& dataset,
                    std::span<MetricState> states, decode::ClassQueries& put_off) const {
-  const HeadRun run = results(micro_batch, dataset);
+  const HeadRun run = results(micro_batch, dataset, model_.decode);
   for (std::size_t at = 0; const auto& head : network_.heads) {
     MetricState& state = states[at++];
     state.add(Head::kExamples, static_cast<double>(micro_batch.batch.example_count));
@@ -175,10 +175,10 @@ void Runner::score(const MicroBatch& micro_batch, const data::Dataset& dataset,
 }
 
 HeadRun Runner::results(const MicroBatch& micro_batch, const data::Dataset& dataset,
-                        Index first_number) const {
+                        const DecodeOptions& decode, Index first_number) const {
   return {.dataset = dataset,
           .batch = micro_batch.batch,
-          .decode = model_.decode,
+          .decode = decode,
           .executor = executor_,
           .stream = stream_,
           .parameter =

@@ -70,7 +70,7 @@ class Runner {
 
   /// For a head to answer from.
   [[nodiscard]] HeadRun results(const MicroBatch& micro_batch, const data::Dataset& dataset,
-                                Index first_number = 0) const;
+                                const DecodeOptions& decode, Index first_number = 0) const;
 
  private:
   void bind_inputs(const MicroBatch& micro_batch);

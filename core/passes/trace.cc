@@ -197,6 +197,9 @@ int Trace::infer(const RecipePtr& recipe, const Call& call, const Survey& survey
   std::vector<Value> in;
   for (std::size_t index = 0; const Ref& operand : call.operands) {
     const Role role = recipe->role(index++);
+    if (role == Role::kShared && operand.rows == 0) {
+      throw InputError("{}: its weights have no rows", recipe->name);
+    }
     if (role == Role::kStacked && !in.empty()) {
       if (width(operand) == in.back().type().width) continue;
       throw InputError("{}: rows of {} cannot go below rows of {}", recipe->name, width(operand),

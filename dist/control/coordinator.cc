@@ -7,6 +7,7 @@
 #include <atomic>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <thread>
 
 #include "core/base/error.h"
@@ -60,7 +61,8 @@ class Coordinator::Server {
         session_(
             ranks, supervision.timeout,
             [this](int rank, const Frame& frame) { members_.at(rank)->write(frame); },
-            std::move(supervision.on_end)) {
+            std::move(supervision.on_end)),
+        on_evaluation_(std::move(supervision.on_evaluation)) {
     using Address = asio::ip::address_v4;
     const bool is_local = reach == Reach::kThisMachine;
     try {
@@ -87,6 +89,14 @@ class Coordinator::Server {
     asio::post(context_, [this, stops] { session_.request(stops); });
   }
 
+  void answer_evaluation(const std::function<bool(const std::string&)>& ends_run) {
+    const std::optional<std::string> evaluation = exchange_evaluation(std::nullopt);
+    if (!evaluation) return;
+    Frame answer;
+    answer.mutable_decision()->set_ends_run(ends_run(*evaluation));
+    asio::post(context_, [this, answer] { members_.at(0)->write(answer); });
+  }
+
  private:
   using ChannelPtr = std::shared_ptr<Channel>;
 
@@ -94,6 +104,11 @@ class Coordinator::Server {
     std::weak_ptr<Channel> channel;
     Clock::time_point deadline;
   };
+
+  std::optional<std::string> exchange_evaluation(std::optional<std::string> next) {
+    const std::scoped_lock lock(mutex_of_evaluation_);
+    return std::exchange(evaluation_, std::move(next));
+  }
 
   void accept() {
     is_accepting_ = true;
@@ -146,6 +161,9 @@ class Coordinator::Server {
     const auto take = [this, rank](const Frame& frame) {
       session_.take(rank, frame);
       stage_ = session_.stage();
+      if (rank != 0 || !frame.has_evaluation() || !on_evaluation_) return;
+      exchange_evaluation(frame.evaluation().json());
+      on_evaluation_();
     };
     channel->read_all(take, [this, rank] { session_.lose(rank); });
   }
@@ -153,6 +171,9 @@ class Coordinator::Server {
   int ranks_;
   Seconds period_;
   Session session_;
+  std::function<void()> on_evaluation_;
+  std::mutex mutex_of_evaluation_;
+  std::optional<std::string> evaluation_;  ///< One that waits for its answer.
   std::atomic<Stage> stage_ = Stage::kStarting;
   asio::io_context context_;
   asio::ip::tcp::acceptor acceptor_{context_};
@@ -176,5 +197,9 @@ const Invitation& Coordinator::invitation() const { return server_->invitation()
 Stage Coordinator::stage() const { return server_->stage(); }
 
 void Coordinator::request(bool stops) { server_->request(stops); }
+
+void Coordinator::answer_evaluation(const std::function<bool(const std::string&)>& ends_run) {
+  server_->answer_evaluation(ends_run);
+}
 
 }  // namespace troupe::control

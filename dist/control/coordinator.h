@@ -19,6 +19,8 @@ struct Supervision {
   Seconds timeout{};  ///< With 0, the job is not watched.
   /// Called once, on the coordinator's thread, when rank 0 ends or any rank is lost.
   std::function<void(const Ending&)> on_end;
+  /// Called on that thread when rank 0 waits for `answer_evaluation`.
+  std::function<void()> on_evaluation;
 };
 
 /// Waits for a job's ranks, checks that they agree, hands out the plan, and watches them. It serves
@@ -35,6 +37,8 @@ class Coordinator {
 
   /// Asks for a checkpoint, and perhaps for the run to stop after it.
   void request(bool stops);
+  /// If rank 0 waits to learn whether its run ends, `ends_run` tells that from the evaluation.
+  void answer_evaluation(const std::function<bool(const std::string&)>& ends_run);
 
  private:
   class Server;

@@ -181,6 +181,12 @@ Start Member::join(const Join& mine, Seconds timeout) {
   return answer.start();
 }
 
+bool Member::ends_after(const std::string& evaluation) {
+  Frame question;
+  question.mutable_evaluation()->set_json(evaluation);
+  return link_->ask(question, std::chrono::years(1)).decision().ends_run();
+}
+
 void Member::beat_now() { link_->beat_now(); }
 
 void Member::leave(const Ending& ending) {

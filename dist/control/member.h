@@ -37,6 +37,9 @@ class Member {
   /// Waits for all ranks to join. Throws InputError if they do not agree.
   Start join(const Join& mine, Seconds timeout);
 
+  /// Whether the launcher's caller ends the run after this evaluation. It may take any time.
+  bool ends_after(const std::string& evaluation);
+
   /// For news that should not wait for the next beat.
   void beat_now();
 

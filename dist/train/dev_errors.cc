@@ -225,7 +225,7 @@ DevErrors find_dev_errors(const Job& job, const Path& weights, Device& host, Sec
     const std::vector<Index> examples = take_batch(job, next);
     if (examples.empty()) break;
     inference.run(job.dev_set(), examples);
-    for (Judge& judge : judges) judge.examine(inference.results(), examples);
+    for (Judge& judge : judges) judge.examine(inference.results(job.model().decode), examples);
     errors.examined += std::ssize(examples);
   }
   add_texts(job, judges);

@@ -31,7 +31,7 @@ Exchange::Exchange(actor::System& system, int stage, const Job& job, const Plan&
       step_({job.inventory(), job.options(), plan, rank.ranks, peers_, *stream_,
              host_stream_ ? *host_stream_ : *stream_},
             std::move(places.checkpoints), std::move(places.start), rank.requests),
-      reviewer_(job, step_, places.model) {
+      reviewer_(job, step_, places.model, rank.referee) {
   fill_shares(step_.shard(), job, places.resumed);
   if (places.resumed != nullptr) step_.checkpoints().build_on(*places.resumed);
 }

@@ -30,7 +30,11 @@ struct Contribution {
 };
 
 struct Verdict {
+  /// As metrics.jsonl has it.
+  [[nodiscard]] std::string to_line() const;
+
   Index step = 0;
+  Index epoch = 0;
   Metrics dev;  ///< Empty without a dev set.
   bool save = false;
 };

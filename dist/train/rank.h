@@ -11,6 +11,9 @@ namespace control {
 class Member;
 }
 
+/// Whether a run ends after an evaluation, which it is given as a line of metrics.jsonl.
+using Referee = std::function<bool(const std::string& evaluation)>;
+
 /// What one rank of a job has to work with.
 struct Rank {
   comm::Communicator& ranks;
@@ -27,6 +30,7 @@ struct Rank {
     int own = 1;
     int alone = 1;
   } cores;
+  Referee referee;  ///< All ranks have one, or none does. That of rank 0 is asked.
 };
 
 inline Activity::Kind work_on(const Device& device) {

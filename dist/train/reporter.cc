@@ -76,8 +76,11 @@ std::string Reporter::finish(const checkpoint::RunState& state, Index bytes_sent
   conclude("done");
 
   if (state.step < job_.options().total_steps) {
-    console_.print(fmt::format("stopped early: no better dev {} in {} evaluations",
-                               job_.options().metric, job_.options().patience));
+    const Index patience = job_.options().patience;
+    const bool has_stalled = patience > 0 && state.early_stopping.since_best >= patience;
+    console_.print(has_stalled ? fmt::format("stopped early: no better dev {} in {} evaluations",
+                                             job_.options().metric, patience)
+                               : "stopped early by the callback");
   }
   console_.print(fmt::format("trained {} steps in {} at {} tokens/s; the model of step {} is in {}",
                              state.step, format_duration(totals.seconds),
@@ -158,20 +161,16 @@ void Reporter::log(const std::string& line, Index step, const report::Scalars& s
 }
 
 void Reporter::record(const Verdict& verdict) {
-  std::string text = fmt::format("epoch {}  step {}", epoch(), verdict.step);
+  std::string text = fmt::format("epoch {}  step {}", verdict.epoch, verdict.step);
   if (smoothed_loss_) text += fmt::format("  loss {:.4f}", *smoothed_loss_);
   if (!verdict.dev.empty()) {
-    const Json line{{"step", verdict.step},
-                    {"epoch", epoch()},
-                    {"dev", to_json(verdict.dev)},
-                    {"best", verdict.save}};
     report::Scalars scalars;
     text += "  dev:";
     for (const auto& [name, value] : distinct_metrics(verdict.dev)) {
       text += fmt::format(" {} {:.4f} ", name, value);
       scalars.emplace_back(fmt::format("{}{}", kDevTags, name), value);
     }
-    log(line.dump(), verdict.step, scalars);
+    log(verdict.to_line(), verdict.step, scalars);
     text.pop_back();
     if (verdict.save) text += "  (best)";
   }

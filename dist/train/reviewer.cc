@@ -2,9 +2,14 @@
 
 #include <utility>
 
+#include "core/report/json.h"
 #include "dist/shard/model_writer.h"
 
 namespace troupe {
+
+std::string Verdict::to_line() const {
+  return Json{{"step", step}, {"epoch", epoch}, {"dev", to_json(dev)}, {"best", save}}.dump();
+}
 
 void Reviewer::finish_batch(const BatchScores& mine) {
   dev_scores_.add(mine, step_.context(), step_.shard());
@@ -17,19 +22,34 @@ Reviewer::Review Reviewer::review(Index step) {
   const config::TrainOptions& options = job_.options();
   EarlyStopping early_stopping(dev_scores_.higher_is_better(), options.patience,
                                step_.state().early_stopping);
-  Verdict verdict{.step = step, .save = step == options.total_steps};
+  Verdict verdict{.step = step,
+                  .epoch = ceil_div(step, options.steps_per_epoch),
+                  .save = step == options.total_steps};
   if (job_.dev_set().size() > 0) {
     dev_scores_.finish(step_.context().ranks);
     if (best_model_ == nullptr) return {.ends_run = true};
     verdict.dev = dev_scores_.metrics();
     verdict.save = early_stopping.observe(dev_scores_.watched(), dev_scores_.loss());
   }
-  const bool is_last = step == options.total_steps || early_stopping.should_stop();
+  const bool is_last =
+      is_ended_by_referee(verdict) || step == options.total_steps || early_stopping.should_stop();
   // Before the verdict changes the state: a longer run would not have had this review.
   if (is_last && options.checkpoints.at_end) step_.checkpoints().ask();
   step_.state().early_stopping = early_stopping.record();
   if (verdict.save) save_model(verdict.dev);
   return {std::move(verdict), is_last};
+}
+
+bool Reviewer::is_ended_by_referee(const Verdict& verdict) {
+  if (!referee_ || verdict.dev.empty()) return false;
+  constexpr std::string_view kWhat = "the callback";
+  std::array<double, 1> ends{};
+  if (step_.context().rank() == 0) {
+    const Activity activity(kWhat, Activity::Kind::kTrusted);
+    ends.front() = referee_(verdict.to_line()) ? 1 : 0;
+  }
+  step_.context().ranks.allreduce(ends, kWhat);
+  return ends.front() > 0;
 }
 
 void Reviewer::save_model(Metrics dev) {

@@ -4,6 +4,7 @@
 
 #include "dist/train/best_model.h"
 #include "dist/train/messages.h"
+#include "dist/train/rank.h"
 #include "dist/train/training_step.h"
 
 namespace troupe {
@@ -18,8 +19,12 @@ class Reviewer {
   };
 
   /// `best_model` is null in a job that only scores.
-  Reviewer(const Job& job, TrainingStep& step, BestModel* best_model)
-      : job_(job), step_(step), best_model_(best_model), dev_scores_(job) {}
+  Reviewer(const Job& job, TrainingStep& step, BestModel* best_model, Referee referee)
+      : job_(job),
+        step_(step),
+        best_model_(best_model),
+        referee_(std::move(referee)),
+        dev_scores_(job) {}
 
   /// Closes the step's oldest task, which is a batch of the dev set.
   void finish_batch(const BatchScores& mine);
@@ -29,11 +34,13 @@ class Reviewer {
   [[nodiscard]] const DevScores& dev_scores() const { return dev_scores_; }
 
  private:
+  bool is_ended_by_referee(const Verdict& verdict);
   void save_model(Metrics dev);
 
   const Job& job_;
   TrainingStep& step_;
   BestModel* best_model_;
+  Referee referee_;
   DevScores dev_scores_;
 };
 

@@ -4,6 +4,8 @@
 #include <xmmintrin.h>
 #endif
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
 
@@ -45,18 +47,30 @@ void spin_until(const Condition& is_met) {
   }
 }
 
+/// The forks between this process and the ancestor that first asked.
+int forks_so_far() {
+  static std::atomic<int> forks = ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads)
+    : threads_(std::max(threads, 1)), forks_before_(forks_so_far()) {
   try {
-    for (int part = 1; part < threads; ++part) helpers_.emplace_back([this, part] { help(part); });
+    for (int part = 1; part < threads; ++part) {
+      helpers_->threads.emplace_back([this, &all = *helpers_, part] { help(all, part); });
+    }
   } catch (const std::system_error& error) {
     publish({});  // Or joining those that did start would take for ever.
     throw Error("cannot start {} threads: {}", threads, error.what());
   }
 }
 
-ThreadPool::~ThreadPool() { publish({}); }
+ThreadPool::~ThreadPool() {
+  // A child would wait for ever for threads that it does not have.
+  forks_so_far() == forks_before_ ? publish({}) : void(helpers_.release());
+}
 
 void ThreadPool::Loop::run_part(Index part) const {
   if (part >= parts) return;
@@ -68,7 +82,7 @@ void ThreadPool::run(Loop loop, Index item_cost) {
   const Index parts =
       std::min({Index{threads()}, loop.count, loop.count * item_cost / kLeastCostOfPart});
   std::unique_lock lock(in_use_, std::defer_lock);
-  if (parts <= 1 || !lock.try_lock()) return loop.run_part(0);
+  if (parts <= 1 || forks_so_far() != forks_before_ || !lock.try_lock()) return loop.run_part(0);
 
   loop.parts = parts;
   publish(loop);
@@ -80,20 +94,20 @@ void ThreadPool::publish(const Loop& loop) {
   loop_ = loop;
   unfinished_.store(threads() - 1, std::memory_order_relaxed);
   {
-    const std::scoped_lock lock(sleep_);
+    const std::scoped_lock lock(helpers_->sleep);
     generation_.fetch_add(1, std::memory_order_release);
   }
-  wake_.notify_all();
+  helpers_->wake.notify_all();
 }
 
-void ThreadPool::help(Index part) {
+void ThreadPool::help(Helpers& helpers, Index part) {
   for (std::uint64_t done = 0;; ++done) {
     const auto has_work = [&] { return generation_.load(std::memory_order_acquire) != done; };
     const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
     spin_until([&] { return has_work() || std::chrono::steady_clock::now() >= bedtime; });
     if (!has_work()) {
-      std::unique_lock lock(sleep_);
-      wake_.wait(lock, has_work);
+      std::unique_lock lock(helpers.sleep);
+      helpers.wake.wait(lock, has_work);
     }
     if (loop_.call == nullptr) return;
     loop_.run_part(part);

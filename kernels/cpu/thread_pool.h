@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -12,7 +13,8 @@
 namespace troupe::cpu {
 
 /// Splits a kernel's loop over threads. A time step of a recurrent layer takes microseconds, so
-/// helpers spin for a while after each loop before they go to sleep.
+/// helpers spin for a while after each loop before they go to sleep. In a process that was forked
+/// after it was made, there are no helpers.
 class ThreadPool {
  public:
   /// `threads` counts the caller.
@@ -20,7 +22,7 @@ class ThreadPool {
   ThreadPool(ThreadPool&&) = delete;
   ~ThreadPool();
 
-  [[nodiscard]] int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+  [[nodiscard]] int threads() const { return threads_; }
 
   /// Calls body(begin, end) on ranges that cover [0, count), with denormals flushed to zero.
   /// `item_cost` is about the elements that one item touches. The caller does all of it if the loop
@@ -44,17 +46,23 @@ class ThreadPool {
     void run_part(Index part) const;
   };
 
+  struct Helpers {
+    std::mutex sleep;
+    std::condition_variable wake;
+    std::vector<std::jthread> threads;
+  };
+
   void run(Loop loop, Index item_cost);
   void publish(const Loop& loop);
-  void help(Index part);
+  void help(Helpers& helpers, Index part);
 
+  int threads_;
+  int forks_before_;
   std::mutex in_use_;
   Loop loop_;  ///< Written only while no helper is unfinished. Without `call`, it means stop.
   std::atomic<std::uint64_t> generation_ = 0;
   std::atomic<int> unfinished_ = 0;
-  std::mutex sleep_;
-  std::condition_variable wake_;
-  std::vector<std::jthread> helpers_;
+  std::unique_ptr<Helpers> helpers_ = std::make_unique<Helpers>();
 };
 
 }  // namespace troupe::cpu

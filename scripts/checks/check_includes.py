@@ -37,6 +37,7 @@ LAYERS = [
     "dist/shard",
     "dist/train",
     "api",
+    "python",
     "launcher",
     "examples",
     "scripts",

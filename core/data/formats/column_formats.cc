@@ -41,7 +41,8 @@ class ColumnFormat : public Format {
     int cell = kMissing;
   };
 
-  explicit ColumnFormat(std::vector<Place> places) : places_(std::move(places)) {}
+  ColumnFormat(std::vector<Place> places, std::span<const TableColumn> used)
+      : Format(as_lists(places, used)), places_(std::move(places)) {}
 
   [[nodiscard]] std::vector<Column> columns() const final {
     std::vector<Column> columns;
@@ -55,6 +56,7 @@ class ColumnFormat : public Format {
 
   [[nodiscard]] std::string write(const Example& example, int wanted,
                                   std::span<const std::string> answer) const final {
+    if (example.lines.empty()) return Format::write(example, wanted, answer);  // From a table.
     std::vector<std::string> lines = example.lines;
     for (std::size_t token = 0; token < example.token_lines.size(); ++token) {
       std::string& line = lines[example.token_lines[token]];
@@ -70,6 +72,26 @@ class ColumnFormat : public Format {
   }
 
  private:
+  static std::vector<TableColumn> as_lists(std::span<const Place> places,
+                                           std::span<const TableColumn> used) {
+    std::vector<TableColumn> lists;
+    for (const auto& [name, cell] : places) {
+      const auto use = std::ranges::find(used, name, &TableColumn::name);
+      lists.push_back({.name = name,
+                       .type = ColumnType::kText,
+                       .aligned_with = 0,
+                       .is_target = use != used.end() && use->is_target,
+                       .is_unused = cell == kMissing || use == used.end()});
+    }
+    return lists;
+  }
+
+  void complete(Row& row, bool /*predicts*/) const final {
+    for (std::size_t column = 0; column < places_.size(); ++column) {
+      if (places_[column].cell == kMissing) std::ranges::fill(row.columns[column], "_");
+    }
+  }
+
   class Sentences final : public Rows {
    public:
     Sentences(const ColumnFormat& format, LineReader& reader, std::optional<int> wanted)
@@ -126,7 +148,8 @@ class ColumnFormat : public Format {
 
 class Conll final : public ColumnFormat {
  public:
-  Conll(std::vector<Place> places, int count) : ColumnFormat(std::move(places)), count_(count) {}
+  Conll(std::vector<Place> places, int count, std::span<const TableColumn> used)
+      : ColumnFormat(std::move(places), used), count_(count) {}
 
   [[nodiscard]] bool allows_spaces_in_tags() const override {
     return !dialect().delimiter.empty() && dialect().delimiter != " ";
@@ -197,9 +220,10 @@ class Conll final : public ColumnFormat {
 
 class Conllu final : public ColumnFormat {
  public:
-  Conllu()
+  explicit Conllu(std::span<const TableColumn> used)
       : ColumnFormat(
-            {{"form", 1}, {"lemma", 2}, {"upos", 3}, {"xpos", 4}, {"feats", 5}, {"deprel", 7}}) {}
+            {{"form", 1}, {"lemma", 2}, {"upos", 3}, {"xpos", 4}, {"feats", 5}, {"deprel", 7}},
+            used) {}
 
   [[nodiscard]] bool allows_spaces_in_tags() const override { return true; }
 
@@ -275,8 +299,9 @@ ConllShape shape_with_tabs(int words, int between_tabs, LineReader& reader) {
 
 }  // namespace
 
-std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count) {
-  return std::make_unique<Conll>(places_of(names, count), count);
+std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count,
+                                     std::span<const TableColumn> used) {
+  return std::make_unique<Conll>(places_of(names, count), count, used);
 }
 
 ConllShape find_conll_shape(const Path& path, const Dialect& dialect,
@@ -309,6 +334,8 @@ ConllShape find_conll_shape(const Path& path, const Dialect& dialect,
   throw InputError("{}: there are no examples", path.string());
 }
 
-std::unique_ptr<Format> conllu_format() { return std::make_unique<Conllu>(); }
+std::unique_ptr<Format> conllu_format(std::span<const TableColumn> used) {
+  return std::make_unique<Conllu>(used);
+}
 
 }  // namespace troupe::data

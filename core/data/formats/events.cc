@@ -14,6 +14,7 @@ namespace troupe::data {
 namespace {
 
 using Join = EventsSpec::Join;
+using JoinedTables = std::vector<JoinedTable>;
 
 const Join* join_of(const EventsSpec& spec, int column) {
   const auto found = std::ranges::find_if(
@@ -249,6 +250,10 @@ class Events final : public Format {
     return all;
   }
 
+  [[nodiscard]] std::vector<TableColumn> columns_to_predict(int /*wanted*/) const override {
+    return columns_of_log();
+  }
+
   [[nodiscard]] bool gathers_users() const override { return true; }
   [[nodiscard]] bool drops_items() const override { return true; }
 
@@ -260,10 +265,13 @@ class Events final : public Format {
 
   [[nodiscard]] std::span<const std::string> joined_tables() const override {
     std::call_once(has_copies_, [&] {
-      for (const JoinedTable& table : load_tables()) copies_.push_back(table.to_json_lines());
+      const std::shared_ptr<const JoinedTables> tables = load_tables();
+      for (const JoinedTable& table : *tables) copies_.push_back(table.to_json_lines());
     });
     return copies_;
   }
+
+  void keep_joined_tables() override { kept_tables_ = load_tables(); }
 
   DescribedItems describe_items(const Tokens& items, const BatchVisitor& visit) const override {
     const auto join = std::ranges::find(spec_.joins, int{EventLog::kItem}, &Join::key);
@@ -298,18 +306,20 @@ class Events final : public Format {
   }
 
   PartReport read(const Part& part, const BatchVisitor& visit) const override {
-    const std::vector<JoinedTable> tables = load_tables();
+    const std::shared_ptr<const JoinedTables> tables = load_tables();
     const std::unique_ptr<Format> rows = log_format();
     EventLog log;
     PartReport report;
     const auto note = [&](const std::vector<Doubt>& doubts) {
       report.doubts.insert(report.doubts.end(), doubts.begin(), doubts.end());
     };
-    for (const JoinedTable& table : tables) note(table.doubts());
-    for (const Part& file : rows->split(part.files, Part::kToTheEnd)) {
+    for (const JoinedTable& table : *tables) note(table.doubts());
+    for (const Part& file : part.frame != nullptr
+                                ? std::vector<Part>{{.files = part.files, .frame = part.frame}}
+                                : rows->split(part.files, Part::kToTheEnd)) {
       note(rows->read(file, [&](const RecordBatch& events) { add_events(events, log); }).doubts);
     }
-    note(write_histories(std::move(log), tables, part, visit));
+    note(write_histories(std::move(log), *tables, part, visit));
     return report;
   }
 
@@ -328,7 +338,7 @@ class Events final : public Format {
     auto rows = std::make_unique<HeldRows>();
     const Part part{.files = {reader.name()}, .wanted = wanted};
     const BatchVisitor hold = [&](const RecordBatch& batch) { rows->add(batch); };
-    for (const Doubt& doubt : write_histories(std::move(log), load_tables(), part, hold)) {
+    for (const Doubt& doubt : write_histories(std::move(log), *load_tables(), part, hold)) {
       reader.warn(doubt.text);
     }
     return rows;
@@ -359,10 +369,11 @@ class Events final : public Format {
     return {std::move(own), join.files, join.dialect};
   }
 
-  [[nodiscard]] std::vector<JoinedTable> load_tables() const {
-    std::vector<JoinedTable> tables;
-    tables.reserve(spec_.joins.size());
-    for (const Join& join : spec_.joins) tables.push_back(load_table(join));
+  [[nodiscard]] std::shared_ptr<const JoinedTables> load_tables() const {
+    if (kept_tables_) return kept_tables_;
+    auto tables = std::make_shared<JoinedTables>();
+    tables->reserve(spec_.joins.size());
+    for (const Join& join : spec_.joins) tables->push_back(load_table(join));
     return tables;
   }
 
@@ -376,6 +387,7 @@ class Events final : public Format {
   }
 
   EventsSpec spec_;  ///< Its columns lack their names in the files, which `named_columns` has.
+  std::shared_ptr<const JoinedTables> kept_tables_;
   mutable std::once_flag has_copies_;
   mutable std::vector<std::string> copies_;
 };

@@ -60,6 +60,15 @@ void Format::rename_in_files(const std::string& column, std::string name) {
   throw InputError("the data has no column '{}'; {}", column, suggest(column, names));
 }
 
+std::vector<TableColumn> Format::columns_to_predict(int wanted) const {
+  const Records records{named_, wanted};
+  std::vector<TableColumn> read;
+  for (int column = 0; column < std::ssize(named_); ++column) {
+    if (records.reads(column)) read.push_back(named_[column]);
+  }
+  return read;
+}
+
 std::vector<Part> Format::split(std::span<const Path> files, std::int64_t bytes) const {
   const auto can_seek = [&](const Path& file) {
     LineReader reader(file);
@@ -84,10 +93,18 @@ std::vector<Part> Format::split(std::span<const Path> files, std::int64_t bytes)
 }
 
 PartReport Format::read(const Part& part, const BatchVisitor& visit) const {
-  if (!named_.empty() && is_parquet(part.files.front())) {
-    return read_parquet(
-        part, {named_, part.wanted, dialect_.verbatim_columns},
-        [&](Row& row) { complete(row, part.wanted.has_value()); }, visit);
+  if (part.frame != nullptr || is_parquet(part.files.front())) {
+    if (named_.empty()) {
+      throw InputError("{}: this format is read from lines of text, not from a table",
+                       part.files.front().string());
+    }
+    ArrowTable table{.name = part.files.front(),
+                     .records = {named_, part.wanted, dialect_.verbatim_columns},
+                     .complete = [&](Row& row) { complete(row, part.wanted.has_value()); },
+                     .on_fault = part.on_fault};
+    if (part.frame == nullptr) return read_parquet(part, std::move(table), visit);
+    table.constants = part.frame->constants;
+    return table.read(part.frame->rows, visit);
   }
   LineReader reader(part.files.front());
   reader.set_dialect(dialect_);

@@ -46,6 +46,7 @@ struct TableColumn {
   std::string name_in_files;        ///< If that is another.
   Index width = 0;                  ///< Of its vectors, if it has any and that is known.
   bool is_key_of_join = false;
+  bool is_unused = false;  ///< The format has it, but it is never read.
 
   [[nodiscard]] const std::string& heading() const {
     return name_in_files.empty() ? name : name_in_files;
@@ -69,6 +70,8 @@ inline constexpr const char* kPlaceholder = "0";
 
 /// A Row that owns its text.
 struct Example {
+  [[nodiscard]] bool is_between_sentences() const { return is_blank && !lines.empty(); }
+
   std::vector<Tokens> columns;
   std::vector<ListEnd> list_ends;
   /// The same before their accents were composed. It is empty if none needed that.
@@ -114,6 +117,9 @@ class Format : public RecordSource {
     return found == named_.end() ? column : found->heading();
   }
 
+  /// Those that a table must have for a prediction of the column `wanted`.
+  [[nodiscard]] virtual std::vector<TableColumn> columns_to_predict(int wanted) const;
+
   void set_dialect(Dialect dialect) { dialect_ = std::move(dialect); }
   void keep_verbatim(int column) { dialect_.verbatim_columns.push_back(column); }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
@@ -134,6 +140,9 @@ class Format : public RecordSource {
 
   /// What it reads of each of its joined tables, as JSON Lines, for a saved model to keep.
   [[nodiscard]] virtual std::span<const std::string> joined_tables() const { return {}; }
+
+  /// Reads those tables once and for all, for a model that is to answer many requests.
+  virtual void keep_joined_tables() {}
 
   /// Gives a record of one event for each of these items, and then for each other one in its table
   /// of items. Columns of other subjects hold placeholders, and so does
@@ -200,8 +209,10 @@ std::unique_ptr<Format> fasttext_format();
 
 /// A token on each line, in `count` columns, and an empty line after each sentence. In `names`,
 /// "..." stands for any number of unused columns, and a name that ends in "?" is for a column that
-/// reads as "_" if there are too few.
-std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count);
+/// reads as "_" if there are too few. A table has a row for each sentence instead, and needs only
+/// the columns that are `used`.
+std::unique_ptr<Format> conll_format(std::span<const std::string> names, int count,
+                                     std::span<const TableColumn> used = {});
 
 struct ConllShape {
   int count = 0;
@@ -213,7 +224,7 @@ ConllShape find_conll_shape(const Path& path, const Dialect& dialect,
                             std::span<const std::string> names);
 
 /// Universal Dependencies' ten columns, without multiword tokens and empty nodes.
-std::unique_ptr<Format> conllu_format();
+std::unique_ptr<Format> conllu_format(std::span<const TableColumn> used = {});
 
 /// Lines of text.
 std::unique_ptr<Format> running_text_format();

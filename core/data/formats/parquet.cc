@@ -19,26 +19,20 @@ std::vector<Part> split_parquet(const Path& path, std::int64_t bytes) {
   return parts;
 }
 
-PartReport read_parquet(const Part& part, const Records& records,
-                        std::function<void(Row&)> complete,
+PartReport read_parquet(const Part& part, ArrowTable table,
                         const RecordSource::BatchVisitor& visit) {
   const Path& path = part.files.front();
   ParquetFile file(path);
   const std::vector<std::int64_t> groups = file.row_groups();
   const auto end = static_cast<int>(std::min<std::int64_t>(part.end, std::ssize(groups)));
   const auto begin = static_cast<int>(std::min<std::int64_t>(part.begin, end));
-  const ArrowTable table{
-      .name = path,
-      .records = records,
-      .rows_before = std::accumulate(groups.begin(), groups.begin() + begin, Index{0}),
-      .constants = partition_of(path),
-      .complete = std::move(complete),
-      .on_fault = part.on_fault};
+  table.rows_before = std::accumulate(groups.begin(), groups.begin() + begin, Index{0});
+  table.constants = partition_of(path);
 
   const ArrowColumn root(file.schema());
   table.check(root);
   std::vector<ColumnPath> columns;
-  for (const auto& [heading, is_read] : records.headings()) {
+  for (const auto& [heading, is_read] : table.records.headings()) {
     const std::optional<ColumnPath> found = ArrowTable::find(root, heading);
     if (found && is_read) columns.push_back(*found);
   }

@@ -8,8 +8,8 @@ namespace troupe::data {
 
 std::vector<Part> split_parquet(const Path& path, std::int64_t bytes);
 
-PartReport read_parquet(const Part& part, const Records& records,
-                        std::function<void(Row&)> complete,
+/// It fills in the table's constants and the rows before the part.
+PartReport read_parquet(const Part& part, ArrowTable table,
                         const RecordSource::BatchVisitor& visit);
 
 }  // namespace troupe::data

@@ -6,6 +6,7 @@
 #include <exception>
 #include <functional>
 #include <limits>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,12 +15,21 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/data/formats/record_batch.h"
+#include "core/data/io/arrow_abi.h"
 #include "core/data/io/doubt.h"
 
 namespace troupe::data {
 
 /// What some records are read for. Only a source that makes its own splits needs to know.
 enum class Split : std::uint8_t { kTraining, kDev, kEvaluation };
+
+/// A table in this process's memory. It can be read once.
+struct Frame {
+  std::string name;  ///< For messages.
+  ArrowArrayStream& rows;
+  /// The cell that stands for a column that it lacks, by the column's name in lower case.
+  std::map<std::string, std::string> constants;
+};
 
 /// Some consecutive records. The parts of some files, one after another, have each record once.
 struct Part {
@@ -35,6 +45,8 @@ struct Part {
 
   // The caller of `read` sets the rest.
 
+  /// If it is given, it is read in place of the one file, which only names it.
+  const Frame* frame = nullptr;
   /// The lines of the file before `begin`, which a source adds to those that it reports. They are 0
   /// at first, since nobody has counted them. A part that fails is read again with the true number.
   Index lines_before = 0;

@@ -51,6 +51,7 @@ std::size_t sequence_length(const TableColumn& column, int index, const Row& row
 }  // namespace
 
 bool Records::reads(int column) const {
+  if (columns[column].is_unused) return false;
   return !wanted || columns[column].is_prompt || (column != wanted && !columns[column].is_target);
 }
 

@@ -152,8 +152,7 @@ std::string_view LineReader::clean(std::string_view line, Flaws& flaws) {
     return {};
   }
   // Files that were joined can have a byte-order mark on any line.
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  if (line.starts_with(kUtf8Mark)) line.remove_prefix(kUtf8Mark.size());
   flaws.has_stray_bytes = !is_valid_utf8(line);
   if (flaws.has_stray_bytes && !dialect_.encoding.empty()) {
     flaws.refusal = "this is not UTF-8 text; data.encoding says what it is";

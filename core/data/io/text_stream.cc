@@ -39,6 +39,7 @@ bool is_utf8(std::string_view encoding) {
 
 std::unique_ptr<Codec> TextStream::decoder_for(std::string_view start) const {
   refuse_other_kinds(start);
+  if (start.starts_with(kUtf8Mark)) return nullptr;  // As in a browser, it beats any label.
   const std::string encoding = encoding_.empty() ? guess_encoding(start) : encoding_;
   return is_utf8(encoding) ? nullptr : Codec::decoder_of(encoding);
 }

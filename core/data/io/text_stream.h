@@ -10,6 +10,8 @@
 
 namespace troupe::data {
 
+inline constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+
 /// Whether the name of an encoding is one of UTF-8's.
 bool is_utf8(std::string_view encoding);
 

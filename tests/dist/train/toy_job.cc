@@ -107,7 +107,9 @@ std::string ToyJob::predict(const Outputs& run, const std::string& data,
   data::LineReader input(folder_.write("input.txt", data));
   std::ostringstream answers;
   const Path folder = run.folder / "model";
-  Predictor(load_model(folder, settings), weights_file(folder), *device).predict(input, answers);
+  const ConfiguredModel model = load_model(folder, settings);
+  Inference inference(model, weights_file(folder), Runner::Purpose::kPredict, *device);
+  Predictor(model, inference).predict(input, answers);
   return answers.str();
 }
 
