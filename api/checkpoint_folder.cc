@@ -22,11 +22,7 @@ CheckpointFolder::CheckpointFolder(const Path& folder, checkpoint::Identity iden
   ranks.agree(kTheFolder, [&] {
     if (ranks.rank() == 0) lock_.emplace(RunPaths{folder}, RunFolder::kTimeToLetGo);
   });
-  Rendezvous rendezvous{.attempt = target_.attempt};
-  for (const std::string& host : ranks.allgather_text(host_name(), kTheFolder)) {
-    rendezvous.processes.push_back({host});
-  }
-  check_shared({folder}, rendezvous, ranks);
+  check_shared({folder}, ranks);
 
   Console warnings(std::cerr);
   found_ = find_checkpoint(target_.store, ranks, warnings);

@@ -114,6 +114,7 @@ Expr Graph::sparse_input(Index width, const Ids& ids, const std::vector<double>&
     if (columns.size() != values.size()) {
       throw InputError("a sparse input has {} ids but {} values", columns.size(), values.size());
     }
+    detail::check_at_most("an input's width", width);
     ops::check_sparse_ids(columns, width);
     std::vector<double> row(std::max<Index>(width, 0), fill);
     for (std::size_t at = 0; at < columns.size(); ++at) row[columns[at]] = values[at];
@@ -122,7 +123,10 @@ Expr Graph::sparse_input(Index width, const Ids& ids, const std::vector<double>&
 }
 
 Expr Graph::zeros(Index width, Where where) {
-  return record(state_, where, [&] { return state_->zeros(1, width); });
+  return record(state_, where, [&] {
+    detail::check_at_most("an input's width", width);
+    return state_->zeros(1, width);
+  });
 }
 
 void Graph::begin_example(Index number) { state_->begin_example(number); }

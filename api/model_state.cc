@@ -59,10 +59,6 @@ troupe::Placement ModelState::placement_of(const ParameterSpec& spec) const {
   const auto [workers, servers] = plan_.cluster;
   const troupe::Placement asked =
       spec.placement.value_or(spec.is_table && servers > 0 ? kServer : kReplicated);
-  if (asked == kSharded && !spec.is_table) {
-    throw InputError("'{}' is no table, so each worker needs all of it and it cannot be sharded",
-                     spec.name);
-  }
   if (asked == kServer && servers == 0) {
     throw InputError("'{}' is to be on servers, but there are none; add --servers", spec.name);
   }

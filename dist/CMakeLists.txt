@@ -7,7 +7,11 @@ troupe_library(comm
   SOURCES
     comm/communicator.cc
     comm/core_share.cc
+    comm/halving.cc
     comm/host_copies.cc
+    comm/host_relay.cc
+    comm/joined_messages.cc
+    comm/narrow_rows.cc
     comm/neighbours.cc
     comm/process_manager.cc
     comm/scratch_folder.cc
@@ -51,6 +55,7 @@ troupe_library(checkpoint
     checkpoint/manifest.cc
     checkpoint/part.cc
     checkpoint/retention.cc
+    checkpoint/saved_weights.cc
     checkpoint/store.cc
   PUBLIC troupe::protobuf troupe_engine)
 target_include_directories(troupe_checkpoint SYSTEM PRIVATE ${TROUPE_GENERATED})
@@ -66,19 +71,21 @@ troupe_library(plan
     plan/plan_report.cc
     plan/planner.cc
     plan/term_layout.cc
+    plan/usage.cc
     plan/warm_start.cc
   PUBLIC troupe_checkpoint troupe_config troupe_report)
 
 troupe_library(shard
   SOURCES
     shard/checkpointer.cc
+    shard/early_rows.cc
     shard/gradient_accumulator.cc
     shard/held_rows.cc
     shard/model_writer.cc
     shard/replica_route.cc
-    shard/served_route.cc
     shard/shard.cc
     shard/shard_scores.cc
+    shard/split_route.cc
     shard/step_sums.cc
     shard/stripes.cc
     shard/table_route.cc

@@ -85,14 +85,17 @@ std::vector<std::string> mpi_settings(const Ranks& ranks) {
                    "OMPI_MCA_btl_vader_single_copy_mechanism=none",
                    "OMPI_MCA_plm_rsh_agent=false",  // So that ssh need not be installed.
                    fmt::format("OMPI_MCA_mpi_yield_when_idle={:d}", ranks.count > usable_cores())});
+  // mpirun's messages are not held back then. They help only where it may fail to reach a host.
+  if (ranks.run_a_program) {
+    settings.insert(settings.end(),
+                    {"OMPI_MCA_orte_execute_quiet=1", "PRTE_MCA_prte_execute_quiet=1"});
+  }
   return settings;
 }
 
 std::vector<std::string> mpirun_words(const Ranks& ranks, std::span<const std::string> variables) {
   std::vector<std::string> words = data::split_words(
       fmt::format("mpirun -np {} --bind-to none --allow-run-as-root --stdin none", ranks.count));
-  // Its messages are not held back then. They help only where it may fail to reach a host.
-  if (ranks.run_a_program && ranks.hosts.empty()) words.emplace_back("--quiet");
   // Other hosts get only what is exported. By its name alone, a value stays out of command lines.
   for (const std::string& entry : variables) {
     if (name_in(entry) == kTemporaryVariable) continue;  // Each host has its own.

@@ -192,11 +192,14 @@ set_tests_properties(Examples PROPERTIES LABELS mpi ENVIRONMENT "${launcher_envi
 # scripts/test gives the Python that has tests/python/requirements.txt.
 if(TROUPE_PYTHON)
   set(modules ${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/launcher)
+  # With the compiler and the flags of this build, the wheel's objects are in ccache.
+  set(python_environment PYTHONPATH=${modules}:${CMAKE_CURRENT_SOURCE_DIR}/python
+      CXX=${CMAKE_CXX_COMPILER} SKBUILD_CMAKE_DEFINE=TROUPE_WERROR=${TROUPE_WERROR})
   foreach(suite manual model nn sklearn training wheel)
     add_test(NAME Python.${suite} COMMAND ${TROUPE_PYTHON} -m unittest -v test_${suite}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties(Python.${suite} PROPERTIES LABELS "mpi;python" ENVIRONMENT
-      "${launcher_environment};PYTHONPATH=${modules}:${CMAKE_CURRENT_SOURCE_DIR}/python")
+      "${launcher_environment};${python_environment}")
   endforeach()
   set_tests_properties(Python.wheel PROPERTIES TIMEOUT 2400)  # As for Install.
 endif()

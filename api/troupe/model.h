@@ -42,7 +42,7 @@ struct Initializer {
 enum class Placement : std::uint8_t {
   kAuto,        ///< A table is on the servers if there are any, and all else is replicated.
   kReplicated,  ///< Every worker holds all of it.
-  kSharded,     ///< Each worker holds some rows. It is for tables.
+  kSharded,     ///< Each worker holds some rows.
   kServer,      ///< Each server holds some rows.
 };
 

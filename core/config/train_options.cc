@@ -147,10 +147,16 @@ TrainOptions make_train_options(const Document& document, const Network& network
                        .bucket_bytes = static_cast<Index>(
                            std::ceil(document.config.cluster().bucket_mb() * (1 << 20))),
                        .staleness = document.config.cluster().staleness(),
+                       .sends_bfloat16 = document.config.cluster().send_as() == Train::BFLOAT16,
                        .host_cache_bytes = document.config.cluster().host_cache_mb() * (1 << 20),
                        .table_folder = table_folder_of(document)};
   if (options.packs_tables && train.dtype() != Train::FLOAT32) {
     document.locations.fail("train.table_dtype", "bfloat16 needs train.dtype to be float32");
+  }
+  if (options.sends_bfloat16 && (options.is_reproducible() || train.dtype() != Train::FLOAT32)) {
+    document.locations.fail("cluster.send_as",
+                            "bfloat16 needs train.dtype to be float32, and cannot go with "
+                            "train.reproducible, as its rounding depends on the ranks");
   }
   if (options.is_reproducible() && options.staleness > 0) {
     document.locations.fail("cluster.staleness", "it cannot go with train.reproducible");

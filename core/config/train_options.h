@@ -52,6 +52,7 @@ struct TrainOptions {
 
   Index bucket_bytes = 1;
   int staleness = 0;
+  bool sends_bfloat16 = false;
   std::optional<double> gpu_cache_bytes;
   double host_cache_bytes = 0;
   Path table_folder;

@@ -10,8 +10,6 @@
 namespace troupe {
 namespace {
 
-using Sample = MetricState::Sample;
-
 /// As PyTorch's MSELoss, L1Loss and HuberLoss.
 std::string loss_formula(const nn::Options& options) {
   const std::string kind = options.text("loss");
@@ -22,18 +20,19 @@ std::string loss_formula(const nn::Options& options) {
                      options.has("delta") ? options.number("delta") : 1);
 }
 
-/// The sum is exact, so the order of the samples does not matter.
 template <class Term>
-double mean_over(std::span<const Sample> samples, const Term& term) {
-  ExactSum sum;
-  for (const Sample& one : samples) sum.add(std::invoke(term, one));
-  return sum.value() / static_cast<double>(samples.size());
+double mean_over(const Samples& samples, const Term& term) {
+  const double sum = samples.sum(term);
+  return sum / samples.count();
 }
 
 /// NaN if either number is always the same.
-double pearson(std::span<const Sample> samples) {
+double pearson(const Samples& samples) {
+  const std::vector<Sample> firsts = samples.allgather(
+      samples.own.empty() ? std::vector<Sample>() : std::vector{samples.own.front()});
   const auto varies = [&](double Sample::* of) {
-    return std::ranges::adjacent_find(samples, std::not_equal_to(), of) != samples.end();
+    return samples.sum([&](const Sample& one) { return one.*of != firsts.front().*of ? 1 : 0; }) >
+           0;
   };
   if (!varies(&Sample::predicted) || !varies(&Sample::truth)) return NAN;
   const auto covariance = [&](double Sample::* a, double Sample::* b) {
@@ -47,7 +46,7 @@ double pearson(std::span<const Sample> samples) {
                    covariance(&Sample::truth, &Sample::truth));
 }
 
-double spearman(std::span<const Sample> samples) {
+double spearman(const Samples& samples) {
   return pearson(ranked_by(&Sample::truth, ranked_by(&Sample::predicted, samples)));
 }
 
@@ -100,7 +99,7 @@ class RegressionHead final : public Head {
 
  private:
   [[nodiscard]] Metrics own_metrics(const MetricState& state) const override {
-    const std::span<const Sample> all = state.samples("numbers");
+    const Samples all = state.samples("numbers");
     const auto error = [](const Sample& one) { return std::abs(one.predicted - one.truth); };
     return {{"mse", mean_over(all, [&](const Sample& one) { return error(one) * error(one); })},
             {"mae", mean_over(all, error)},

@@ -90,9 +90,9 @@ const MetricState::Table& MetricState::table(std::string_view name) const {
   return found == tables_.end() ? empty : found->second;
 }
 
-std::span<const MetricState::Sample> MetricState::samples(std::string_view name) const {
+Samples MetricState::samples(std::string_view name) const {
   const auto found = samples_.find(name);
-  return found == samples_.end() ? std::span<const Sample>() : found->second;
+  return {found == samples_.end() ? std::vector<Sample>() : found->second, holders_};
 }
 
 void MetricState::merge(const MetricState& other) {
@@ -107,21 +107,18 @@ void MetricState::merge(const MetricState& other) {
   }
 }
 
-std::string MetricState::to_bytes() const {
+void MetricState::merge_among(const SampleHolders& holders) {
+  holders_ = &holders;
   StateWriter writer;
-  writer.write(sums_);
-  writer.write(tables_);
-  writer.write(samples_);
-  return std::move(writer.bytes);
-}
-
-MetricState MetricState::from_bytes(std::string_view bytes) {
-  StateReader reader{bytes};
-  MetricState state;
-  state.sums_ = reader.read<ByName<ExactSum>>();
-  state.tables_ = reader.read<ByName<Table>>();
-  state.samples_ = reader.read<ByName<std::vector<Sample>>>();
-  return state;
+  writer.write(std::exchange(sums_, {}));
+  writer.write(std::exchange(tables_, {}));
+  for (const std::string& bytes : holders.allgather(writer.bytes)) {
+    StateReader reader{bytes};
+    MetricState other;
+    other.sums_ = reader.read<ByName<ExactSum>>();
+    other.tables_ = reader.read<ByName<Table>>();
+    merge(other);
+  }
 }
 
 }  // namespace troupe

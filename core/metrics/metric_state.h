@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/dtype.h"
-#include "core/base/exact_sum.h"
+#include "core/metrics/samples.h"
 
 namespace troupe {
 
@@ -19,13 +19,6 @@ class MetricState {
  public:
   /// By the names of a row and a column.
   using Table = std::map<std::pair<std::string, std::string>, Index>;
-
-  /// For a metric that no sum gives, such as one of ranks.
-  struct Sample {
-    double predicted = 0;
-    double truth = 0;
-    std::uint64_t group = 0;
-  };
 
   void add(std::string_view sum, double term);
   void add(std::string_view sum, std::span<const double> terms);
@@ -39,13 +32,13 @@ class MetricState {
   [[nodiscard]] double ratio(std::string_view part, std::string_view whole) const;
   [[nodiscard]] const Table& table(std::string_view name) const;
   /// Their order follows the merging, so a metric must not depend on it.
-  [[nodiscard]] std::span<const Sample> samples(std::string_view name) const;
+  [[nodiscard]] Samples samples(std::string_view name) const;
 
   void merge(const MetricState& other);
 
-  /// For another rank of the same job. It is no stored format.
-  [[nodiscard]] std::string to_bytes() const;
-  static MetricState from_bytes(std::string_view bytes);
+  /// All the holders call this, and then have the sums and tables of all. Each keeps its own
+  /// samples, so they must also all compute the metrics, for as long as `holders` lasts.
+  void merge_among(const SampleHolders& holders);
 
  private:
   template <class T>
@@ -54,6 +47,7 @@ class MetricState {
   ByName<ExactSum> sums_;
   ByName<Table> tables_;
   ByName<std::vector<Sample>> samples_;
+  const SampleHolders* holders_ = Samples().holders;
 };
 
 }  // namespace troupe

@@ -153,6 +153,12 @@ void Weights::read_rows(std::span<const Index> places, View out, Stream& stream)
   gather(stored.view(), places_from(0, out.rows), out, stream);
 }
 
+void Weights::read_stored_rows(std::span<const Index> places, View out, Stream& stream) const {
+  check_range(places, range_.count, /*least=*/-1);
+  is_packed() ? stream.launch(kernels::UnpackRows{values(), stream.stage(places), out})
+              : stream.launch(kernels::GatherRows{values(), stream.stage(places), out});
+}
+
 void Weights::read_cached_rows(std::span<const Index> places, View out) const {
   check_range(places, range_.count, /*least=*/-1);
   const std::span<const Index> slots = cache_->fetch(places);

@@ -65,7 +65,9 @@ class Weights {
 
   /// The true values of some rows, or zeros for a place of -1. It passes any cache by.
   void read_rows(std::span<const Index> places, View out, Stream& stream) const;
-  /// The same through the cache, on its stream.
+  /// The same before they are multiplied by `scale`, from weights that are in memory.
+  void read_stored_rows(std::span<const Index> places, View out, Stream& stream) const;
+  /// The same as `read_rows` through the cache, on its stream.
   void read_cached_rows(std::span<const Index> places, View out) const;
 
   void update(ConstView gradient, const OptimizerOptions& optimizer, StepSize size, Stream& stream);

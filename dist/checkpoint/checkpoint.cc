@@ -93,9 +93,20 @@ void Checkpoint::verify(int reader, int readers) const {
 
 void Checkpoint::restore(Weights& share, Stream& stream) const {
   if (base_) base_->restore(share, stream);
+  // On as many ranks as saved it, a share is all in the chunks that start with one of its rows. So
+  // those come first, and the others are read only if they have to be.
+  const RowRange own = share.range();
+  const auto starts_in_share = [&](const RowChunk& chunk) {
+    return chunk.ids.rows == 0 || chunk.ids.cols != 1 ||
+           own.place_of(chunk.ids_as<Index>().front()) < own.count;
+  };
   Index rows = 0;
-  for_each_chunk(share.spec().name,
-                 [&](const RowChunk& chunk) { rows += share.restore(chunk, stream); });
+  for (const bool is_first_pass : {true, false}) {
+    if (!is_first_pass && rows == own.count && rows > 0) break;
+    for_each_chunk(share.spec().name, [&](const RowChunk& chunk) {
+      if (starts_in_share(chunk) == is_first_pass) rows += share.restore(chunk, stream);
+    });
+  }
   if (base_ || rows == share.range().count) return;
   throw InputError("{}: it has {} rows of '{}' where {} are needed", folder_.string(), rows,
                    share.spec().name, share.range().count);

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "core/base/parse.h"
-#include "dist/checkpoint/checkpoint.h"
+#include "dist/checkpoint/saved_weights.h"
 
 namespace troupe::checkpoint {
 namespace {
@@ -114,7 +114,7 @@ void Store::rewind(const RunState& state, const Path& weights) const {
   set_aside_after(state.step);
   const SavedModel best = state.saved_model.value_or(SavedModel{.step = -1});
   for (const Index step : retired_steps()) {
-    if (step == best.step && is_whole(retired_file(step), best.weights)) {
+    if (step == best.step && are_whole_weights(retired_file(step), best.weights)) {
       fs::create_directories(weights.parent_path());
       fs::rename(retired_file(step), weights);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "dist/comm/round.h"
@@ -17,17 +18,16 @@ class HostCopies {
   void deliver();
 
  private:
-  template <class Rows>
   struct Copy {
-    Rows rows;
+    View rows;
     std::vector<std::byte> bytes;
   };
 
   std::span<const std::byte> copy_out(ConstView rows);
 
   Stream& stream_;
-  std::vector<Copy<ConstView>> outgoing_;
-  std::vector<Copy<View>> incoming_;
+  std::map<std::pair<const std::byte*, Index>, std::vector<std::byte>> outgoing_;
+  std::vector<Copy> incoming_;
 };
 
 }  // namespace troupe::comm

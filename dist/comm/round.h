@@ -15,7 +15,8 @@ struct Round {
   template <class Rows>
   struct RowMessage {
     int peer = 0;
-    Rows rows;  ///< In device memory, with no gaps.
+    Rows rows;               ///< In device memory, with no gaps.
+    bool is_narrow = false;  ///< See NarrowRows.
   };
 
   template <class T>
@@ -27,8 +28,12 @@ struct Round {
     receives.push_back({peer, std::as_writable_bytes(values)});
   }
 
-  void send(int peer, ConstView rows) { row_sends.push_back({peer, rows}); }
-  void receive(int peer, View rows) { row_receives.push_back({peer, rows}); }
+  void send(int peer, ConstView rows, bool is_narrow = false) {
+    row_sends.push_back({peer, rows, is_narrow});
+  }
+  void receive(int peer, View rows, bool is_narrow = false) {
+    row_receives.push_back({peer, rows, is_narrow});
+  }
 
   std::vector<Send> sends;
   std::vector<Receive> receives;

@@ -37,10 +37,12 @@ struct Hub {
 
 class ThreadTransport final : public Transport {
  public:
-  ThreadTransport(Hub& hub, int rank, int size) : hub_(hub), rank_(rank), size_(size) {}
+  ThreadTransport(Hub& hub, int rank, std::span<const int> hosts)
+      : hub_(hub), rank_(rank), hosts_(hosts) {}
 
   [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int size() const override { return size_; }
+  [[nodiscard]] int size() const override { return static_cast<int>(hosts_.size()); }
+  [[nodiscard]] int host_of(int rank) const override { return hosts_[rank]; }
 
   std::optional<int> transfer(std::span<const Send> sends, std::span<const Receive> receives,
                               Deadline deadline) override {
@@ -67,16 +69,21 @@ class ThreadTransport final : public Transport {
  private:
   Hub& hub_;
   int rank_;
-  int size_;
+  std::span<const int> hosts_;
 };
 
 }  // namespace
 
 void run_on_threads(int ranks, const std::function<void(Transport&)>& body) {
+  run_on_threads(std::vector<int>(ranks), body);
+}
+
+void run_on_threads(std::span<const int> hosts, const std::function<void(Transport&)>& body) {
+  const auto ranks = static_cast<int>(hosts.size());
   Hub hub(ranks);
   const auto run_rank = [&](int rank) {
     try {
-      ThreadTransport transport(hub, rank, ranks);
+      ThreadTransport transport(hub, rank, hosts);
       body(transport);
     } catch (...) {
       hub.fail(rank, std::current_exception());

@@ -5,6 +5,9 @@
 #include <optional>
 #include <span>
 
+#include "core/base/error.h"
+#include "kernels/view.h"
+
 namespace troupe::comm {
 
 using Deadline = std::chrono::steady_clock::time_point;
@@ -26,6 +29,8 @@ class Transport {
 
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
+  /// A number that the ranks of one host share.
+  [[nodiscard]] virtual int host_of(int /*rank*/) const { return 0; }
 
   /// Does all the sends and receives together, so their order cannot deadlock. Messages between two
   /// ranks match in the order given, and both sides know their sizes, which are not zero.
@@ -35,6 +40,14 @@ class Transport {
   [[nodiscard]] virtual std::optional<int> transfer(std::span<const Send> sends,
                                                     std::span<const Receive> receives,
                                                     Deadline deadline) = 0;
+
+  [[nodiscard]] virtual bool has_allreduce() const { return false; }
+  /// Its own sum of one row in host memory over some ranks, first within each host. All get the
+  /// same bits. Returns false at the deadline, after which the transport cannot be used again.
+  [[nodiscard]] virtual bool allreduce(std::span<const int> /*ranks*/, View /*values*/,
+                                       Deadline /*deadline*/) {
+    throw Error("this transport has no allreduce");
+  }
 };
 
 }  // namespace troupe::comm

@@ -5,11 +5,11 @@
 #include <net/if.h>
 
 #include <atomic>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "core/base/dtype.h"
 #include "core/base/error.h"
 #include "core/base/host.h"
 #include "dist/control/channel.h"
@@ -131,21 +131,22 @@ class Coordinator::Server {
   }
 
   void drop_strangers() {
-    std::erase_if(strangers_, [](const Stranger& stranger) { return stranger.channel.expired(); });
     while (!strangers_.empty() && (strangers_.size() > kMostStrangers + ranks_ ||
-                                   strangers_.front().deadline < Clock::now())) {
-      if (const ChannelPtr channel = strangers_.front().channel.lock()) channel->close();
-      strangers_.pop_front();
+                                   strangers_.begin()->second.deadline < Clock::now())) {
+      if (const ChannelPtr channel = strangers_.begin()->second.channel.lock()) channel->close();
+      strangers_.erase(strangers_.begin());
     }
   }
 
   void greet(const ChannelPtr& channel) {
-    strangers_.push_back({channel, Clock::now() + kTimeToShowToken});
+    const Index number = ++greeted_;
+    strangers_[number] = {channel, Clock::now() + kTimeToShowToken};
     drop_strangers();
     Frame greeting;
     greeting.mutable_greeting()->set_job(invitation_.job);
     channel->write(greeting);
-    channel->read(kLongestStrangeFrame, [this, channel](const Frame& frame) {
+    channel->read(kLongestStrangeFrame, [this, channel, number](const Frame& frame) {
+      strangers_.erase(number);
       const Hello& hello = frame.hello();
       is_same_secret(hello.token(), invitation_.token) && session_.can_admit(hello.rank())
           ? welcome(channel, hello)
@@ -154,7 +155,6 @@ class Coordinator::Server {
   }
 
   void welcome(const ChannelPtr& channel, const Hello& hello) {
-    std::erase_if(strangers_, [&](const Stranger& one) { return one.channel.lock() == channel; });
     const int rank = hello.rank();
     members_[rank] = channel;
     session_.admit(hello);
@@ -180,7 +180,8 @@ class Coordinator::Server {
   asio::steady_timer timer_{context_};
   Invitation invitation_;
   bool is_accepting_ = false;
-  std::deque<Stranger> strangers_;  ///< The oldest first.
+  Index greeted_ = 0;
+  std::map<Index, Stranger> strangers_;  ///< The oldest first.
   std::map<int, ChannelPtr> members_;
   std::jthread thread_;  ///< Last, so that it ends first.
 };

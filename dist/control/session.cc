@@ -81,8 +81,8 @@ Stage Session::stage() const {
 }
 
 void Session::take_join(int rank, const Join& join) {
-  joins_[rank] = join;
-  if (!std::ranges::all_of(joins_, &std::optional<Join>::has_value)) return;
+  if (!std::exchange(joins_[rank], join)) ++joined_;
+  if (joined_ < std::ssize(joins_)) return;
   watch_.note_all_joined();
   const Join first = joins_.front().value_or(Join());
   const Facts expected = facts_of(first);
@@ -96,9 +96,12 @@ void Session::take_join(int rank, const Join& join) {
     if (found.empty()) continue;
     answer.mutable_refusal()->set_reason(
         fmt::format("rank {} on {} differs from rank 0: {}", other, process.host(), found));
-    break;
+    return send_to_all(answer);
   }
-  send_to_all(answer);
+  // Only rank 0 needs them, and to all they would take the square of the ranks.
+  const Frame with_processes = answer;
+  answer.mutable_start()->clear_processes();
+  send_to_all(answer, &with_processes);
 }
 
 void Session::take_farewell(int rank, const Farewell& farewell) {
@@ -118,9 +121,10 @@ void Session::end(const Ending& ending) {
 }
 
 // Rank 0 comes last, because it may take the coordinator with it.
-void Session::send_to_all(const Frame& frame) const {
+void Session::send_to_all(const Frame& frame, const Frame* for_first) const {
   for (auto rank = static_cast<int>(joins_.size()); rank-- > 0;) {
-    if (watch_.process(rank) && !watch_.has_left(rank)) send_(rank, frame);
+    if (!watch_.process(rank) || watch_.has_left(rank)) continue;
+    send_(rank, rank == 0 && for_first != nullptr ? *for_first : frame);
   }
 }
 

@@ -35,7 +35,7 @@ class Session {
   void take_join(int rank, const Join& join);
   void take_farewell(int rank, const Farewell& farewell);
   void end(const Ending& ending);
-  void send_to_all(const Frame& frame) const;
+  void send_to_all(const Frame& frame, const Frame* for_first = nullptr) const;
 
   Seconds timeout_;
   Send send_;
@@ -43,6 +43,7 @@ class Session {
   Watch watch_;
   std::vector<std::optional<Join>> joins_;  ///< By rank.
   std::optional<Request> request_;          ///< It waits until rank 0 is there.
+  int joined_ = 0;
   bool has_ended_ = false;
 };
 

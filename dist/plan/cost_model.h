@@ -2,25 +2,15 @@
 
 // What a placement costs in each step. docs/scaling.md has the formulas.
 
-#include <vector>
-
 #include "dist/plan/job.h"
 #include "dist/plan/plan.h"
+#include "dist/plan/usage.h"
 
 namespace troupe {
 
 namespace config {
 class Cluster;
 }
-
-/// How many distinct rows of a table a step looks up, on average.
-struct Usage {
-  double by_worker = 0;
-  double by_all = 0;
-};
-
-/// By parameter, from the first few batches. It is zero but for sparse tables.
-std::vector<Usage> sample_usage(const Job& job, int workers);
 
 /// What falls on one rank. All is in bytes, and all but the memory is for each step.
 struct Load {
@@ -33,12 +23,23 @@ struct Load {
   double buffers = 0;
 };
 
+/// What a step waits for, besides the bytes.
+struct Rounds {
+  double count = 0;
+  double messages = 0;  ///< That a rank sends in all of them.
+};
+
 struct Cost {
   Cost& operator+=(const Cost& other);
 
   Load worker;
   Load server;
-  int rounds = 0;  ///< That a step waits for. Parameters share them, so they do not add up.
+  /// What passes the busiest link in turn. Of what goes both ways at once, one way counts.
+  double link_bytes = 0;
+  // Parameters share rounds, so these do not add up.
+  Rounds of_bucket;
+  Rounds of_rows;
+  Rounds of_totals;
 };
 
 /// The rows that a table has or will have, and the keys that it knows if it is keyed.
@@ -53,7 +54,8 @@ Cost cost_of(const Job& job, Cluster cluster, int parameter, Placement placement
 /// Of agreeing on the loss and the norm.
 Cost cost_of_totals(Cluster cluster);
 
-/// The time that a step spends on this, if none of it is hidden behind computing.
-double seconds_of(const Cost& cost, Cluster cluster, const config::Cluster& links);
+/// The time that a step spends on this, if none of it is hidden behind computing. The replicated
+/// dense gradients go in so many buckets.
+double seconds_of(const Cost& cost, const config::Cluster& links, Index buckets = 1);
 
 }  // namespace troupe

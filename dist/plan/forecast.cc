@@ -126,9 +126,8 @@ Forecast forecast(const Job& job, const Plan& plan, Device& host, KeyCount keys)
                   .base_bytes = resident_bytes() + block_bytes + kCheckpointBytes +
                                 (cluster.ranks() > 1 ? kMpiBytes : 0),
                   .activation_bytes = activation_bytes(job, cluster.workers, host)};
-  const std::vector<Usage> usage = sample_usage(job, cluster.workers);
-  Cost dense;
-  Cost sparse;
+  const auto [usage, token_imbalance] = sample_steps(job, cluster);
+  result.token_imbalance = token_imbalance;
   for (int parameter = 0; parameter < job.network().parameters.size(); ++parameter) {
     const ParameterSpec& spec = job.network().parameters.spec(parameter);
     const Extent extent = result.extents.emplace_back(
@@ -141,17 +140,14 @@ Forecast forecast(const Job& job, const Plan& plan, Device& host, KeyCount keys)
       (is_served ? cost.server : cost.worker).weights =
           memory_beside_file(job, plan, parameter, extent);
     }
-    (job.network().is_sparse(parameter) ? sparse : dense) += cost;
+    result.cost += cost;
     if (plan.residences[parameter] != Residence::kDevice) {
       result.host_table_bytes += cost.worker.weights;
     }
   }
-  const auto buckets =
-      static_cast<int>(plan.buckets(job.inventory(), job.options().bucket_bytes).size());
-  const int rounds = result.cost.rounds + sparse.rounds + dense.rounds * std::max(buckets, 1);
-  (result.cost += dense) += sparse;
-  result.cost.rounds = rounds;
-  result.exchange_seconds = seconds_of(result.cost, cluster, job.document().config.cluster());
+  result.exchange_seconds =
+      seconds_of(result.cost, job.document().config.cluster(),
+                 std::ssize(plan.buckets(job.inventory(), job.options().bucket_bytes)));
   return result;
 }
 

@@ -12,6 +12,7 @@ struct Forecast {
   double activation_bytes = 0;  ///< On each worker.
   double host_table_bytes = 0;  ///< Of the tables that a worker with a GPU keeps on its host.
   double exchange_seconds = 0;
+  double token_imbalance = 1;  ///< See StepSample.
 
   [[nodiscard]] const Load& load(bool is_worker) const {
     return is_worker ? cost.worker : cost.server;

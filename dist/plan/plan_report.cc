@@ -57,7 +57,11 @@ class PlanReport {
            fmt::format(
                "Exchange and update would take about {:.2f} ms a step, on links of {} Gbit/s and "
                "{} us.\n",
-               forecast_.exchange_seconds * 1e3, links_.link_gbit_s(), links_.link_latency_us());
+               forecast_.exchange_seconds * 1e3, links_.link_gbit_s(), links_.link_latency_us()) +
+           (cluster_.workers == 1 ? ""
+                                  : fmt::format("A step waits for its busiest worker, which has "
+                                                "{:.2f} times the mean of the tokens.\n",
+                                                forecast_.token_imbalance));
   }
 
   [[nodiscard]] std::string json() const {
@@ -86,6 +90,8 @@ class PlanReport {
                               {"received_bytes_per_step", std::llround(load.received)}});
     }
     all["exchange_seconds"] = forecast_.exchange_seconds;
+    all["link_bytes_per_step"] = std::llround(forecast_.cost.link_bytes);
+    all["token_imbalance"] = forecast_.token_imbalance;
     return all.dump() + "\n";
   }
 

@@ -46,7 +46,10 @@ class Planner {
     }
     if (options_.staleness() > 0) return {kServer, "cluster.staleness needs it"};
     const std::string_view whole = why_needed_whole(parameter);
-    if (asked == kSharded && !whole.empty()) return {kReplicated, std::string(whole)};
+    if (asked == kSharded && cluster_.workers == 1 && !is_sparse) {
+      return {kReplicated, "there is one worker"};
+    }
+    if (asked == kSharded && is_sparse && !whole.empty()) return {kReplicated, std::string(whole)};
     if (asked != kAuto) {
       return {asked, fmt::format("{} says so", spec.placement ? "its placement" : key)};
     }
@@ -114,7 +117,7 @@ class Planner {
     }
     const std::string_view whole = why_needed_whole(parameter);
     const bool insists =
-        network_.parameters.spec(parameter).placement || !network_.is_sparse(parameter);
+        network_.parameters.spec(parameter).placement && network_.is_sparse(parameter);
     if (asked != kSharded || whole.empty() || !insists) return "";
     return fmt::format("{}, so each worker needs all of it", whole);
   }
@@ -144,7 +147,7 @@ class Planner {
 
   Choice cheapest(int parameter) {
     const bool is_sparse = network_.is_sparse(parameter);
-    if (usage_.empty()) usage_ = sample_usage(job_, cluster_.workers);
+    if (usage_.empty()) usage_ = sample_steps(job_, cluster_).usage;
     const Usage usage = usage_[parameter];
     std::vector<std::pair<double, Placement>> times;
     for (const Placement placement : {kReplicated, kSharded, kServer}) {
@@ -153,7 +156,7 @@ class Planner {
         continue;
       }
       const Cost cost = cost_of(job_, cluster_, parameter, placement, usage, extent_of(parameter));
-      times.emplace_back(seconds_of(cost, cluster_, options_), placement);
+      times.emplace_back(seconds_of(cost, options_), placement);
     }
     std::ranges::sort(times);
     std::vector<std::string> all;

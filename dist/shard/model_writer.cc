@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "core/base/activity.h"
+#include "core/base/checksum.h"
+#include "dist/checkpoint/saved_weights.h"
 #include "dist/shard/held_rows.h"
 #include "dist/shard/stripes.h"
 
@@ -63,7 +65,8 @@ class StripeWriter {
     std::vector<Sizes> in_sizes(senders);
     comm::Round sizes;
     for (int writer = 0; writer < writers; ++writer) {
-      unless_failed([&] { out[writer] = held_.within(stripes_.collected(first + writer)); });
+      unless_failed(
+          [&] { out[writer] = held_.within(stripes_.collected(first + writer), writer); });
       out_sizes[writer] = {out[writer].runs.size(), out[writer].bytes.size()};
       sizes.send(writer, std::span(&out_sizes[writer], 1));
     }
@@ -155,9 +158,23 @@ checkpoint::Fingerprint write_weights(const RouteContext& context, std::span<con
   checkpoint::Fingerprint fingerprint;
   ranks.agree(kSaving, [&] {
     if (!replacement) return;
-    replacement->file().write(held.layout().header(checksums));
+    const std::string header = held.layout().header(checksums);
+    replacement->file().write(header);
     replacement->file().sync();
-    fingerprint = read_back(replacement->draft(), held.layout(), checksums);
+    fingerprint = {held.layout().file_bytes(), checksum_of(std::as_bytes(std::span(header)))};
+  });
+  ranks.agree(kSaving, [&] {
+    const Path written = path.parent_path() / draft;
+    revalidate(written);
+    File::open(written).drop_cached_pages();
+    if (checkpoint::has_whole_blocks(written, ranks.rank(), ranks.size()) &&
+        (!replacement || checkpoint::has_header(written, fingerprint))) {
+      return;
+    }
+    throw Error("{}: some bytes do not read back as they were written", written.string());
+  });
+  ranks.agree(kSaving, [&] {
+    if (!replacement) return;
     replacement->commit();
     sync_folder(path.parent_path());
   });

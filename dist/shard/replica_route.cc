@@ -55,7 +55,8 @@ void ReplicaRoute::sum_next_bucket() {
   const Index stretch = context_.stream.device().is_host() ? kLongestStretch : bucket.cols;
   for (Index first = 0; first < bucket.cols; first += stretch) {
     context_.peers.allreduce_rows(bucket.slice_cols(first, std::min(stretch, bucket.cols - first)),
-                                  context_.stream, "the dense gradients");
+                                  context_.stream, "the dense gradients",
+                                  context_.options.sends_bfloat16);
   }
 }
 

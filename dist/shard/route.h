@@ -25,6 +25,12 @@ struct RouteContext {
     return TermLayout(options, plan.cluster.workers).terms_each;
   }
 
+  /// Whether rows that a step does not change are pulled before it ends. It pays only over a
+  /// network. With staleness all rows are, and GPUs update before their hosts know the scale.
+  [[nodiscard]] bool pulls_early() const {
+    return ranks.spans_hosts() && options.staleness == 0 && !ranks.stays_on_devices(stream);
+  }
+
   /// For a tensor that goes to other ranks in every step.
   [[nodiscard]] Device& memory_for_sending() const {
     return ranks.memory_for_sending(stream.device());
@@ -75,6 +81,10 @@ class Route {
   virtual void send_ids(const Task& /*task*/, comm::Round& /*round*/) {}
   virtual void prefetch(const Task& /*task*/) {}
   virtual void finish_ids() {}
+  // See EarlyRows.
+
+  virtual void choose_early_rows(const Task& /*task*/, comm::Round& /*round*/) {}
+  virtual void pull_early_rows(comm::Round& /*round*/) {}
 
   /// On a worker, fills in the task's bindings.
   virtual void pull(PulledTask& pulled, int lane, comm::Round& round) = 0;
@@ -106,7 +116,7 @@ class Route {
 /// For a table with a sparse gradient, in any placement.
 std::unique_ptr<Route> make_table_route(const RouteContext& context, int parameter);
 
-/// For a parameter with a dense gradient, on the servers.
-std::unique_ptr<Route> make_served_route(const RouteContext& context, int parameter);
+/// For a parameter with a dense gradient that is sharded or on the servers.
+std::unique_ptr<Route> make_split_route(const RouteContext& context, int parameter);
 
 }  // namespace troupe

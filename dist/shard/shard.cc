@@ -8,11 +8,12 @@ namespace troupe {
 Shard::Shard(const RouteContext& context)
     : context_(context), sums_(context), replicas_(context), routes_{&replicas_} {
   for (int parameter = 0; parameter < std::ssize(context.inventory); ++parameter) {
+    has_rounds_ |= context.inventory[parameter].is_sparse || !context.plan.is_replicated(parameter);
     if (context.plan.is_replicated(parameter) && !context.is_worker()) continue;
     if (context.inventory[parameter].is_sparse) {
       others_.push_back(make_table_route(context, parameter));
     } else if (!context.plan.is_replicated(parameter)) {
-      others_.push_back(make_served_route(context, parameter));
+      others_.push_back(make_split_route(context, parameter));
     }
   }
   for (const std::unique_ptr<Route>& route : others_) routes_.push_back(route.get());
@@ -23,7 +24,7 @@ void Shard::run_round(std::string_view what, const Phase& phase) {
   comm::Round round;
   const Stream::Batch batch(context_.stream);
   for (Route* route : routes_) phase(*route, round);
-  context_.ranks.run(std::move(round), context_.stream, what);
+  if (has_rounds_) context_.ranks.run_by_hosts(std::move(round), context_.stream, what);
 }
 
 void Shard::announce(const Task& task) {
@@ -36,12 +37,18 @@ void Shard::announce(const Task& task) {
     for (Route* route : routes_) route->prefetch(task);
   }
   for (Route* route : routes_) route->finish_ids();
+  if (!context_.pulls_early() || !task.trains()) return;
+  run_round("the choice of early rows",
+            [&](Route& route, comm::Round& round) { route.choose_early_rows(task, round); });
+  run_round("the early pull of rows",
+            [&](Route& route, comm::Round& round) { route.pull_early_rows(round); });
 }
 
 PulledTask Shard::pull(Task task, int lane) {
   PulledTask pulled{std::move(task), std::vector<PulledTask::Binding>(context_.inventory.size())};
   const Stream::Batch batch(context_.stream);
   pulled.loss = sums_.begin(lane);
+  context_.ranks.set_rounding(context_.options.noise(pulled.task.step).with("bfloat16"));
   run_round("the pull of weights",
             [&](Route& route, comm::Round& round) { route.pull(pulled, lane, round); });
   for (Route* route : routes_) route->arrange(pulled, lane);

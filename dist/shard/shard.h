@@ -52,6 +52,7 @@ class Shard {
   ReplicaRoute replicas_;
   std::vector<std::unique_ptr<Route>> others_;
   std::vector<Route*> routes_;  ///< All of those.
+  bool has_rounds_ = false;     ///< On any rank.
 };
 
 }  // namespace troupe

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/base/activity.h"
 #include "core/base/checksum.h"
 
 namespace troupe {
@@ -37,40 +36,6 @@ std::vector<std::uint64_t> Stripes::checksums(Index stripe,
     found.push_back(checksum_of(bytes.subspan(block.begin - range.begin, block.size())));
   }
   return found;
-}
-
-checkpoint::Fingerprint read_back(const Path& path, const SafetensorsLayout& layout,
-                                  std::span<const std::uint64_t> checksums) {
-  revalidate(path);
-  const File file = File::open(path);
-  file.drop_cached_pages();
-  const auto require = [&](bool holds, ByteRange range) {
-    if (holds) return;
-    throw Error("{}: bytes {} to {} do not read back as they were written", path.string(),
-                range.begin, range.end);
-  };
-  require(file.size() == layout.file_bytes(), {0, layout.file_bytes()});
-
-  const std::string header = layout.header(checksums);
-  const Stripes stripes(layout);
-  Checksum whole;
-  std::vector<std::byte> bytes;
-  for (Index stripe = 0; stripe < stripes.count(); ++stripe) {
-    const ByteRange own = stripes.own(stripe);
-    bytes.resize(stripes.collected(stripe).size());
-    file.read_at(own.begin, bytes);
-    if (stripe == 0) {
-      require(std::ranges::equal(std::as_bytes(std::span(header)),
-                                 std::span(bytes).first(header.size())),
-              {0, layout.header_bytes()});
-    }
-    const std::vector<std::uint64_t> found = stripes.checksums(stripe, bytes);
-    require(std::ranges::equal(found, checksums.first(found.size())), own);
-    checksums = checksums.subspan(found.size());
-    whole.add(std::span(bytes).first(own.size()));
-    note_progress();
-  }
-  return {layout.file_bytes(), whole.value()};
 }
 
 }  // namespace troupe

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "core/tensor/safetensors.h"
-#include "dist/checkpoint/manifest.h"
 
 namespace troupe {
 
@@ -31,10 +30,5 @@ class Stripes {
   const SafetensorsLayout& layout_;
   Index stripe_bytes_;
 };
-
-/// Reads a synced file from the disk, and throws unless it has the header and the checksums that it
-/// was written with.
-checkpoint::Fingerprint read_back(const Path& path, const SafetensorsLayout& layout,
-                                  std::span<const std::uint64_t> checksums);
 
 }  // namespace troupe

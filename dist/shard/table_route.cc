@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "dist/plan/cache_size.h"
+#include "dist/shard/early_rows.h"
 #include "dist/shard/route.h"
 #include "kernels/kernels.h"
 
@@ -33,6 +34,7 @@ class TableRoute final : public Route {
         spec_(context.spec(parameter)),
         owners_(context.plan.owners(parameter)),
         is_replicated_(context.plan.is_replicated(parameter)),
+        is_narrow_(context.options.sends_bfloat16),
         workers_(context.plan.cluster.workers),
         terms_each_(context.terms_each()),
         stream_(context.stream),
@@ -43,6 +45,10 @@ class TableRoute final : public Route {
         near_table_(no_rows(table_stream.device())) {
     if (owners_.contains(context.rank())) {
       table_.emplace(context.make_share<Table>(parameter, table_stream));
+    }
+    // An update may admit or evict keys that its step does not look up.
+    if (kHasFixedRows && context.pulls_early() && !is_replicated_ && !is_cached()) {
+      early_ = std::make_unique<EarlyRows>(context, spec_);
     }
     for (int lane = 0; lane < context.lanes(); ++lane) {
       lanes_.push_back({no_rows(stream_.device()), no_rows(context.memory_for_sending())});
@@ -103,9 +109,36 @@ class TableRoute final : public Route {
   void finish_ids() override {
     if (table_ && table_->cache() != nullptr) table_->cache()->send_evicted();
     Request& request = requests_.back();
-    if (!request.trains || workers_ == 1) return;
+    if (!request.trains || (workers_ == 1 && !early_)) return;
     request.numbers.resize(request.ids.size());
     request.distinct.add(request.ids, request.numbers);
+  }
+
+  void choose_early_rows(const Task& task, comm::Round& round) override {
+    if constexpr (kHasFixedRows) {
+      if (!early_ || requests_.size() < 2 || !requests_.front().trains) return;
+      Request& request = requests_.back();
+      request.comes_early = true;
+      std::vector<EarlyRows::Share> wanted;
+      std::vector<EarlyRows::Share> asked;
+      for_owners(request,
+                 [&](int owner, Slice slice) { wanted.push_back({owner, slice.range()}); });
+      for_workers(request,
+                  [&](int worker, Slice slice) { asked.push_back({worker, slice.range()}); });
+      const double rate = context_.options.schedule.rate(task.step - 1);
+      const bool changes_all =
+          table_ && table_->would_fold(context_.options.optimizer_of(spec_), rate);
+      const auto will_change = [&](Index place) {
+        return changes_all || requests_.front().distinct.find(place);
+      };
+      early_->choose(std::move(wanted), std::move(asked), request.ids, will_change, round);
+    }
+  }
+
+  // A server's link is idle outwards while the gradients come in, so its rows go with those. Among
+  // workers, links carry as much each way in every round, and are idle only while they compute.
+  void pull_early_rows(comm::Round& round) override {
+    if (requests_.back().comes_early && !is_on_servers()) early_->send_early(fixed_rows(), round);
   }
 
   void pull(PulledTask& pulled, int lane, comm::Round& round) override {
@@ -119,18 +152,23 @@ class TableRoute final : public Route {
                                        .term_step = spec_.cols()};
     }
     if (is_replicated_) return read(pulled.task, ids_of(pulled.task), rows.view());
+    if (request.comes_early) return early_->send_late(fixed_rows(), round);
 
-    for_owners(request, [&](int owner, Slice slice) { round.receive(owner, slice.of(rows)); });
+    const bool is_narrow = is_narrow_ && pulled.task.trains();
+    for_owners(request,
+               [&](int owner, Slice slice) { round.receive(owner, slice.of(rows), is_narrow); });
     traffic_.resize(std::ssize(request.ids));
     for_workers(request, [&](int worker, Slice slice) {
       const View out = rows_from(worker, request, rows, 1);
       read(pulled.task, slice.of(request.ids), out);
-      round.send(worker, out);
+      round.send(worker, out, is_narrow);
     });
   }
 
-  // A search counts in the table's own order, and the rows came grouped by their owners.
   void arrange(PulledTask& pulled, int lane) override {
+    if (requests_.back().comes_early && context_.is_worker())
+      early_->arrange(lanes_[lane].rows.view());
+    // A search counts in the table's own order, and the rows came grouped by their owners.
     if (is_replicated_ || !context_.is_worker() || pulled.task.trains() ||
         !context_.inventory[parameter_].is_searched) {
       return;
@@ -148,13 +186,19 @@ class TableRoute final : public Route {
 
   void push(int lane, comm::Round& round) override {
     Request& request = requests_.front();
+    if (requests_.size() > 1 && requests_.back().comes_early && is_on_servers()) {
+      early_->send_early(fixed_rows(), round);
+    }
     if (!request.trains || !request.travels || sums_densely(request)) return;
     Tensor& gradient = lanes_[lane].gradient;
-    for_owners(request,
-               [&](int owner, Slice slice) { round.send(owner, slice.of(gradient, terms_each_)); });
+    // Replicas must all add the same terms.
+    if (is_narrow_ && is_replicated_) context_.ranks.round_in_place(gradient.view(), stream_);
+    for_owners(request, [&](int owner, Slice slice) {
+      round.send(owner, slice.of(gradient, terms_each_), is_narrow_);
+    });
     traffic_.resize(std::ssize(request.ids) * terms_each_);
     for_workers(request, [&](int worker, Slice slice) {
-      round.receive(worker, slice.of(traffic_, terms_each_));
+      round.receive(worker, slice.of(traffic_, terms_each_), is_narrow_);
     });
   }
 
@@ -203,6 +247,7 @@ class TableRoute final : public Route {
 
  private:
   using Id = Table::Id;
+  static constexpr bool kHasFixedRows = std::is_same_v<Table, Weights>;
 
   struct Slice {
     template <class Values>
@@ -212,6 +257,7 @@ class TableRoute final : public Route {
     [[nodiscard]] View of(Tensor& rows, Index terms = 1) const {
       return rows.view().slice_rows(first * terms, count * terms);
     }
+    [[nodiscard]] RowRange range() const { return {first, 1, count}; }
 
     Index first = 0;
     Index count = 0;
@@ -221,6 +267,7 @@ class TableRoute final : public Route {
   struct Request {
     bool trains = false;
     bool travels = false;
+    bool comes_early = false;
     std::vector<Slice> wanted;  ///< On a worker: of its own rows, by owner.
     // On an owner.
     std::vector<Slice> asked;  ///< Of `ids`, by worker.
@@ -267,7 +314,7 @@ class TableRoute final : public Route {
 
   void sum_densely(const Request& request, Tensor& own) {
     scatter(request, context_.rank(), own.view(), sums_.view(), /*is_new=*/true);
-    context_.peers.allreduce(sums_.view(), stream_, "a table's gradient");
+    context_.peers.allreduce(sums_.view(), stream_, "a table's gradient", is_narrow_);
   }
 
   // Scoring passes the cache by, as it may want every row and would displace those of training.
@@ -288,6 +335,13 @@ class TableRoute final : public Route {
            is_summed_densely(static_cast<double>(request.ids.size()),
                              static_cast<double>(request.distinct.ids().size()));
   }
+  [[nodiscard]] bool is_on_servers() const {
+    return !context_.plan.cluster.is_worker(owners_.first);
+  }
+  [[nodiscard]] const Weights* fixed_rows() const {
+    if constexpr (kHasFixedRows) return table_ ? &*table_ : nullptr;
+    return nullptr;
+  }
   [[nodiscard]] bool is_cached() const {
     return context_.plan.residences[parameter_] != Residence::kDevice;
   }
@@ -301,11 +355,13 @@ class TableRoute final : public Route {
   const ParameterSpec& spec_;
   Owners owners_;
   bool is_replicated_;
+  bool is_narrow_;
   int workers_;
   Index terms_each_;
   Stream& stream_;
   Stream& table_stream_;
   std::optional<Table> table_;  ///< On an owner.
+  std::unique_ptr<EarlyRows> early_;
   std::deque<Request> requests_;
   std::vector<Lane> lanes_;
   Tensor traffic_;  ///< A row for each id that was asked for.

@@ -1,7 +1,7 @@
 #include "dist/train/best_model.h"
 
 #include "core/config/configured_model.h"
-#include "dist/checkpoint/checkpoint.h"
+#include "dist/checkpoint/saved_weights.h"
 
 namespace troupe {
 
@@ -13,7 +13,7 @@ void BestModel::take_up(const checkpoint::SavedModel& saved) {
 void BestModel::check_loads(const checkpoint::SavedModel& saved) {
   const Path weights = weights_file(folder_);
   try {
-    if (revalidate(weights) != stamp_ && !checkpoint::is_whole(weights, saved.weights)) {
+    if (revalidate(weights) != stamp_ && !checkpoint::are_whole_weights(weights, saved.weights)) {
       put_back(saved);
     }
     describe(saved);
@@ -40,7 +40,7 @@ void BestModel::put_back(const checkpoint::SavedModel& saved) {
   FileReplacement copy(weights_file(folder_));
   copy.file().write(*weights_);
   copy.file().sync();
-  if (!checkpoint::is_whole(copy.draft(), saved.weights)) {
+  if (!checkpoint::are_whole_weights(copy.draft(), saved.weights)) {
     throw Error("its weights were changed after they were saved");
   }
   copy.commit();

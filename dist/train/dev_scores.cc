@@ -8,6 +8,28 @@
 #include "dist/shard/shard_scores.h"
 
 namespace troupe {
+namespace {
+
+class Holders final : public SampleHolders {
+ public:
+  explicit Holders(comm::Communicator& ranks) : ranks_(ranks) {}
+
+  [[nodiscard]] int rank() const override { return ranks_.rank(); }
+  [[nodiscard]] int size() const override { return ranks_.size(); }
+  [[nodiscard]] std::vector<std::string> allgather(const std::string& bytes) const override {
+    return ranks_.allgather_text(bytes, kScores);
+  }
+  [[nodiscard]] std::vector<std::string> all_to_all(std::vector<std::string> bytes) const override {
+    return ranks_.all_to_all(bytes, kScores);
+  }
+
+ private:
+  static constexpr std::string_view kScores = "the scores of an evaluation";
+
+  comm::Communicator& ranks_;
+};
+
+}  // namespace
 
 BatchScores score_micro_batches(const Job& job, Runner& scorer,
                                 std::span<const MicroBatch> micro_batches) {
@@ -64,14 +86,9 @@ void DevScores::add(const BatchScores& mine, const RouteContext& context, Shard&
 void DevScores::finish(comm::Communicator& ranks) {
   item_vectors_ = {};
   encoded_items_ = 0;
-  merged_.clear();
-  for (MetricState& mine : states_) {
-    MetricState& all = merged_.emplace_back();
-    for (const std::string& bytes :
-         ranks.allgather_text(std::exchange(mine, {}).to_bytes(), "the scores of an evaluation")) {
-      all.merge(MetricState::from_bytes(bytes));
-    }
-  }
+  const Holders holders(ranks);
+  merged_ = std::exchange(states_, std::vector<MetricState>(states_.size()));
+  for (MetricState& state : merged_) state.merge_among(holders);
   metrics_ = job_.network().metrics(merged_);
 }
 

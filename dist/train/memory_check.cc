@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/cgroup.h"
+#include "core/base/host.h"
 #include "core/config/document.h"
 #include "core/report/figures.h"
 #include "dist/plan/forecast.h"
@@ -40,13 +41,12 @@ Needs needs_of(const Job& job, const Plan& plan, KeyCount keys, Rank rank) {
           all.memory(false)};
 }
 
-void check_host(const Needs& needs, const Rendezvous& rendezvous, int own_rank) {
-  const std::string& host = rendezvous.processes[own_rank].host;
+void check_host(const Needs& needs, Cluster cluster, const comm::Communicator& ranks) {
   double needed = 0;
   int count = 0;
-  for (int rank = 0; rank < std::ssize(rendezvous.processes); ++rank) {
-    if (rendezvous.processes[rank].host != host) continue;
-    needed += rendezvous.plan.cluster.is_worker(rank) ? needs.front() : needs.back();
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (!ranks.is_on_this_host(rank)) continue;
+    needed += cluster.is_worker(rank) ? needs.front() : needs.back();
     ++count;
   }
   const Index physical = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
@@ -56,7 +56,7 @@ void check_host(const Needs& needs, const Rendezvous& rendezvous, int own_rank) 
       "the job would take {} of memory on {}, in {} rank{}, and {} {}. `troupe plan` shows where "
       "it goes. Use more hosts or a smaller model, keep tables in files with "
       "cluster.host_tables_mb, or pass --set cluster.check_memory=false to try all the same",
-      format_bytes(needed), host, count, count == 1 ? "" : "s",
+      format_bytes(needed), host_name(), count, count == 1 ? "" : "s",
       limit < physical ? "its cgroup allows" : "that host has",
       format_bytes(static_cast<double>(limit)));
 }
@@ -81,7 +81,7 @@ void check_memory(const Job& job, const Rendezvous& rendezvous, Rank rank) {
       if (rank.ranks.rank() == 0) needs = needs_of(job, rendezvous.plan, keys, rank);
     });
     rank.ranks.allreduce(needs, kMemoryCheck);
-    rank.ranks.agree(kMemoryCheck, [&] { check_host(needs, rendezvous, rank.ranks.rank()); });
+    rank.ranks.agree(kMemoryCheck, [&] { check_host(needs, rendezvous.plan.cluster, rank.ranks); });
   };
   // Counting a table's keys reads all the data, which a job that fits in any case is spared.
   try {

@@ -81,7 +81,7 @@ Rendezvous meet(const Job& job, const Plan& proposal, Rank rank) {
   return rendezvous;
 }
 
-void check_shared(const RunPaths& paths, const Rendezvous& rendezvous, comm::Communicator& ranks) {
+void check_shared(const RunPaths& paths, comm::Communicator& ranks) {
   if (ranks.size() == 1) return;
   std::optional<FileReplacement> draft;  // It is never committed, and so removes itself.
   ranks.agree(kTheStart, [&] {
@@ -89,13 +89,13 @@ void check_shared(const RunPaths& paths, const Rendezvous& rendezvous, comm::Com
   });
   const Path mark = paths.folder / ranks.broadcast_text(
                                        draft ? draft->draft().filename().string() : "", kTheStart);
+  const std::string first_host = ranks.broadcast_text(host_name(), kTheStart);
   ranks.agree(kTheStart, [&] {
     if (revalidate(mark) && ::access(mark.c_str(), W_OK) == 0) return;
     throw InputError(
         "{}: {} does not see the folder that {} does; --out must be on a file system that all "
         "ranks share",
-        paths.folder.string(), rendezvous.processes[ranks.rank()].host,
-        rendezvous.processes.front().host);
+        paths.folder.string(), host_name(), first_host);
   });
 }
 

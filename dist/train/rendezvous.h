@@ -19,7 +19,7 @@ struct Process {
 /// The ranks of a job, once they know that they agree.
 struct Rendezvous {
   Plan plan;
-  std::vector<Process> processes;  ///< By rank.
+  std::vector<Process> processes;  ///< By rank, on rank 0.
   int port = 0;                    ///< The coordinator's, if one watches the job.
   std::string attempt;             ///< A random name.
 };
@@ -30,6 +30,6 @@ struct Rendezvous {
 Rendezvous meet(const Job& job, const Plan& proposal, Rank rank);
 
 /// All ranks call this, once rank 0 has made the folder. Throws unless all see the same one.
-void check_shared(const RunPaths& paths, const Rendezvous& rendezvous, comm::Communicator& ranks);
+void check_shared(const RunPaths& paths, comm::Communicator& ranks);
 
 }  // namespace troupe

@@ -12,7 +12,7 @@
 #include "core/model/model_manifest.h"
 #include "core/report/event_log.h"
 #include "core/report/json.h"
-#include "dist/checkpoint/checkpoint.h"
+#include "dist/checkpoint/saved_weights.h"
 
 namespace troupe {
 namespace {
@@ -95,10 +95,11 @@ void RunPaths::check_unused() const {
   }
 }
 
-bool RunPaths::has_model(const checkpoint::SavedModel& saved) const {
+bool RunPaths::has_model(const checkpoint::SavedModel& saved, int reader, int readers) const {
+  const Path retired = checkpoints().retired_file(saved.step);
+  const Path weights = revalidate(retired) ? retired : weights_file(model());
   return revalidate(model_files(model()).front()) &&
-         (is_whole(checkpoints().retired_file(saved.step), saved.weights) ||
-          is_whole(weights_file(model()), saved.weights));
+         checkpoint::are_whole_weights(weights, saved.weights, reader, readers);
 }
 
 RunFolder::RunFolder(RunPaths paths, Seconds patience)

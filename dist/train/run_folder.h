@@ -37,7 +37,7 @@ struct RunPaths {
   /// Throws InputError if the folder holds an earlier run.
   void check_unused() const;
   /// Whether a checkpoint's best model is still there, in its place or retired, and undamaged.
-  [[nodiscard]] bool has_model(const checkpoint::SavedModel& saved) const;
+  [[nodiscard]] bool has_model(const checkpoint::SavedModel& saved, int reader, int readers) const;
 
   Path folder;
 };

@@ -49,7 +49,7 @@ class Training {
     rendezvous_ = meet(*job_, proposal_.plan, rank_);
     check_memory(*job_, rendezvous_, rank_);
     ranks_.agree("the run's folder", [&] { take_folder(); });
-    check_shared(paths_, rendezvous_, ranks_);
+    check_shared(paths_, ranks_);
     start_.offset = job_->options().offset;
     if (resumes()) find_start();
     if (!resumed_) verify_continued_run();
@@ -136,18 +136,20 @@ class Training {
     if (resumed_) start_ = resumed_->manifest().state;
     std::array<double, 1> lost_models{};
     ranks_.agree(kWhat, [&] {
-      if (!folder_) return;
-      if (!resumed_) return check_restartable(*job_, paths_, request_.restarts);
-      check_resumable(*job_, *resumed_, rank_.console);
-      if (!start_.saved_model || paths_.has_model(*start_.saved_model)) return;
-      ++lost_models.front();
+      if (folder_ && !resumed_) check_restartable(*job_, paths_, request_.restarts);
+      if (folder_ && resumed_) check_resumable(*job_, *resumed_, rank_.console);
+      if (!start_.saved_model) return;
+      lost_models.front() =
+          paths_.has_model(*start_.saved_model, ranks_.rank(), ranks_.size()) ? 0 : 1;
+    });
+    ranks_.allreduce(lost_models, kWhat);
+    if (lost_models.front() == 0 || !start_.saved_model) return;
+    if (folder_) {
       rank_.console.print(
           fmt::format("warning: the best model, of step {}, is gone or damaged; the next "
                       "evaluation gives the new best",
                       start_.saved_model->step));
-    });
-    ranks_.allreduce(lost_models, kWhat);
-    if (lost_models.front() == 0) return;
+    }
     start_.saved_model.reset();
     start_.early_stopping = {};
   }

@@ -109,7 +109,7 @@ struct type_caster<troupe::python::Ids> {
 
 template <>
 struct type_caster<troupe::python::Numbers> {
-  NB_TYPE_CASTER(troupe::python::Numbers, const_name("numpy.typing.ArrayLike"))
+  NB_TYPE_CASTER(troupe::python::Numbers, const_name("ArrayLike"))
 
   bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     try {

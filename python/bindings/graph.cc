@@ -53,6 +53,14 @@ Expr rows_in(const Expr& x, const nb::slice& range) {
   return api::rows({x, kHere}, first, static_cast<Index>(count));
 }
 
+void set_values(const Expr& x, const Numbers& given) {
+  const Index width = x.width(kHere);
+  if (given.width != width && given.width != std::ssize(given.values)) {
+    throw InputError("set: the input is {} wide, and the values {}", width, given.width);
+  }
+  x.set(given.values, kHere);
+}
+
 nb::class_<Expr> bind_expr(nb::module_& module) {
   nb::class_<Expr> type(
       module, "Expr", nb::pooled(4096),
@@ -70,9 +78,11 @@ nb::class_<Expr> bind_expr(nb::module_& module) {
       .def(
           "argmax", [](const Expr& x) { return x.argmax(kHere); },
           "For each row, the column of its highest value.")
-      .def(
-          "set", [](const Expr& x, const Numbers& given) { x.set(given.values, kHere); },
-          "values"_a, "Gives an input as many new values.")
+      .def("set", set_values, "values"_a, "Gives an input new values, of the same shape.")
+      .def("__bool__",
+           [](const Expr&) -> bool {
+             throw InputError("an expression is neither true nor false; test its item()");
+           })
       .def("__getitem__", row_at)
       .def("__getitem__", rows_in)
       .def("__repr__", [](const Expr& x) {

@@ -3,6 +3,7 @@
 #include <troupe/pretrained.h>
 
 #include "python/bindings/casters.h"
+#include "python/bindings/gil.h"
 
 namespace troupe::python {
 namespace {
@@ -150,7 +151,7 @@ void take_step(const Step& step, const api::NamedExprs& first, Index token, api:
   api::NamedExprs states;
   for (const auto& [name, value] : first) states[name] = cell.state(name, kHere);
   std::pair<Expr, api::NamedExprs> result;
-  if (!nb::try_cast(step(states, token), result)) {
+  if (!nb::try_cast(call(step, states, token), result)) {
     throw InputError("a step should return the scores and a dict of the new states");
   }
   cell.output("scores", result.first, kHere);

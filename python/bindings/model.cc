@@ -1,4 +1,5 @@
 #include "python/bindings/casters.h"
+#include "python/bindings/gil.h"
 
 namespace troupe::python {
 namespace {
@@ -31,7 +32,7 @@ void bind_worker(nb::module_& module) {
         options.timeout_s = timeout;
         options.servers = servers;
         nb::object result = nb::none();
-        api::run([&](const Worker& worker) { result = body(Worker(worker)); }, options);
+        api::run([&](const Worker& worker) { result = call(body, Worker(worker)); }, options);
         return result;
       },
       "body"_a, nb::kw_only(), "device"_a = "cpu", "threads"_a = 1, "timeout"_a = 600.0,

@@ -87,11 +87,13 @@ void def_shapes(nb::module_& module) {
       .def(
           "sum", [](const Exprs& parts) { return api::sum(parts, kHere); },
           "One row: the sum of all rows of all the parts.")
-      .def("split", split_evenly,
-           "Cuts the columns into so many equal parts, or into parts of these widths.")
-      .def("split", [](const Operand& x, const std::vector<Index>& widths) {
-        return api::split(x, widths);
-      });
+      .def(
+          "split",
+          [](const Operand& x, const Ids& parts) {
+            return parts.many ? api::split(x, *parts.many) : split_evenly(x, parts.one);
+          },
+          "x"_a, "parts"_a,
+          "Cuts the columns into so many equal parts, or into parts of these widths.");
 }
 
 void def_sequence_ops(nb::module_& module) {

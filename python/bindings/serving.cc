@@ -7,6 +7,7 @@
 #include "core/config/idle_keys.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/choices.h"
+#include "python/bindings/gil.h"
 #include "python/bindings/loaded_model.h"
 #include "python/bindings/text_column.h"
 
@@ -19,7 +20,7 @@ constexpr const char* kNameOfExamples = "<examples>";
 template <class Body>
 auto without_gil(const Body& body) {
   try {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return body();
   } catch (const nb::python_error&) {
     throw;
@@ -31,6 +32,7 @@ auto without_gil(const Body& body) {
 /// Lets Ctrl-C end a long request. Taking the GIL can take milliseconds, so it is not done often.
 std::function<void()> signal_check() {
   using Clock = std::chrono::steady_clock;
+  if (::gettid() != ::getpid()) return [] {};  // Only the main thread hears of signals.
   return [last = Clock::now()]() mutable {
     if (Clock::now() - last < std::chrono::milliseconds(200)) return;
     const nb::gil_scoped_acquire acquired;
@@ -189,37 +191,60 @@ std::vector<std::string> layer_names(const LoadedModel& model) {
   return names;
 }
 
-/// The folder of each pretrained layer that names one, and the first of the dev set's files.
-std::pair<std::map<std::string, std::string>, std::optional<std::string>> sources_of(
-    const Path& file, const std::vector<std::string>& settings) {
-  const config::Config config =
-      without_gil([&] { return config::load_document(file, settings).config; });
+/// The folder of each pretrained layer that names one.
+std::map<std::string, std::string> encoders_of(const config::Config& config) {
   std::map<std::string, std::string> encoders;
   for (const config::Layer& layer : config.model()) {
     if (!layer.pretrained().from().empty()) encoders[layer.key()] = layer.pretrained().from();
   }
-  const auto& dev = config.data().dev().files();
-  return {encoders, dev.empty() ? std::nullopt : std::optional(dev[0])};
+  return encoders;
+}
+
+/// Whether a table's column is read only if the config or its format has that column's name.
+bool names_its_columns(const config::Config& config) {
+  using config::Data;
+  const Data::Format format = config.data().format();
+  return (format == Data::LABELLED_TEXT || format == Data::TABLE || format == Data::EVENTS) &&
+         config.data().columns().empty() &&
+         std::ranges::none_of(config.model(), &config::Layer::has_columns);
+}
+
+void bind_config(nb::module_& module) {
+  using config::Config;
+  nb::class_<Config>(module, "Config")
+      .def(
+          "__init__",
+          [](Config* place, const Path& file, const std::vector<std::string>& settings) {
+            without_gil([&] { new (place) Config(config::load_document(file, settings).config); });
+          },
+          "file"_a, "settings"_a)
+      .def("encoders", encoders_of)
+      .def("names_its_columns", names_its_columns)
+      .def("dev_files",
+           [](const Config& self) {
+             const auto& files = self.data().dev().files();
+             return std::vector<std::string>(files.begin(), files.end());
+           })
+      .def("text", [](const Config& self) { return readable(config::to_yaml(self)); });
 }
 
 }  // namespace
 
 void bind_serving(nb::module_& module) {
   module.attr("name_of_examples") = kNameOfExamples;
-  module.def("sources_of", sources_of, "config"_a, "settings"_a);
+  bind_config(module);
   module.def("model_files", [](const Path& folder) { return model_files(folder); }, "folder"_a);
 
   using Self = const LoadedModel&;
   nb::class_<LoadedModel>(module, "LoadedModel")
       .def("__init__", load, "folder"_a, "settings"_a, "device"_a, "threads"_a.none())
       .def("device", [](Self self) { return self.device().description(); })
+      .def("config", [](Self self) { return self.model().document.config; })
       .def("format",
            [](Self self) {
              return data::lowercase(
                  config::Data::Format_Name(self.model().document.config.data().format()));
            })
-      .def("labels",
-           [](Self self) { return self.model().network->output().labels(self.model().encoding); })
       .def("layers", layer_names)
       .def("columns", headings_for, "layer"_a)
       .def("idle_keys",

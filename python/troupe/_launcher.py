@@ -61,10 +61,17 @@ class Launcher:
                     if failure is None or isinstance(error, KeyboardInterrupt):
                         self._process.send_signal(signal.SIGINT)
                     failure = failure or error
-                    self._process.stdin.close()
+                    self._leave()
         if failure:
             raise failure
         return self._process.returncode
+
+    def _leave(self) -> None:
+        """A forked process may hold the pipe open, so a run that waits for an answer gets one."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError, ValueError):  # It may have gone, or been left before.
+            self._process.stdin.write(b"go on\n")
+        self._process.stdin.close()
 
     def _read(self, pipes: selectors.BaseSelector) -> None:
         for pipe, _ in pipes.select():

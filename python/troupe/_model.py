@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -66,11 +66,13 @@ class Model:
     __module__ = "troupe"
 
     def __init__(self, folder: Path, settings: list[str], device: str, threads: int | None) -> None:
+        held = folder
         try:
-            self._loaded = _engine.LoadedModel(folder, settings, device, threads)
+            self._files = ModelFiles(folder)
+            with self._files.folder() as held:
+                self._loaded = _engine.LoadedModel(held, settings, device, threads)
         except Error as error:
-            raise Error(reworded(str(error), {})) from None
-        self._files = ModelFiles(folder)
+            raise Error(reworded(str(error).replace(str(held), str(folder)), {})) from None
         self._options = (settings, device, threads)
         self._columns = {"": self._loaded.columns("")}  # By layer.
 
@@ -160,7 +162,7 @@ class Model:
         with tempfile.TemporaryDirectory() as scratch, self._files.folder() as folder:
             staging = Staging(Path(scratch))
             try:
-                files = staging.files_for(examples, "examples")
+                files = staging.files_for(examples, "examples", _data.uses_in(self._loaded.config()))
                 cache = scratch if staging.names else ""  # No later call could use it.
                 text, notes = self._loaded.evaluate(folder, files, cache, bool(by_class))
             except Error as error:
@@ -184,7 +186,7 @@ class Model:
         return _unpickle, (self._files.contents(), *self._options)
 
     def __repr__(self) -> str:
-        return f"<troupe.Model of {', '.join(self.columns)} on {self._loaded.device()}>"
+        return f"<troupe.Model of {', '.join(self.columns) or 'lines'} on {self._loaded.device()}>"
 
     def _request(self, examples: Any, layer: str) -> Any:
         """The examples in a form that the engine takes."""
@@ -195,6 +197,8 @@ class Model:
             return columns[0], examples
         if (paths := _paths_in(examples)) is not None:
             return paths
+        if _data.is_row(examples, columns):
+            raise Error("examples is one row of a frame; give a frame, such as frame.iloc[[0]]")
         if _data.is_column(examples) and len(columns) == 1:
             examples = {columns[0]: examples}
         if not _data.is_frame(examples):
@@ -203,7 +207,8 @@ class Model:
                 return []
             if not isinstance(examples[0], Mapping):
                 return self._request_for_values(examples, columns)
-        return _data.to_table(examples, "examples", columns).__arrow_c_stream__()
+        table = _data.to_table(examples, "examples", _data.uses_of(columns), needs_keys=True)
+        return table.__arrow_c_stream__()
 
     def _request_for_values(self, values: list[Any], columns: list[str]) -> Any:
         if self._loaded.format() in _FORMATS_OF_LINES:
@@ -212,6 +217,8 @@ class Model:
             raise Error(f"the model reads {columns}, so give it dicts with these keys, or a frame")
         if isinstance(values[0], str):
             return columns[0], values
+        if isinstance(values[0], bytes):
+            raise Error("examples[0]: expected a string, got bytes")
         return _data.to_table({columns[0]: values}, "examples").__arrow_c_stream__()
 
     @staticmethod
@@ -237,14 +244,16 @@ def _user_names(users: Any) -> list[str]:
         return []
     if isinstance(users, str | int):
         raise Error("users should be a list")
-    names = [str(user) for user in _data.as_list(users, "users")]
+    given = _data.as_list(list(users) if isinstance(users, Set) else users, "users")
+    # pandas makes floats of the ids in a column that has a gap.
+    names = [str(int(u) if isinstance(u, float) and u.is_integer() else u) for u in given]
     _data.to_lines(names, "users")  # It refuses what is not Unicode.
     return names
 
 
 def _file_of_candidates(candidates: Any, staging: Staging) -> str:
-    if isinstance(candidates, list | tuple | set) or _data.is_column(candidates):
-        items = list(candidates) if isinstance(candidates, set) else candidates
+    if isinstance(candidates, list | tuple | Set | range) or _data.is_column(candidates):
+        items = candidates if _data.is_column(candidates) else list(candidates)
         if len(items) == 0 or _data.is_column(items) or not isinstance(items[0], Mapping):
             candidates = {"item": items}
     elif hasattr(candidates, "tolist"):

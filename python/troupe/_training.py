@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from troupe import _command, _engine
 from troupe._config import Config, Settings, config_file, encoder_folder, setting_texts
-from troupe._data import Data, PathLike, Staging, checked_path
+from troupe._data import Data, PathLike, Staging, checked_path, uses_in
 from troupe._errors import Error, reworded, warn
 from troupe._launcher import Callback, Launcher
 from troupe._model import Model, load
@@ -26,24 +26,32 @@ class Run:
     __module__ = "troupe"
 
     def __init__(self, folder: PathLike) -> None:
-        self.folder = Path(checked_path(folder)).absolute()
+        self.folder = Path(checked_path(folder)).expanduser().absolute()
         try:
-            summary = (self.folder / "summary.json").read_bytes()
+            self._summary = (self.folder / "summary.json").read_bytes()
         except OSError as error:
             raise Error(f"{folder}: this is no finished run: {error}") from None
-        self.summary: dict[str, Any] = json.loads(summary)
+        self.summary: dict[str, Any] = json.loads(self._summary)
         """What summary.json has: the steps, the speed, and the dev metrics of the saved model."""
 
     @cached_property
     def model(self) -> Model:
         """The best model on the dev set, or the last without one."""
+        self._check_folder()
         return load(self.folder / "model")
 
-    @property
+    @cached_property
     def history(self) -> list[dict[str, Any]]:
         """The lines of metrics.jsonl: one for each logged step, and one for each evaluation."""
+        self._check_folder()
         lines = (self.folder / "metrics.jsonl").read_bytes().splitlines()
         return [json.loads(line) for line in lines]
+
+    def _check_folder(self) -> None:
+        with suppress(OSError):
+            if (self.folder / "summary.json").read_bytes() == self._summary:
+                return
+        raise Error(f"{self.folder}: this run has since been removed or replaced by another")
 
     def __repr__(self) -> str:
         return f"troupe.Run({str(self.folder)!r})"
@@ -87,7 +95,7 @@ def train(
         resume: Go on from the last checkpoint in `out`, if it has one.
         overwrite: Replace an earlier run in `out`.
         callback: It is given each evaluation, with the keys "step", "epoch", "dev" and "best",
-            while the run waits. If it returns True, the run ends as by early stopping.
+            while the run waits, so it needs a dev set. If it returns True, the run ends as by early stopping.
         verbose: Show progress on standard error. If not, warnings come as DataWarning.
 
     Raises:
@@ -98,7 +106,8 @@ def train(
     if resume and out is None:
         raise Error("resume=True needs `out`, the folder of the run")
     folder = _new_folder() if out is None else Path(checked_path(out)).expanduser()
-    was_there = folder.exists()
+    folder = folder.absolute()  # The callback may change the working directory.
+    was_there = out is not None and folder.exists()
     staging = Staging(folder / "inputs")
     progress = Progress(staging.names, shows=verbose)
     options = {"workers": workers, "servers": servers, "threads": threads, "hosts": hosts}
@@ -139,17 +148,19 @@ def _settings_for(
     config: Path, staging: Staging, train: Any, dev: Any, given: Settings | None, pretrained: Any
 ) -> list[str]:
     settings = setting_texts(given, staging)
+    placeholder = [] if train is None else ["data.train=train"]
+    parsed = _engine.Config(config, settings + placeholder)
+    uses, encoders = uses_in(parsed), parsed.encoders()
     if train is not None:
-        settings += setting_texts({"data.train": staging.files_for(train, "train")})
-    encoders, dev_file = _engine.sources_of(config, settings)
+        settings += setting_texts({"data.train": staging.files_for(train, "train", uses)})
     data: dict[str, Any] = {}
     if isinstance(dev, Real):
         data["data.dev"] = None
         if dev != 0:
             data["data.dev.held_out"] = float(dev)
     elif dev is not None:
-        data |= {"data.dev": None, "data.dev.files": staging.files_for(dev, "dev")}
-    elif train is not None and _is_shipped_dev_file(dev_file):
+        data |= {"data.dev": None, "data.dev.files": staging.files_for(dev, "dev", uses)}
+    elif train is not None and not _sets_dev(settings) and _are_shipped(parsed.dev_files()):
         data["data.dev"] = None  # It belongs to other training data.
     settings += setting_texts(data)
     if pretrained is not None:
@@ -162,9 +173,13 @@ def _settings_for(
     ]
 
 
-def _is_shipped_dev_file(file: str | None) -> bool:
-    return file is not None and any(
-        file in re.findall(r"[\w./-]+", config.read_text(encoding="utf-8"))
+def _sets_dev(settings: list[str]) -> bool:
+    return any(re.match(r"data(\.dev\b|=)", setting) for setting in settings)
+
+
+def _are_shipped(dev_files: list[str]) -> bool:
+    return bool(dev_files) and any(
+        dev_files[0] in re.findall(r"[\w./-]+", config.read_text(encoding="utf-8"))
         for config in _command.CONFIGS.glob("**/*.yaml")
     )
 

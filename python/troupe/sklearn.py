@@ -2,13 +2,14 @@
 
     search = GridSearchCV(TextClassifier(), {"epochs": [3, 10]}).fit(texts, labels)
 
-Each `fit` is a run of `troupe.train` in a temporary folder. The fitted `model_` is a `troupe.Model`.
+Each `fit` is a run of `troupe.train` in a temporary folder.
 """
 
 # ruff: noqa: N803 (scikit-learn calls its inputs X)
 
 import math
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -66,11 +67,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 verbose=self.verbose,
             )
             self.summary_ = run.summary
-            self.model_ = troupe.load(run.folder / "model", threads=self.threads)
+            self._model = troupe.load(run.folder / "model", threads=self.threads)
 
     def _answers(self, X: Any, top_k: int | None = None) -> list[dict[str, Any]]:
-        check_is_fitted(self, "model_")
-        return self.model_.predict(self._table(X, fits=False), top_k=top_k)
+        check_is_fitted(self, "summary_")
+        return self._model.predict(self._table(X, fits=False), top_k=top_k)
 
 
 class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -85,7 +86,7 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A row for each example, and a column for each of `classes_`."""
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "summary_")
         answers = self._answers(X, top_k=len(self.classes_))
         chances = np.zeros((len(answers), len(self.classes_)))
         for row, answer in zip(chances, answers, strict=True):
@@ -226,7 +227,10 @@ class _TableEstimator(_Estimator):
         """Its columns get names that say their kind, and cannot be taken for the label."""
         if _data.is_frame(X) and not issparse(X):  # One kind of sparse matrix is a dict.
             columns = _data.to_table(X, "X").columns
+            X = pyarrow.table(columns, names=list(map(str, X))) if isinstance(X, Mapping) else X
         else:
+            if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
+                X = np.array(X, dtype=object)  # NumPy would make strings of its numbers too.
             X = check_array(X, dtype=None, ensure_all_finite="allow-nan", estimator=self)
             columns = [_data.to_array(column, "X") for column in X.T]
         validate_data(self, X, skip_check_array=True, reset=fits)

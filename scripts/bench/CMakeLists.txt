@@ -9,3 +9,6 @@ target_link_libraries(bench_peak PRIVATE troupe_kernels PkgConfig::Highway)
 
 add_executable(bench_loader loader.cc)
 target_link_libraries(bench_loader PRIVATE troupe_train)
+
+add_executable(bench_collectives collectives.cc)
+target_link_libraries(bench_collectives PRIVATE troupe_train troupe_mpi)

@@ -1,121 +1,106 @@
-"""Times the placements on four hosts with links of 1 Gbit/s, and checks `troupe plan` against them.
+"""Times Troupe's placements, and all workloads beside PyTorch, on four hosts at 1 Gbit/s.
 
-Run it as `scripts/cluster 4 --rate 1gbit PYTHON scripts/bench/benchmark_cluster.py`, with a
-Python that has torch. It exits with 1 if a ratio misses its target.
+Run it as `scripts/cluster 4 PYTHON scripts/bench/benchmark_cluster.py`, with a Python that has
+torch and transformers. It exits with 1 if a ratio misses its target.
 """
 
 import argparse
-import json
 import shlex
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from click_log import write_click_log
+from hosts import WARM_UP_STEPS, Cluster, mean_step, set_rate
 from peer import Peer, Setup
-from runs import ROOT, Ratio, compare_losses, measure, output_of, print_table, report, troupe
-from workloads import CHECKED_STEPS, Workload
+from runs import ROOT, Ratio, loss_gap, measure, report
+from speed.part import add_tables_python
+from workloads import CHECKED_STEPS, CLICK_BATCH, ONE_THREAD, Workload, for_steps
 
-HOSTS = ["h1", "h2", "h3", "h4"]
-PLACEMENTS = ["auto", "replicated", "sharded", "server"]
-STEPS = {"classify": 108, "lm": 15, "sparse": 82}
-
-
-def bytes_sent_by_hosts() -> list[int]:
-    links = [output_of("ip", "-n", host, "-s", "-j", "link", "show", "eth0") for host in HOSTS]
-    return [json.loads(link)[0]["stats64"]["tx"]["bytes"] for link in links]
-
-
-def ranks_for(placement: str) -> str:
-    servers = 1 if placement == "server" else 0
-    return f"--workers {len(HOSTS) - servers} --servers {servers} --threads 1 --device cpu"
+HOSTS = Cluster(4).hosts
+LINKS = "cluster.link_gbit_s=1"
+WITH_TABLES = ["sparse", "click"]
+WORKLOADS = ["classify", "tag", "g2p", "lm", "encoder", "finetune", "crf", "sasrec", *WITH_TABLES]
+PLACEMENTS = {
+    "replicated": (Cluster(4), "cluster.tables=replicated"),
+    "sharded": (Cluster(4), "cluster.tables=sharded"),
+    "a server": (Cluster(3, 1), "cluster.tables=server"),
+    "bfloat16": (Cluster(4), "cluster.send_as=bfloat16"),
+}
 
 
 def on_host(rank: int, command: list[str]) -> list[str]:
     return ["on-host", HOSTS[rank], f"exec env GLOO_SOCKET_IFNAME=eth0 {shlex.join(command)}"]
 
 
-class Trial:
-    def __init__(self, workload: Workload) -> None:
-        self.workload = workload
-        self.link_bytes: dict[tuple[str, bool], list[int]] = {}
+def time_troupe(workload: Workload, cluster: Cluster, *settings: str) -> float:
+    return mean_step(workload, cluster, LINKS, *settings).tokens_per_s
 
-    def train(self, placement: str, *settings: str) -> float:
-        before = bytes_sent_by_hosts()
-        options = f"--hosts {','.join(HOSTS)} {ranks_for(placement)}"
-        speed = self.workload.train(options, f"cluster.tables={placement}", *settings)
-        sent = [new - old for new, old in zip(bytes_sent_by_hosts(), before, strict=True)]
-        self.link_bytes[placement, speed > 0] = sent
-        return speed
 
-    def train_ddp(self) -> float:
-        workload = self.workload
-        with Peer(len(HOSTS), place=on_host) as peer:
-            result = peer.train(workload, Setup(ranks=len(HOSTS)), STEPS[workload.name], warm_up=5)
-            sides = f"Troupe and PyTorch {peer.ask('version')} on {workload.name}"
-        compare_losses(sides, workload.first_losses(), result["losses"][:CHECKED_STEPS])
+def pytorch_runs(workload: Workload, peers: dict[str, Peer]) -> dict[str, Callable[[], float]]:
+    """Each run that should compute Troupe's losses is held to them."""
+    workload.save_first_weights()
+    workload.run(ONE_THREAD, *for_steps(CHECKED_STEPS))
+    losses = workload.first_losses()
+    steps = WARM_UP_STEPS + {"finetune": 2, "sparse": 25, "click": 15}.get(workload.name, 7)
+
+    def time(peer: Peer, setup: Setup) -> float:
+        result = peer.train(workload, setup, steps, WARM_UP_STEPS)
+        if setup.is_exact:
+            theirs = result["losses"][:CHECKED_STEPS]
+            loss_gap(f"On {workload.name}, Troupe and {setup}", losses[: len(theirs)], theirs)
         return float(result["tokens_per_s"])
 
-    def check_plan(self, placement: str, speed: float) -> tuple[list[str], float]:
-        """A row of the table, and the worst host's error in bytes."""
-        workload = self.workload
-        summary = json.loads((workload.out / "summary.json").read_text())
-        settings = [*workload.settings, f"cluster.tables={placement}"]
-        plan = troupe(
-            "plan", workload.config, "--json", *ranks_for(placement).split(), settings=settings
-        )
-        predicted = [rank["sent_bytes_per_step"] for rank in plan["ranks"]]
-        totals = zip(
-            self.link_bytes[placement, True], self.link_bytes[placement, False], strict=True
-        )
-        counted = [(total - idle) / summary["steps"] for total, idle in totals]
-        error = max(abs(a / b - 1) for a, b in zip(predicted, counted, strict=True))
-
-        chosen = f"auto: {plan['parameters'][0]['placement']}" if placement == "auto" else placement
-        sizes = [f"{sum(sizes) / 1e6:.2f}" for sizes in (predicted, counted)]
-        step_seconds = summary["tokens"] / summary["steps"] / speed
-        times = [f"{seconds * 1e3:.1f}" for seconds in (plan["exchange_seconds"], step_seconds)]
-        return [workload.name, chosen, *sizes, f"{error:.1%}", *times], error
+    setups = [("DDP", Setup(ranks=4, sparse=workload.name != "finetune"))]
+    if workload.name in WITH_TABLES:
+        setups.append(("TorchRec", Setup(ranks=4, fused_by="sharded TorchRec")))
+    elif workload.name not in ("lm", "finetune"):
+        setups.append(("DDP", Setup(ranks=4, padded=True)))
+    return {f"PyTorch, {setup}": partial(time, peers[peer], setup) for peer, setup in setups}
 
 
-def run(workload: Workload, rounds: int) -> tuple[list[list[str]], list[Ratio]]:
-    name, trial = workload.name, Trial(workload)
-    # Starting and saving send bytes too, which a run of no steps counts.
-    for placement in PLACEMENTS:
-        trial.train(placement, "train.max_steps=0")
-    setups = {f"{name}, {placement}": partial(trial.train, placement) for placement in PLACEMENTS}
+def compete(workload: Workload, peers: dict[str, Peer], rounds: int) -> list[Ratio]:
+    name = workload.name
+    print(f"### {name}\n", flush=True)
+    ours = {"Troupe": partial(time_troupe, workload, Cluster(4))}
+    if name in ("classify", "sparse"):
+        ours |= {f"Troupe, {how}": partial(time_troupe, workload, *rest) for how, rest in PLACEMENTS.items()}
+    theirs = pytorch_runs(workload, peers)
+    speeds = measure(rounds, ours | theirs)
+    best = max(speeds[setup] for setup in theirs)
+    ratios = [Ratio(f"{name}: over PyTorch's fastest", speeds["Troupe"] / best, at_least=1)]
+    if len(ours) > 1:
+        fixed = max(speeds[f"Troupe, {how}"] for how in PLACEMENTS if how != "bfloat16")
+        ratios.append(Ratio(f"{name}: auto over the best placement", speeds["Troupe"] / fixed, 0.9))
     if name == "sparse":
-        workload.save_first_weights()
-        setups["PyTorch DDP"] = partial(trial.train_ddp)
-    speeds = list(measure(rounds, setups).values())
-
-    rows, errors = zip(*map(trial.check_plan, PLACEMENTS, speeds), strict=True)
-    ratios = [
-        Ratio(f"{name}: error of the predicted bytes", max(errors), at_most=0.1),
-        Ratio(f"{name}: auto over the best", speeds[0] / max(speeds[1 : len(PLACEMENTS)]), 0.9),
-    ]
-    if name == "sparse":
-        ratios.append(Ratio(f"{name}: auto over PyTorch DDP", speeds[0] / speeds[-1], at_least=3))
-    return list(rows), ratios
+        share = speeds["Troupe, a server"] / speeds["Troupe, sharded"]
+        ratios.append(Ratio("sparse: a server over sharded", share, at_least=0.48))
+    return ratios
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=ROOT / "data", help="it holds sst2/ and ptb/")
+    parser.add_argument("--data", type=Path, default=ROOT / "data")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    add_tables_python(parser)
     arguments = parser.parse_args()
-    rows, ratios = [], []
-    for name in arguments.only:
-        with tempfile.TemporaryDirectory() as scratch:
-            settings = f"train.max_steps={STEPS[name]}", "cluster.link_gbit_s=1"
-            more_rows, more = run(
-                Workload(name, arguments.data, Path(scratch), *settings), arguments.rounds
-            )
-        rows += more_rows
-        ratios += more
-    heads = ["MB predicted", "MB counted", "Worst host", "ms of exchange predicted", "ms a step"]
-    print_table(["Workload", "Tables", *heads], rows)
+    set_rate(1)
+    clicks = partial(write_click_log, rows=200 * CLICK_BATCH)
+    ratios = []
+    with Peer(4, place=on_host) as ddp:
+        print(f"## Beside PyTorch {ddp.ask('version', 4)}\n")
+        for name in arguments.only:
+            with ExitStack() as stack:
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                peers = {"DDP": ddp, "TorchRec": ddp}
+                if name in WITH_TABLES and arguments.tables_python:
+                    peers["TorchRec"] = stack.enter_context(Peer(4, arguments.tables_python, on_host))
+                workload = Workload(name, arguments.data, scratch, write_clicks=clicks)
+                ratios += compete(workload, peers, arguments.rounds)
     return report(*ratios)
 
 

@@ -9,6 +9,7 @@ import csv
 import gzip
 import json
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -26,7 +27,7 @@ from huggingface_hub import hf_hub_download
 
 import troupe
 from runs import ROOT, Ratio, compare_losses, measure, on_one_core, output_of, print_table, report
-from tree_workload import TreeWorkload
+from tree_workload import EPSILON, TreeWorkload
 
 MINILM, MINILM_IN_ONNX = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 BATCHES = (8, 16, 32, 64, 128)
@@ -50,9 +51,8 @@ def sentiments(data: Path) -> Any:
     return pd.DataFrame([line.split(" ", 1) for line in lines], columns=["label", "text"])
 
 
-def time_requests(data: Path, scratch: Path, rounds: int) -> list[Ratio]:
-    frame = sentiments(data)
-    run = troupe.train("bench/classify", train=frame, out=scratch / "small", **QUIET)
+def request_ratio(config: str, split: Callable[[str], list[str]], frame: Any, scratch: Path, rounds: int) -> float:
+    run = troupe.train(config, train=frame, out=scratch / "small", **QUIET)
     file = scratch / "small.onnx"
     export = ["export", run.folder / "model", "--format", "onnx", "--out", file]
     output_of(sys.executable, "-m", "troupe", *map(str, export))
@@ -65,21 +65,31 @@ def time_requests(data: Path, scratch: Path, rounds: int) -> list[Ratio]:
         return str(model.predict([text])[0]["labels"][0])
 
     def theirs(text: str) -> str:
-        words = [ids.get(word, 0) for word in text.split()]
+        words = [ids.get(word, 0) for word in split(text)]
         inputs = {"text": np.array([words]), "text_lengths": np.array([len(words)])}
         return str(labels[session.run(None, inputs)[0].argmax()])
 
     texts = [text for text in frame.text[:1000] if text.isascii()]
-    if list(map(ours, texts)) != list(map(theirs, texts)):
+    if sum(ours(text) != theirs(text) for text in texts) > 0:
         sys.exit("the two do not give the same labels")
     times: dict[str, list[float]] = {"Troupe": [], "ONNX Runtime": []}
     for _ in range(rounds):
         for own, ask in zip(times.values(), (ours, theirs), strict=True):
             own += [1e6 * seconds_for(ask, text) for text in texts]
     rows = [[name, *(f"{t:.0f}" for t in np.percentile(own, [50, 99]))] for name, own in times.items()]
-    print_table(["One request", "Median, µs", "99th percentile"], rows)
-    share = statistics.median(times["Troupe"]) / statistics.median(times["ONNX Runtime"])
-    return [Ratio("A request's time, against ONNX Runtime", share, at_most=0.5)]
+    print_table([f"One request to `{config}`", "Median, µs", "99th percentile"], rows)
+    return statistics.median(times["Troupe"]) / statistics.median(times["ONNX Runtime"])
+
+
+def time_requests(data: Path, scratch: Path, rounds: int) -> list[Ratio]:
+    """The quick start's classifier, and the larger one of `classify`."""
+    frame, pieces = sentiments(data), re.compile(r"[^\W_]+|\S")
+    small = request_ratio("quickstart", lambda text: pieces.findall(text.lower()), frame, scratch, rounds)
+    large = request_ratio("bench/classify", str.split, frame, scratch, rounds)
+    return [
+        Ratio("A request's time, against ONNX Runtime", small, at_most=0.5),
+        Ratio("The same with the model of `classify`", large),
+    ]
 
 
 def onnx_encoder() -> Callable[[Sequence[str], int], Any]:
@@ -155,7 +165,7 @@ def time_trees(data: Path, scratch: Path, rounds: int) -> list[Ratio]:
         trees = read_trees(workload.trees, words)
         network = TreeLstm(model, len(words))
         model.save(workload.first_weights)
-        trainer = troupe.nn.Trainer(model, troupe.nn.Optimizer.adam())
+        trainer = troupe.nn.Trainer(model, troupe.nn.Optimizer.adam(epsilon=EPSILON))
 
         def step(first: int) -> None:
             graph, terms = troupe.nn.Graph(trainer), []  # type: ignore[var-annotated]

@@ -15,6 +15,8 @@ from typing import Any
 import dynet_config
 import numpy as np
 
+from tree_workload import EPSILON
+
 dynet_config.set(autobatch=1, mem=1024)
 
 import dynet as dy  # noqa: E402 (it reads the configuration as it is imported)
@@ -93,7 +95,7 @@ def main() -> None:
     ]
     model = dy.ParameterCollection()
     network = TreeLstm(model, read_weights(folder / "weights.safetensors"))
-    trainer = dy.AdamTrainer(model, 0.001)
+    trainer = dy.AdamTrainer(model, 0.001, eps=EPSILON)
     trainer.set_clip_threshold(-1)
 
     means, seconds, building_seconds = [], 0.0, 0.0

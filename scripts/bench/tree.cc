@@ -76,7 +76,7 @@ void benchmark(std::span<char* const> arguments) {
   const TreeLstm network(model, model.vocabulary("words").size(), kSize);
   if (arguments.size() > 4) model.save(arguments[4]);
 
-  troupe::Trainer trainer(model, troupe::Optimizer::adam());
+  troupe::Trainer trainer(model, {.epsilon = 1e-14});  // Adam, as tree_workload.py explains.
   std::vector<double> losses;
   Totals totals;
   for (Index step = 0; step < steps; ++step) {

@@ -9,6 +9,10 @@ from typing import Any
 
 from runs import BINARIES, ROOT, output_of
 
+# DyNet adds Adam's epsilon before it corrects the bias, and Troupe after, as PyTorch does. Many of
+# this model's first gradients are below the usual 1e-8, so only a far smaller one compares alike.
+EPSILON = 1e-14
+
 
 class TreeWorkload:
     def __init__(self, data: Path, scratch: Path) -> None:

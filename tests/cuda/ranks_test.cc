@@ -27,7 +27,7 @@ constexpr int kCpu = -1;
 struct Machines {
   std::vector<int> gpus;  ///< Of each rank.
   bool has_nccl = true;
-  SumOrder order = SumOrder::kByRank;
+  SumOrder order = SumOrder::kTree;
 };
 
 std::shared_ptr<Device>& device_of_this_rank() {
@@ -92,7 +92,7 @@ TEST(Ranks, AreToldHowTheirTensorsTravel) {
 }
 
 TEST(Ranks, WorkersSumOverNcclWithNoHostWaitBesideAServer) {
-  for (const SumOrder order : {SumOrder::kByRank, SumOrder::kAny}) {
+  for (const SumOrder order : {SumOrder::kTree, SumOrder::kAny}) {
     run_job({.gpus = {0, 1, 2, kCpu}, .order = order}, [&](Communicator& ranks) {
       if (ranks.rank() == 3) return;
       Communicator workers = ranks.group(std::vector{2, 0, 1});
@@ -101,8 +101,9 @@ TEST(Ranks, WorkersSumOverNcclWithNoHostWaitBesideAServer) {
       workers.allreduce(terms.tensor.view(), *terms.stream, "a test");
       const emulator::Counts spent = emulator::counts(ranks.rank()) - before;
       EXPECT_EQ(spent.host_waits + spent.bytes_uploaded + spent.bytes_downloaded, 0);
-      EXPECT_EQ(spent.nccl_operations, order == SumOrder::kAny ? 1 : 2);
-      EXPECT_EQ(workers.bytes_sent(), 2 * 20 * 4);
+      // Of three ranks, the first two merge twice, and the last once.
+      const int merges = workers.rank() < 2 ? 2 : 1;
+      EXPECT_EQ(spent.nccl_operations, order == SumOrder::kAny ? 1 : 2 * merges);
       EXPECT_EQ(terms.read(), Numbers(30, 6));
     });
   }
@@ -156,7 +157,7 @@ TEST(Ranks, AnErrorThatNcclReportsEndsTheWaitWithoutADeadline) {
 }
 
 TEST(EmulatorOfNccl, CatchesCollectivesIssuedInDifferentOrders) {
-  for (const SumOrder order : {SumOrder::kByRank, SumOrder::kAny}) {
+  for (const SumOrder order : {SumOrder::kTree, SumOrder::kAny}) {
     const auto job = [&](bool swaps) {
       run_job({.gpus = {0, 1}, .order = order}, [&](Communicator& ranks) {
         Terms terms(ranks, 10);

@@ -48,6 +48,13 @@ class Multinode(TroupeTest):
         expected = self.read_json("one/summary.json")["dev"]["loss"]
         self.assertAlmostEqual(json.loads(scores)["loss"], expected, delta=1e-9)
 
+    def test_mpis_sums_over_hosts_repeat_their_bits(self):
+        self.train(*EVERYTHING_ON, out="one")
+        for out in ("first", "second"):
+            self.train(*EVERYTHING_ON, "--hosts", "h1:2,h2:1,h3:3", out=out)
+        self.assert_same_weights("one", "first")
+        self.assertEqual(self.weights("first"), self.weights("second"))
+
     def test_under_a_bare_mpirun_rank_0_coordinates_the_hosts(self):
         self.train(*EVERYTHING_ON, out="one")
         mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", HOSTS, TROUPE]

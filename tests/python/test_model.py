@@ -23,6 +23,18 @@ CLICKS = pd.DataFrame(
     {"site": list("abcd") * 50, "price": np.arange(200.0), "label": [0, 1, 0, 1] * 50}
 )
 SHORT = {"train.epochs": 1}
+BUSY_AT_EXIT = """
+import threading, troupe
+model, started = troupe.load("model"), threading.Semaphore(0)
+def serve(*_):
+    while True:
+        model.predict(["late box"] * 20)
+        started.release()
+threading.Thread(target=serve, daemon=True).start()
+threading.Thread(target=troupe.nn.run, args=[serve], daemon=True).start()
+for _ in range(200):
+    started.acquire()
+"""
 
 
 def click_model():
@@ -131,6 +143,7 @@ class BadInput(PackageTest):
             r"^examples\[0\]: a string holds a NUL": [good | {"site": "\0"}],
             r"^examples: there is no column 'price'": CLICKS[["site"]],
             r"put a single example in a list": good,
+            r"one row of a frame": CLICKS.iloc[0],
             r"no file 'a film'; put a single example in a list": "a film",
         }
         for message, examples in cases.items():
@@ -139,6 +152,8 @@ class BadInput(PackageTest):
         self.assertEqual(model.predict([good | {"unread": object()}]), before)
         with self.assertRaisesRegex(troupe.Error, r"^examples\[1\]: .*surrogate"):
             classifier().predict(["a", "\ud800"])
+        with self.assertRaisesRegex(troupe.Error, r"^examples\[2\]: 'text': .*not of the kind"):
+            classifier().predict([["a"], ["b"], 7, ["c"]])
         with self.assertRaisesRegex(troupe.Error, "did you mean 'pooled'"):
             classifier().outputs(["a"], "poled")
         with self.assertRaisesRegex(troupe.Error, "nowhere"):
@@ -195,10 +210,17 @@ class Sharing(PackageTest):
         run = self.train(train=frame)
         model = troupe.load(run.folder / "model")
         expected = model.predict(frame), model.evaluate(frame)
+        (run.folder / "model/weights.safetensors").write_bytes(b"")  # As `cp` begins.
         self.train(train=tickets(99, 5), set={"model.states.lstm.hidden": 3}, overwrite=True)
+        with self.assertRaisesRegex(troupe.Error, "replaced by another"):
+            run.model.predict(frame)
         for same in (model, pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
             self.assertEqual((same.predict(frame), same.evaluate(frame)), expected)
             self.assertEqual(same.outputs(frame, "pooled").shape, (50, 32))
+
+    def test_python_exits_while_daemon_threads_use_it(self):
+        classifier().save(self.folder / "model")
+        self.python(BUSY_AT_EXIT)
 
     def test_it_works_in_a_child_that_was_forked_while_it_was_busy(self):
         wide = {"model.states.lstm.hidden": 128, "train.epochs": 1}

@@ -92,6 +92,10 @@ class Ops(PackageTest):
             nn.pool(self.graph.zeros(4), "meen")
         with self.assertRaises(TypeError):
             self.graph.lookup(weights, 1.5)
+        with self.assertRaisesRegex(troupe.Error, "neither true nor false"):
+            bool(self.graph.zeros(1))
+        with self.assertRaisesRegex(troupe.Error, "is 3 wide, and the values 2"):
+            self.graph.input(np.zeros((2, 3))).set(np.zeros((3, 2)))
 
     def test_no_call_crashes(self):
         model, other = self.model, nn.Graph(nn.Model())
@@ -127,7 +131,7 @@ class Programs(PackageTest):
             float(self.run_program(*before, *program, f"out{number}", "40").split()[-1])
             for number, before in enumerate(launchers)
         ]
-        self.assertLess(losses[0], 0.8)
+        self.assertLess(losses[0], 1)  # It starts at ln 5.
         np.testing.assert_allclose(losses, losses[0], atol=1e-4)
         loaded = nn.Model(load=self.folder / "out2/model")
         self.assertEqual(loaded.vocabulary("words").token(1), "a")

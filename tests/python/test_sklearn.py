@@ -30,6 +30,8 @@ class Estimators(PackageTest):
         frame.loc[::50, "x"] = None
         classes = TableClassifier().fit(frame[:400], values[:400] > 5e5)
         self.assertGreater(classes.score(pl.from_pandas(frame[400:]), values[400:] > 5e5), 0.9)
+        rows = frame.to_numpy().tolist()
+        self.assertGreater(TableClassifier().fit(rows, values > 5e5).score(rows, values > 5e5), 0.9)
         numbers = TableRegressor().fit(frame[:400], values[:400])
         self.assertGreater(numbers.score(frame[400:], values[400:]), 0.9)
 

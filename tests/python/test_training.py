@@ -6,17 +6,19 @@ import signal
 import subprocess
 import sys
 import types
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from harness import wait_until
+from harness import is_alive, wait_until
 from support import CLASSIFIER, PackageTest, events, tickets
 
 import troupe
 
+LOG = {"data.format": "events", "train.epochs": 1}
 ENDLESS = """
 import support, troupe
 try:
@@ -81,6 +83,21 @@ class Data(PackageTest):
         self.assertEqual(run.model.evaluate(rows), of_lines.model.evaluate(lines))
         with self.assertRaisesRegex(troupe.Error, r"train\[1\]: 'tag' has 1 entries"):
             self.train("tag_conll", "bad", train=[rows[0], rows[1] | {"tag": ["O"]}], set=named)
+
+    def test_unused_columns_are_neither_read_nor_stored(self):
+        frame = tickets(40).assign(secret="4111 1111", handle=object())
+        [file] = (self.train(train=frame).folder / "inputs").iterdir()
+        self.assertEqual(set(pd.read_parquet(file).secret.dropna()), set())
+
+    def test_a_column_of_dates_and_times_keeps_each(self):
+        log = events()
+        times = pd.Timestamp("2020-01-01") + pd.to_timedelta(log.timestamp // 100 * 9, "h")
+        mixed = [time.to_pydatetime() if time.hour else time.date() for time in times]
+        runs = [
+            self.train("recommend_gru", name, train=log.assign(timestamp=column), set=LOG)
+            for name, column in {"times": times, "mixed": pd.Series(mixed, dtype=object)}.items()
+        ]
+        self.assertEqual(*map(self.weights, runs))
 
     def test_a_frame_can_be_a_joined_table(self):
         items = pd.DataFrame({"item": [f"i{n}" for n in range(31)], "kind": list("ab" * 16)[:31]})
@@ -171,9 +188,10 @@ class Control(PackageTest):
         with subprocess.Popen(words, cwd=self.folder, process_group=0, **pipes) as program:
             self.addCleanup(program.kill)
             wait_until(lambda: self.status()["step"] > 0)
+            [launcher] = Path(f"/proc/{program.pid}/task/{program.pid}/children").read_text().split()
             os.killpg(program.pid, number)  # As a terminal does.
             printed = program.stdout.read()
-        wait_until(lambda: self.status()["state"] != "running")
+        wait_until(lambda: not is_alive(launcher))
         self.assertEqual(self.status()["state"], "stopped")
         self.assertEqual(self.status()["checkpoint_step"], self.status()["step"])
         return printed

@@ -25,8 +25,6 @@ class Wheel(TroupeTest):
     @skip_unless(has_index(), "a package index")
     def test_it_needs_nothing_of_the_system(self):
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        # With the flags of the release build, its objects are in ccache.
-        variables["SKBUILD_CMAKE_DEFINE"] = f"TROUPE_WERROR={os.environ.get('TROUPE_WERROR', 'OFF')}"
 
         def run(*words, **more):
             options = {"cwd": self.folder, "env": variables | more, "text": True}
@@ -48,3 +46,7 @@ class Wheel(TroupeTest):
         command = [python.with_name("troupe"), "eval", "run/model", "tickets.csv", "--workers=2"]
         self.assertIn('"examples":2000', run(*command, PATH="/nowhere"))
         self.assertTrue(any(self.folder.glob("new/lib/*/*/troupe/share/troupe/docs/python.md")))
+        self.assertTrue(any(self.folder.glob("new/lib/*/*/troupe-*/licenses/libprotobuf*")))
+        program = "from troupe import nn; print(nn.run(lambda worker: worker.sum(1)))"
+        command = [python.with_name("troupe"), "run", "--workers=2", "--", python, "-c", program]
+        self.assertEqual(run(*command, PATH="/nowhere").split(), ["2.0", "2.0"])

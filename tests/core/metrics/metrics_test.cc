@@ -72,16 +72,14 @@ TEST(Transcriptions, AreScoredAgainstTheNearestReference) {
 }
 
 TEST(Auc, CountsATieAsHalfAndNeedsBothClasses) {
-  const auto auc = [](const std::vector<MetricState::Sample>& all) {
-    return area_under_curve(all);
-  };
+  const auto auc = [](const std::vector<Sample>& all) { return area_under_curve({all}); };
   EXPECT_EQ(auc({{0.8, 1}, {0.1, 0}, {0.35, 1}, {0.4, 0}}), 0.75);
   EXPECT_EQ(auc({{1, 1}, {1, 0}, {0, 0}}), 0.75);
   EXPECT_TRUE(std::isnan(auc({{1, 1}, {2, 1}})));
   EXPECT_TRUE(std::isnan(auc({{1, 1}, {NAN, 0}})));
 }
 
-TEST(MetricState, PartsMergeWithoutRoundingAlsoThroughBytes) {
+TEST(MetricState, PartsMergeWithoutRounding) {
   MetricState first;
   first.add("sum", 1e100);
   first.add("sum", 1);
@@ -92,11 +90,11 @@ TEST(MetricState, PartsMergeWithoutRoundingAlsoThroughBytes) {
   second.count("table", "a", "b");
   second.count("table", "", "c");
   second.keep("samples", {3, 4});
-  first.merge(MetricState::from_bytes(second.to_bytes()));
+  first.merge(second);
   EXPECT_EQ(first.sum("sum"), 1);
   EXPECT_EQ(first.table("table"), (MetricState::Table{{{"", "c"}, 1}, {{"a", "b"}, 2}}));
-  ASSERT_EQ(first.samples("samples").size(), 2);
-  EXPECT_EQ(first.samples("samples")[1].truth, 4);
+  ASSERT_EQ(first.samples("samples").own.size(), 2);
+  EXPECT_EQ(first.samples("samples").own[1].truth, 4);
 }
 
 }  // namespace

@@ -58,21 +58,23 @@ control::Join join_as(int rank, const std::string& build = "1") {
   return join;
 }
 
-/// Rank 1's answer.
-control::Start join_both(const Coordinator& coordinator, const control::Join& second) {
-  const auto first = std::async(
-      std::launch::async, [&] { Member(coordinator.invitation(), 0).join(join_as(0), 1min); });
+/// Their answers.
+std::array<control::Start, 2> join_both(const Coordinator& coordinator,
+                                        const control::Join& second) {
+  auto first = std::async(std::launch::async, [&] {
+    return Member(coordinator.invitation(), 0).join(join_as(0), 1min);
+  });
   control::Start start = Member(coordinator.invitation(), 1).join(second, 1min);
-  first.wait();
-  return start;
+  return {first.get(), start};
 }
 
-TEST(Coordinator, HandsEveryRankThePlanOfTheFirst) {
+TEST(Coordinator, HandsEveryRankThePlanOfTheFirstAndOnlyThatOneTheListOfAll) {
   const Coordinator coordinator(2, control::Reach::kThisMachine);
   EXPECT_THAT(coordinator.invitation().addresses, ElementsAre("127.0.0.1"));
-  const control::Start start = join_both(coordinator, join_as(1));
-  EXPECT_THAT(start.plan().placements(), ElementsAre(1));
-  EXPECT_EQ(start.processes(1).host(), host_name());
+  const auto [first, second] = join_both(coordinator, join_as(1));
+  EXPECT_THAT(second.plan().placements(), ElementsAre(1));
+  EXPECT_EQ(first.processes(1).host(), host_name());
+  EXPECT_EQ(second.processes_size(), 0);
 }
 
 TEST(Coordinator, RefusesRanksThatDiffer) {
@@ -101,7 +103,7 @@ TEST(Coordinator, DropsStrayAndMalformedConnectionsAndGoesOn) {
   EXPECT_THAT(error_of<Error>([&] { const Member member(coordinator.invitation(), 2); }),
               HasSubstr("did not accept"));
 
-  EXPECT_EQ(join_both(coordinator, join_as(1)).processes_size(), 2);
+  EXPECT_EQ(join_both(coordinator, join_as(1))[0].processes_size(), 2);
 }
 
 TEST(Coordinator, DropsTheOldestOfTooManySilentConnections) {
@@ -109,7 +111,7 @@ TEST(Coordinator, DropsTheOldestOfTooManySilentConnections) {
   std::deque<Stray> strays;
   while (strays.size() < 300) strays.emplace_back(coordinator, "");
   EXPECT_THAT(strays.front().all_it_hears(), HasSubstr(coordinator.invitation().job));
-  EXPECT_EQ(join_both(coordinator, join_as(1)).processes_size(), 2);
+  EXPECT_EQ(join_both(coordinator, join_as(1))[0].processes_size(), 2);
 }
 
 TEST(Member, GivesItsTokenOnlyToItsOwnJob) {

@@ -46,6 +46,7 @@ TEST_P(EveryPlacement, GivesTheWeightsAndScoresOfOneWorker) {
   const std::vector<std::pair<int, Settings>> cases{
       {0, {"cluster.tables=replicated"}},
       {0, {"cluster.tables=sharded"}},
+      {0, {"cluster.tables=sharded", "cluster.dense=sharded"}},
       {1, {"cluster.tables=server"}},
       {1, {"cluster.tables=replicated", "cluster.dense=server"}},
       {1, {"cluster.tables=sharded"}},
@@ -53,6 +54,7 @@ TEST_P(EveryPlacement, GivesTheWeightsAndScoresOfOneWorker) {
       {2, {"cluster.tables=auto"}},
       {2, mixed}};
   for (const auto& [servers, settings] : cases) {
+    job.ranks_per_host = job.ranks_per_host % 3 + 1;
     const Outputs run = job.train({GetParam(), servers}, common + settings);
     EXPECT_LT(run.distance_to(one), 1e-9) << fmt::format("{} servers, {}", servers, settings);
     EXPECT_NEAR(run.summary["dev"]["loss"], one.summary["dev"]["loss"], 1e-9);
@@ -62,6 +64,54 @@ TEST_P(EveryPlacement, GivesTheWeightsAndScoresOfOneWorker) {
 
 INSTANTIATE_TEST_SUITE_P(Workers, EveryPlacement, ::testing::Range(1, 5),
                          ::testing::PrintToStringParamName());
+
+TEST(EarlyRows, ChangeNoBit) {
+  ToyJob job(kBag, bag_lines(200, 5, 300));
+  // The decay is so strong that its lazy scale is folded into the rows on the way.
+  const Settings common{"train.dtype=float32", "train.weight_decay=5", "train.epochs=8",
+                        "train.optimizer.adagrad.rate=0.1", "data.dev.held_out=0.1"};
+  for (const auto& [cluster, tables] : {std::pair{Cluster{3}, "cluster.tables=sharded"},
+                                        std::pair{Cluster{2, 2}, "cluster.tables=server"},
+                                        std::pair{Cluster{1, 1}, "cluster.tables=server"}}) {
+    job.ranks_per_host = 4;
+    const Outputs late = job.train(cluster, common + Settings{tables});
+    job.ranks_per_host = 1;
+    const Outputs early = job.train(cluster, common + Settings{tables});
+    EXPECT_TRUE(early.weights_bytes == late.weights_bytes) << tables;
+    EXPECT_GT(early.summary["bytes_sent"], late.summary["bytes_sent"]);  // By their marks.
+  }
+}
+
+TEST(Bfloat16, HalvesTheTrafficAndLearnsNearlyTheSame) {
+  ToyJob job(kBag, bag_lines(200, 20, 1000));
+  job.ranks_per_host = 2;
+  const Settings common{"train.dtype=float32", "model.words.embedding.dim=64", "train.epochs=20",
+                        "train.optimizer={sgd: {rate: 0.01}}", "data.fields.text.buckets=301"};
+  for (const auto& [servers, settings] : std::vector<std::pair<int, Settings>>{
+           {0, {"cluster.tables=replicated"}},
+           {0, {"cluster.tables=sharded", "cluster.dense=sharded"}},
+           {1, {"cluster.tables=server", "cluster.dense=server"}}}) {
+    const Outputs wide = job.train({3, servers}, common + settings);
+    const Outputs narrow =
+        job.train({3, servers}, common + settings + Settings{"cluster.send_as=bfloat16"});
+    const auto bytes = [](const Outputs& run) { return run.summary["bytes_sent"].get<double>(); };
+    EXPECT_NEAR(bytes(narrow) / bytes(wide), 0.53, 0.04) << settings.front();
+    EXPECT_GT(narrow.distance_to(wide), 0);
+    EXPECT_LT(narrow.distance_to(wide), 2e-3);
+  }
+}
+
+TEST(Sharded, DenseMomentsResumeInAnyOtherPlacement) {
+  ToyJob job(kToyTagger, toy_sentences(41, 1));
+  const Settings exact{"train.reproducible=true", "train.schedule=constant"};
+  const Outputs whole = job.train(1, exact + Settings{"train.max_steps=6"});
+  const Path folder =
+      job.train(3, exact + Settings{"train.max_steps=2", "cluster.dense=sharded"}).folder;
+  job.resume(folder, {2}, exact + Settings{"train.max_steps=4"});
+  const Outputs last =
+      job.resume(folder, {4}, exact + Settings{"train.max_steps=6", "cluster.dense=sharded"});
+  EXPECT_EQ(last.distance_to(whole), 0);
+}
 
 TEST(Sharded, FourMicroBatchesOfEightEqualOneBatchUnderAdagrad) {
   ToyJob job(kBag, bag_lines(64, 5, 30));
@@ -233,8 +283,7 @@ TEST(Planner, RefusesWhatCannotBeMet) {
   EXPECT_THAT(refusal({2}, {"cluster.staleness=1"}), HasSubstr("needs the parameters on servers"));
   EXPECT_THAT(refusal({2, 1}, {"cluster.staleness=1", "cluster.tables=sharded"}),
               HasSubstr("every parameter on servers"));
-  EXPECT_THAT(refusal({2}, {"model.label.parameters.weight.placement=sharded"}),
-              HasSubstr("'label.weight' is `sharded`, but its gradient is dense"));
+  EXPECT_THAT(refusal({2}, {"cluster.send_as=bfloat16"}), HasSubstr("train.dtype to be float32"));
   EXPECT_THAT(refusal({0, 2}, {}), HasSubstr("leaves none of the 2 ranks to work"));
 }
 

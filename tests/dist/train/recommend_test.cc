@@ -98,6 +98,20 @@ TEST(Clicks, TheSavedModelScoresAndPredictsAsTheRunDid) {
   EXPECT_NEAR(scores["loss"], loss, 1e-4);
 }
 
+TEST(Clicks, RanksThatKeepTheirOwnScoresFindTheAucOfAll) {
+  ToyJob job(kToyClicks, clicks(60, 1));
+  const Outputs run = job.train(1, {"train.max_steps=3"});
+  // The second file has many ties, and the third leaves some ranks nothing.
+  const std::string some = clicks(9, 3);
+  const std::string rows = some.substr(some.find('\n') + 1);
+  job.ranks_per_host = 2;
+  for (const std::string& data : {clicks(700, 2), some + rows + rows + rows, some}) {
+    const Json alone = job.evaluate(run, data, 1)["auc"];
+    EXPECT_GT(alone, 0);
+    for (const int workers : {2, 5}) EXPECT_EQ(job.evaluate(run, data, workers)["auc"], alone);
+  }
+}
+
 TEST(Clicks, WhereTheMetricSaysNothingTheLossChoosesTheModel) {
   ToyJob job(kToyClicks, clicks(120, 1));
   const Path one_class = job.folder().write("dev.csv", "item,clicked,past,age,price\n0,0,,,1\n");

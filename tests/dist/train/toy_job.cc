@@ -52,7 +52,9 @@ Json ToyJob::run_ranks(Cluster cluster, std::ostream& messages,
                        const std::function<std::string(Rank)>& body) const {
   Console console(messages);
   std::string result;
-  comm::run_on_threads(cluster.ranks(), [&](comm::Transport& transport) {
+  std::vector<int> hosts(cluster.ranks());
+  for (int rank = 0; rank < cluster.ranks(); ++rank) hosts[rank] = rank / ranks_per_host;
+  comm::run_on_threads(hosts, [&](comm::Transport& transport) {
     const int rank = transport.rank();
     const std::unique_ptr<Device> host =
         make_cpu_device(threads.value_or(cluster.ranks() == 1 ? 2 : 1));

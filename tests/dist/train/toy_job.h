@@ -56,6 +56,7 @@ class ToyJob {
   /// Each worker's device, if it is not to be the CPU.
   std::function<std::unique_ptr<Device>(int worker)> make_device;
   std::optional<int> threads;  ///< Of each rank.
+  int ranks_per_host = 100;
 
  private:
   Outputs run(const TrainRequest& request, Cluster cluster, const Settings& settings,
