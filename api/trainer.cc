@@ -130,6 +130,7 @@ Index Trainer::steps() const { return state_->steps(); }
 std::vector<Index> Trainer::next_batch(Index examples, Index size, Where where) const {
   return detail::blame(where, [&] {
     detail::check_at_most("the number of examples", examples, Index{1} << 40);
+    detail::check_at_most("a batch's size", std::min(size, examples), Index{1} << 26);
     return state_->dealer().deal(steps(), examples, size);
   });
 }

@@ -86,6 +86,8 @@ class Device {
   [[nodiscard]] virtual const KernelTable& kernels() const = 0;
   /// Whether its memory is the host's, and its streams do their work as it is launched.
   [[nodiscard]] virtual bool is_host() const = 0;
+  /// Those of the host that share its work.
+  [[nodiscard]] virtual int threads() const { return 1; }
   /// Nothing, if its memory is the host's.
   [[nodiscard]] virtual std::optional<MemoryRoom> memory_room() const { return std::nullopt; }
   /// Null if it has no links of its own to other ranks' devices.
@@ -143,6 +145,12 @@ class Stream {
    private:
     Stream& stream_;
   };
+
+  /// Calls work(part, stream) for parts that do not depend on one another. The host gives each a
+  /// thread, with a stream of its own.
+  virtual void side_by_side(int parts, const std::function<void(int, Stream&)>& work) {
+    for (int part = 0; part < parts; ++part) work(part, *this);
+  }
 
   /// Copies from host memory whose rows have no gaps. The host memory is free again on return.
   virtual void upload(const void* host, View destination) = 0;

@@ -1,6 +1,7 @@
 #include "core/exec/executor.h"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <utility>
 
 #include "core/base/activity.h"
@@ -24,6 +25,12 @@ LayoutPtr strided(const Layout& sequences, Index stride) {
   return Layout::nested(sequences.parent(), std::move(offsets));
 }
 
+// With more threads than a layer has directions, each product is better split among them all.
+Order order_for(const Device& device) {
+  if (!device.is_host()) return Order::kBreadthFirst;
+  return device.threads() == 2 ? Order::kSideBySide : Order::kDepthFirst;
+}
+
 Operand operand_of(std::span<const Index> ids, Index width = 1) {
   return {.view = {.dtype = DType::kInt64, .rows = std::ssize(ids) / width, .cols = width},
           .ids = ids};
@@ -36,8 +43,7 @@ Executor::Executor(const Graph& graph, const std::vector<Value>& outputs, Stream
     : graph_(graph),
       stream_(stream),
       is_output_(graph.value_count()),
-      program_(lower(graph, outputs,
-                     stream.device().is_host() ? Order::kDepthFirst : Order::kBreadthFirst, runs)),
+      program_(lower(graph, outputs, order_for(stream.device()), runs)),
       plan_(graph, program_, outputs),
       layouts_(graph.layout_count()),
       operands_(graph.value_count()),
@@ -122,13 +128,29 @@ void Executor::run(const RunOptions& options, const std::function<void(int)>& on
   announce(outputs_after_.front());
   for (std::size_t at = 0; at < program_.blocks.size();) {
     std::size_t end = at + 1;
-    if (program_.blocks[at].loop) {
+    if (stream_.device().is_host()) {
+      end = run_stage_on_host(at, options);
+    } else if (program_.blocks[at].loop) {
       end = run_loops(at, options);
     } else {
-      run_instruction(program_.blocks[at].instructions.front(), options, nullptr, 0);
+      run_instruction(stream_, program_.blocks[at].instructions.front(), options, nullptr, 0);
     }
     while (at < end) announce(outputs_after_[++at]);
   }
+}
+
+std::size_t Executor::run_stage_on_host(std::size_t first, const RunOptions& options) {
+  const std::span<const Program::Block> rest = std::span(program_.blocks).subspan(first);
+  const auto is_later = [&](const Program::Block& block) { return block.stage > rest[0].stage; };
+  const std::span stage(rest.begin(), std::ranges::find_if(rest, is_later));
+  const auto run_side = [&](int side, Stream& stream) {
+    for (const Program::Block& block : stage) {
+      if (block.side == side) run_on_host(stream, block, options);
+    }
+  };
+  if (std::ranges::count(stage, 0, &Program::Block::side) > 0) stream_.side_by_side(2, run_side);
+  run_side(kAbsent, stream_);
+  return first + stage.size();
 }
 
 // The ids and offsets that ops usually stage, so that they can go to a GPU in one copy.
@@ -265,15 +287,15 @@ void Executor::place_windows() {
   }
 }
 
-void Executor::run_instruction(const Program::Instruction& instruction, const RunOptions& options,
-                               const Loop* loop, Index step) {
+void Executor::run_instruction(Stream& stream, const Program::Instruction& instruction,
+                               const RunOptions& options, const Loop* loop, Index step) const {
   const Op& op = *instruction.op;
   if (op.window(0)) return;
 
-  call_inputs_.clear();
+  boost::container::small_vector<Operand, 8> inputs;
   for (const ValueId value : instruction.in) {
-    const bool is_carried = call_inputs_.empty() && op.carries();
-    Operand& operand = call_inputs_.emplace_back(operands_[value]);
+    const bool is_carried = inputs.empty() && op.carries();
+    Operand& operand = inputs.emplace_back(operands_[value]);
     if (loop == nullptr) continue;
     const Index read_step = is_carried ? step - static_cast<Index>(loop->direction) : step;
     operand.view = at_step(operand.view, value, *loop, read_step);
@@ -281,17 +303,20 @@ void Executor::run_instruction(const Program::Instruction& instruction, const Ru
       operand.view = states_in_place_[value];
     }
   }
-  call_outputs_.clear();
+  boost::container::small_vector<Result, 8> outputs;
   for (const ValueId value : instruction.out) {
-    Result& result = call_outputs_.emplace_back(results_[value]);
+    Result& result = outputs.emplace_back(results_[value]);
     if (loop != nullptr) result.view = at_step(result.view, value, *loop, step);
   }
-  const Index first_row =
-      loop == nullptr ? 0 : call_outputs_[0].layout->packing().step_offsets[step];
+  const Index first_row = loop == nullptr ? 0 : outputs[0].layout->packing().step_offsets[step];
   const profile::Span span(profile::Category::kOp, op.name());
-  op.run({stream_, call_inputs_, call_outputs_, options, first_row});
+  op.run({stream,
+          {inputs.data(), inputs.size()},
+          {outputs.data(), outputs.size()},
+          options,
+          first_row});
   // Or a GPU's ops would show only the time that it takes to launch them.
-  if (span.is_recorded()) stream_.synchronize();
+  if (span.is_recorded()) stream.synchronize();
   note_progress();
 }
 

@@ -98,8 +98,11 @@ class Executor {
   void run_step_by_step(std::span<const std::size_t> blocks, const RunOptions& options);
   /// Nothing, if the loop has had all its steps after so many.
   std::optional<TimeStep> begin_time_step(std::size_t block, Index count);
-  void run_instruction(const Program::Instruction& instruction, const RunOptions& options,
-                       const Loop* loop, Index step);
+  /// Returns the block after it.
+  std::size_t run_stage_on_host(std::size_t first, const RunOptions& options);
+  void run_on_host(Stream& stream, const Program::Block& block, const RunOptions& options) const;
+  void run_instruction(Stream& stream, const Program::Instruction& instruction,
+                       const RunOptions& options, const Loop* loop, Index step) const;
   template <class Byte>
   BasicView<Byte> at_step(BasicView<Byte> whole, ValueId value, const Loop& loop, Index step) const;
 
@@ -122,8 +125,6 @@ class Executor {
   // Scratch that is kept from run to run.
   std::vector<Index> buffer_bytes_;
   std::vector<Index> buffer_offsets_;
-  std::vector<Operand> call_inputs_;
-  std::vector<Result> call_outputs_;
   std::vector<ConstView> loop_values_;
   std::vector<ConstView> states_in_place_;  ///< On a GPU, by value, during a time step.
   std::vector<LateCarry> late_carries_;

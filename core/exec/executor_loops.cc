@@ -65,10 +65,22 @@ std::size_t Executor::run_loops(std::size_t first, const RunOptions& options) {
   return end;
 }
 
+void Executor::run_on_host(Stream& stream, const Program::Block& block,
+                           const RunOptions& options) const {
+  if (!block.loop) return run_instruction(stream, block.instructions.front(), options, nullptr, 0);
+  const Loop& loop = *block.loop;
+  const Index steps = layouts_[static_cast<std::size_t>(loop.layout)]->packing().steps();
+  for (Index count = 0; count < steps; ++count) {
+    const Index step = loop.direction == Direction::kForward ? count : steps - 1 - count;
+    for (const Program::Instruction& instruction : block.instructions) {
+      run_instruction(stream, instruction, options, &loop, step);
+    }
+  }
+}
+
 bool Executor::run_whole(std::size_t block, int loops_at_once, const RunOptions& options) {
-  const auto found = device_loops_.find(block);
-  if (found == device_loops_.end() || !found->second.kernel) return false;
-  DeviceLoop& loop = found->second;
+  DeviceLoop& loop = device_loops_.at(block);
+  if (!loop.kernel) return false;
   loop_values_.clear();
   for (const ValueId value : loop.described.values) {
     loop_values_.push_back(value == kAbsent ? ConstView() : operands_[value].view);
@@ -124,7 +136,7 @@ void Executor::run_step_by_step(std::span<const std::size_t> blocks, const RunOp
         if (at >= instructions.size() || std::ranges::count(in_place, &instructions[at]) > 0) {
           continue;
         }
-        run_instruction(instructions[at], options, loop, step);
+        run_instruction(stream_, instructions[at], options, loop, step);
       }
     }
     for (const TimeStep& ended : now) {
@@ -132,11 +144,11 @@ void Executor::run_step_by_step(std::span<const std::size_t> blocks, const RunOp
     }
   }
   for (const auto& [carry, loop, step] : late_carries_) {
-    run_instruction(*carry, options, loop, step);
+    run_instruction(stream_, *carry, options, loop, step);
   }
 }
 
-// On a GPU, a state that has all its rows in the step before is not copied, which spares a launch.
+// A state that has all its rows in the step before is not copied, which spares a launch.
 std::optional<Executor::TimeStep> Executor::begin_time_step(std::size_t block, Index count) {
   const Loop& loop = loop_of(program_.blocks[block]);
   const Packing& packing = layouts_[static_cast<std::size_t>(loop.layout)]->packing();
@@ -144,9 +156,7 @@ std::optional<Executor::TimeStep> Executor::begin_time_step(std::size_t block, I
   const Index step = loop.direction == Direction::kForward ? count : packing.steps() - 1 - count;
   const Index before = step - static_cast<Index>(loop.direction);
   TimeStep begun{program_.blocks[block].instructions, &loop, step};
-  if (!device_loops_.contains(block) || packing.rows_at(before) < packing.rows_at(step)) {
-    return begun;
-  }
+  if (packing.rows_at(before) < packing.rows_at(step)) return begun;
   begun.in_place = device_loops_.at(block).plain_carries;
   for (const Program::Instruction* carry : begun.in_place) {
     const ValueId next = carry->in.front();

@@ -57,7 +57,7 @@ class FreeSpace {
 
 MemoryPlan::MemoryPlan(const Graph& graph, const Program& program, std::span<const Value> outputs)
     : buffer_of_(graph.value_count(), kAbsent) {
-  for (const auto& [instructions, loop, stage] : program.blocks) {
+  for (const auto& [instructions, loop, stage, side] : program.blocks) {
     for (const Program::Instruction& each : instructions) {
       add_outputs(each, stage, loop.has_value());
     }

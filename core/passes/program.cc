@@ -1,6 +1,7 @@
 #include "core/passes/program.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -51,7 +52,43 @@ void put_in_earliest_stages(const Graph& graph, std::vector<Program::Block>& blo
       }
     }
   }
-  // Within a stage, ops of a kind lie together, after the windows.
+}
+
+/// What its time depends on.
+std::string work_of(const Graph& graph, const Program::Block& block) {
+  std::string work;
+  for (const auto& [op, in, out] : block.instructions) {
+    work += op->name();
+    for (const ValueId value : out) work += fmt::format(" {}", graph.type(value).width);
+    for (const ValueId value : in) {
+      const Type type = graph.type(value);
+      const LayoutInfo& info = graph.layout(type.layout);
+      const LayoutId rows = info.unpacked == LayoutId::kNone ? type.layout : info.unpacked;
+      work += info.has_known_rows() ? fmt::format(" {}x{}", info.rows, type.width)
+                                    : fmt::format(" #{}x{}", static_cast<int>(rows), type.width);
+    }
+  }
+  return work;
+}
+
+/// Returns whether a loop is among them.
+bool find_twins(const Graph& graph, std::vector<Program::Block>& blocks) {
+  std::map<std::pair<int, std::string>, Program::Block*> single;
+  bool has_loops = false;
+  for (Program::Block& block : blocks) {
+    Program::Block*& twin = single[{block.stage, work_of(graph, block)}];
+    if (twin != nullptr) {
+      twin->side = 0;
+      block.side = 1;
+      has_loops |= block.loop.has_value();
+    }
+    twin = twin == nullptr ? &block : nullptr;
+  }
+  return has_loops;
+}
+
+/// Within a stage, ops of a kind lie together, after the windows.
+void sort_by_stage(std::vector<Program::Block>& blocks) {
   std::ranges::stable_sort(blocks, {}, [](const Program::Block& block) {
     const Op& op = *block.instructions.front().op;
     const bool is_window = !block.loop && op.window(0);
@@ -64,10 +101,15 @@ void put_in_earliest_stages(const Graph& graph, std::vector<Program::Block>& blo
 Program lower(const Graph& graph, std::span<const Value> outputs, Order order, Runs runs) {
   Program program = unfused(graph, outputs);
   if (runs == Runs::kMany) fuse_elementwise(graph, outputs, program);
-  if (order == Order::kBreadthFirst) {
-    put_in_earliest_stages(graph, program.blocks);
+  if (order != Order::kDepthFirst) put_in_earliest_stages(graph, program.blocks);
+  if (order == Order::kBreadthFirst ||
+      (order == Order::kSideBySide && find_twins(graph, program.blocks))) {
+    sort_by_stage(program.blocks);
   } else {
-    for (int stage = 0; Program::Block & block : program.blocks) block.stage = stage++;
+    for (int stage = 0; Program::Block & block : program.blocks) {
+      block.stage = stage++;
+      block.side = kAbsent;
+    }
   }
   return program;
 }

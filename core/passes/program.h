@@ -25,6 +25,8 @@ struct Program {
     /// It never falls from one block to the next. The blocks of a stage do not depend on one
     /// another, and share no memory that they write.
     int stage = 0;
+    /// 0 or 1, if its stage has a twin of it, which does as much work, on the other side.
+    int side = kAbsent;
   };
 
   Program() = default;
@@ -41,6 +43,9 @@ enum class Order : std::uint8_t {
   kDepthFirst,
   /// Each block is in the first stage that it can be in, so that a GPU can join their launches.
   kBreadthFirst,
+  /// Breadth first if that gives a loop a twin, as a layer's two directions are. Two threads then
+  /// take a side each, and need not meet in every time step.
+  kSideBySide,
 };
 
 /// Fusing costs more than one run gains from it.

@@ -63,6 +63,7 @@ class CpuDevice final : public Device {
 
   [[nodiscard]] const KernelTable& kernels() const override { return kernels_; }
   [[nodiscard]] bool is_host() const override { return true; }
+  [[nodiscard]] int threads() const override { return pool_.threads(); }
 
   Memory allocate(Index bytes) override {
     if (bytes >= kMappedBytes) {

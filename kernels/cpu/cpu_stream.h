@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "kernels/cpu/thread_pool.h"
@@ -28,6 +29,7 @@ class CpuStream final : public Stream {
   /// batches use it.
   PackedWeights& packed_weights(const kernels::MatMul& product);
 
+  void side_by_side(int parts, const std::function<void(int, Stream&)>& work) override;
   void upload(const void* host, View destination) override;
   void download(ConstView source, void* host) override;
   Download start_download(ConstView source) override;
@@ -38,10 +40,22 @@ class CpuStream final : public Stream {
  private:
   const std::byte* stage_bytes(std::span<const std::byte> host) override { return host.data(); }
 
+  // Changing the mode for each of a time step's small kernels would take a twentieth of its time.
+  void begin_batch(std::span<const std::span<const std::byte>> /*arrays*/) override {
+    if (batches_++ == 0) flushed_.emplace();
+  }
+  void end_batch() noexcept override {
+    if (--batches_ == 0) flushed_.reset();
+  }
+
   using OperandKey = std::tuple<const std::byte*, Index, Index, Index, bool>;
 
   ThreadPool& pool_;
   std::map<OperandKey, PackedWeights> packed_weights_;
+  int batches_ = 0;
+  std::optional<DenormalsFlushed> flushed_;
+  ThreadPool alone_{1};
+  std::vector<std::unique_ptr<CpuStream>> of_parts_;
 };
 
 }  // namespace troupe::cpu

@@ -97,11 +97,13 @@ class Interpreter {
     for (std::size_t at = 0; at < args.outputs.size(); ++at) {
       space.outs[function_.outputs[at]] = &args.outputs[at];
     }
+    const Index elements = args.outputs[0].rows * args.outputs[0].cols;
+    const Index used = std::min(kTileElements, round_up(elements, Pack<T>::kLanes));
     for (std::size_t at = 0; at < count; ++at) {
       const expr::Instruction& instruction = function_.instructions[at];
       if (instruction.primitive != Primitive::kConstant) continue;
       space.places[at] = {register_of(at), 0};
-      std::fill_n(register_of(at), kTileElements, function_.constants[instruction.operands[0]]);
+      std::fill_n(register_of(at), used, function_.constants[instruction.operands[0]]);
     }
   }
 

@@ -8,31 +8,19 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "core/base/error.h"
 
 namespace troupe::cpu {
 namespace {
 
-// Below this much work for each thread, handing it over costs more than it saves.
-constexpr Index kLeastCostOfPart = 8192;
 constexpr auto kSpinTime = std::chrono::microseconds(300);
 
-/// Decaying moments and vanishing gradients reach denormals, which many x86 cores take a hundred
-/// times longer over. The caller's own mode is put back.
-class DenormalsFlushed {
-#ifdef __SSE2__
- public:
-  DenormalsFlushed() { _mm_setcsr(saved_ | kFlushToZero | kDenormalsAreZero); }
-  DenormalsFlushed(DenormalsFlushed&&) = delete;
-  ~DenormalsFlushed() { _mm_setcsr(saved_); }
-
- private:
-  static constexpr unsigned kFlushToZero = 1U << 15;
-  static constexpr unsigned kDenormalsAreZero = 1U << 6;
-  unsigned saved_ = _mm_getcsr();
-#endif
-};
+bool& are_denormals_flushed() {
+  thread_local bool are_flushed = false;
+  return are_flushed;
+}
 
 /// Most waits are shorter than a call of the system. In a longer one, the thread that is waited for
 /// may need this core.
@@ -55,6 +43,23 @@ int forks_so_far() {
 
 }  // namespace
 
+DenormalsFlushed::DenormalsFlushed() {
+#ifdef __SSE2__
+  constexpr unsigned kFlushToZero = 1U << 15;
+  constexpr unsigned kDenormalsAreZero = 1U << 6;
+  if (std::exchange(are_denormals_flushed(), true)) return;
+  _mm_setcsr(mode_before_.emplace(_mm_getcsr()) | kFlushToZero | kDenormalsAreZero);
+#endif
+}
+
+DenormalsFlushed::~DenormalsFlushed() {
+  if (!mode_before_) return;
+  are_denormals_flushed() = false;
+#ifdef __SSE2__
+  _mm_setcsr(*mode_before_);
+#endif
+}
+
 ThreadPool::ThreadPool(int threads)
     : threads_(std::max(threads, 1)), forks_before_(forks_so_far()) {
   try {
@@ -74,8 +79,9 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::Loop::run_part(Index part) const {
   if (part >= parts) return;
-  [[maybe_unused]] const DenormalsFlushed flushed;
-  call(context, count * part / parts, count * (part + 1) / parts);
+  const DenormalsFlushed flushed;
+  parts == 1 ? call(context, 0, count)
+             : call(context, count * part / parts, count * (part + 1) / parts);
 }
 
 void ThreadPool::run(Loop loop, Index item_cost) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -12,11 +13,26 @@
 
 namespace troupe::cpu {
 
+/// Decaying moments and vanishing gradients reach denormals, which many x86 cores take a hundred
+/// times longer over. While this lives, its thread takes them as zeros.
+class DenormalsFlushed {
+ public:
+  DenormalsFlushed();
+  DenormalsFlushed(DenormalsFlushed&&) = delete;
+  ~DenormalsFlushed();
+
+ private:
+  std::optional<unsigned> mode_before_;  ///< Nothing, inside another.
+};
+
 /// Splits a kernel's loop over threads. A time step of a recurrent layer takes microseconds, so
 /// helpers spin for a while after each loop before they go to sleep. In a process that was forked
 /// after it was made, there are no helpers.
 class ThreadPool {
  public:
+  /// Below this much work for each thread, handing it over costs more than it saves.
+  static constexpr Index kLeastCostOfPart = 8192;
+
   /// `threads` counts the caller.
   explicit ThreadPool(int threads);
   ThreadPool(ThreadPool&&) = delete;

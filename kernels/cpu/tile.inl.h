@@ -128,39 +128,59 @@ HWY_INLINE void multiply_tile(Index rows, const Tile& tile) {
   kTiles[(rows - 1) * kTileVectors + (tile.cols - 1) / Floats::kLanes](tile);
 }
 
-/// to[k, col] = from[col, k], for 4 of each.
-HWY_INLINE void transpose_square(Rows<const float> from, float* to) {
-#if HWY_TARGET == HWY_SCALAR
-  for (Index k = 0; k < 4; ++k) {
-    for (Index col = 0; col < 4; ++col) to[k * kPanelCols + col] = from.data[col * from.stride + k];
+#if HWY_TARGET != HWY_SCALAR
+/// Four floats from every fourth row, side by side.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_quarters(Tag tag, const float* from, Index stride) {
+  constexpr Index kLanes = hn::MaxLanes(Tag());
+  if constexpr (kLanes == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_quarters(half, from + kLanes / 2 * stride, stride),
+                       load_quarters(half, from, stride));
   }
+}
+#endif
+
+/// to[k, col] = from[col, k], for 4 of k and a vector of columns.
+HWY_INLINE void transpose_strip(Rows<const float> from, float* to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (Index k = 0; k < 4; ++k) to[k * kPanelCols] = from.data[k];
 #else
-  const hn::FixedTag<float, 4> four;
-  const auto row = [&](Index at) HWY_ATTR { return hn::LoadU(four, from.data + at * from.stride); };
-  const auto low_even = hn::InterleaveLower(four, row(0), row(2));
-  const auto low_odd = hn::InterleaveLower(four, row(1), row(3));
-  const auto high_even = hn::InterleaveUpper(four, row(0), row(2));
-  const auto high_odd = hn::InterleaveUpper(four, row(1), row(3));
-  hn::StoreU(hn::InterleaveLower(four, low_even, low_odd), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low_even, low_odd), four, to + kPanelCols);
-  hn::StoreU(hn::InterleaveLower(four, high_even, high_odd), four, to + 2 * kPanelCols);
-  hn::StoreU(hn::InterleaveUpper(four, high_even, high_odd), four, to + 3 * kPanelCols);
+  // Interleaving stays within each four lanes.
+  const Floats::Tag tag;
+  const auto rows = [&](Index first) HWY_ATTR {
+    return load_quarters(tag, from.data + first * from.stride, from.stride);
+  };
+  const auto low_even = hn::InterleaveLower(tag, rows(0), rows(2));
+  const auto low_odd = hn::InterleaveLower(tag, rows(1), rows(3));
+  const auto high_even = hn::InterleaveUpper(tag, rows(0), rows(2));
+  const auto high_odd = hn::InterleaveUpper(tag, rows(1), rows(3));
+  hn::StoreU(hn::InterleaveLower(tag, low_even, low_odd), tag, to);
+  hn::StoreU(hn::InterleaveUpper(tag, low_even, low_odd), tag, to + kPanelCols);
+  hn::StoreU(hn::InterleaveLower(tag, high_even, high_odd), tag, to + 2 * kPanelCols);
+  hn::StoreU(hn::InterleaveUpper(tag, high_even, high_odd), tag, to + 3 * kPanelCols);
 #endif
 }
 
 /// panel[k, col] = from[col, k], for up to kPanelCols columns.
-HWY_INLINE void transpose_panel(Rows<const float> from, Index depth, Index cols, float* panel) {
-  const Index whole = cols == kPanelCols ? depth - depth % 4 : 0;
-  for (Index k = 0; k < whole; k += 4) {
-    for (Index col = 0; col < kPanelCols; col += 4) {
-      // The rows of the next panel, each once for every cache line.
-      __builtin_prefetch(from.data + (kPanelCols + col + k / 4 % 4) * from.stride + k);
-      transpose_square({from.data + col * from.stride + k, from.stride},
-                       panel + k * kPanelCols + col);
+HWY_NOINLINE void transpose_panel(Rows<const float> from, Index depth, Index cols, float* panel) {
+  const Index whole_depth = depth - depth % 4;
+  const Index whole_cols = cols - cols % Floats::kLanes;
+  // A strip's rows are read from end to end, while those of the next are asked for.
+  for (Index col = 0; col < whole_cols; col += Floats::kLanes) {
+    const float* next = from.data + (col + Floats::kLanes) * from.stride;
+    for (Index k = 0; k < whole_depth; k += 4) {
+      for (Index row = k / 4 % 4; row < Floats::kLanes; row += 4) {
+        __builtin_prefetch(next + row * from.stride + k);
+      }
+      transpose_strip({from.data + col * from.stride + k, from.stride},
+                      panel + k * kPanelCols + col);
     }
   }
   for (Index col = 0; col < cols; ++col) {
-    for (Index k = whole; k < depth; ++k) {
+    for (Index k = col < whole_cols ? whole_depth : 0; k < depth; ++k) {
       panel[k * kPanelCols + col] = from.data[col * from.stride + k];
     }
   }
@@ -168,7 +188,8 @@ HWY_INLINE void transpose_panel(Rows<const float> from, Index depth, Index cols,
 
 /// Lays out [depth, cols] of a right operand as panels of [depth, kPanelCols], padded with zeros.
 /// `from` is [cols, depth] if it is transposed.
-void pack_panels(Rows<const float> from, bool transposed, Index depth, Index cols, float* panels) {
+HWY_NOINLINE void pack_panels(Rows<const float> from, bool transposed, Index depth, Index cols,
+                              float* panels) {
   const Index whole = cols - cols % kPanelCols;
   if (whole < cols) std::fill_n(panels + whole * depth, depth * kPanelCols, 0);
   if (transposed) {
@@ -193,7 +214,7 @@ void pack_panels(Rows<const float> from, bool transposed, Index depth, Index col
 
 /// Lays out [depth, rows] of a transposed left operand as tiles of [depth, kTileRows]. In place, a
 /// tile would take a cache line for each k, and as a rule all in the same few sets.
-void pack_tiles(Rows<const float> from, Index depth, Index rows, float* tiles) {
+HWY_NOINLINE void pack_tiles(Rows<const float> from, Index depth, Index rows, float* tiles) {
   const Index whole = rows - rows % kTileRows;
   for (Index k = 0; k < depth; ++k) {
     const float* source = from.data + k * from.stride;

@@ -196,8 +196,10 @@ def to_table(
         for key, values in columns:
             if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
                 raise Error(f"{name} is a dict, but not of columns; put a single example in a list")
-            is_left_out = not is_used(key) and isinstance(values, Sized)
-            arrays.append(pyarrow.nulls(len(values)) if is_left_out else to_array(values, name, key))  # type: ignore[arg-type]
+            if not is_used(key) and isinstance(values, Sized):
+                arrays.append(pyarrow.nulls(len(values)))
+            else:
+                arrays.append(to_array(values, name, key))
         table = pyarrow.table(arrays, names=[key for key, _ in columns])
         table.validate(full=True)  # The engine trusts its offsets.
         return table

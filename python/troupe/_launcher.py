@@ -47,7 +47,7 @@ class Launcher:
         self._decisions: dict[int, bool] = {}  # By step. A restart may repeat an evaluation.
 
     def wait(self) -> int:
-        """The exit status. After any exception here, the run saves and stops before it is raised."""
+        """The exit status. The run saves and stops before an exception here is raised."""
         assert self._process.stdin
         failure: BaseException | None = None
         with self._process, selectors.DefaultSelector() as pipes:

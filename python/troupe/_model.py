@@ -162,7 +162,9 @@ class Model:
         with tempfile.TemporaryDirectory() as scratch, self._files.folder() as folder:
             staging = Staging(Path(scratch))
             try:
-                files = staging.files_for(examples, "examples", _data.uses_in(self._loaded.config()))
+                files = staging.files_for(
+                    examples, "examples", _data.uses_in(self._loaded.config())
+                )
                 cache = scratch if staging.names else ""  # No later call could use it.
                 text, notes = self._loaded.evaluate(folder, files, cache, bool(by_class))
             except Error as error:
@@ -233,9 +235,9 @@ class Model:
 
 def _paths_in(examples: Any) -> list[str] | None:
     paths = _data.as_paths(examples)
-    if paths and isinstance(examples, str) and not any(sign in examples for sign in "*?[/"):
-        if not os.path.exists(examples):  # noqa: PTH110
-            raise Error(f"there is no file {examples[:80]!r}; put a single example in a list")
+    is_plain = isinstance(examples, str) and not any(sign in examples for sign in "*?[/")
+    if is_plain and not os.path.exists(examples):  # noqa: PTH110
+        raise Error(f"there is no file {examples[:80]!r}; put a single example in a list")
     return None if paths is None else ["./-" if path == "-" else path for path in paths]
 
 

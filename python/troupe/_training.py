@@ -95,7 +95,8 @@ def train(
         resume: Go on from the last checkpoint in `out`, if it has one.
         overwrite: Replace an earlier run in `out`.
         callback: It is given each evaluation, with the keys "step", "epoch", "dev" and "best",
-            while the run waits, so it needs a dev set. If it returns True, the run ends as by early stopping.
+            while the run waits, so it needs a dev set. If it returns True, the run ends as by
+            early stopping.
         verbose: Show progress on standard error. If not, warnings come as DataWarning.
 
     Raises:

@@ -5,7 +5,7 @@
 Each `fit` is a run of `troupe.train` in a temporary folder.
 """
 
-# ruff: noqa: N803 (scikit-learn calls its inputs X)
+# ruff: noqa: N803, N806 (scikit-learn calls its inputs X)
 
 import math
 import tempfile
@@ -256,8 +256,8 @@ def _holds_numbers(kind: pyarrow.DataType) -> bool:
 class TableClassifier(_Classifier, _TableEstimator):
     """Classifies the rows of a frame or an array.
 
-    Numbers and dates are standardized, and may be missing. Strings, booleans and categories are ids,
-    with an embedding each, so give a column of numeric ids the dtype `category`.
+    Numbers and dates are standardized, and may be missing. Strings, booleans and categories are
+    ids, with an embedding each, so give a column of numeric ids the dtype `category`.
 
     Args:
         hidden_layer_sizes, embedding_dim, dropout: Of the model.

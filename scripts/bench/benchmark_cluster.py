@@ -54,10 +54,10 @@ def pytorch_runs(workload: Workload, peers: dict[str, Peer]) -> dict[str, Callab
             loss_gap(f"On {workload.name}, Troupe and {setup}", losses[: len(theirs)], theirs)
         return float(result["tokens_per_s"])
 
-    setups = [("DDP", Setup(ranks=4, sparse=workload.name != "finetune"))]
+    setups = [("DDP", Setup(ranks=4))]
     if workload.name in WITH_TABLES:
         setups.append(("TorchRec", Setup(ranks=4, fused_by="sharded TorchRec")))
-    elif workload.name not in ("lm", "finetune"):
+    elif workload.name != "lm":
         setups.append(("DDP", Setup(ranks=4, padded=True)))
     return {f"PyTorch, {setup}": partial(time, peers[peer], setup) for peer, setup in setups}
 
@@ -67,7 +67,10 @@ def compete(workload: Workload, peers: dict[str, Peer], rounds: int) -> list[Rat
     print(f"### {name}\n", flush=True)
     ours = {"Troupe": partial(time_troupe, workload, Cluster(4))}
     if name in ("classify", "sparse"):
-        ours |= {f"Troupe, {how}": partial(time_troupe, workload, *rest) for how, rest in PLACEMENTS.items()}
+        ours |= {
+            f"Troupe, {how}": partial(time_troupe, workload, *rest)
+            for how, rest in PLACEMENTS.items()
+        }
     theirs = pytorch_runs(workload, peers)
     speeds = measure(rounds, ours | theirs)
     best = max(speeds[setup] for setup in theirs)
@@ -98,7 +101,9 @@ def main() -> int:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
                 peers = {"DDP": ddp, "TorchRec": ddp}
                 if name in WITH_TABLES and arguments.tables_python:
-                    peers["TorchRec"] = stack.enter_context(Peer(4, arguments.tables_python, on_host))
+                    peers["TorchRec"] = stack.enter_context(
+                        Peer(4, arguments.tables_python, on_host)
+                    )
                 workload = Workload(name, arguments.data, scratch, write_clicks=clicks)
                 ratios += compete(workload, peers, arguments.rounds)
     return report(*ratios)

@@ -23,9 +23,9 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TOKENIZERS_PARA
 import numpy as np
 import onnxruntime
 import pandas as pd
+import troupe
 from huggingface_hub import hf_hub_download
 
-import troupe
 from runs import ROOT, Ratio, compare_losses, measure, on_one_core, output_of, print_table, report
 from tree_workload import EPSILON, TreeWorkload
 
@@ -51,7 +51,9 @@ def sentiments(data: Path) -> Any:
     return pd.DataFrame([line.split(" ", 1) for line in lines], columns=["label", "text"])
 
 
-def request_ratio(config: str, split: Callable[[str], list[str]], frame: Any, scratch: Path, rounds: int) -> float:
+def request_ratio(
+    config: str, split: Callable[[str], list[str]], frame: Any, scratch: Path, rounds: int
+) -> float:
     run = troupe.train(config, train=frame, out=scratch / "small", **QUIET)
     file = scratch / "small.onnx"
     export = ["export", run.folder / "model", "--format", "onnx", "--out", file]
@@ -76,7 +78,9 @@ def request_ratio(config: str, split: Callable[[str], list[str]], frame: Any, sc
     for _ in range(rounds):
         for own, ask in zip(times.values(), (ours, theirs), strict=True):
             own += [1e6 * seconds_for(ask, text) for text in texts]
-    rows = [[name, *(f"{t:.0f}" for t in np.percentile(own, [50, 99]))] for name, own in times.items()]
+    rows = [
+        [name, *(f"{t:.0f}" for t in np.percentile(own, [50, 99]))] for name, own in times.items()
+    ]
     print_table([f"One request to `{config}`", "Median, µs", "99th percentile"], rows)
     return statistics.median(times["Troupe"]) / statistics.median(times["ONNX Runtime"])
 
@@ -84,7 +88,9 @@ def request_ratio(config: str, split: Callable[[str], list[str]], frame: Any, sc
 def time_requests(data: Path, scratch: Path, rounds: int) -> list[Ratio]:
     """The quick start's classifier, and the larger one of `classify`."""
     frame, pieces = sentiments(data), re.compile(r"[^\W_]+|\S")
-    small = request_ratio("quickstart", lambda text: pieces.findall(text.lower()), frame, scratch, rounds)
+    small = request_ratio(
+        "quickstart", lambda text: pieces.findall(text.lower()), frame, scratch, rounds
+    )
     large = request_ratio("bench/classify", str.split, frame, scratch, rounds)
     return [
         Ratio("A request's time, against ONNX Runtime", small, at_most=0.5),
@@ -205,7 +211,12 @@ def time_frames(data: Path, scratch: Path, rounds: int) -> list[Ratio]:
     return [Ratio("Training from a frame, against a file", of_frame / of_file, at_least=0.95)]
 
 
-PARTS = {"requests": time_requests, "vectors": time_vectors, "trees": time_trees, "frames": time_frames}
+PARTS = {
+    "requests": time_requests,
+    "vectors": time_vectors,
+    "trees": time_trees,
+    "frames": time_frames,
+}
 
 
 def main() -> int:

@@ -46,7 +46,12 @@ def compare_collectives(_: Workloads) -> list[Ratio]:
     for cluster in shapes.values():
         mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--host", cluster.slots]
         lines = map(json.loads, output_of(*mpirun, BINARIES / "bench_collectives").splitlines())
-        columns.append({one["bytes"]: statistics.median(one["mpi"]) / statistics.median(one["halving"]) for one in lines})
+        columns.append(
+            {
+                one["bytes"]: statistics.median(one["mpi"]) / statistics.median(one["halving"])
+                for one in lines
+            }
+        )
     rows = [[f"{size:,}", *(f"{one[size]:.2f}" for one in columns)] for size in columns[0]]
     print_table(["MPI's time over halving's, by bytes", *shapes], rows)
     return []
@@ -54,18 +59,27 @@ def compare_collectives(_: Workloads) -> list[Ratio]:
 
 def messages_in_step(config: Path, cluster: Cluster, *settings: str) -> float:
     """Of the busiest rank, as Open MPI counts them. That includes those of its own collectives."""
-    counts, steps = [], (2, 12)
+    steps = 2, 12
+    counts: list[list[int]] = []
     for count in steps:
         with tempfile.TemporaryDirectory() as scratch:
             monitoring = {"": "ob1,monitoring", "_monitoring_enable": "1"}
-            monitoring |= {"_monitoring_enable_output": "3", "_monitoring_filename": f"{scratch}/rank"}
-            command = ["env", *(f"OMPI_MCA_pml{name}={value}" for name, value in monitoring.items())]
+            monitoring |= {
+                "_monitoring_enable_output": "3",
+                "_monitoring_filename": f"{scratch}/rank",
+            }
+            command = [
+                "env",
+                *(f"OMPI_MCA_pml{name}={value}" for name, value in monitoring.items()),
+            ]
             command += [str(BINARIES / "troupe"), "train", str(config), "--out", f"{scratch}/run"]
             changes = [word for one in [*settings, *for_steps(count)] for word in ("--set", one)]
             output_of(*command, *cluster.flags, *changes)
             files = [Path(f"{scratch}/rank.{rank}.prof") for rank in range(cluster.workers)]
             tables = [[line.split() for line in file.read_text().splitlines()] for file in files]
-            counts.append([sum(int(row[5]) for row in rows if row[:1] in (["E"], ["I"])) for rows in tables])
+            counts.append(
+                [sum(int(row[5]) for row in rows if row[:1] in (["E"], ["I"])) for rows in tables]
+            )
     return max(late - early for early, late in zip(*counts, strict=True)) / (steps[1] - steps[0])
 
 
@@ -82,8 +96,14 @@ def count_messages(workloads: Workloads) -> list[Ratio]:
             messages_in_step(config, cluster, f"data.train={scratch}/rows.jsonl", setting),
             at_most=20,
         )
-        for where, cluster in {"one host": Cluster(32, per_host=32), "32 hosts": Cluster(32)}.items()
-        for mode, setting in {"default": "train.seed=1", "reproducible": "train.reproducible=true"}.items()
+        for where, cluster in {
+            "one host": Cluster(32, per_host=32),
+            "32 hosts": Cluster(32),
+        }.items()
+        for mode, setting in {
+            "default": "train.seed=1",
+            "reproducible": "train.reproducible=true",
+        }.items()
     ]
 
 
@@ -121,7 +141,12 @@ def check_cost_model(workloads: Workloads) -> list[Ratio]:
 def kill_and_resume(workloads: Workloads) -> list[Ratio]:
     """64 ranks lose one after a checkpoint, and 24 finish their run."""
     workload, steps = workloads("classify"), 24
-    common = [*for_steps(steps), "train.batch_size=128", "checkpoint.every_steps=8", "cluster.max_restarts=0"]
+    common = [
+        *for_steps(steps),
+        "train.batch_size=128",
+        "checkpoint.every_steps=8",
+        "cluster.max_restarts=0",
+    ]
     set_rate(UNLIMITED)
     ratios = []
     for mode, settings in {
@@ -131,7 +156,11 @@ def kill_and_resume(workloads: Workloads) -> list[Ratio]:
         workload.run(ONE_THREAD, *settings)
         alone, weights = logged_steps(workload.out), workload.saved_weights.read_bytes()
         with running(workload, Cluster(64, per_host=4), *settings) as logged:
-            next(step for step in logged if step["step"] >= 12 and any(workload.out.glob("checkpoints/*/manifest*")))
+            next(
+                step
+                for step in logged
+                if step["step"] >= 12 and any(workload.out.glob("checkpoints/*/manifest*"))
+            )
             ranks = json.loads((workload.out / "status.json").read_text())["ranks"]
             os.kill(ranks[37]["pid"], signal.SIGKILL)
         fewer = Cluster(24, per_host=4)
@@ -141,7 +170,9 @@ def kill_and_resume(workloads: Workloads) -> list[Ratio]:
         gap = max(abs(one["loss"] - many["loss"]) for one, many in pairs)
         is_same = workload.saved_weights.read_bytes() == weights
         print(f"{mode}: losses differ by at most {gap:.1e}; the same bytes: {is_same}\n")
-        ratios.append(Ratio(f"{mode}: gap to one worker's losses, millionths", gap * 1e6, at_most=10))
+        ratios.append(
+            Ratio(f"{mode}: gap to one worker's losses, millionths", gap * 1e6, at_most=10)
+        )
     return [*ratios, Ratio("reproducible: the same bytes", is_same, at_least=1)]
 
 
@@ -151,20 +182,43 @@ def predict(workloads: Workloads) -> list[Ratio]:
     for name, each in {"classify": 16, "lm": 20, "sparse": 32}.items():
         workload = workloads(name)
         workload.run(ONE_THREAD, *for_steps(40), f"train.batch_size={each}")
-        ends = [(one["seconds"], one["seconds"] * one["tokens_per_s"]) for one in logged_steps(workload.out)[3:]]
+        ends = [
+            (one["seconds"], one["seconds"] * one["tokens_per_s"])
+            for one in logged_steps(workload.out)[3:]
+        ]
         spent = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(ends)]
         compute = statistics.mean(seconds for seconds, _ in spent)
         costs = [seconds / tokens for seconds, tokens in spent]
         jitter = statistics.stdev(costs) / statistics.mean(costs)
         for workers in (8, 64, 256, 1024):
-            plan = plan_for(workload, Cluster(workers, per_host=8), 25, f"train.batch_size={each * workers}")
+            plan = plan_for(
+                workload, Cluster(workers, per_host=8), 25, f"train.batch_size={each * workers}"
+            )
             # Blom's estimate of the largest of so many normal values.
             worst = statistics.NormalDist().inv_cdf((workers - 0.375) / (workers + 0.25))
             slowest = 1 + math.hypot(plan["token_imbalance"] - 1, worst * jitter)
             step = compute * slowest + plan["exchange_seconds"]
-            figures = [plan["link_bytes_per_step"] / 1e6, compute * 1e3, slowest, plan["exchange_seconds"] * 1e3]
-            rows.append([name, f"{workers:,}", *(f"{one:.2f}" for one in figures), f"{workers * compute / step:,.0f}"])
-    heads = ["MB on a link", "ms of computing", "Slowest over mean", "ms of exchange", "Over one worker"]
+            figures = [
+                plan["link_bytes_per_step"] / 1e6,
+                compute * 1e3,
+                slowest,
+                plan["exchange_seconds"] * 1e3,
+            ]
+            rows.append(
+                [
+                    name,
+                    f"{workers:,}",
+                    *(f"{one:.2f}" for one in figures),
+                    f"{workers * compute / step:,.0f}",
+                ]
+            )
+    heads = [
+        "MB on a link",
+        "ms of computing",
+        "Slowest over mean",
+        "ms of exchange",
+        "Over one worker",
+    ]
     print_table(["Predicted", "Workers", *heads], rows)
     return []
 

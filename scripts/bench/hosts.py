@@ -61,7 +61,9 @@ def set_rate(gbit_s: float) -> None:
 
 def bytes_sent(hosts: list[str]) -> list[int]:
     """As the switch has received them."""
-    lines = [line.replace(":", " ").split() for line in Path("/proc/net/dev").read_text().splitlines()]
+    lines = [
+        line.replace(":", " ").split() for line in Path("/proc/net/dev").read_text().splitlines()
+    ]
     received = {name: count for name, count, *_ in lines}
     return [int(received[host]) for host in hosts]
 
@@ -71,7 +73,9 @@ def running(workload: Workload, cluster: Cluster, *settings: str) -> Iterator[It
     """Gives each logged step as it comes. The run is killed afterwards, and saves nothing."""
     shutil.rmtree(workload.out, ignore_errors=True)
     words = ["--out", str(workload.out), *cluster.flags]
-    command = troupe_command("train", workload.config, *words, settings=[*workload.settings, *settings])
+    command = troupe_command(
+        "train", workload.config, *words, settings=[*workload.settings, *settings]
+    )
     messages, log = workload.scratch / "messages", workload.out / "metrics.jsonl"
 
     def wait() -> None:

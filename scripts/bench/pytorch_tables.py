@@ -74,11 +74,17 @@ def sharded_tables(tables: list[Tensor], rate: float, mean: bool) -> FusedTables
     from torch.distributed.optim import _apply_optimizer_in_backward
     from torchrec import EmbeddingBagCollection
     from torchrec.distributed import DistributedModelParallel
-    from torchrec.distributed.planner import EmbeddingShardingPlanner, ParameterConstraints, Topology
+    from torchrec.distributed.planner import (
+        EmbeddingShardingPlanner,
+        ParameterConstraints,
+        Topology,
+    )
 
     configs = torchrec_configs(tables, mean)
     whole = EmbeddingBagCollection(configs, device=torch.device("meta"))
-    _apply_optimizer_in_backward(torch.optim.Adagrad, whole.parameters(), {"lr": rate, "eps": EPSILON})
+    _apply_optimizer_in_backward(
+        torch.optim.Adagrad, whole.parameters(), {"lr": rate, "eps": EPSILON}
+    )
     # Each rank would update its own copy of a replicated table before the gradients are summed.
     split = ParameterConstraints(sharding_types=["table_wise", "column_wise"], min_partition=8)
     planner = EmbeddingShardingPlanner(
@@ -92,7 +98,13 @@ def sharded_tables(tables: list[Tensor], rate: float, mean: bool) -> FusedTables
         for shard in state[f"embedding_bags.{config.name}.weight"].local_shards():
             first, width = shard.metadata.shard_offsets[1], shard.metadata.shard_sizes[1]
             shard.tensor.detach().copy_(table[:, first : first + width])
-    return FusedTables(partial(torchrec_batch, configs), lambda batch: bags(batch).values())
+
+    def look_up(batch: Any) -> Tensor:
+        """They arrive in the order of their ranks."""
+        rows = bags(batch).wait().to_dict()
+        return torch.cat([rows[config.name] for config in configs], dim=1)
+
+    return FusedTables(partial(torchrec_batch, configs), look_up)
 
 
 FUSED_TABLES = {

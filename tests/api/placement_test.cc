@@ -16,6 +16,7 @@ std::vector<Spread> spreads() {
           {3},
           {2, 0, Holder::kSharded},
           {3, 0, Holder::kSharded},
+          {3, 0, Holder::kSharded, Holder::kSharded},
           {1, 1},
           {2, 1, Holder::kSharded, Holder::kServer},
           {3, 4, Holder::kServer, Holder::kServer}};
@@ -105,8 +106,6 @@ TEST(ApiPlacement, WorkersWhoseCallsDifferSayHowAndCanGoOn) {
 
 TEST(ApiPlacement, WhatCannotBePlacedIsRefused) {
   api::Model model;
-  EXPECT_THAT(error_of([&] { model.matrix("m", 2, 2, {.placement = Holder::kSharded}); }),
-              HasSubstr("'m' is no table"));
   EXPECT_THAT(error_of([&] { model.table("t", 2, 2, {.placement = Holder::kServer}); }),
               HasSubstr("there are none"));
   EXPECT_THAT(error_of([] { api::Worker({.servers = 1}); }), HasSubstr("0 to 0 servers"));

@@ -8,9 +8,8 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import TIMEOUT_S, TroupeTest
-
 import troupe
+from harness import TIMEOUT_S, TroupeTest
 
 CLASSIFIER = {
     "model": {

@@ -8,11 +8,10 @@ import subprocess
 import sys
 
 import huggingface_hub
-from harness import ROOT, listings, skip_unless
-from support import PackageTest, events, tickets
-
 import troupe
 import troupe.sklearn
+from harness import ROOT, listings, skip_unless
+from support import PackageTest, events, tickets
 
 SUBWORDS = """
 import troupe
@@ -25,7 +24,7 @@ model = troupe.train(config, train=["a good film", "b bad film"] * 9, verbose=Fa
 assert model.evaluate(["a good film"])["accuracy"] == 1
 """
 NEIGHBOURS = {
-    "pyarrow": "import pyarrow.parquet; pyarrow.parquet.write_table(pyarrow.table({'a': [1]}), 'a')",
+    "pyarrow": "from pyarrow import parquet, table; parquet.write_table(table({'a': [1]}), 'a')",
     "sentencepiece": "import io, sentencepiece; sentencepiece.SentencePieceTrainer.train("
     "sentence_iterator=iter(['a b c'] * 9), model_writer=io.BytesIO(), vocab_size=8)",
     "protobuf": "from google.protobuf import struct_pb2; struct_pb2.Value(bool_value=1).ByteSize()",

@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import troupe
 from harness import TIMEOUT_S, wait_until
 from support import CLASSIFIER, PackageTest, classifier, events, quick_model, tickets
-
-import troupe
 
 CLICKS = pd.DataFrame(
     {"site": list("abcd") * 50, "price": np.arange(200.0), "label": [0, 1, 0, 1] * 50}
@@ -173,7 +172,10 @@ class BadInput(PackageTest):
         outcomes = set()
         for model in (classifier(), click_model()):
             calls = [model.predict, model.evaluate, lambda x, m=model: m.outputs(x, m.layers[0])]
-            calls += [lambda x, m=model: m.predict(["a"], top_k=x), lambda x, m=model: m.outputs([], x)]
+            calls += [
+                lambda x, m=model: m.predict(["a"], top_k=x),
+                lambda x, m=model: m.outputs([], x),
+            ]
             calls += [lambda x, m=model: m.predict(x, spans=True, users=x, candidates=x)]
             for _ in range(1500):
                 given = rng.choice([value(2), [value(2)], [value(1), value(1)]])

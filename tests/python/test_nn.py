@@ -5,10 +5,9 @@ import random
 import sys
 
 import numpy as np
+import troupe
 from harness import MPIRUN, ROOT, TROUPE
 from support import PackageTest
-
-import troupe
 from troupe import nn
 
 rng = np.random.default_rng(1)
@@ -66,7 +65,10 @@ class Ops(PackageTest):
         x = self.graph.input(rng.normal(size=(5, 4)))
         np.testing.assert_allclose(block(x)[:2].numpy(), block(x[:2]).numpy())
         tags = ["O", "B-X", "I-X"]
-        steps, scores = self.graph.input(nn.crf_constraints(tags)), self.graph.input([[0, 1, 9]] * 2)
+        steps, scores = (
+            self.graph.input(nn.crf_constraints(tags)),
+            self.graph.input([[0, 1, 9]] * 2),
+        )
         self.assertEqual(nn.crf_decode(scores, steps), [1, 2])
         self.assertEqual(nn.crf_marginals(scores, steps)[0, 2], 0)
 
@@ -104,8 +106,31 @@ class Ops(PackageTest):
         trainer = nn.Trainer(model, nn.Optimizer.sgd(0.1))
         exprs = [x, x[0], x[0:0], other.zeros(2), self.graph.input(np.ones((3, 3))), table]
         exprs += [nn.Graph(trainer).lookup(table, [0, 1]), self.graph.input(1)]
-        plain = [0, 1, 2, -1, 2**31, 2**62, -(2**63), 0.5, float("nan"), None, "", "sum", [], [0, 1]]
-        plain += [[2**62, 2**62], [x, x[0]], [None], slice(1, 0), model, self.graph, nn.Expr.__new__(nn.Expr)]
+        plain = [
+            0,
+            1,
+            2,
+            -1,
+            2**31,
+            2**62,
+            -(2**63),
+            0.5,
+            float("nan"),
+            None,
+            "",
+            "sum",
+            [],
+            [0, 1],
+        ]
+        plain += [
+            [2**62, 2**62],
+            [x, x[0]],
+            [None],
+            slice(1, 0),
+            model,
+            self.graph,
+            nn.Expr.__new__(nn.Expr),
+        ]
         plain += [cell.start(self.graph), ["O"], np.ones((0, 0))]
         calls = [getattr(nn, name) for name in nn.__all__ if name not in ("run", "Transformer")]
         for owner in (x, table, cell, self.graph, trainer, nn.Model(), model.vocabulary("v")):
@@ -114,7 +139,9 @@ class Ops(PackageTest):
         choice, results = random.Random(1).choice, 0
         for _ in range(60_000):
             arguments = [choice(choice([exprs, plain])) for _ in range(choice([1, 2, 2, 3, 3]))]
-            with contextlib.suppress(troupe.Error, TypeError, IndexError, MemoryError, RuntimeWarning):
+            with contextlib.suppress(
+                troupe.Error, TypeError, IndexError, MemoryError, RuntimeWarning
+            ):
                 if isinstance(result := choice(calls)(*arguments), nn.Expr):
                     result.numpy()
                     results += 1

@@ -8,14 +8,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 from support import CLASSIFIER, PackageTest, tickets
-
 from troupe.sklearn import TableClassifier, TableRegressor, TextClassifier
 
 
 class Estimators(PackageTest):
     def test_a_search_over_a_pipeline_finds_the_rate_that_learns(self):
         frame = tickets(300).assign(text=lambda rows: rows.text.str.upper())
-        pipeline = make_pipeline(FunctionTransformer(pd.Series.to_frame), TextClassifier(CLASSIFIER))
+        pipeline = make_pipeline(
+            FunctionTransformer(pd.Series.to_frame), TextClassifier(CLASSIFIER)
+        )
         grid = {"textclassifier__learning_rate": [1e-6, 0.05]}
         search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(frame.text, frame.label)
         self.assertEqual(search.best_params_, {"textclassifier__learning_rate": 0.05})

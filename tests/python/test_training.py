@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import troupe
 from harness import is_alive, wait_until
 from support import CLASSIFIER, PackageTest, events, tickets
-
-import troupe
 
 LOG = {"data.format": "events", "train.epochs": 1}
 ENDLESS = """
@@ -69,7 +68,9 @@ class Data(PackageTest):
         extended = {"extends": "classify_bag", "data": {"dev": "missing.txt"}}
         with self.assertRaisesRegex(troupe.Error, r"config: data.dev: .*missing.txt.*; dev=0"):
             self.train(extended, "other", train=tickets(60))
-        held = self.train("configs/classify_bag.yaml", "held", train=tickets(60), dev=0.5, set=short)
+        held = self.train(
+            "configs/classify_bag.yaml", "held", train=tickets(60), dev=0.5, set=short
+        )
         self.assertAlmostEqual(held.summary["dev"]["examples"], 30, delta=12)
 
     def test_a_tagger_learns_from_lists_what_it_does_from_lines(self):
@@ -112,7 +113,9 @@ class Errors(PackageTest):
     def test_bad_input_is_named_and_leaves_nothing(self):
         frame = tickets(20)
         cases = {
-            r"^train\[3\]: 'label' is a target": {"train": frame.assign(label=["a"] * 3 + [None] * 17)},
+            r"^train\[3\]: 'label' is a target": {
+                "train": frame.assign(label=["a"] * 3 + [None] * 17)
+            },
             r"^train\[1\]: expected a label": {"train": ["a b", "c"]},
             r"^train\[1\]: expected a dict": {"train": [{"text": "a"}, "b"]},
             r"^train\[1\]: 'text': this list": {"train": {"text": ["a", ["b"]], "label": [1, 2]}},
@@ -188,7 +191,9 @@ class Control(PackageTest):
         with subprocess.Popen(words, cwd=self.folder, process_group=0, **pipes) as program:
             self.addCleanup(program.kill)
             wait_until(lambda: self.status()["step"] > 0)
-            [launcher] = Path(f"/proc/{program.pid}/task/{program.pid}/children").read_text().split()
+            [launcher] = (
+                Path(f"/proc/{program.pid}/task/{program.pid}/children").read_text().split()
+            )
             os.killpg(program.pid, number)  # As a terminal does.
             printed = program.stdout.read()
         wait_until(lambda: not is_alive(launcher))

@@ -42,7 +42,9 @@ class Wheel(TroupeTest):
         libraries = run(python, "-c", PROGRAM, PATH="/nowhere").split()
         for name in ("libmpi", "libprotobuf", "libsentencepiece", "libparquet", "libyaml-cpp"):
             paths = [path for path in libraries if f"/{name}" in path]
-            self.assertTrue(paths and all(path.startswith(str(self.folder)) for path in paths), name)
+            self.assertTrue(
+                paths and all(path.startswith(str(self.folder)) for path in paths), name
+            )
         command = [python.with_name("troupe"), "eval", "run/model", "tickets.csv", "--workers=2"]
         self.assertIn('"examples":2000', run(*command, PATH="/nowhere"))
         self.assertTrue(any(self.folder.glob("new/lib/*/*/troupe/share/troupe/docs/python.md")))

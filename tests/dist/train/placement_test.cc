@@ -233,6 +233,31 @@ TEST(Buckets, TheFirstAreReadyWhileTheBackwardPassStillRuns) {
   EXPECT_LT(completions[1], completions.back());
 }
 
+TEST(TwoThreads, TakeADirectionEachWhereThereAreTwo) {
+  constexpr const char* kRecurrent = R"(
+model:
+  words: {embedding: {field: text, dim: 4}}
+  states: {gru: {input: words, hidden: 4}}
+  label: {softmax: {input: states.last, target: label}}
+train: {epochs: 1}
+)";
+  const auto loops_by_side = [](const std::string& setting) {
+    const TempFolder folder;
+    const Settings data{"data.train=" + folder.write("train.txt", bag_lines(4, 5, 30)).string(),
+                        setting};
+    const Job job(config::parse_document(kRecurrent, "classifier", data));
+    const Program program = lower(job.network().graph, job.network().gradients, Order::kSideBySide);
+    std::map<int, int> loops;
+    for (const Program::Block& block : program.blocks) {
+      if (block.loop) ++loops[block.side];
+    }
+    return loops;
+  };
+  EXPECT_EQ(loops_by_side("model.states.gru.bidirectional=true"),
+            (std::map<int, int>{{0, 2}, {1, 2}}));
+  EXPECT_EQ(loops_by_side("model.states.gru.layers=2"), (std::map<int, int>{{kAbsent, 4}}));
+}
+
 TEST(Staleness, AStepSeesTheWeightsOfExactlySoManyStepsBefore) {
   // Only the bias learns, from one example, so the steps can be followed by hand.
   ToyJob job(kBag, "0 w\n0 w\n1 w\n");
