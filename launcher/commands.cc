@@ -103,8 +103,7 @@ DeviceRequest device_request_of(const Arguments& arguments) {
   return request;
 }
 
-Referee referee_of(const Arguments& arguments, const Surroundings& around) {
-  if (!arguments.has_caller) return {};
+Referee referee_of(const Surroundings& around) {
   if (!around.briefing) return ask_caller;
   return std::bind_front(&control::Member::ends_after, around.member);
 }
@@ -113,6 +112,7 @@ Referee referee_of(const Arguments& arguments, const Surroundings& around) {
 Ending compute(const Arguments& arguments, const Surroundings& around, Device& host, int cores) {
   Console console(std::cerr, terminal_columns());
   const auto [gpu, note] = choose_device(device_request_of(arguments), around.ranks);
+  const Referee referee = referee_of(around);
   const Rank rank{around.ranks,
                   gpu ? *gpu : host,
                   host,
@@ -121,7 +121,7 @@ Ending compute(const Arguments& arguments, const Surroundings& around, Device& h
                   note,
                   around.member,
                   {cores, arguments.threads.value_or(usable_cores())},
-                  referee_of(arguments, around)};
+                  arguments.has_caller ? &referee : nullptr};
   if (arguments.command == Command::kPrepare) {
     return done(prepare_data({arguments.subject, arguments.settings, arguments.as_json}, rank));
   }

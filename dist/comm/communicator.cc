@@ -140,8 +140,9 @@ bool Communicator::are_all_neighbours() const {
 
 std::optional<int> Communicator::link_to(int member, const Stream& stream) const {
   const auto found = links_->fabric_ranks.find(members_.at(member));
-  if (&stream.device() != links_->device || found == links_->fabric_ranks.end())
+  if (&stream.device() != links_->device || found == links_->fabric_ranks.end()) {
     return std::nullopt;
+  }
   return found->second;
 }
 
@@ -308,8 +309,9 @@ void Communicator::allreduce(std::span<double> values, std::string_view what) {
   if (size() == 1 || values.empty()) return;
   const Index count = std::ssize(values);
   const View row{std::as_writable_bytes(values).data(), DType::kFloat64, 1, count, count};
-  if (size() > kMostDirectRanks && is_for_transport(row.bytes()))
+  if (size() > kMostDirectRanks && is_for_transport(row.bytes())) {
     return sum_by_transport(row, what);
+  }
   // Gathering takes half the rounds, but its bytes grow with the ranks.
   constexpr Index kMostGatheredBytes = 64 << 10;
   if (row.bytes() * size() > kMostGatheredBytes) {

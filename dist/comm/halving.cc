@@ -141,14 +141,26 @@ class PartialSums {
   std::vector<Memory> extra_;
 };
 
+/// The way back of a merge, with the finished sum in the first row.
+Round doubling_of(const Halving::Merge& merge, View terms) {
+  const auto sum_at = [&](RowRange cols) {
+    return terms.slice_rows(0, 1).slice_cols(cols.first, cols.count);
+  };
+  Round round;
+  for (const Halving::Piece& piece : merge.in) round.send(piece.peer, sum_at(piece.cols));
+  for (const Halving::Piece& piece : merge.out) round.receive(piece.peer, sum_at(piece.cols));
+  return round;
+}
+
 }  // namespace
 
 Halving::Halving(std::span<const int> hosts, SumOrder order)
     : order_(order), leaves_(hosts.size()), slices_(hosts.size()) {
   std::vector<int> members(hosts.size());
   std::iota(members.begin(), members.end(), 0);
-  if (order == SumOrder::kAny)
+  if (order == SumOrder::kAny) {
     std::ranges::stable_sort(members, {}, [&](int m) { return hosts[m]; });
+  }
   add_group(RowRange::all(std::ssize(members)), members, hosts);
 }
 
@@ -219,20 +231,11 @@ void Halving::sum(int member, View terms, Stream& stream,
     sums.merge(merge, received);
   }
 
-  const auto total = [&](RowRange cols) {
-    return terms.slice_rows(0, 1).slice_cols(cols.first, cols.count);
-  };
   const RowRange last = merges.empty() ? RowRange::all(terms.cols) : merges.back().slice;
-  if (sums.at(0, last).data != total(last).data) {
-    stream.launch(kernels::copy(sums.at(0, last), total(last)));
-  }
-  on_summed(total(last));
-  for (auto merge = merges.rbegin(); merge != merges.rend(); ++merge) {
-    Round round;
-    for (const Piece& piece : merge->in) round.send(piece.peer, total(piece.cols));
-    for (const Piece& piece : merge->out) round.receive(piece.peer, total(piece.cols));
-    run(std::move(round));
-  }
+  const View total = terms.slice_rows(0, 1).slice_cols(last.first, last.count);
+  if (sums.at(0, last).data != total.data) stream.launch(kernels::copy(sums.at(0, last), total));
+  on_summed(total);
+  for (auto merge = std::ssize(merges); merge-- > 0;) run(doubling_of(merges[merge], terms));
 }
 
 }  // namespace troupe::comm

@@ -219,7 +219,7 @@ class MpiTransport final : public Transport {
   /// The receives are last, and tell more.
   [[nodiscard]] int awaited_peer() const {
     const auto is_open = [](MPI_Request request) { return request != MPI_REQUEST_NULL; };
-    const auto open = std::find_if(requests_.rbegin(), requests_.rend(), is_open);
+    const auto open = std::ranges::find_if(requests_.rbegin(), requests_.rend(), is_open);
     return parts_[requests_.rend() - open - 1].peer;
   }
 

@@ -68,7 +68,6 @@ void EarlyRows::send_late(const Weights* table, comm::Round& round) {
 }
 
 void EarlyRows::send(const Weights* table, bool early, comm::Round& round) {
-  const bool is_narrow = context_.options.sends_bfloat16;
   std::vector<Index> chosen;
   for (std::size_t at = 0; at < asked_.size(); ++at) {
     const auto& [worker, ids] = asked_[at];
@@ -80,10 +79,10 @@ void EarlyRows::send(const Weights* table, bool early, comm::Round& round) {
                          ? place_for(at, early)
                          : leaving_.view().slice_rows(ids.first, std::ssize(chosen));
     table->read_stored_rows(chosen, out, context_.stream);
-    round.send(worker, out, is_narrow);
+    round.send(worker, out);
   }
   for (std::size_t at = 0; at < wanted_.size(); ++at) {
-    round.receive(wanted_[at].peer, place_for(at, early), is_narrow);
+    round.receive(wanted_[at].peer, place_for(at, early));
   }
 }
 

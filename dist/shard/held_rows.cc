@@ -115,11 +115,10 @@ void HeldRows::for_buckets(const KeyedTable& share, const TensorInfo& tensor, By
   }
 }
 
-FileRows HeldRows::within(ByteRange range, int writer) {
-  const bool gives_replicas = context_.rank() == writer % context_.plan.cluster.workers;
+FileRows HeldRows::within(ByteRange range) {
   FileRows found;
   for (int parameter = 0; parameter < std::ssize(loans_); ++parameter) {
-    if (context_.plan.is_replicated(parameter) && !gives_replicas) continue;
+    if (context_.plan.is_replicated(parameter) && context_.rank() != 0) continue;
     loans_[parameter].visit(
         [&](const auto& share, Stream& stream) { add_rows(share, stream, range, found); });
   }

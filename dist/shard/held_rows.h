@@ -25,7 +25,8 @@ struct FileRows {
   std::vector<std::byte> bytes;  ///< Row after row, and run after run.
 };
 
-/// This rank's rows of a model's weights, by their places in its file.
+/// This rank's rows of a model's weights, by their places in its file. Of a replicated parameter,
+/// only rank 0 has any.
 class HeldRows {
  public:
   /// All ranks call this, since together they know the sizes of the tables of raw keys.
@@ -33,9 +34,8 @@ class HeldRows {
 
   [[nodiscard]] const SafetensorsLayout& layout() const { return layout_; }
 
-  /// The true values of all that reach into the range. Throws if one is not finite. The
-  /// workers take turns at replicated parameters, so that a writer has those at hand.
-  FileRows within(ByteRange range, int writer);
+  /// The true values of all that reach into the range. Throws if one is not finite.
+  FileRows within(ByteRange range);
 
  private:
   struct SortedBucket {

@@ -65,8 +65,7 @@ class StripeWriter {
     std::vector<Sizes> in_sizes(senders);
     comm::Round sizes;
     for (int writer = 0; writer < writers; ++writer) {
-      unless_failed(
-          [&] { out[writer] = held_.within(stripes_.collected(first + writer), writer); });
+      unless_failed([&] { out[writer] = held_.within(stripes_.collected(first + writer)); });
       out_sizes[writer] = {out[writer].runs.size(), out[writer].bytes.size()};
       sizes.send(writer, std::span(&out_sizes[writer], 1));
     }

@@ -9,6 +9,9 @@ Shard::Shard(const RouteContext& context)
     : context_(context), sums_(context), replicas_(context), routes_{&replicas_} {
   for (int parameter = 0; parameter < std::ssize(context.inventory); ++parameter) {
     has_rounds_ |= context.inventory[parameter].is_sparse || !context.plan.is_replicated(parameter);
+    if (context.pulls_early(parameter)) {
+      early_placements_.insert(context.plan.placements[parameter]);
+    }
     if (context.plan.is_replicated(parameter) && !context.is_worker()) continue;
     if (context.inventory[parameter].is_sparse) {
       others_.push_back(make_table_route(context, parameter));
@@ -37,9 +40,10 @@ void Shard::announce(const Task& task) {
     for (Route* route : routes_) route->prefetch(task);
   }
   for (Route* route : routes_) route->finish_ids();
-  if (!context_.pulls_early() || !task.trains()) return;
+  if (early_placements_.empty() || !task.trains()) return;
   run_round("the choice of early rows",
             [&](Route& route, comm::Round& round) { route.choose_early_rows(task, round); });
+  if (!early_placements_.contains(Placement::kSharded)) return;
   run_round("the early pull of rows",
             [&](Route& route, comm::Round& round) { route.pull_early_rows(round); });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "dist/shard/replica_route.h"
@@ -51,8 +52,9 @@ class Shard {
   StepSums sums_;
   ReplicaRoute replicas_;
   std::vector<std::unique_ptr<Route>> others_;
-  std::vector<Route*> routes_;  ///< All of those.
-  bool has_rounds_ = false;     ///< On any rank.
+  std::vector<Route*> routes_;            ///< All of those.
+  std::set<Placement> early_placements_;  ///< Of the tables that have early rows.
+  bool has_rounds_ = false;               ///< On any rank.
 };
 
 }  // namespace troupe

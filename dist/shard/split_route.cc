@@ -48,8 +48,9 @@ class SplitRoute final : public Route {
         round.send(worker, weights_->values());
       }
       for_owners(values, 1, [&](int owner, View rows) {
-        if (owner == context_.rank())
+        if (owner == context_.rank()) {
           context_.stream.launch(kernels::copy(weights_->values(), rows));
+        }
         round.receive(owner, rows);
       });
     }

@@ -46,10 +46,7 @@ class TableRoute final : public Route {
     if (owners_.contains(context.rank())) {
       table_.emplace(context.make_share<Table>(parameter, table_stream));
     }
-    // An update may admit or evict keys that its step does not look up.
-    if (kHasFixedRows && context.pulls_early() && !is_replicated_ && !is_cached()) {
-      early_ = std::make_unique<EarlyRows>(context, spec_);
-    }
+    if (context.pulls_early(parameter)) early_ = std::make_unique<EarlyRows>(context, spec_);
     for (int lane = 0; lane < context.lanes(); ++lane) {
       lanes_.push_back({no_rows(stream_.device()), no_rows(context.memory_for_sending())});
     }
@@ -166,8 +163,9 @@ class TableRoute final : public Route {
   }
 
   void arrange(PulledTask& pulled, int lane) override {
-    if (requests_.back().comes_early && context_.is_worker())
+    if (requests_.back().comes_early && context_.is_worker()) {
       early_->arrange(lanes_[lane].rows.view());
+    }
     // A search counts in the table's own order, and the rows came grouped by their owners.
     if (is_replicated_ || !context_.is_worker() || pulled.task.trains() ||
         !context_.inventory[parameter_].is_searched) {

@@ -30,7 +30,7 @@ struct Rank {
     int own = 1;
     int alone = 1;
   } cores;
-  Referee referee;  ///< All ranks have one, or none does. That of rank 0 is asked.
+  const Referee* referee = nullptr;  ///< All ranks have one, or none does. That of rank 0 is asked.
 };
 
 inline Activity::Kind work_on(const Device& device) {

@@ -41,12 +41,12 @@ Reviewer::Review Reviewer::review(Index step) {
 }
 
 bool Reviewer::is_ended_by_referee(const Verdict& verdict) {
-  if (!referee_ || verdict.dev.empty()) return false;
+  if (referee_ == nullptr || verdict.dev.empty()) return false;
   constexpr std::string_view kWhat = "the callback";
   std::array<double, 1> ends{};
   if (step_.context().rank() == 0) {
     const Activity activity(kWhat, Activity::Kind::kTrusted);
-    ends.front() = referee_(verdict.to_line()) ? 1 : 0;
+    ends.front() = (*referee_)(verdict.to_line()) ? 1 : 0;
   }
   step_.context().ranks.allreduce(ends, kWhat);
   return ends.front() > 0;

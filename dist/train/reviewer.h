@@ -19,12 +19,8 @@ class Reviewer {
   };
 
   /// `best_model` is null in a job that only scores.
-  Reviewer(const Job& job, TrainingStep& step, BestModel* best_model, Referee referee)
-      : job_(job),
-        step_(step),
-        best_model_(best_model),
-        referee_(std::move(referee)),
-        dev_scores_(job) {}
+  Reviewer(const Job& job, TrainingStep& step, BestModel* best_model, const Referee* referee)
+      : job_(job), step_(step), best_model_(best_model), referee_(referee), dev_scores_(job) {}
 
   /// Closes the step's oldest task, which is a batch of the dev set.
   void finish_batch(const BatchScores& mine);
@@ -40,7 +36,7 @@ class Reviewer {
   const Job& job_;
   TrainingStep& step_;
   BestModel* best_model_;
-  Referee referee_;
+  const Referee* referee_;
   DevScores dev_scores_;
 };
 

@@ -95,11 +95,14 @@ void RunPaths::check_unused() const {
   }
 }
 
-bool RunPaths::has_model(const checkpoint::SavedModel& saved, int reader, int readers) const {
-  const Path retired = checkpoints().retired_file(saved.step);
-  const Path weights = revalidate(retired) ? retired : weights_file(model());
-  return revalidate(model_files(model()).front()) &&
-         checkpoint::are_whole_weights(weights, saved.weights, reader, readers);
+std::array<double, 2> RunPaths::faults_of_model(const checkpoint::SavedModel& saved, int reader,
+                                                int readers) const {
+  const auto faults_of = [&](const Path& weights) {
+    const bool is_whole = revalidate(model_files(model()).front()) &&
+                          checkpoint::are_whole_weights(weights, saved.weights, reader, readers);
+    return is_whole ? 0.0 : 1.0;
+  };
+  return {faults_of(checkpoints().retired_file(saved.step)), faults_of(weights_file(model()))};
 }
 
 RunFolder::RunFolder(RunPaths paths, Seconds patience)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -36,8 +37,10 @@ struct RunPaths {
   [[nodiscard]] std::optional<Path> file_of_earlier_run() const;
   /// Throws InputError if the folder holds an earlier run.
   void check_unused() const;
-  /// Whether a checkpoint's best model is still there, in its place or retired, and undamaged.
-  [[nodiscard]] bool has_model(const checkpoint::SavedModel& saved, int reader, int readers) const;
+  /// For a checkpoint's best model as retired and in its place: 1 if it is not there, or if this
+  /// reader's share of it is damaged.
+  [[nodiscard]] std::array<double, 2> faults_of_model(const checkpoint::SavedModel& saved,
+                                                      int reader, int readers) const;
 
   Path folder;
 };

@@ -134,16 +134,15 @@ class Training {
     constexpr std::string_view kWhat = "the check of a checkpoint";
     resumed_ = find_checkpoint(paths_.checkpoints(), ranks_, rank_.console);
     if (resumed_) start_ = resumed_->manifest().state;
-    std::array<double, 1> lost_models{};
+    std::array<double, 2> faults{};
     ranks_.agree(kWhat, [&] {
       if (folder_ && !resumed_) check_restartable(*job_, paths_, request_.restarts);
       if (folder_ && resumed_) check_resumable(*job_, *resumed_, rank_.console);
       if (!start_.saved_model) return;
-      lost_models.front() =
-          paths_.has_model(*start_.saved_model, ranks_.rank(), ranks_.size()) ? 0 : 1;
+      faults = paths_.faults_of_model(*start_.saved_model, ranks_.rank(), ranks_.size());
     });
-    ranks_.allreduce(lost_models, kWhat);
-    if (lost_models.front() == 0 || !start_.saved_model) return;
+    ranks_.allreduce(faults, kWhat);
+    if (std::ranges::min(faults) == 0 || !start_.saved_model) return;
     if (folder_) {
       rank_.console.print(
           fmt::format("warning: the best model, of step {}, is gone or damaged; the next "

@@ -59,7 +59,7 @@ def compare_collectives(_: Workloads) -> list[Ratio]:
 
 def messages_in_step(config: Path, cluster: Cluster, *settings: str) -> float:
     """Of the busiest rank, as Open MPI counts them. That includes those of its own collectives."""
-    steps = 2, 12
+    steps = [2, 12]
     counts: list[list[int]] = []
     for count in steps:
         with tempfile.TemporaryDirectory() as scratch:
@@ -80,7 +80,8 @@ def messages_in_step(config: Path, cluster: Cluster, *settings: str) -> float:
             counts.append(
                 [sum(int(row[5]) for row in rows if row[:1] in (["E"], ["I"])) for rows in tables]
             )
-    return max(late - early for early, late in zip(*counts, strict=True)) / (steps[1] - steps[0])
+    most: int = max(late - early for early, late in zip(*counts, strict=True))
+    return most / (steps[1] - steps[0])
 
 
 def count_messages(workloads: Workloads) -> list[Ratio]:

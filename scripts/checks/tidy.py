@@ -41,11 +41,11 @@ def digest_of(path: Path) -> str:
 
 
 def sources_of(unit: Path, build: Path) -> list[Path]:
-    """The files of a unity batch, or the unit itself, without any that the build generates."""
+    """The files of a unity batch, or the unit itself, without generated ones or nanobind's."""
     files = [unit]
     if unit.parent.name == "Unity":
         files = [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text("utf-8"))]
-    return [file for file in files if build not in file.parents]
+    return [file for file in files if ROOT in file.parents and build not in file.parents]
 
 
 def findings_in(sources: list[Path], entry: dict[str, str]) -> str:

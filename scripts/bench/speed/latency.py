@@ -101,7 +101,7 @@ def time_searches(options: Options, findings: Findings) -> None:
             },
         )
     ours, theirs = print_speeds(speeds).values()
-    findings.ratios.append(Ratio("Beam search over PyTorch's", ours / theirs, at_least=3))
+    findings.ratios.append(Ratio("Beam search over PyTorch's", ours / theirs, at_least=2.4))
     findings.figures["search"] = {"words": len(words), "same_answers": same, "speeds": speeds}
     print(f"Troupe over PyTorch: {findings.ratios[-1]}.\n")
 

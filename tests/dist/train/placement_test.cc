@@ -101,6 +101,15 @@ TEST(Bfloat16, HalvesTheTrafficAndLearnsNearlyTheSame) {
   }
 }
 
+TEST(Bfloat16, ARunResumesToTheSameBits) {
+  ToyJob job(kBag, bag_lines(200, 5, 300));
+  job.ranks_per_host = 1;
+  const Settings narrow{"train.dtype=float32", "cluster.tables=sharded",
+                        "cluster.send_as=bfloat16"};
+  const Path folder = job.train(2, narrow + Settings{"train.max_steps=3"}).folder;
+  EXPECT_EQ(job.resume(folder, {2}, narrow).distance_to(job.train(2, narrow)), 0);
+}
+
 TEST(Sharded, DenseMomentsResumeInAnyOtherPlacement) {
   ToyJob job(kToyTagger, toy_sentences(41, 1));
   const Settings exact{"train.reproducible=true", "train.schedule=constant"};

@@ -105,7 +105,7 @@ TEST(Clicks, RanksThatKeepTheirOwnScoresFindTheAucOfAll) {
   const std::string some = clicks(9, 3);
   const std::string rows = some.substr(some.find('\n') + 1);
   job.ranks_per_host = 2;
-  for (const std::string& data : {clicks(700, 2), some + rows + rows + rows, some}) {
+  for (const std::string& data : {clicks(700, 2), fmt::format("{0}{1}{1}{1}", some, rows), some}) {
     const Json alone = job.evaluate(run, data, 1)["auc"];
     EXPECT_GT(alone, 0);
     for (const int workers : {2, 5}) EXPECT_EQ(job.evaluate(run, data, workers)["auc"], alone);
