@@ -228,7 +228,11 @@ void Communicator::carry(Round& round, Stream& stream, std::string_view what, bo
   };
   std::erase_if(round.row_sends, goes_nowhere);
   std::erase_if(round.row_receives, goes_nowhere);
-  NarrowRows narrow(round, stream, links_->rounding = links_->rounding.with("next"));
+  // Other rounds, such as those of the next step's ids, must not move it.
+  if (std::ranges::any_of(round.row_sends, &Round::RowMessage<ConstView>::is_narrow)) {
+    links_->rounding = links_->rounding.with("next");
+  }
+  NarrowRows narrow(round, stream, links_->rounding);
   std::set<int> peers;
   const Fabric::Messages linked = take_linked(round, stream, peers);
 
