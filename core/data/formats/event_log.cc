@@ -2,8 +2,8 @@
 
 #include <memory_resource>
 
-#include "core/base/environment.h"
 #include "core/base/error.h"
+#include "core/base/host.h"
 #include "core/data/formats/packed_record.h"
 
 namespace troupe::data {
@@ -44,7 +44,7 @@ std::pair<std::string_view, Instant> read_event_key(std::string_view key) {
 
 }  // namespace
 
-EventLog::EventLog(std::size_t memory) : sorter_(environment("TMPDIR").value_or("/tmp"), memory) {}
+EventLog::EventLog(std::size_t memory) : sorter_(temporary_folder(), memory) {}
 
 Instant EventLog::time_of(std::string_view text) {
   const std::optional<Instant> number = Instant::of_number(text);
