@@ -22,8 +22,7 @@ constexpr std::int64_t kMostReadsInFlight = 256;
 struct AioContext {
   AioContext() {
     if (::syscall(SYS_io_setup, kMostReadsInFlight, &id) == 0) return;
-    throw Error("cannot set up asynchronous reads: {}; see the sysctl fs.aio-max-nr",
-                std::generic_category().message(errno));
+    throw Error("cannot set up asynchronous reads: {}; see the sysctl fs.aio-max-nr", last_error());
   }
   AioContext(AioContext&&) = delete;
   ~AioContext() { ::syscall(SYS_io_destroy, id); }

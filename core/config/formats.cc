@@ -1,7 +1,5 @@
 #include "core/config/formats.h"
 
-#include <algorithm>
-
 #include "core/config/model_spec.h"
 #include "core/config/tables.h"
 

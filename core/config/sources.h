@@ -28,7 +28,8 @@ void load_subword_models(Document& document, data::Encoding& encoding);
 /// Whether a key of `flatten` only says where a file of a training run lies.
 bool is_path(std::string_view key);
 
-/// Removes all such keys.
+/// Removes all such keys, and with them all of `data.dev`, `data.as_released`, `train.init_from`
+/// and the embeddings' `vectors`.
 void forget_sources(Config& config);
 
 }  // namespace troupe::config

@@ -36,10 +36,7 @@ void write_message(const Message& message, YAML::Emitter& out) {
   if (message.ByteSizeLong() == 0) out << YAML::Flow;
   out << YAML::BeginMap;
   for (const FieldDescriptor* field : visible_fields(message)) {
-    if (field->is_repeated() ? values.FieldSize(message, field) == 0
-                             : !values.HasField(message, field)) {
-      continue;
-    }
+    if (count_of(message, field) == 0) continue;
     out << YAML::Key << std::string(field->name()) << YAML::Value;
     if (is_mapping(*field)) {
       out << YAML::BeginMap;

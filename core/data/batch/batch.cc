@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
+#include "core/base/numbers_from.h"
 #include "core/data/batch/delay.h"
 #include "core/data/batch/histories.h"
 #include "core/data/encode/catalog.h"
@@ -119,8 +119,7 @@ Batch make_item_batch(const Encoding& encoding, std::span<const Index> items,
     }
     if (field.has_catalog) {
       Ragged own(1);
-      own.offsets.front().resize(ids.size() + 1);
-      std::iota(own.offsets.front().begin(), own.offsets.front().end(), 0);
+      own.offsets.front() = numbers_from(0, std::ssize(ids) + 1);
       own.ids = ids;
       assembler.add(index, std::move(own), ids);
     }

@@ -7,7 +7,7 @@
 #include <queue>
 #include <utility>
 
-#include "core/base/activity.h"
+#include "core/base/numbers_from.h"
 #include "core/data/batch/shuffle.h"
 
 namespace troupe::data {
@@ -36,12 +36,6 @@ std::vector<Index> own_micro_batches(Deal deal) {
 Index cost_with_pairs(Index tokens, AttentionCost attention) {
   const auto pairs = static_cast<double>(tokens * std::min(tokens, attention.most_keys));
   return cost_of(tokens) + std::llround(pairs * attention.of_a_pair);
-}
-
-std::vector<Index> numbers_from(Index first, Index end) {
-  std::vector<Index> numbers(end - first);
-  std::iota(numbers.begin(), numbers.end(), first);
-  return numbers;
 }
 
 }  // namespace

@@ -43,8 +43,7 @@ struct Deal {
   Index fixed_micro_batches = 0;
 };
 
-/// Cuts examples into `count` micro-batches of about equal cost. The last ones may
-/// be empty.
+/// Cuts examples into `count` micro-batches of about equal cost. The last ones may be empty.
 std::vector<std::vector<Index>> cut_by_cost(const Dataset& dataset, std::span<const Index> examples,
                                             Index count, AttentionCost attention = {});
 /// Likewise, but each is a run of the examples in the data's order. The balance is good only to an

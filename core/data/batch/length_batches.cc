@@ -1,9 +1,9 @@
 #include "core/data/batch/length_batches.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/base/activity.h"
+#include "core/base/numbers_from.h"
 #include "core/data/batch/batch_order.h"
 
 namespace troupe::data {
@@ -15,9 +15,9 @@ constexpr Index kBatchesSortedTogether = 50;
 }  // namespace
 
 LengthBatches::LengthBatches(std::vector<std::uint32_t> lengths, const BatchOptions& options)
-    : options_(options), lengths_(std::move(lengths)), order_(lengths_.size()) {
-  std::iota(order_.begin(), order_.end(), 0);
-}
+    : options_(options),
+      lengths_(std::move(lengths)),
+      order_(numbers_from(0, std::ssize(lengths_))) {}
 
 LengthBatches::LengthBatches(std::vector<std::uint32_t> lengths, const BatchOptions& options,
                              std::optional<Keys> keys)
@@ -46,8 +46,7 @@ void LengthBatches::refill(RandomKey key) {
     note_progress();
     return lengths_[example];
   };
-  std::vector<Index> examples(order_.size());
-  std::iota(examples.begin(), examples.end(), 0);
+  std::vector<Index> examples = numbers_from(0, std::ssize(order_));
   std::vector<Index> places = examples;
   std::ranges::stable_sort(places, {}, [&](Index place) { return length_of(order_[place]); });
   shuffle(examples, key.with("examples"));

@@ -1,8 +1,8 @@
 #include "core/data/encode/catalog.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "core/base/numbers_from.h"
 #include "core/data/encode/dataset.h"
 #include "core/data/encode/field_profile.h"
 
@@ -26,9 +26,7 @@ Catalog::Catalog(const Encoding& encoding, int items_field)
     if (std::ssize(lacking) == count) throw InputError("{}", warnings_.back());
   }
 
-  std::vector<Index> all(described.size());
-  std::iota(all.begin(), all.end(), 0);
-  features_ = described.gather(all);
+  features_ = described.gather(numbers_from(0, described.size()));
   for (int index = 0; index < std::ssize(features_); ++index) {
     const Field& field = encoding.fields[index];
     Ragged& values = features_[index];

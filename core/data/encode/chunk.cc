@@ -1,6 +1,7 @@
 #include "core/data/encode/chunk.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/data/io/bytes.h"
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
+
+#include "core/base/numbers_from.h"
 
 namespace troupe::data {
 namespace {
@@ -22,12 +23,6 @@ double share_of(Index part, Index whole) {
 std::string percent(double share) {
   const bool is_extreme = (share > 0 && share < 0.01) || (share > 0.99 && share < 1);
   return fmt::format("{:.{}f}%", 100 * share, is_extreme ? 2 : 0);
-}
-
-std::vector<Index> examples_from(Index first, Index end) {
-  std::vector<Index> examples(end - first);
-  std::iota(examples.begin(), examples.end(), first);
-  return examples;
 }
 
 /// What tells two of a field's values apart.
@@ -106,7 +101,7 @@ DataProfile::DataProfile(const Dataset& dataset)
     : dataset_(dataset), fields_(dataset.encoding().fields.size()) {
   const Index size = dataset.size();
   if (size == 0) return;
-  first_ = dataset.gather(examples_from(0, 1));
+  first_ = dataset.gather(numbers_from(0, 1));
   const Index stride = std::max(kStretchExamples, (size - 1) / kSampledStretches + 1);
   for (Index first = 0; first < size; first += stride) {
     Index end = first;
@@ -114,7 +109,7 @@ DataProfile::DataProfile(const Dataset& dataset)
          end < std::min(first + kStretchExamples, size) && tokens < kMostSampledValues;) {
       tokens += dataset.tokens(end++);
     }
-    const std::vector<Ragged> stretch = dataset.gather(examples_from(first, end));
+    const std::vector<Ragged> stretch = dataset.gather(numbers_from(first, end));
     for (int index = 0; index < std::ssize(fields_); ++index) {
       fields_[index].add(field(index), known(index), stretch[index], end - first);
     }
@@ -282,7 +277,7 @@ std::string DataProfile::check_varies(int index) const {
   // The other class may be too rare for the sample.
   for (Index first = 0; first < dataset_.size(); first += kExamplesAtOnce) {
     const Ragged some = dataset_.gather(
-        index, examples_from(first, std::min(first + kExamplesAtOnce, dataset_.size())));
+        index, numbers_from(first, std::min(first + kExamplesAtOnce, dataset_.size())));
     for (Index at = 0; at < values_in(some); ++at) {
       if (!profile.counts.contains(identity_at(some, at))) return "";
     }

@@ -1,7 +1,8 @@
 #pragma once
 
-// The only pass over the files. Their parts are grouped into shares, and whichever thread of
-// whichever rank comes to a share first turns it into a file of chunks.
+// The only pass over the files, unless subwords are to be learnt first. Their parts are grouped
+// into shares, and whichever thread of whichever rank comes to a share first turns it into a file
+// of chunks.
 
 #include <vector>
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -18,9 +19,9 @@ constexpr std::array<double, kBinary> kPowersOfTen{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1
 
 /// Appends to a string through a small buffer, so that a value can be written with no branch on its
 /// size, which no processor could predict.
-class RowWriter {
+class RowBuffer {
  public:
-  explicit RowWriter(std::string& bytes) : bytes_(bytes) {}  // NOLINT(*-member-init): it is hot.
+  explicit RowBuffer(std::string& bytes) : bytes_(bytes) {}  // NOLINT(*-member-init): it is hot.
 
   void varint(std::uint64_t number) {
     for (; number >> 21 != 0; number >>= 7) put(static_cast<std::uint8_t>(number | 0x80), 1);
@@ -52,7 +53,7 @@ bool has_same_bits(double one, double other) {
 }
 
 /// Without loss. Most numbers were short decimals in their file, and stay as short.
-void put_number(double number, RowWriter& row) {
+void put_number(double number, RowBuffer& row) {
   if (const double size = std::abs(number); size < 1e9) {
     std::uint64_t places = kPowersOfTen.size() - 1;
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): the result is checked.
@@ -80,7 +81,7 @@ double read_number(ByteReader& bytes) {
 using KeyBytes = std::array<char, sizeof(RawKey)>;
 
 /// The top byte tells a key's kind. Those of the others that are not zeros at the end follow it.
-void put_key(RawKey key, RowWriter& row) {
+void put_key(RawKey key, RowBuffer& row) {
   const auto all = std::bit_cast<KeyBytes>(key);
   std::size_t size = all.size() - 1;
   while (size > 0 && all[size - 1] == 0) --size;
@@ -114,7 +115,7 @@ std::size_t read_lengths(ByteReader& bytes, Ragged& to) {
 
 void append_row(std::span<const RowField> fields, std::span<const Ragged> from, Index example,
                 std::string& bytes) {
-  RowWriter row(bytes);
+  RowBuffer row(bytes);
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const RowField& field = fields[index];
     const Ragged& values = from[index];

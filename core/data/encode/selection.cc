@@ -2,15 +2,24 @@
 
 #include <fmt/ranges.h>
 
-#include <numeric>
-
+#include "core/base/numbers_from.h"
 #include "core/base/random.h"
 
 namespace troupe::data {
+namespace {
 
-Selection::Selection(const RecordBatch& batch) : records(batch.size()) {
-  std::iota(records.begin(), records.end(), 0);
+Tokens entries_in(const Cells& cells, Index record) {
+  Tokens tokens;
+  Cells::Digits digits{};
+  for (Index entry = cells.start(record); entry < cells.start(record + 1); ++entry) {
+    tokens.emplace_back(cells.text(entry, digits));
+  }
+  return tokens;
 }
+
+}  // namespace
+
+Selection::Selection(const RecordBatch& batch) : records(numbers_from(0, batch.size())) {}
 
 Index count_items(const Cells& cells, Index record) {
   const Index lists = cells.first_list(record + 1) - cells.first_list(record);
@@ -23,15 +32,6 @@ Index end_without(const Cells& cells, Index record, Index items, Index dropped) 
   const Index end_list = cells.first_list(record + 1);
   return end_list > cells.first_list(record) ? cells.start_of_list(end_list - dropped)
                                              : end - (end - cells.start(record)) / items * dropped;
-}
-
-Tokens entries_in(const Cells& cells, Index record) {
-  Tokens tokens;
-  Cells::Digits digits{};
-  for (Index entry = cells.start(record); entry < cells.start(record + 1); ++entry) {
-    tokens.emplace_back(cells.text(entry, digits));
-  }
-  return tokens;
 }
 
 Selector::Selector(const Source& source, const Format& format)

@@ -23,9 +23,6 @@ Index count_items(const Cells& cells, Index record);
 /// Where its entries end without the last `dropped` of `items`, which may be lists or vectors.
 Index end_without(const Cells& cells, Index record, Index items, Index dropped);
 
-/// With a string for each.
-Tokens entries_in(const Cells& cells, Index record);
-
 /// Finds a source's examples among the records, as far as it can without knowing their numbers.
 class Selector {
  public:

@@ -151,7 +151,7 @@ class FieldTokeniser {
   }
 
   void add_numbers(Index first, Index end) {
-    const bool is_text = cells_.type() == Cells::Type::kText;
+    const bool is_text = cells_.is_text();
     for (Index entry = first; entry < end; ++entry) {
       out_.numbers.push_back(
           checked_number(field_, is_text ? number_in_cell(cells_.text(entry, digits_), field_.name)
@@ -163,7 +163,7 @@ class FieldTokeniser {
   /// Lower-cased, split and cut into units, as the field asks.
   void find_words(Index first, Index end) {
     words_.clear();
-    if (field_.lowercase || cells_.type() != Cells::Type::kText) {
+    if (field_.lowercase || !cells_.is_text()) {
       respell(first, end);
     } else {
       for (Index entry = first; entry < end; ++entry) words_.push_back(cells_.text(entry, digits_));

@@ -3,7 +3,6 @@
 // Records as provisional ids, which need no vocabulary. That is why the data is read only once.
 
 #include <span>
-#include <string>
 #include <vector>
 
 #include "core/data/encode/field.h"

@@ -145,8 +145,8 @@ class Format : public RecordSource {
   virtual void keep_joined_tables() {}
 
   /// Gives a record of one event for each of these items, and then for each other one in its table
-  /// of items. Columns of other subjects hold placeholders, and so does
-  /// all of a special token's record. Without such a table there are no records.
+  /// of items. Columns of other subjects hold placeholders, and so does all of a special token's
+  /// record. Without such a table there are no records.
   virtual DescribedItems describe_items(const Tokens& /*items*/,
                                         const BatchVisitor& /*visit*/) const {
     return {};
@@ -176,7 +176,8 @@ class Format : public RecordSource {
   [[nodiscard]] virtual std::unique_ptr<Rows> open_rows(LineReader& reader,
                                                         std::optional<int> wanted) const = 0;
 
-  /// What it asks of a row of Parquet besides the columns' types. Its InputError names no place.
+  /// What it asks of a row of Parquet or a frame besides the columns' types. Its InputError names
+  /// no place.
   virtual void complete(Row& /*row*/, bool /*predicts*/) const {}
 
  private:

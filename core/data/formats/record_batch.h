@@ -24,7 +24,6 @@ struct ListEnd {
 /// All entries of one batch have the same type, and a null reads as an empty text does.
 class Cells {
  public:
-  enum class Type : std::uint8_t { kText, kWhole, kReal };
   /// Room for the text of a number.
   using Digits = std::array<char, 32>;
 
@@ -38,11 +37,9 @@ class Cells {
   /// A null is NaN.
   void add_real(double number) { reals_.push_back(number); }
   /// Ends an inner list of a list of lists, after so many entries that are yet to be added.
-  void end_list(Index entries_to_come = 0) { list_ends_.push_back(size() + entries_to_come); }
+  void end_list(Index entries_to_come) { list_ends_.push_back(size() + entries_to_come); }
 
-  [[nodiscard]] Type type() const {
-    return !wholes_.empty() ? Type::kWhole : !reals_.empty() ? Type::kReal : Type::kText;
-  }
+  [[nodiscard]] bool is_text() const { return wholes_.empty() && reals_.empty(); }
   /// Of entries.
   [[nodiscard]] Index size() const {
     return std::ssize(texts_) + std::ssize(wholes_) + std::ssize(reals_);
@@ -64,7 +61,7 @@ class Cells {
   }
   /// That of a real number.
   static std::string_view spell(double number, Digits& digits);
-  /// Only if the type is not text. A null is NaN.
+  /// Only if the entries are not text. A null is NaN.
   [[nodiscard]] double number(Index entry) const;
 
  private:
@@ -119,7 +116,7 @@ class RecordBatch {
   [[nodiscard]] Doubt doubt_about(Index record, std::string text) const {
     return {file_, places_.at(record), std::move(text)};
   }
-  /// The file, with the record's line or row unless it is a user's.
+  /// The file, with the record's line or row unless it is a user's or an item's.
   [[nodiscard]] std::string place_of(Index record) const;
   /// Throws InputError, naming the file and the record's line or row if there is a file.
   [[noreturn]] void fail(Index record, std::string_view cause) const;

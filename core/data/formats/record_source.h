@@ -51,11 +51,12 @@ struct Part {
   /// at first, since nobody has counted them. A part that fails is read again with the true number.
   Index lines_before = 0;
   Split split = Split::kEvaluation;
-  /// In a prediction, the column that is to be predicted. Only Parquet and events are read so.
+  /// In a prediction, the column that is to be predicted. Only Parquet, frames and events are read
+  /// so.
   std::optional<int> wanted;
   /// So many items are to be left out at the end of each history.
   std::size_t dropped_items = 0;
-  /// If it is given, a malformed row of Parquet goes to this instead of ending the reading.
+  /// If it is given, a malformed row of Parquet or a frame goes to this, and the reading goes on.
   std::function<void(const InputError&)> on_fault;
 };
 

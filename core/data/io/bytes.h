@@ -3,7 +3,6 @@
 // Numbers and texts as the bytes of prepared data. A varint is LEB128, and all else little-endian.
 
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>

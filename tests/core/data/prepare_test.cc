@@ -389,8 +389,8 @@ TEST(Records, OfAnyTypeGiveWhatTheirTextWouldAndMayHoldListsOfListsOrVectors) {
   batch.column(0).add_real(3.0);
   batch.column(1).add_whole(3);
   batch.column(1).add_null_whole();
-  batch.column(1).end_list();
-  batch.column(1).end_list();
+  batch.column(1).end_list(0);
+  batch.column(1).end_list(0);
   for (const double number : {0.5, 1.0, std::nan(""), 4.0}) batch.column(2).add_real(number);
   batch.end_record(1);
   batch.column(0).add_real(2.5);
