@@ -205,6 +205,7 @@ troupe_library(model
     model/length_limits.cc
     model/micro_batch.cc
     model/model_manifest.cc
+    model/nested_layers.cc
     model/network.cc
     model/predictor.cc
     model/runner.cc

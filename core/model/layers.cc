@@ -6,14 +6,13 @@
 #include "core/model/bert_layer.h"
 #include "core/model/builder.h"
 #include "core/model/column_group.h"
+#include "core/model/nested_layers.h"
 #include "core/nn/interactions.h"
 #include "core/nn/layers.h"
 #include "core/nn/recurrent.h"
 #include "core/nn/similarity.h"
-#include "core/nn/state_cell.h"
 #include "core/nn/transformer.h"
 #include "core/ops/convolution.h"
-#include "core/ops/fence.h"
 #include "core/ops/ops.h"
 #include "core/ops/pairwise_dots.h"
 
@@ -324,42 +323,6 @@ Value transformer(const Site& site) {
       site.read("memory"));
 }
 
-// A block of the user's own.
-
-/// Adds the outputs of its layers to `outputs`, as ".2.NAME".
-Value repeat_block(const Site& site, const std::string& repeat, Value input,
-                   LayerOutputs& outputs) {
-  const LayerGroup::Surroundings outside{
-      site.group, site.layer, {{"input", input}}, std::identity(), repeat};
-  LayerGroup body(site.layer.step, site.model, &outside);
-  const Value result = body.read(site.options.has("output") ? site.options.text("output")
-                                                            : site.layer.step.back().name);
-  body.check_all_read();
-  for (const LayerSpec& layer : site.layer.step) {
-    for (const auto& [suffix, value] : body.outputs_of(layer)) {
-      outputs[fmt::format("{}.{}{}", repeat, layer.name, suffix)] = value;
-    }
-  }
-  return result;
-}
-
-LayerOutputs block(const Site& site) {
-  constexpr NodeId kMostNodes = 50'000;  // Repeats within repeats multiply.
-  LayerOutputs outputs;
-  Value x = site.read();
-  for (Index number = 0; number < site.options.integer("repeat"); ++number) {
-    if (x.graph().node_count() > kMostNodes) {
-      throw InputError("with its repeats, the model is over the limit of {} ops", kMostNodes);
-    }
-    const std::string repeat = fmt::format(".{}", number);
-    x = outputs[repeat] = ops::recomputed_if(site.options.flag("recompute"), x, [&](Value input) {
-      return repeat_block(site, repeat, input, outputs);
-    });
-  }
-  outputs[""] = x;
-  return outputs;
-}
-
 // Recurrent layers.
 
 bool is_lstm(const Site& site) { return site.layer.kind.starts_with("lstm"); }
@@ -422,63 +385,11 @@ LayerOutputs recurrent_step(const Site& site) {
   return outputs;
 }
 
-// A cell of the user's own.
+// Layers that hold layers of the user's own.
 
-nn::StateCell::State declare_state(const Site& site, const nn::Options& state, LayoutId sequences) {
-  if (state.has("start") == state.has("size") || (state.has("start") && state.has("fill"))) {
-    throw InputError("the state '{}' needs either a `start`, or a `size` and perhaps a `fill`",
-                     state.text("key"));
-  }
-  const Value start = state.has("start") ? site.group.read(state.text("start")) : Value();
-  const Index width = state.integer("size");
-  return {.name = state.text("key"),
-          .start = site.model.carried_state(sequences, start, width, state.number("fill")),
-          .width = width,
-          .fill = state.number("fill"),
-          .dtype = site.model.dtype()};
-}
+LayerOutputs block(const Site& site) { return build_block(site.layer, site.group); }
 
-void trace_step(const Site& site, nn::Step& step) {
-  const nn::Options& options = site.options;
-  LayerGroup::Surroundings outside{
-      site.group, site.layer, {}, [&](Value value) { return step.outer(value); }};
-  for (const nn::Options& input : options.parts("inputs")) {
-    outside.names[input.text("key")] = step.input(input.text("key"));
-  }
-  for (const nn::Options& state : options.parts("states")) {
-    if (!outside.names.emplace(state.text("key"), step.state(state.text("key"))).second) {
-      throw InputError("'{}' is both an input and a state", state.text("key"));
-    }
-  }
-  LayerGroup body(site.layer.step, site.model, &outside);
-  for (const std::string& output : options.texts("outputs")) step.output(output, body.read(output));
-  for (const nn::Options& state : options.parts("states")) {
-    step.set(state.text("key"), body.read(state.text("next")));
-  }
-  body.check_all_read();
-}
-
-LayerOutputs cell(const Site& site) {
-  nn::NamedValues inputs;
-  for (const nn::Options& input : site.options.parts("inputs")) {
-    inputs[input.text("key")] = site.group.read(input.text("from"));
-  }
-  const LayoutId sequences = inputs.begin()->second.type().layout;
-
-  nn::StateCell cell{.step = [&](nn::Step& step) { trace_step(site, step); }};
-  for (const nn::Options& state : site.options.parts("states")) {
-    cell.states.push_back(declare_state(site, state, sequences));
-  }
-  const nn::Unrolled result = nn::unroll(cell, inputs, site.options.flag("reverse"));
-
-  LayerOutputs outputs{{"", result.outputs.at(site.options.text("outputs"))}};
-  for (const auto& [name, value] : result.outputs) outputs["." + name] = value;
-  for (const nn::StateCell::State& state : cell.states) {
-    outputs[".last." + state.name] = result.last.at(state.name);
-    site.model.carry(state.start, result.last.at(state.name));
-  }
-  return outputs;
-}
+LayerOutputs cell(const Site& site) { return build_cell(site.layer, site.group); }
 
 // The table.
 
