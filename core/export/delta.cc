@@ -1,9 +1,9 @@
 // Finding the rows in which two models differ.
 
-#include <algorithm>
 #include <cstring>
 #include <optional>
 
+#include "core/base/checksum.h"
 #include "core/export/delta_folder.h"
 #include "core/export/export.h"
 #include "core/model/model_manifest.h"
@@ -11,8 +11,6 @@
 
 namespace troupe {
 namespace {
-
-constexpr std::string_view kKeysEnding = ".keys";
 
 /// The new tensor is the old one without the dropped rows, and with others put in. All rise.
 struct Edits {
@@ -25,7 +23,7 @@ struct Edits {
 struct ComparedTensor {
   ComparedTensor(const SafetensorsReader& weights, const std::string& name)
       : values(weights.tensor(weights.info_of(name))) {
-    const std::string of_keys = name + std::string(kKeysEnding);
+    const std::string of_keys = SavedKeyedTable::keys_name(name);
     if (weights.has(of_keys)) keys = weights.tensor({of_keys, DType::kInt64, {values.rows(), 2}});
   }
 
@@ -75,7 +73,7 @@ std::optional<Edits> find_edits(const SafetensorsReader& old_weights,
 /// That of a table, for its keys.
 std::string owner_of(const std::string& name, const SafetensorsReader& weights) {
   const std::string table = name.substr(0, name.rfind('.'));
-  return name.ends_with(kKeysEnding) && weights.has(table) ? table : name;
+  return name == SavedKeyedTable::keys_name(table) && weights.has(table) ? table : name;
 }
 
 void write_changes(const Path& path, const SafetensorsReader& weights,
@@ -94,7 +92,7 @@ void write_changes(const Path& path, const SafetensorsReader& weights,
   for (const auto& [name, own] : edits) {
     add_list(DeltaManifest::dropped_rows(name), own.dropped);
     add_list(DeltaManifest::new_rows(name), own.rows);
-    if (weights.has(name + std::string(kKeysEnding))) {
+    if (weights.has(SavedKeyedTable::keys_name(name))) {
       add_list(DeltaManifest::removed_keys(name), own.removed_keys);
     }
   }

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "core/base/checksum.h"
+#include "core/base/json_file.h"
 #include "core/base/random.h"
 #include "core/model/model_manifest.h"
 
@@ -21,27 +23,26 @@ DeltaManifest DeltaManifest::read(const Path& folder) {
   if (!revalidate(path)) {
     throw InputError("{}: this is not a delta: it has no delta.json", folder.string());
   }
-  try {
-    const nlohmann::json json = nlohmann::json::parse(read_file(path));
+  return read_json(path, [](const nlohmann::json& json) {
     const int version = json.at("version");
     if (json.at("format") != kDeltaFormat || version < 1 || version > kDeltaFormatVersion) {
-      throw InputError("{}: it has format version {}, and this Troupe reads deltas up to {}",
-                       path.string(), version, kDeltaFormatVersion);
+      throw InputError("it has format version {}, and this Troupe reads deltas up to {}", version,
+                       kDeltaFormatVersion);
     }
     const auto digest = [&](const char* key) {
-      return std::stoull(json.at(key).get<std::string>(), nullptr, 16);
+      try {
+        return std::stoull(json.at(key).get<std::string>(), nullptr, 16);
+      } catch (const std::logic_error&) {
+        throw InputError("the file is damaged: a digest is no number");
+      }
     };
     DeltaManifest manifest{digest("base"), digest("result"), json.at("tensors"), json.at("files")};
     for (const Path file : manifest.files) {
       if (file == file.filename() && !file.string().starts_with('.')) continue;
-      throw InputError("{}: '{}' is no file of a model", path.string(), file.string());
+      throw InputError("'{}' is no file of a model", file.string());
     }
     return manifest;
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError("{}: the file is damaged: {}", path.string(), error.what());
-  } catch (const std::logic_error&) {
-    throw InputError("{}: the file is damaged: a digest is no number", path.string());
-  }
+  });
 }
 
 std::string DeltaManifest::to_text() const {

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "core/base/checksum.h"
 #include "core/tensor/safetensors.h"
 
 namespace troupe {

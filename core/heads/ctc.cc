@@ -3,8 +3,6 @@
 
 #include "core/ops/ctc.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <numeric>
 
@@ -67,8 +65,8 @@ class CtcHead final : public Head {
       const Words output = words_of(run.dataset, found.front().labels);
       const Words reference = words_of(run.dataset, targets_of(run.batch, row++));
       count_transcription(state, output, std::span(&reference, 1));
-      const std::string given = line_of(output);
-      const std::string right = line_of(reference);
+      const std::string given = joined_words(output);
+      const std::string right = joined_words(reference);
       const auto characters = data::split_characters(right);
       state.add("character edits",
                 static_cast<double>(edit_distance(data::split_characters(given), characters)));
@@ -84,7 +82,7 @@ class CtcHead final : public Head {
       std::vector<Choice>& choices = all.emplace_back(1).front();
       for (const auto& [ids, log_probability] : found) {
         if (std::ssize(choices) == run.decode.search.n_best) break;
-        choices.push_back({line_of(words_of(run.dataset, ids)), log_probability});
+        choices.push_back({joined_words(words_of(run.dataset, ids)), log_probability});
       }
     }
     return all;
@@ -102,7 +100,7 @@ class CtcHead final : public Head {
 
   [[nodiscard]] std::vector<std::string> right_answers(const data::Dataset& dataset,
                                                        Index example) const override {
-    return {line_of(words_of(dataset, dataset.ids_of(field, example)))};
+    return {joined_words(words_of(dataset, dataset.ids_of(field, example)))};
   }
 
   [[nodiscard]] data::Warnings check_training_set(const data::Dataset& dataset) const override {
@@ -130,10 +128,6 @@ class CtcHead final : public Head {
 
   [[nodiscard]] Index frames_of(std::span<const Index> offsets, Index row) const {
     return ceil_div(length_of(offsets, row), stride_);
-  }
-
-  static std::string line_of(const Words& words) {
-    return fmt::format("{}", fmt::join(words, " "));
   }
 
   /// Labels that training did not have are spelt too.

@@ -1,7 +1,5 @@
 // A softmax over the next token: a language model, or a decoder that reads a source.
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 
 #include "core/heads/softmax.h"
@@ -9,8 +7,6 @@
 
 namespace troupe {
 namespace {
-
-std::string joined(const Words& words) { return fmt::format("{}", fmt::join(words, " ")); }
 
 /// A head that is not the output is only trained and scored by its loss.
 class LanguageHead : public Head {
@@ -31,7 +27,7 @@ class LanguageHead : public Head {
     for (const std::vector<decode::Hypothesis>& hypotheses : generate(run)) {
       std::vector<Choice>& choices = all.emplace_back(1).front();
       for (const decode::Hypothesis& one : hypotheses) {
-        choices.push_back({joined(words_of(run, one)), one.score});
+        choices.push_back({joined_words(words_of(run, one)), one.score});
       }
     }
     return all;
@@ -93,7 +89,7 @@ class DecoderHead final : public LanguageHead {
   [[nodiscard]] std::vector<std::string> right_answers(const data::Dataset& dataset,
                                                        Index example) const override {
     std::vector<std::string> lines;
-    for (const Words& words : dataset.references(example)) lines.push_back(joined(words));
+    for (const Words& words : dataset.references(example)) lines.push_back(joined_words(words));
     return lines;
   }
 

@@ -1,6 +1,6 @@
 #include "core/metrics/sequences.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -57,6 +57,8 @@ std::string all_ngrams(int order) { return fmt::format("{}-grams", order); }
 std::string matched_ngrams(int order) { return fmt::format("matched {}-grams", order); }
 
 }  // namespace
+
+std::string joined_words(const Words& words) { return fmt::format("{}", fmt::join(words, " ")); }
 
 void count_transcription(MetricState& state, const Words& output,
                          std::span<const Words> references) {

@@ -8,6 +8,9 @@ namespace troupe {
 
 using Words = std::vector<std::string>;
 
+/// With a space between two.
+std::string joined_words(const Words& words);
+
 /// Counts an output against the reference that is the fewest edits away; of equals, the first.
 void count_transcription(MetricState& state, const Words& output,
                          std::span<const Words> references);

@@ -115,6 +115,10 @@ Value sum_of_crosses(const nn::Options& options, std::span<const int> fields, Ty
 
 }  // namespace
 
+Admission admission_of(const nn::Options& options) {
+  return {std::max<Index>(options.integer("admit_after"), 1), options.integer("capacity")};
+}
+
 LayerOutputs build_column_group(const nn::Options& options, nn::Scope& scope, ModelBuilder& model,
                                 Value base) {
   const auto [ids, keys, numbers] = sort_by_reading(options, model.encoding());
@@ -129,9 +133,8 @@ LayerOutputs build_column_group(const nn::Options& options, nn::Scope& scope, Mo
     parts = look_up_columns(scope.table("weight", rows, dim), ids, first_rows, pooling, model);
   }
   if (!keys.empty()) {
-    const Value table = scope.keyed_table(
-        ids.empty() ? "weight" : "raw_weight", dim,
-        {std::max<Index>(options.integer("admit_after"), 1), options.integer("capacity")});
+    const Value table =
+        scope.keyed_table(ids.empty() ? "weight" : "raw_weight", dim, admission_of(options));
     std::ranges::copy(look_up_columns(table, keys, std::vector<Index>(keys.size()), pooling, model),
                       std::back_inserter(parts));
   }

@@ -8,6 +8,9 @@
 
 namespace troupe {
 
+/// From `admit_after` and `capacity`, which an `embedding` has too.
+Admission admission_of(const nn::Options& options);
+
 /// With a `base`, which may be null, the columns are added to that.
 LayerOutputs build_column_group(const nn::Options& options, nn::Scope& scope, ModelBuilder& model,
                                 Value base);

@@ -61,11 +61,9 @@ Value embedding(const Site& site) {
   if (!is_raw && (options.has("admit_after") || options.has("capacity"))) {
     throw InputError("admit_after and capacity are for a field with `raw: true`");
   }
-  const Admission admission{std::max<Index>(options.integer("admit_after"), 1),
-                            options.integer("capacity")};
   const Index dim = options.integer("dim");
   const Value table =
-      is_raw ? site.scope.keyed_table("weight", dim, admission)
+      is_raw ? site.scope.keyed_table("weight", dim, admission_of(options))
              : site.scope.table("weight", encoding.id_count(encoding.index_of(field)), dim);
   const Reading reading = options.flag("previous") ? Reading::kPrevious : Reading::kIds;
   return ops::lookup(table, site.model.read_field(field, reading, table));

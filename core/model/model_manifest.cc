@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/json_file.h"
+
 namespace troupe {
 namespace {
 
@@ -24,23 +26,21 @@ void check_is_model(const Path& folder) {
                                                    : "there is no such folder");
 }
 
-void check_version(const nlohmann::json& manifest, const Path& path) {
+void check_version(const nlohmann::json& manifest) {
   if (manifest.at("format") != kConfigFormat && manifest.at("format") != kProgramFormat) {
-    throw InputError("{}: this is not a Troupe model", path.string());
+    throw InputError("this is not a Troupe model");
   }
   const int version = manifest.at("version");
   if (version < 1 || version > kModelFormatVersion) {
-    throw InputError("{}: the model has format version {}, and this Troupe reads up to {}",
-                     path.string(), version, kModelFormatVersion);
+    throw InputError("the model has format version {}, and this Troupe reads up to {}", version,
+                     kModelFormatVersion);
   }
 }
 
-data::Vocabulary read_vocabulary(const nlohmann::json& tokens, const Path& path) {
+data::Vocabulary read_vocabulary(const nlohmann::json& tokens) {
   data::Vocabulary vocabulary;
   for (const std::string& token : tokens.get<std::vector<std::string>>()) {
-    if (vocabulary.find(token)) {
-      throw InputError("{}: the token '{}' is listed twice", path.string(), token);
-    }
+    if (vocabulary.find(token)) throw InputError("the token '{}' is listed twice", token);
     vocabulary.add(token);
   }
   return vocabulary;
@@ -100,25 +100,21 @@ void check_storable(std::string_view text, std::string_view what) {
 
 ModelManifest read_manifest(const Path& folder) {
   check_is_model(folder);
-  const Path path = manifest_file(folder);
-  try {
-    const nlohmann::json json = nlohmann::json::parse(read_file(path));
-    check_version(json, path);
+  return read_json(manifest_file(folder), [](const nlohmann::json& json) {
+    check_version(json);
     ModelManifest manifest{.has_config = json.at("format") == kConfigFormat};
     manifest.temperatures = json.value("temperatures", Temperatures());
     for (const auto& [head, temperature] : manifest.temperatures) {
       if (temperature > 0) continue;
-      throw InputError("{}: the temperature of '{}' must be above 0", path.string(), head);
+      throw InputError("the temperature of '{}' must be above 0", head);
     }
     manifest.statistics = json.value("statistics", data::Statistics());
     if (!json.contains("vocabularies")) return manifest;
     for (const auto& entry : json.at("vocabularies").items()) {
-      manifest.vocabularies[entry.key()] = read_vocabulary(entry.value(), path);
+      manifest.vocabularies[entry.key()] = read_vocabulary(entry.value());
     }
     return manifest;
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError("{}: the file is damaged: {}", path.string(), error.what());
-  }
+  });
 }
 
 }  // namespace troupe

@@ -11,7 +11,7 @@ Index saved_rows(const ParameterSpec& spec, const SafetensorsReader& saved) {
 }  // namespace
 
 TensorInfo SavedKeyedTable::keys_info(const ParameterSpec& spec, Index rows) {
-  return {spec.name + ".keys", DType::kInt64, {rows, 2}};
+  return {keys_name(spec.name), DType::kInt64, {rows, 2}};
 }
 
 TensorInfo SavedKeyedTable::values_info(const ParameterSpec& spec, Index rows) {

@@ -11,6 +11,7 @@ namespace troupe {
 /// A keyed table in a mapped file. Its keys are sorted by their hashes, so it needs no index.
 class SavedKeyedTable {
  public:
+  static std::string keys_name(const std::string& table) { return table + ".keys"; }
   static TensorInfo keys_info(const ParameterSpec& spec, Index rows);
   static TensorInfo values_info(const ParameterSpec& spec, Index rows);
   static auto order_of(RawKey key) { return std::pair(key.hash(), key); }
