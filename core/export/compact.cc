@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <memory>
 
 #include "core/export/delta_folder.h"
 #include "core/export/export.h"

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "core/base/dtype.h"
 #include "core/export/export.h"
-#include "kernels/view.h"
 
 namespace troupe {
 

@@ -91,7 +91,7 @@ Value add_output_layer(const HeadSite& site, Head& head) {
   return targets;
 }
 
-/// Likewise.
+/// In place of that layer, the classes' rows come from the item tower. Returns the targets.
 Value add_item_tower(const HeadSite& site, Head& head) {
   if (!site.options.has("samples")) {
     throw InputError("with an item_tower or raw items, it needs `samples`");

@@ -16,7 +16,7 @@ std::unique_ptr<Head> make_generating_head(const HeadSite& site);
 /// For the item that comes next in a history.
 std::unique_ptr<Head> make_ranking_head(const HeadSite& site);
 
-/// Gives any of those its linear layer and its cross-entropy.
+/// Gives any of those its linear layer or its item tower, and its cross-entropy.
 void add_softmax_loss(const HeadSite& site, Head& head);
 
 }  // namespace troupe

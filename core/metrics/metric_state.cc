@@ -1,6 +1,5 @@
 #include "core/metrics/metric_state.h"
 
-#include <cstring>
 #include <type_traits>
 
 #include "core/base/error.h"

@@ -4,7 +4,6 @@
 // tokenizer's files.
 
 #include <functional>
-#include <memory>
 
 #include "core/model/bert_architecture.h"
 #include "core/tensor/safetensors.h"

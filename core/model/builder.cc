@@ -203,7 +203,7 @@ Value ModelBuilder::add_head(const HeadKind& kind, const LayerSpec& layer, nn::S
     }
     head->example_weights = weights;
   }
-  const Value logits = head->logits;  // Other layers read them as they were trained.
+  const Value logits = head->logits;  // Other layers read them without the temperature.
   head->fits_temperature = spec_.fits_temperatures && head->loss_of;
   if (const auto found = spec_.temperatures.find(layer.name);
       found != spec_.temperatures.end() && head->loss_of) {

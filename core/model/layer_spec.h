@@ -20,7 +20,7 @@ struct LayerSpec {
   std::vector<LayerSpec> step;  ///< The layers of a cell or a block.
 
   std::string share;           ///< See nn::ScopeOptions, as for the next two.
-  std::optional<bool> frozen;  ///< In a step, the default is the cell's.
+  std::optional<bool> frozen;  ///< In a cell or a block, the default is that one's.
   std::map<std::string, nn::ParameterOptions> parameters;
 };
 

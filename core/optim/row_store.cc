@@ -1,7 +1,6 @@
 #include "core/optim/row_store.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/base/activity.h"

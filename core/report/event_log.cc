@@ -1,7 +1,6 @@
 // A record is its length as 8 bytes, their checksum, an Event, and its checksum.
 
 #include "core/report/event_log.h"
-#include "core/base/activity.h"
 
 #include <fmt/core.h>
 
@@ -12,6 +11,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "core/base/activity.h"
 #include "core/base/error.h"
 #include "core/base/seconds.h"
 #include "core/report/events.pb.h"

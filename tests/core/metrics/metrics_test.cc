@@ -1,6 +1,3 @@
-#include "core/metrics/metrics.h"
-#include "core/metrics/classes.h"
-
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -8,6 +5,7 @@
 
 #include "core/data/io/text.h"
 #include "core/metrics/chunks.h"
+#include "core/metrics/classes.h"
 #include "core/metrics/ranks.h"
 #include "core/metrics/sequences.h"
 

@@ -81,14 +81,13 @@ TEST(Optimizers, AdamLeavesUntouchedMomentsAloneAndCorrectsByTheGlobalStep) {
   EXPECT_LT(distance(table.read(), {0.9, 1 - 0.1 * late_move}), 1e-12);
 }
 
-TEST(LazyDecay, AnUntouchedRowReadsRightInALookupAfterAFoldAndAfterSaving) {
+TEST(LazyDecay, AnUntouchedRowReadsRightBeforeAndAfterAFold) {
   Table table(2, 1, {.weight_decay = 0.1, .decay_mode = DecayMode::kDyNet});
   bool has_folded = false;
   for (int step = 1; step <= 20; ++step) {
     table.update_rows({1}, {0.5}, 0.1);
     has_folded = has_folded || table.weights.scale() == 1;
-    const double expected = step == 3 ? 0.729 : std::pow(0.9, step);
-    EXPECT_NEAR(table.read()[0], expected, 1e-15);
+    EXPECT_NEAR(table.read()[0], std::pow(0.9, step), 1e-15);
   }
   EXPECT_TRUE(has_folded);
 }
