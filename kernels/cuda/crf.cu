@@ -15,28 +15,19 @@ using kernels::CrfSums;
 
 constexpr int kGroup = 8;
 
-template <class T, class Combine>
-TROUPE_MATH T group_reduce(T value, const Combine& combine) {
-#pragma unroll
-  for (int distance = kGroup / 2; distance > 0; distance /= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
-}
-
 /// The sum of term(0) to term(count - 1), for all threads of a group.
 template <class T, class Term>
 TROUPE_MATH T group_sum(int count, const Term& term) {
   T sum = 0;
   for (int at = threadIdx.x % kGroup; at < count; at += kGroup) sum += term(at);
-  return group_reduce(sum, [](T a, T b) { return a + b; });
+  return warp_reduce<kGroup>(sum, [](T a, T b) { return a + b; });
 }
 
 template <class T, class Term>
 TROUPE_MATH T group_max(int count, const Term& term) {
   T best = lowest<T>();
   for (int at = threadIdx.x % kGroup; at < count; at += kGroup) best = larger(best, term(at));
-  return group_reduce(best, [](T a, T b) { return larger(a, b); });
+  return warp_reduce<kGroup>(best, [](T a, T b) { return larger(a, b); });
 }
 
 /// Has a group work out each value_of(state), and one thread take(state, value). A group without a

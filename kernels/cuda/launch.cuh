@@ -142,10 +142,11 @@ TROUPE_MATH void for_team_packs(Index cols, const Body& body) {
 
 // In these reductions every thread takes part and gets the same result. `combine` is commutative.
 
-template <class T, class Combine>
+/// Over each run of `kWidth` lanes.
+template <int kWidth = kWarp, class T, class Combine>
 TROUPE_MATH T warp_reduce(T value, const Combine& combine) {
 #pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+  for (int distance = kWidth / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;
@@ -177,6 +178,14 @@ TROUPE_MATH T team_sum(T value) {
 template <class T>
 TROUPE_MATH T team_max(T value) {
   return team_reduce(value, [](T a, T b) { return larger(a, b); });
+}
+
+/// The sum over a row of the packs term(col).
+template <class P, class Term>
+TROUPE_MATH P::Element row_sum(Index cols, const Term& term) {
+  P total(0);
+  for_team_packs<P>(cols, [&](Index col) { total = total + term(col); });
+  return team_sum(total.sum());
 }
 
 }  // namespace troupe::cuda

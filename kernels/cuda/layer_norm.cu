@@ -8,9 +8,7 @@ namespace {
 /// The mean over a row of the packs term(col).
 template <class P, class Term>
 TROUPE_MATH P::Element row_mean(Index cols, const Term& term) {
-  P total(0);
-  for_team_packs<P>(cols, [&](Index col) { total = total + term(col); });
-  return team_sum(total.sum()) / cols;
+  return row_sum<P>(cols, term) / cols;
 }
 
 template <class P>

@@ -13,23 +13,13 @@ namespace troupe::cuda {
 namespace {
 
 constexpr int kTile = 32;
-constexpr int kSide = 8;  ///< A block's threads are a square.
+constexpr int kSide = 8;  ///< A block's threads are a square. Those of a line share their rows.
 constexpr int kTileThreads = kSide * kSide;
 constexpr int kEach = kTile / kSide;  ///< A thread has this many rows, and scores in each.
 
 /// Rows and columns of a tile are dealt out in turn, so that neighbours read different banks.
 TROUPE_MATH int own_place(int number) { return threadIdx.x / kSide + number * kSide; }
 TROUPE_MATH int other_place(int number) { return threadIdx.x % kSide + number * kSide; }
-
-/// Over the threads that have the same rows.
-template <class T, class Combine>
-TROUPE_MATH T reduce_row(T value, const Combine& combine) {
-#pragma unroll
-  for (int distance = kSide / 2; distance > 0; distance /= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
-}
 
 template <class Body>
 TROUPE_MATH void for_own_scores(const Body& body) {
@@ -210,7 +200,7 @@ struct RunningSoftmax {
   TROUPE_MATH T weigh(T (&scores)[kEach]) {
     T highest = largest;
     for (const T score : scores) highest = larger(highest, score);
-    highest = reduce_row(highest, [](T a, T b) { return larger(a, b); });
+    highest = warp_reduce<kSide>(highest, [](T a, T b) { return larger(a, b); });
     const T shift = highest == lowest<T>() ? 0 : highest;
     const T factor = std::exp(largest - shift);
     largest = highest;
@@ -271,7 +261,7 @@ __global__ void __launch_bounds__(kTileThreads)
   T shares[kEach];
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
-    const T total = reduce_row(softmaxes[i].total, [](T a, T b) { return a + b; });
+    const T total = warp_reduce<kSide>(softmaxes[i].total, [](T a, T b) { return a + b; });
     shares[i] = total == 0 ? 0 : 1 / total;
     if (tiles.own_col() + other_place(0) > 0 || place.first + own_place(i) >= queries.count) {
       continue;

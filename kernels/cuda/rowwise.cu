@@ -6,14 +6,6 @@
 namespace troupe::cuda {
 namespace {
 
-/// The sum over a row of the packs term(col).
-template <class P, class Term>
-TROUPE_MATH P::Element row_sum(Index cols, const Term& term) {
-  P total(0);
-  for_team_packs<P>(cols, [&](Index col) { total = total + term(col); });
-  return team_sum(total.sum());
-}
-
 template <class P>
 __global__ void normalize_kernel(kernels::Normalize args) {
   using T = P::Element;
