@@ -43,7 +43,7 @@ Hosts parse_hosts(std::string_view list) {
   try {
     data::TokenViews entries;
     data::split_list(list, entries);
-    for (const std::string_view entry : entries) add_host(std::string(entry), hosts);
+    for (const std::string_view entry : entries) add_host(entry, hosts);
   } catch (const InputError& error) {
     throw InputError("--hosts: {}", error.what());
   }

@@ -4,7 +4,6 @@
 
 #include <condition_variable>
 #include <cstdlib>
-#include <iostream>
 #include <mutex>
 #include <thread>
 
@@ -102,7 +101,7 @@ int run_for_launcher(char* program) {
   // The launcher holds back mpirun's standard error, and passes its standard output on instead.
   if (slot) ::dup2(STDOUT_FILENO, STDERR_FILENO);
   listen_for_signals(arguments);
-  if (comm::job_slot()) load_kernels_eagerly();
+  if (slot) load_kernels_eagerly();
   const std::unique_ptr<control::Member> member = control::call_launcher(end_dismissed);
   const auto body = [&](comm::Transport& transport) {
     comm::Communicator ranks(transport);
@@ -119,7 +118,7 @@ int run_without_launcher(std::span<char* const> words) {
     throw InputError("run starts its own ranks; under mpirun or srun, start the program itself");
   }
   listen_for_signals(arguments);
-  if (comm::job_slot()) load_kernels_eagerly();
+  load_kernels_eagerly();
   const Seconds timeout = Limits::of(arguments).timeout;
   const Seconds deadline = std::max(timeout, kShortestMpiDeadline);
   std::jthread alarm = set_alarm(deadline, [deadline] {

@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string>
-#include <vector>
 
 #include "dist/train/run_folder.h"
 #include "launcher/grid.h"

@@ -1,7 +1,5 @@
 #include "dist/checkpoint/checkpoint.h"
 
-#include <algorithm>
-
 #include "core/base/activity.h"
 #include "dist/checkpoint/part.h"
 
@@ -27,13 +25,10 @@ Path manifest_file(const Path& folder) { return folder / "manifest.txt"; }
 
 Path part_file(const Path& folder, int rank) { return folder / fmt::format("rank-{}.rows", rank); }
 
-Fingerprint fingerprint_of(const Path& file) {
-  const File opened = File::open(file);
-  return {opened.size(), checksum_of(opened, 0, opened.size())};
-}
-
 bool is_whole(const Path& file, Fingerprint expected) {
-  return revalidate(file) && fingerprint_of(file) == expected;
+  if (!revalidate(file)) return false;
+  const File opened = File::open(file);
+  return Fingerprint{opened.size(), checksum_of(opened, 0, opened.size())} == expected;
 }
 
 Manifest read_manifest(const Path& folder) { return read_manifest_file(manifest_file(folder)); }

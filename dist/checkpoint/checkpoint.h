@@ -14,7 +14,6 @@ Path folder_of_step(const Path& store, Index step);
 Path manifest_file(const Path& folder);
 Path part_file(const Path& folder, int rank);
 
-Fingerprint fingerprint_of(const Path& file);
 /// Whether the file is there and has that fingerprint.
 bool is_whole(const Path& file, Fingerprint expected);
 

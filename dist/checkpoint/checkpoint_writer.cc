@@ -1,6 +1,5 @@
 #include "dist/checkpoint/checkpoint_writer.h"
 
-#include <exception>
 #include <utility>
 
 #include "core/base/activity.h"

@@ -39,7 +39,7 @@ bool has_whole_blocks(const Path& weights, int reader, int readers) try {
 
 bool are_whole_weights(const Path& weights, Fingerprint expected, int reader, int readers) {
   if (has_header(weights, expected)) return has_whole_blocks(weights, reader, readers);
-  return revalidate(weights) && (reader != 0 || fingerprint_of(weights) == expected);
+  return reader == 0 ? is_whole(weights, expected) : revalidate(weights).has_value();
 }
 
 }  // namespace troupe::checkpoint

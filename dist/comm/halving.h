@@ -46,9 +46,6 @@ class Halving {
   /// `hosts` is by member.
   Halving(std::span<const int> hosts, SumOrder order);
 
-  /// From the first to the last.
-  [[nodiscard]] std::vector<Merge> merges_of(int member, Index cols) const;
-
   /// See Communicator::allreduce_rows. `room` gives memory of so many bytes, until it returns.
   void sum(int member, View terms, Stream& stream, const std::function<std::byte*(Index)>& room,
            const std::function<void(Round)>& run, const std::function<void(View)>& on_summed) const;
@@ -62,6 +59,8 @@ class Halving {
   };
 
   int add_group(RowRange places, std::span<const int> members, std::span<const int> hosts);
+  /// From the first to the last.
+  [[nodiscard]] std::vector<Merge> merges_of(int member, Index cols) const;
 
   SumOrder order_;
   std::vector<Group> groups_;

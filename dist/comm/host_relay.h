@@ -19,8 +19,6 @@ class HostRelay {
   /// `hosts` is by member.
   HostRelay(int member, std::span<const int> hosts);
 
-  [[nodiscard]] bool is_elsewhere(int member) const { return hosts_[member] != hosts_[member_]; }
-
   /// All of a host's members call this, each with its messages for other hosts. `transfer` must
   /// join the messages that have one peer, and deliver those of a member to itself.
   void carry(Round round, const std::function<void(Round&)>& transfer);
@@ -29,6 +27,7 @@ class HostRelay {
   /// What a neighbour sends to one rank elsewhere, and what it receives from that rank.
   using Sizes = std::array<Index, 2>;
 
+  [[nodiscard]] bool is_elsewhere(int member) const { return hosts_[member] != hosts_[member_]; }
   [[nodiscard]] std::span<const int> neighbours() const { return by_host_[hosts_[member_]]; }
   /// The member on the host of `near` that deals with the host of `far`.
   [[nodiscard]] int gateway(int near, int far) const;

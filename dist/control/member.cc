@@ -5,7 +5,6 @@
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <future>
-#include <optional>
 #include <thread>
 
 #include "core/base/activity.h"

@@ -1,7 +1,5 @@
 #include "dist/plan/cache_size.h"
 
-#include <algorithm>
-
 #include "core/optim/row_cache.h"
 
 namespace troupe {

@@ -1,7 +1,6 @@
 #include "dist/plan/continued_run.h"
 
 #include "core/base/differences.h"
-#include "core/config/schema.h"
 #include "core/model/model_manifest.h"
 #include "core/report/json.h"
 #include "dist/checkpoint/store.h"

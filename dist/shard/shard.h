@@ -10,7 +10,7 @@
 namespace troupe {
 
 /// All the weights that one rank holds, with their optimizer state. It takes a task through the
-/// phases of their routes, so each call but `update` is collective.
+/// phases of their routes, so `announce`, `pull` and the two sums are collective.
 class Shard {
  public:
   /// The shares are to be filled through `lend`.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/decode/class_scores.h"
-#include "core/model/network.h"
 #include "dist/shard/route.h"
 
 namespace troupe {

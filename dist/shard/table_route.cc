@@ -5,7 +5,6 @@
 // ids and gradients go to all.
 
 #include <deque>
-#include <numeric>
 #include <optional>
 
 #include "dist/plan/cache_size.h"

@@ -41,9 +41,8 @@ Actors::Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& pla
   compute->contributions.connect(exchange.contributions, lanes + compute->bucket_count());
 }
 
-void Actors::add_reporter(const Job& job, const ReportTarget& target, Console& console) {
-  Reporter& added =
-      reporter.emplace(system, kReporterStage, job, target, exchange.step().state(), console);
+void Actors::add_reporter(const Job& job, const ReportTarget& target) {
+  Reporter& added = reporter.emplace(system, kReporterStage, job, target, exchange.step().state());
   exchange.reports.connect(added.reports, kReportsAhead);
   writer.outcomes.connect(added.outcomes, kReportsAhead);
 }

@@ -15,7 +15,7 @@ struct Actors {
   Actors(const Job& job, const Plan& plan, Rank rank, const RunPlaces& places);
 
   /// On rank 0 of a job that trains.
-  void add_reporter(const Job& job, const ReportTarget& target, Console& console);
+  void add_reporter(const Job& job, const ReportTarget& target);
 
   actor::System system;
   Loader loader;

@@ -64,7 +64,7 @@ std::string prepare_data(const PrepareRequest& request, Rank rank) {
     const Job job(config::load_document(request.config, request.settings),
                   preparation_options(rank));
     // Hosts that share no cache each prepare for themselves, some more slowly than others.
-    rank.ranks.set_timeout(rank.member == nullptr ? job.timeout() : comm::Communicator::kNoTimeout);
+    set_deadlines(rank, job.timeout());
     if (rank.ranks.rank() != 0) return;
     report_on_data(job, rank.console);
     const Json sets{{"train", prepared_set_as_json(job.train_set())},

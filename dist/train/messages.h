@@ -11,7 +11,6 @@
 // The views in a PulledTask are lent to Compute until its last Contribution to that task.
 
 #include <variant>
-#include <vector>
 
 #include "core/model/carried_states.h"
 #include "dist/train/dev_scores.h"

@@ -33,6 +33,11 @@ struct Rank {
   const Referee* referee = nullptr;  ///< All ranks have one, or none does. That of rank 0 is asked.
 };
 
+/// A watched job has none, since one on each wait would take another rank's long work for a stall.
+inline void set_deadlines(Rank rank, Seconds timeout) {
+  rank.ranks.set_timeout(rank.member == nullptr ? timeout : comm::Communicator::kNoTimeout);
+}
+
 inline Activity::Kind work_on(const Device& device) {
   return device.is_host() ? Activity::Kind::kWork : Activity::Kind::kGpuWork;
 }

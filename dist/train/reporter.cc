@@ -27,11 +27,11 @@ void Reporter::try_to_log(const Write& write) {
 }
 
 Reporter::Reporter(actor::System& system, int stage, const Job& job, const ReportTarget& target,
-                   const checkpoint::RunState& start, Console& console)
+                   const checkpoint::RunState& start)
     : Actor(system, stage, "reporter"),
       job_(job),
       target_(target),
-      console_(console),
+      console_(target.rank.console),
       first_step_(start.step),
       checkpoint_step_(start.step),
       last_{.step = start.step, .totals = start.totals} {

@@ -20,7 +20,7 @@ namespace troupe {
 class Reporter final : public actor::Actor {
  public:
   Reporter(actor::System& system, int stage, const Job& job, const ReportTarget& target,
-           const checkpoint::RunState& start, Console& console);
+           const checkpoint::RunState& start);
 
   actor::Inbox<Report> reports{*this};
   actor::Inbox<checkpoint::Outcome> outcomes{*this};

@@ -9,7 +9,6 @@
 
 #include "core/base/seconds.h"
 #include "core/config/configured_model.h"
-#include "core/report/json.h"
 #include "dist/control/member.h"
 #include "dist/plan/planner.h"
 #include "dist/train/actors.h"
@@ -27,11 +26,6 @@ double peak_rss_mb() {
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
   return static_cast<double>(usage.ru_maxrss) / 1024;  // Linux counts in KiB.
-}
-
-/// A deadline on each wait would take another rank's long work for a stall.
-void set_deadlines(const Job& job, Rank rank) {
-  rank.ranks.set_timeout(rank.member == nullptr ? job.timeout() : comm::Communicator::kNoTimeout);
 }
 
 /// One rank's part of a run, from its request to its result.
@@ -99,7 +93,7 @@ class Training {
       document.config.mutable_data()->set_as_released(true);
     }
     job_ = std::make_unique<Job>(std::move(document), preparation_options(rank_));
-    set_deadlines(*job_, rank_);
+    set_deadlines(rank_, job_->timeout());
     if (ranks_.rank() == 0) proposal_ = propose_plan(*job_, cluster, rank_.device);
   }
 
@@ -181,10 +175,8 @@ class Training {
     }
     if (!resumed_) std::filesystem::rename(start_draft_, paths_.start());
     resumes() ? folder_->rewind(start_) : folder_->clear();
-    actors_->add_reporter(
-        *job_,
-        {paths_, *folder_, rendezvous_, launch(), request_.restarts, proposal_.reasons, rank_},
-        rank_.console);
+    actors_->add_reporter(*job_, {paths_, *folder_, rendezvous_, launch(), request_.restarts,
+                                  proposal_.reasons, rank_});
     replace_file(paths_.config(), config::to_yaml(job_->document().config));
     if (start_.saved_model && best_model_) best_model_->take_up(*start_.saved_model);
   }
@@ -265,7 +257,7 @@ std::string evaluate(const EvalRequest& request, Rank rank) {
     if (ranks.size() > 1) std::ranges::for_each(source.files, data::check_rereadable);
     job = std::make_unique<Job>(std::move(model), weights_file(request.model), source,
                                 preparation_options(rank));
-    set_deadlines(*job, rank);
+    set_deadlines(rank, job->timeout());
     const std::string name = fmt::format("{}", fmt::join(request.files, ", "));
     if (job->dev_set().size() == 0) throw InputError("{}: there are no examples", name);
     if (ranks.rank() != 0) return;

@@ -2,7 +2,6 @@
 
 #include "dist/actor/mailbox.h"
 #include "dist/checkpoint/checkpoint_writer.h"
-#include "dist/train/messages.h"
 
 namespace troupe {
 

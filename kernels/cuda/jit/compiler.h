@@ -2,11 +2,8 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <string>
-
-#include "core/base/dtype.h"
 
 namespace troupe::cuda {
 
