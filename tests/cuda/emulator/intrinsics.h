@@ -36,7 +36,6 @@ inline unsigned long __ldg(const unsigned long* address) {
 }
 
 inline void __syncthreads() { troupe::emulator::meet_block(); }
-inline void __syncwarp() { troupe::emulator::meet_warp(~0U, 0); }
 inline void __threadfence() {}
 
 // No other thread runs until this one stops, and so any change is atomic.
@@ -51,8 +50,6 @@ inline unsigned atomicInc(unsigned* place, unsigned most) {
   *place = before >= most ? 0 : before + 1;
   return before;
 }
-
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline void __cluster_barrier_arrive() {}
 inline void __cluster_barrier_wait() { troupe::emulator::meet_cluster(); }
@@ -77,24 +74,6 @@ T __shfl_sync(unsigned mask, T value, unsigned lane) {
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, unsigned flipped) {
   return __shfl_sync(mask, value, troupe::emulator::own_lane() ^ flipped);
-}
-
-template <class T>
-T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
-  const unsigned lane = troupe::emulator::own_lane();
-  return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
-}
-
-inline unsigned __match_any_sync(unsigned mask, unsigned value) {
-  const unsigned long* values = troupe::emulator::meet_warp(mask, value);
-  unsigned alike = 0;
-  for (unsigned lane = 0; lane < 32; ++lane) alike |= (values[lane] == value ? 1U : 0U) << lane;
-  return alike;
-}
-
-inline unsigned __ballot_sync(unsigned mask, bool holds) {
-  const unsigned alike = __match_any_sync(mask, holds ? 1 : 0);
-  return holds ? alike : ~alike;
 }
 
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
