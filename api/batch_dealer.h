@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "dist/shard/route.h"

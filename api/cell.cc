@@ -44,7 +44,7 @@ class detail::CellProgram {
   [[nodiscard]] bool has_c() const { return results_.size() == 2; }
 
   [[nodiscard]] Cell::State start(const std::shared_ptr<Recording>& graph) const {
-    const auto zeros = [&] { return Access::expr(graph, graph->zeros(1, hidden_)); };
+    const auto zeros = [&] { return Access::expr(graph, graph->zeros(hidden_)); };
     return {zeros(), has_c() ? zeros() : Expr()};
   }
 

@@ -1,6 +1,7 @@
 #include <troupe/graph.h>
 
 #include "api/evaluation.h"
+#include "api/recipes.h"
 #include "core/decode/choices.h"
 #include "core/graph/print.h"
 #include "core/ops/ops.h"
@@ -25,11 +26,10 @@ Expr record(const std::shared_ptr<Recording>& graph, Where where, const Record& 
 }
 
 Trace::Ref look_up(Recording& graph, Trace::Ref table, const Ids& ids) {
-  static const auto recipe = std::make_shared<const Recipe>(Recipe{
-      .name = "lookup",
-      .roles = {Recipe::Role::kShared},
-      .build = [](auto in, auto /*attributes*/) { return std::vector{ops::lookup(in[0], in[1])}; },
-      .data = Recipe::Data::kLookups});
+  static const RecipePtr recipe = detail::make_recipe(
+      "lookup", {Recipe::Role::kShared}, detail::Cost::kDear,
+      [](detail::Inputs in, detail::Attributes) { return ops::lookup(in[0], in[1]); },
+      Recipe::Data::kLookups);
   check_range(Access::ids(ids), table.rows);
   return graph.trace().add(recipe, {.operands = {&table, 1}, .ids = Access::ids(ids)});
 }
@@ -125,7 +125,7 @@ Expr Graph::sparse_input(Index width, const Ids& ids, const std::vector<double>&
 Expr Graph::zeros(Index width, Where where) {
   return record(state_, where, [&] {
     detail::check_at_most("an input's width", width);
-    return state_->zeros(1, width);
+    return state_->zeros(width);
   });
 }
 

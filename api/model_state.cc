@@ -1,8 +1,8 @@
 #include "api/model_state.h"
 
 #include <numeric>
-#include "api/access.h"
 
+#include "api/access.h"
 #include "core/base/suggest.h"
 #include "core/model/model_manifest.h"
 #include "dist/shard/model_writer.h"

@@ -1,8 +1,6 @@
 #include <troupe/ops.h>
 
-#include <bit>
-
-#include "api/recording.h"
+#include "api/recipes.h"
 #include "core/base/suggest.h"
 #include "core/nn/similarity.h"
 #include "core/ops/elementwise.h"
@@ -12,25 +10,15 @@ namespace troupe::api {
 namespace {
 
 using detail::Access;
+using detail::Attributes;
 using detail::blame;
+using detail::Cost;
+using detail::Inputs;
+using detail::make_recipe;
 using detail::Recording;
-using Attributes = std::span<const Index>;
-using Inputs = std::span<const Value>;
+using detail::to_attribute;
+using detail::to_number;
 using enum Recipe::Role;
-
-Index to_attribute(double number) { return std::bit_cast<Index>(number); }
-double to_number(Index attribute) { return std::bit_cast<double>(attribute); }
-
-enum class Cost : bool { kDear, kCheap };
-
-/// For a builder with one output.
-RecipePtr make_recipe(std::string name, std::vector<Recipe::Role> roles, Cost cost,
-                      Value (*build)(Inputs, Attributes), Recipe::Data data = {}) {
-  return std::make_shared<const Recipe>(
-      Recipe{std::move(name), std::move(roles),
-             [build](Inputs in, Attributes with) { return std::vector{build(in, with)}; }, data,
-             cost == Cost::kCheap});
-}
 
 template <class... More>
 Expr record(const RecipePtr& recipe, Attributes attributes, std::span<const Index> ids,
@@ -62,15 +50,11 @@ Operand at_line_of(const Operand& operand, const Expr& expr) {
 
 /// For a formula of the operand x and the number c, which is the call's attribute.
 RecipePtr formula_with_number(std::string text) {
-  return std::make_shared<const Recipe>(
-      Recipe{.name = "formula",
-             .roles = {kRows},
-             .build =
-                 [text = std::move(text)](Inputs in, Attributes with) {
-                   const Value number = ops::constant_row(in[0], to_number(with[0]));
-                   return std::vector{ops::formula(text, {{"x", in[0]}, {"c", number}})};
-                 },
-             .is_cheap = true});
+  const auto build = [text = std::move(text)](Inputs in, Attributes with) {
+    const Value number = ops::constant_row(in[0], to_number(with[0]));
+    return ops::formula(text, {{"x", in[0]}, {"c", number}});
+  };
+  return make_recipe("formula", {kRows}, Cost::kCheap, build);
 }
 
 /// A graph reads each text once, and its calls with that text then share a recipe and so merge.
@@ -78,12 +62,11 @@ const Recording::Formula& formula_in(Recording& graph, std::string_view text) {
   auto& known = graph.formulas();
   if (const auto found = known.find(text); found != known.end()) return found->second;
   ops::Formula parsed(text);
-  Recipe recipe{.name = "formula", .roles = {kAddend}, .is_cheap = true};
-  recipe.build = [op = parsed.op](Inputs in, Attributes) {
-    return std::vector{in[0].graph().add(op, in).front()};
+  const auto build = [op = parsed.op](Inputs in, Attributes) {
+    return in[0].graph().add(op, in).front();
   };
   return known[std::string(text)] = {std::move(parsed.names),
-                                     std::make_shared<const Recipe>(std::move(recipe))};
+                                     make_recipe("formula", {kAddend}, Cost::kCheap, build)};
 }
 
 const Operand& operand_named(const std::string& name, std::span<const NamedOperand> values) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/evaluation.h"
+#include "api/recipes.h"
 #include "api/trace_excerpt.h"
 #include "core/base/seconds.h"
 
@@ -12,10 +13,9 @@ namespace troupe::api::detail {
 namespace {
 
 const RecipePtr& input_recipe() {
-  static const auto recipe = std::make_shared<const Recipe>(
-      Recipe{.name = "input",
-             .build = [](auto in, auto /*attributes*/) { return std::vector{in[0]}; },
-             .data = Recipe::Data::kNumbers});
+  static const RecipePtr recipe = make_recipe(
+      "input", {}, Cost::kDear, [](Inputs in, Attributes) { return in[0]; },
+      Recipe::Data::kNumbers);
   return recipe;
 }
 
@@ -70,8 +70,8 @@ Trace::Ref Recording::leaf(const Parameter& parameter, bool is_constant) {
   return leaves_[slot];
 }
 
-Trace::Ref Recording::zeros(Index rows, Index width) {
-  return input(std::vector<double>(rows * std::max<Index>(width, 0)), width);
+Trace::Ref Recording::zeros(Index width) {
+  return input(std::vector<double>(std::max<Index>(width, 0)), width);
 }
 
 Trace::Ref Recording::input(std::span<const double> values, Index width) {

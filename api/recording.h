@@ -2,8 +2,6 @@
 
 #include <troupe/graph.h>
 
-#include <optional>
-
 #include "api/access.h"
 #include "api/model_state.h"
 #include "core/passes/autobatch.h"
@@ -62,7 +60,7 @@ class Recording {
   /// Lasts until the next call.
   std::span<const Ref> refs(std::span<const Expr> exprs);
   Ref leaf(const Parameter& parameter, bool is_constant = false);
-  Ref zeros(Index rows, Index width);
+  Ref zeros(Index width);
   Ref input(std::span<const double> values, Index width);
   void set_input(Ref input, std::span<const double> values);
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "api/recording.h"
+#include "api/recipes.h"
 #include "core/decode/tagging.h"
 #include "core/decode/transcription.h"
 #include "core/ops/crf.h"
@@ -14,7 +14,13 @@ namespace troupe::api {
 namespace {
 
 using detail::Access;
+using detail::Attributes;
 using detail::blame;
+using detail::Cost;
+using detail::Inputs;
+using detail::make_recipe;
+using detail::record_by;
+using detail::Recorded;
 using detail::Recording;
 
 void check_all_below(Index end, std::span<const Index> ids, std::string_view noun) {
@@ -40,22 +46,19 @@ auto decode_crf(const Operand& scores, const Operand& transitions, const Decoder
 }  // namespace
 
 Expr crf_loss(const Operand& scores, const Operand& transitions, const Ids& tags) {
-  static const auto recipe = std::make_shared<const Recipe>(Recipe{
-      .name = "crf_loss",
-      .roles = {Recipe::Role::kSequence, Recipe::Role::kShared},
-      .build = [](std::span<const Value> in,
-                  auto /*attributes*/) { return std::vector{ops::crf_loss(in[0], in[1], in[2])}; },
-      .data = Recipe::Data::kIds});
-  return blame(Access::where(scores), [&] {
-    const std::shared_ptr<Recording>& graph = Recording::of({&scores, &transitions});
-    const std::array refs{graph->ref(scores), graph->ref(transitions)};
+  static const RecipePtr recipe = make_recipe(
+      "crf_loss", {Recipe::Role::kSequence, Recipe::Role::kShared}, Cost::kDear,
+      [](Inputs in, Attributes) { return ops::crf_loss(in[0], in[1], in[2]); }, Recipe::Data::kIds);
+  const auto add = [&](Recording& graph, Recorded rows, Recorded steps) {
     const std::span<const Index> ids = Access::ids(tags);
-    if (std::ssize(ids) != refs[0].rows) {
-      throw InputError("crf_loss: {} rows of scores were given {} tags", refs[0].rows, ids.size());
+    if (std::ssize(ids) != rows.ref.rows) {
+      throw InputError("crf_loss: {} rows of scores were given {} tags", rows.ref.rows, ids.size());
     }
-    check_all_below(graph->trace().width(refs[0]), ids, "tag");
-    return Access::expr(graph, graph->trace().add(recipe, {.operands = refs, .ids = ids}));
-  });
+    check_all_below(rows.width, ids, "tag");
+    const std::array refs{rows.ref, steps.ref};
+    return graph.trace().add(recipe, {.operands = refs, .ids = ids});
+  };
+  return record_by(add, scores, transitions);
 }
 
 std::vector<Index> crf_decode(const Operand& scores, const Operand& transitions) {
@@ -77,25 +80,21 @@ std::vector<double> crf_constraints(const std::vector<std::string>& tags) {
 // A call of the trace has a row for each of its ids. So the loss is repeated along the labels, and
 // those are padded by one, which leaves an empty target a row too.
 Expr ctc_loss(const Operand& logits, const Ids& labels) {
-  static const auto recipe = std::make_shared<const Recipe>(
-      Recipe{.name = "ctc_loss",
-             .roles = {Recipe::Role::kSequence},
-             .build =
-                 [](std::span<const Value> in, auto /*attributes*/) {
-                   const Value loss = ops::ctc_loss(in[0], in[1], ops::Unfit::kRefused);
-                   return std::vector{ops::expand(loss, in[1].type().layout)};
-                 },
-             .data = Recipe::Data::kIds});
-  return blame(Access::where(logits), [&] {
-    const std::shared_ptr<Recording>& graph = Recording::of({&logits});
-    const Trace::Ref frames = graph->ref(logits);
+  static const RecipePtr recipe = make_recipe(
+      "ctc_loss", {Recipe::Role::kSequence}, Cost::kDear,
+      [](Inputs in, Attributes) {
+        const Value loss = ops::ctc_loss(in[0], in[1], ops::Unfit::kRefused);
+        return ops::expand(loss, in[1].type().layout);
+      },
+      Recipe::Data::kIds);
+  const auto add = [&](Recording& graph, Recorded frames) {
     std::vector<Index> ids(Access::ids(labels).begin(), Access::ids(labels).end());
-    check_all_below(graph->trace().width(frames) - 1, ids, "label");
-    ops::check_target_fits(ids, frames.rows);
+    check_all_below(frames.width - 1, ids, "label");
+    ops::check_target_fits(ids, frames.ref.rows);
     ids.push_back(-1);
-    const Trace::Ref repeated = graph->trace().add(recipe, {.operands = {&frames, 1}, .ids = ids});
-    return Access::expr(graph, repeated.slice(0, 1));
-  });
+    return graph.trace().add(recipe, {.operands = {&frames.ref, 1}, .ids = ids}).slice(0, 1);
+  };
+  return record_by(add, logits);
 }
 
 std::vector<Index> ctc_decode(const Operand& logits, Index beam) {

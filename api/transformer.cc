@@ -1,8 +1,6 @@
 #include <troupe/transformer.h>
 
-#include <bit>
-
-#include "api/recording.h"
+#include "api/recipes.h"
 #include "core/nn/transformer.h"
 #include "core/ops/convolution.h"
 #include "core/ops/layer_norm.h"
@@ -10,125 +8,101 @@
 
 namespace troupe::api {
 namespace {
-namespace sequence_ops {
 
-using Attributes = std::span<const Index>;
-using Inputs = std::span<const Value>;
+using detail::Attributes;
+using detail::Cost;
+using detail::Inputs;
+using detail::make_recipe;
+using detail::record_by;
+using detail::Recorded;
+using detail::Recording;
+using detail::to_attribute;
+using detail::to_number;
 using Role = Recipe::Role;
-
-RecipePtr recipe_for(std::string name, std::vector<Role> roles, Recipe::Data data,
-                     std::function<Value(Inputs, Attributes)> build) {
-  return std::make_shared<const Recipe>(Recipe{
-      std::move(name), std::move(roles),
-      [one = std::move(build)](Inputs in, Attributes with) { return std::vector{one(in, with)}; },
-      data});
-}
-
-/// An operand with its place in the trace.
-struct Recorded {
-  Trace::Ref ref;
-  Index width = 0;
-};
-
-/// `add` is given the graph and the operands, and returns the call that it has added.
-template <class Add, class... More>
-Expr record(const Add& add, const Operand& first, const More&... more) {
-  return detail::blame(detail::Access::where(first), [&] {
-    const std::shared_ptr<detail::Recording>& graph = detail::Recording::of({&first, &more...});
-    const auto find = [&](const Operand& operand) {
-      const Trace::Ref ref = graph->ref(operand);
-      return Recorded{ref, graph->trace().width(ref)};
-    };
-    return detail::Access::expr(graph, add(*graph, find(first), find(more)...));
-  });
-}
 
 AttentionPattern pattern_of(const AttentionOptions& options) {
   return {options.heads, options.key_heads == 0 ? options.heads : options.key_heads, options.causal,
           options.window};
 }
 
-}  // namespace sequence_ops
 }  // namespace
 
 Expr multi_head_attend(const Operand& queries, const Operand& keys, const Operand& values,
                        const AttentionOptions& options) {
-  namespace own = sequence_ops;
-  static const RecipePtr recipe =
-      own::recipe_for("multi_head_attend", {own::Role::kRows, own::Role::kSequence},
-                      Recipe::Data::kIds, [](own::Inputs in, own::Attributes with) {
-                        return ops::multi_head_attend(in[0], in[1], in[2],
-                                                      {with[0], with[1], with[2] != 0, with[3]},
-                                                      {std::bit_cast<double>(with[4]), "", in[3]});
-                      });
-  const AttentionPattern pattern = own::pattern_of(options);
-  const auto add = [&](detail::Recording& graph, own::Recorded q, own::Recorded k,
-                       own::Recorded v) {
+  static const RecipePtr recipe = make_recipe(
+      "multi_head_attend", {Role::kRows, Role::kSequence}, Cost::kDear,
+      [](Inputs in, Attributes with) {
+        return ops::multi_head_attend(in[0], in[1], in[2],
+                                      {with[0], with[1], with[2] != 0, with[3]},
+                                      {to_number(with[4]), "", in[3]});
+      },
+      Recipe::Data::kIds);
+  const AttentionPattern pattern = pattern_of(options);
+  const auto add = [&](Recording& graph, Recorded q, Recorded k, Recorded v) {
     if ((pattern.causal || pattern.window > 0) && q.ref.rows != k.ref.rows) {
       throw InputError("causal or windowed attention needs a key for each query, got {} and {}",
                        k.ref.rows, q.ref.rows);
     }
     const std::array attributes{pattern.heads, pattern.key_heads, Index{pattern.causal ? 1 : 0},
-                                pattern.window, std::bit_cast<Index>(options.dropout)};
+                                pattern.window, to_attribute(options.dropout)};
     return graph.trace().add(
         recipe, {std::array{q.ref, k.ref, v.ref}, attributes, graph.draw_row_keys(q.ref.rows)});
   };
-  return own::record(add, queries, keys, values);
+  return record_by(add, queries, keys, values);
 }
 
 Expr add_sinusoids(const Operand& x, Index first) {
-  namespace own = sequence_ops;
-  static const RecipePtr recipe = own::recipe_for(
-      "add_sinusoids", {own::Role::kRows}, Recipe::Data::kIds, [](own::Inputs in, own::Attributes) {
+  static const RecipePtr recipe = make_recipe(
+      "add_sinusoids", {Role::kRows}, Cost::kDear,
+      [](Inputs in, Attributes) {
         return ops::add(in[0], ops::sinusoids(in[1], in[0].type().dtype, in[0].type().width));
-      });
-  const auto add = [&](detail::Recording& graph, own::Recorded rows) {
+      },
+      Recipe::Data::kIds);
+  const auto add = [&](Recording& graph, Recorded rows) {
     return graph.trace().add(recipe, {{&rows.ref, 1}, {}, detail::count_up(rows.ref.rows, first)});
   };
-  return own::record(add, x);
+  return record_by(add, x);
 }
 
 Expr rotate(const Operand& x, Index heads, Index first, double base) {
-  namespace own = sequence_ops;
-  static const RecipePtr recipe = own::recipe_for(
-      "rotate", {own::Role::kRows}, Recipe::Data::kIds, [](own::Inputs in, own::Attributes with) {
+  static const RecipePtr recipe = make_recipe(
+      "rotate", {Role::kRows}, Cost::kDear,
+      [](Inputs in, Attributes with) {
         const Type type = in[0].type();
         const Index size = check_heads({with[0], with[0]}, type.width);
-        const Value waves = ops::sinusoids(in[1], type.dtype, size, std::bit_cast<double>(with[1]));
+        const Value waves = ops::sinusoids(in[1], type.dtype, size, to_number(with[1]));
         return ops::rotate(in[0], waves, with[0]);
-      });
-  const auto add = [&](detail::Recording& graph, own::Recorded rows) {
+      },
+      Recipe::Data::kIds);
+  const auto add = [&](Recording& graph, Recorded rows) {
     return graph.trace().add(recipe, {{&rows.ref, 1},
-                                      std::array{heads, std::bit_cast<Index>(base)},
+                                      std::array{heads, to_attribute(base)},
                                       detail::count_up(rows.ref.rows, first)});
   };
-  return own::record(add, x);
+  return record_by(add, x);
 }
 
 Expr rms_norm(const Operand& x, const Operand& weight, double epsilon) {
-  namespace own = sequence_ops;
-  static const RecipePtr recipe =
-      own::recipe_for("rms_norm", {own::Role::kRows, own::Role::kShared}, Recipe::Data::kNone,
-                      [](own::Inputs in, own::Attributes with) {
-                        return ops::rms_norm(in[0], in[1], std::bit_cast<double>(with[0]));
-                      });
-  const auto add = [&](detail::Recording& graph, own::Recorded rows, own::Recorded scale) {
-    return graph.trace().add(
-        recipe, {std::array{rows.ref, scale.ref}, std::array{std::bit_cast<Index>(epsilon)}});
+  static const RecipePtr recipe = make_recipe(
+      "rms_norm", {Role::kRows, Role::kShared}, Cost::kDear,
+      [](Inputs in, Attributes with) { return ops::rms_norm(in[0], in[1], to_number(with[0])); });
+  const auto add = [&](Recording& graph, Recorded rows, Recorded scale) {
+    return graph.trace().add(recipe,
+                             {std::array{rows.ref, scale.ref}, std::array{to_attribute(epsilon)}});
   };
-  return own::record(add, x, weight);
+  return record_by(add, x, weight);
 }
 
 Expr convolve(const Operand& x, const Operand& weights, const ConvolutionOptions& options) {
-  namespace own = sequence_ops;
   // The first operand is never computed. It only has as many rows as the result.
-  static const RecipePtr recipe = own::recipe_for(
-      "convolve", {own::Role::kRows, own::Role::kSequence, own::Role::kShared}, Recipe::Data::kNone,
-      [](own::Inputs in, own::Attributes with) {
-        return ops::convolve(in[1], in[2], {}, {with[0], with[1], with[2], with[3] != 0},
-                             in[0].type().layout);
-      });
-  const auto add = [&](detail::Recording& graph, own::Recorded rows, own::Recorded kernel) {
+  static const RecipePtr recipe =
+      make_recipe("convolve", {Role::kRows, Role::kSequence, Role::kShared}, Cost::kDear,
+                  [](Inputs in, Attributes with) {
+                    return ops::convolve(in[1], in[2], {},
+                                         {with[0], with[1], with[2], with[3] != 0},
+                                         in[0].type().layout);
+                  });
+  const auto add = [&](Recording& graph, Recorded rows, Recorded kernel) {
     if (kernel.width % rows.width != 0) {
       throw InputError("convolve: weights {} wide are no whole number of rows of {}", kernel.width,
                        rows.width);
@@ -140,7 +114,7 @@ Expr convolve(const Operand& x, const Operand& weights, const ConvolutionOptions
                                       std::array{taps.count, taps.dilation, taps.stride,
                                                  Index{options.causal ? 1 : 0}}});
   };
-  return own::record(add, x, weights);
+  return record_by(add, x, weights);
 }
 
 /// The whole stack is one call, which the builder that configs use expands once for each batch. Its
@@ -165,19 +139,16 @@ class detail::TransformerProgram {
     for (const std::string& one : names) {
       parameters_.push_back(Access::parameter(model, model->registry().index_of(one)));
     }
-    using enum Recipe::Role;
-    recipe_ = sequence_ops::recipe_for(
-        "transformer", {kRows, kSequence, kShared}, Recipe::Data::kIds,
-        [=](sequence_ops::Inputs in, sequence_ops::Attributes) {
-          nn::Scope scope(in.subspan(2), name);
-          return nn::transformer(scope, in[0], options, memory_width > 0 ? in[1] : Value(),
-                                 in.back());
-        });
+    const auto build = [=](Inputs in, Attributes) {
+      nn::Scope scope(in.subspan(2), name);
+      return nn::transformer(scope, in[0], options, memory_width > 0 ? in[1] : Value(), in.back());
+    };
+    recipe_ = make_recipe("transformer", {Role::kRows, Role::kSequence, Role::kShared}, Cost::kDear,
+                          build, Recipe::Data::kIds);
   }
 
   [[nodiscard]] Expr run(const Operand& x, const Operand* memory) const {
-    const auto add = [&](Recording& graph, sequence_ops::Recorded rows,
-                         sequence_ops::Recorded other) {
+    const auto add = [&](Recording& graph, Recorded rows, Recorded other) {
       if ((memory != nullptr) != (memory_width_ > 0)) {
         throw InputError("a transformer takes a memory if, and only if, it has a memory_width");
       }
@@ -190,7 +161,7 @@ class detail::TransformerProgram {
       for (const Parameter& parameter : parameters_) operands.push_back(graph.leaf(parameter));
       return graph.trace().add(recipe_, {operands, {}, graph.draw_row_keys(rows.ref.rows)});
     };
-    return sequence_ops::record(add, x, memory != nullptr ? *memory : x);
+    return record_by(add, x, memory != nullptr ? *memory : x);
   }
 
  private:
@@ -210,7 +181,7 @@ Transformer::Transformer(Model& model, const std::string& name, Index width,
                          const TransformerOptions& options, Where where) {
   const nn::TransformerOptions own{
       .layers = options.layers,
-      .pattern = sequence_ops::pattern_of(options.attention),
+      .pattern = pattern_of(options.attention),
       .feed = {options.inner, options.activation, options.gated, options.bias},
       .norm = static_cast<nn::NormKind>(options.norm),
       .norm_first = options.norm_first,
