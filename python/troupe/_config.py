@@ -14,8 +14,11 @@ from troupe._errors import Error
 Config: TypeAlias = PathLike | Mapping[str, Any]
 Settings: TypeAlias = Mapping[str, Any]
 
-# The folder that the shipped configs name, and what they say to download into it.
-_HUB_NAMES = {"models/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2"}
+# The folders that the shipped configs name, and what they say to download into each.
+_HUB_NAMES = {
+    "models/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2",
+    "models/bert-base-cased": "google-bert/bert-base-cased",
+}
 _ENCODER_FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.txt"]
 
 
