@@ -180,17 +180,12 @@ class Control(PackageTest):
         resumed = self.train(resume=True, **options)
         self.assertEqual(self.weights(resumed), self.weights(self.train(out="whole", **options)))
 
-    def status(self):
-        with contextlib.suppress(FileNotFoundError):
-            return json.loads((self.folder / "run/status.json").read_text())
-        return {"step": 0}
-
     def signal_endless_run(self, number):
         words = [sys.executable, "-c", ENDLESS]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(words, cwd=self.folder, process_group=0, **pipes) as program:
             self.addCleanup(program.kill)
-            wait_until(lambda: self.status()["step"] > 0)
+            wait_until(lambda: self.status().get("step", 0) > 0)
             [launcher] = (
                 Path(f"/proc/{program.pid}/task/{program.pid}/children").read_text().split()
             )
