@@ -47,8 +47,9 @@ std::vector<std::string> inherited_variables(const Ranks& ranks) {
 /// Open MPI's own files go to the scratch folder. A rank's may be far too large for memory.
 std::vector<std::string> folder_settings(const Ranks& ranks, const std::string& scratch) {
   const std::string usual = temporary_folder();
-  std::vector<std::string> settings{fmt::format("{}={}", kTemporaryVariable, usual),
-                                    fmt::format("{}={}", comm::kScratchVariable, scratch)};
+  std::vector<std::string> settings{
+      fmt::format("{}={}", kTemporaryVariable, temporary_folder("").string()),
+      fmt::format("{}={}", comm::kScratchVariable, scratch)};
   if (!uses_srun(ranks)) {
     settings.push_back("TMPDIR=" + scratch);
     return settings;

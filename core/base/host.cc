@@ -23,8 +23,9 @@ std::string random_word() {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
-Path temporary_folder() {
-  return environment(kTemporaryVariable).value_or(environment("TMPDIR").value_or("/tmp"));
+Path temporary_folder(const Path& otherwise) {
+  const Path chosen = environment(kTemporaryVariable).value_or(environment("TMPDIR").value_or(""));
+  return chosen.empty() ? otherwise : chosen;
 }
 
 }  // namespace troupe

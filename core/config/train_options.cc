@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/base/environment.h"
+#include "core/base/host.h"
 #include "core/config/document.h"
 #include "core/data/io/paths.h"
 #include "core/model/cost.h"
@@ -74,7 +74,7 @@ Path table_folder_of(const Document& document) {
   const Cluster& cluster = document.config.cluster();
   // Unlike /tmp, /var/tmp is on a disk wherever there is one.
   return cluster.has_table_folder() ? data::path_meant(cluster.table_folder())
-                                    : Path(environment("TMPDIR").value_or("/var/tmp"));
+                                    : temporary_folder("/var/tmp");
 }
 
 Index total_steps(const Document& document, Index steps_per_epoch) {

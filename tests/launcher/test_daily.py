@@ -1,9 +1,12 @@
 """Large tables and daily training: storage, continued runs, and chains of deltas."""
 
 import json
+import os
 import random
 import shutil
+import signal
 import struct
+from pathlib import Path
 
 from harness import ROOT, TroupeTest, settings, wait_until
 from recommenders import tensors_in
@@ -146,6 +149,18 @@ class Storage(DailyTest):
         elsewhere = settings("cluster.table_folder=/on/other/hosts")
         plan = self.run_troupe("plan", "c.yaml", *endless, *elsewhere).stdout
         self.assertRegex(plan, "user.weight .*replicated, in a file")
+
+    def test_ranks_keep_their_files_in_the_users_temporary_folder_or_on_disk(self):
+        others = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
+        for given, folder in ({}, Path("/var/tmp")), ({"TMPDIR": str(self.folder)}, self.folder):
+            shutil.rmtree(self.folder / "run", ignore_errors=True)
+            keys = settings("cluster.host_tables_mb=0", "train.max_steps=")
+            job, ranks = self.start_endless_job("--workers", "2", *keys, env=others | given)
+            files = [link.resolve() for link in Path(f"/proc/{ranks[1]}/fd").iterdir()]
+            nameless = [file.parent for file in files if file.name.endswith("(deleted)")]
+            self.assertIn(folder.resolve(), nameless)
+            job.kill()
+            self.assert_ends(job, ranks, -signal.SIGKILL)
 
     def test_mistakes_are_named(self):
         for keys, message in (
