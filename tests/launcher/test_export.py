@@ -138,6 +138,19 @@ class Export(TroupeTest):
         )
         self.assertEqual(self.names(), ["text text_lengths", "logits side.logits"])
 
+    def test_states_in_a_block_are_named_by_their_repeat_and_layer(self):
+        layers = {"inner": {"lstm": {"input": "input", "hidden": 2}}}
+        model = {
+            "words": {"embedding": {"field": "text", "dim": 2, "previous": True}},
+            "stack": {"block": {"input": "words", "repeat": 2, "layers": layers}},
+            "next": {"softmax": {"input": "stack", "target": "text"}},
+        }
+        self.fit(model, format="text")
+        inputs, outputs = (set(names.split()) for names in self.names("--states"))
+        states = [(f"stack.{repeat}.inner", state) for repeat in (0, 1) for state in "hc"]
+        self.assertEqual(inputs - {"text", "text_lengths"}, {f"{a}.{b}" for a, b in states})
+        self.assertEqual(outputs - {"logits"}, {f"{a}.last.{b}" for a, b in states})
+
     def test_a_head_that_needs_further_inputs_is_given_on_request(self):
         model = {
             "letters": {"embedding": {"field": "letters", "dim": 2}},
