@@ -27,12 +27,14 @@ class Track {
   struct Total {
     Index count = 0;
     Clock::duration time{};  ///< Without that of the spans inside.
+    Index operations = 0;    ///< Likewise.
   };
 
   struct Event {
     const Key* key = nullptr;
     Clock::time_point start;
     Clock::duration length{};
+    Index operations = 0;
   };
 
   /// Makes a track, or null, the calling thread's for as long as this lives.
@@ -59,6 +61,7 @@ class Track {
 
  private:
   friend class Span;
+  friend void count_operations(Index operations);
 
   std::string name_;
   std::map<Key, Total> totals_;
@@ -79,7 +82,11 @@ class Span {
   Track* track_;
   Track::Total* outer_ = nullptr;
   std::size_t event_ = 0;
+  Index operations_before_ = 0;
   Clock::time_point start_;
 };
+
+/// Adds a matrix product's floating-point operations to the innermost span.
+void count_operations(Index operations);
 
 }  // namespace troupe::profile

@@ -33,11 +33,12 @@ std::string events_of(const Profile& profile, int rank) {
   std::string text = label("process_name", thread, fmt::format("rank {}", rank));
   for (const profile::Track& track : profile.tracks) {
     text += ",\n" + label("thread_name", ++thread, track.name());
-    for (const auto& [key, start, length] : track.events()) {
+    for (const auto& [key, start, length, operations] : track.events()) {
       text += fmt::format(
-          R"(,{}{{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
+          R"(,{}{{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f}{}}})",
           '\n', name_of(key->first), Json(key->second).dump(), rank + 1, thread,
-          Microseconds(start - profile.start).count(), Microseconds(length).count());
+          Microseconds(start - profile.start).count(), Microseconds(length).count(),
+          operations > 0 ? fmt::format(R"(,"args":{{"operations":{}}})", operations) : "");
     }
   }
   return text;
@@ -71,13 +72,15 @@ void write_trace(const Profile& mine, const Path& path, comm::Communicator& rank
   });
 }
 
-/// For each actor, its name and the [category, name, calls, seconds] of each kind of span.
+/// For each actor, its name and the [category, name, calls, seconds, operations] of each kind of
+/// span.
 Json totals_of(const Profile& profile) {
   Json actors = Json::array();
   for (const profile::Track& track : profile.tracks) {
     Json spans = Json::array();
     for (const auto& [key, total] : track.totals()) {
-      spans.push_back({key.first, key.second, total.count, Seconds(total.time).count()});
+      spans.push_back(
+          {key.first, key.second, total.count, Seconds(total.time).count(), total.operations});
     }
     if (!spans.empty()) actors.push_back({{"name", track.name()}, {"spans", spans}});
   }
@@ -91,11 +94,11 @@ class Tables {
   void add_actor(int rank, const Json& actor) {
     std::array<double, kCategoryNames.size()> by_category{};
     for (const Json& span : actor.at("spans")) {
-      const auto [category, name, calls, seconds] =
-          span.get<std::tuple<Category, std::string, Index, double>>();
+      const auto [category, name, calls, seconds, operations] =
+          span.get<std::tuple<Category, std::string, Index, double, double>>();
       by_category.at(static_cast<std::size_t>(category)) += seconds;
       Line& line = lines_[{category, name}];
-      line = {line.calls + calls, line.seconds + seconds};
+      line = {line.calls + calls, line.seconds + seconds, line.operations + operations};
       all_seconds_ += seconds;
     }
     const auto [ops, work, waits] = by_category;
@@ -116,6 +119,7 @@ class Tables {
   struct Line {
     Index calls = 0;
     double seconds = 0;
+    double operations = 0;
   };
 
   [[nodiscard]] std::string table(Category category, std::string_view title) const {
@@ -125,11 +129,16 @@ class Tables {
     }
     if (lines.empty()) return "";
     std::ranges::sort(lines, std::greater(), [](const auto& line) { return line.second.seconds; });
-    std::string text =
-        fmt::format("\n{:<36}{:>10}{:>10}{:>8}\n", title, "calls", "seconds", "share");
+    const bool has_products =
+        std::ranges::any_of(lines, [](const auto& line) { return line.second.operations > 0; });
+    std::string text = fmt::format("\n{:<36}{:>10}{:>10}{:>8}{}\n", title, "calls", "seconds",
+                                   "share", has_products ? "   GFLOP/s" : "");
     for (const auto& [name, line] : lines) {
-      text += fmt::format("{:<36}{:>10}{:>10.3f}{:>7.1f}%\n", name, line.calls, line.seconds,
+      text += fmt::format("{:<36}{:>10}{:>10.3f}{:>7.1f}%", name, line.calls, line.seconds,
                           100 * line.seconds / all_seconds_);
+      const double gigaflops = line.operations / line.seconds / 1e9;
+      if (line.operations > 0) text += fmt::format("{:>10.1f}", gigaflops);
+      text += '\n';
     }
     return text;
   }

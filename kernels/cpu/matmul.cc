@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/base/activity.h"
+#include "core/base/profile.h"
 #include "kernels/cpu/matmul_float64.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -180,6 +181,7 @@ void matmul(CpuStream& stream, const kernels::MatMul& args) {
   const Index cols = args.out.cols;
   const Index depth = args.transpose_a ? args.a.rows : args.a.cols;
   if (rows == 0 || cols == 0) return;
+  profile::count_operations(2 * rows * cols * depth);
   if (depth == 0 || args.out.dtype == DType::kFloat64) {
     stream.launch(args.addend.data == nullptr ? kernels::fill(args.out, 0)
                                               : kernels::copy(args.addend, args.out));

@@ -3,6 +3,7 @@
 import json
 import re
 import unittest
+from collections import Counter
 
 from harness import TroupeTest
 
@@ -40,6 +41,15 @@ class Profile(TroupeTest):
                 ends = [other for other in ends if other > start]
                 self.assertLessEqual(end, min(ends, default=end))
                 ends.append(end)
+
+        # Each product has two of its size in the backward pass.
+        done = Counter()
+        for span in spans["rank 0", "compute"]:
+            done[span["name"]] += span.get("args", {}).get("operations", 0)
+        self.assertEqual(set(+done), {"linear", "matmul", "weight_gradient"})
+        self.assertEqual(done["matmul"], done["weight_gradient"])
+        self.assertGreater(done["linear"], done["matmul"])  # It serves the dev set too.
+        self.assertRegex(result.stderr, r"\nweight_gradient .*% +\d")
 
         calls = sum(span["name"] == "lstm_gates" for track in spans.values() for span in track)
         self.assertRegex(result.stderr, re.compile(rf"^lstm_gates +{calls} +\d", re.MULTILINE))
