@@ -27,7 +27,6 @@ troupe_library(kernels
     cpu/cpu_stream.cc
     cpu/matmul_float64.cc
     cpu/norm.cc
-    cpu/normalize.cc
     cpu/positions.cc
     cpu/thread_pool.cc
     cuda/gpus.cc

@@ -46,6 +46,12 @@ struct BasicView {
   }
 };
 
+/// Of a view with no gaps.
+template <class Byte>
+BasicView<Byte> as_one_row(BasicView<Byte> view) {
+  return {view.data, view.dtype, 1, view.rows * view.cols, view.rows * view.cols};
+}
+
 /// Of a view with one row.
 template <class Byte>
 BasicView<Byte> as_column(BasicView<Byte> row) {

@@ -10,11 +10,6 @@ namespace {
 
 constexpr Index kOnlyRow = 0;
 
-template <class Byte>
-BasicView<Byte> as_one_row(BasicView<Byte> rows) {
-  return {rows.data, rows.dtype, 1, rows.rows * rows.cols, rows.rows * rows.cols};
-}
-
 View packed_at(std::byte* place, ConstView rows) {
   const Index words = kernels::packed_width(rows.rows * rows.cols);
   return {place, DType::kFloat32, 1, words, words};

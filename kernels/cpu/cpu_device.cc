@@ -44,7 +44,6 @@ class CpuDevice final : public Device {
     add_dropout_kernels(kernels_);
     add_matmul_kernels(kernels_);
     add_norm_kernels(kernels_);
-    add_normalize_kernels(kernels_);
     add_elementwise_kernels(kernels_);
     add_layer_norm_kernels(kernels_);
     add_multi_head_kernels(kernels_);

@@ -19,7 +19,8 @@ namespace {
 
 using expr::Primitive;
 
-constexpr Index kTileElements = 512;
+// Wider vectors are through a tile sooner, and would spend more of their time between instructions.
+constexpr Index kTileElements = Pack<float>::kLanes < 16 ? 512 : 1024;
 
 struct Tile {
   Index first_row = 0;

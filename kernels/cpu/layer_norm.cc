@@ -28,15 +28,58 @@ Standardized<T> standardized(const ConstView& x, const ConstView& moments, Index
   return {x.row<T>(row), moments.row<T>(row)[0], moments.row<T>(row)[1]};
 }
 
+template <class T>
+HWY_INLINE Standardized<T> standardize(const T* x, Index cols, bool centers, double epsilon) {
+  const auto width = static_cast<T>(cols);
+  Standardized<T> y{x, centers ? sum_of(x, cols) / width : 0, 1};
+  const T squares = sum_over_packs<T>(
+      cols, [&](Index col, Index count) HWY_ATTR { return y.at(col, count) * y.at(col, count); });
+  y.inverse_deviation = 1 / std::sqrt(squares / width + static_cast<T>(epsilon));
+  return y;
+}
+
+/// From the gradient by the standardized row y, as packs d_y(column, count), to that by x.
+template <class T, class Gradient, class Row>
+HWY_INLINE void pass_back(const Gradient& d_y, const Row& y, T inverse_deviation, bool centers,
+                          std::span<T> d_x) {
+  const Index cols = std::ssize(d_x);
+  const auto width = static_cast<T>(cols);
+  const T mean = centers ? sum_over_packs<T>(cols, d_y) / width : 0;
+  const T along_y = sum_over_packs<T>(
+      cols, [&](Index col, Index count) HWY_ATTR { return d_y(col, count) * y(col, count); });
+  for_packs_quickly<T>(cols, [=](Index col, Index count) HWY_ATTR {
+    const Pack<T> rest = d_y(col, count) - Pack<T>(mean) - y(col, count) * Pack<T>(along_y / width);
+    (rest * Pack<T>(inverse_deviation)).store(d_x.data() + col, count);
+  });
+}
+
+void normalize(CpuStream& stream, const kernels::Normalize& args) {
+  const Index cols = args.x.cols;
+  for_rows(stream, args.x.dtype, args.x.rows, 3 * cols, [&]<class T>(Index row) HWY_ATTR {
+    const Standardized<T> y = standardize(args.x.row<T>(row), cols, /*centers=*/true, args.epsilon);
+    *args.inverse_deviation.row<T>(row) = y.inverse_deviation;
+    T* out = args.out.row<T>(row);
+    for_packs_quickly<T>(
+        cols, [=](Index col, Index count) HWY_ATTR { y.at(col, count).store(out + col, count); });
+  });
+}
+
+void normalize_gradient(CpuStream& stream, const kernels::NormalizeGradient& args) {
+  const Index cols = args.out.cols;
+  for_rows(stream, args.out.dtype, args.out.rows, 3 * cols, [&]<class T>(Index row) HWY_ATTR {
+    const auto packs_of = [](const T* values) {
+      return [=](Index col, Index count) HWY_ATTR { return Pack<T>::load(values + col, count); };
+    };
+    pass_back(packs_of(args.d_out.row<T>(row)), packs_of(args.out.row<T>(row)),
+              *args.inverse_deviation.row<T>(row), /*centers=*/true,
+              std::span(args.d_x.row<T>(row), cols));
+  });
+}
+
 void layer_norm(CpuStream& stream, const kernels::LayerNorm& args) {
   const Index cols = args.x.cols;
   for_rows(stream, args.x.dtype, args.x.rows, 3 * cols, [&]<class T>(Index row) HWY_ATTR {
-    const auto width = static_cast<T>(cols);
-    const T* x = args.x.row<T>(row);
-    Standardized<T> y{x, args.centers ? sum_of(x, cols) / width : 0, 1};
-    const T squares = sum_over_packs<T>(
-        cols, [&](Index col, Index count) HWY_ATTR { return y.at(col, count) * y.at(col, count); });
-    y.inverse_deviation = 1 / std::sqrt(squares / width + static_cast<T>(args.epsilon));
+    const Standardized<T> y = standardize(args.x.row<T>(row), cols, args.centers, args.epsilon);
     args.moments.row<T>(row)[0] = y.mean;
     args.moments.row<T>(row)[1] = y.inverse_deviation;
 
@@ -53,22 +96,15 @@ void layer_norm(CpuStream& stream, const kernels::LayerNorm& args) {
 void layer_norm_gradient(CpuStream& stream, const kernels::LayerNormGradient& args) {
   const Index cols = args.x.cols;
   for_rows(stream, args.x.dtype, args.x.rows, 3 * cols, [&]<class T>(Index row) HWY_ATTR {
-    const auto width = static_cast<T>(cols);
     const Standardized<T> y = standardized<T>(args.x, args.moments, row);
     const T* weight = args.weight.row<T>(0);
     const T* d_out = args.d_out.row<T>(row);
     const auto d_y = [=](Index col, Index count) HWY_ATTR {
       return Pack<T>::load(d_out + col, count) * Pack<T>::load(weight + col, count);
     };
-    const T mean = args.centers ? sum_over_packs<T>(cols, d_y) / width : 0;
-    const T along_y = sum_over_packs<T>(
-        cols, [&](Index col, Index count) HWY_ATTR { return d_y(col, count) * y.at(col, count); });
-    T* d_x = args.d_x.row<T>(row);
-    for_packs_quickly<T>(cols, [=](Index col, Index count) HWY_ATTR {
-      const Pack<T> rest =
-          d_y(col, count) - Pack<T>(mean) - y.at(col, count) * Pack<T>(along_y / width);
-      (rest * Pack<T>(y.inverse_deviation)).store(d_x + col, count);
-    });
+    pass_back(
+        d_y, [=](Index col, Index count) HWY_ATTR { return y.at(col, count); }, y.inverse_deviation,
+        args.centers, std::span(args.d_x.row<T>(row), cols));
   });
 }
 
@@ -102,6 +138,8 @@ void layer_norm_weight_gradient(CpuStream& stream, const kernels::LayerNormWeigh
 }
 
 void add_kernels(KernelTable& table) {
+  table.add(normalize);
+  table.add(normalize_gradient);
   table.add(layer_norm);
   table.add(layer_norm_gradient);
   table.add(layer_norm_weight_gradient);

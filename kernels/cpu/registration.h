@@ -15,7 +15,6 @@ void add_layer_norm_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_multi_head_kernels(KernelTable& table);
 void add_norm_kernels(KernelTable& table);
-void add_normalize_kernels(KernelTable& table);
 void add_pairwise_dot_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_position_kernels(KernelTable& table);

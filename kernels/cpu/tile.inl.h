@@ -107,7 +107,7 @@ HWY_NOINLINE void multiply_vectors(const Tile& tile) {
   const float* end = tile.panel + tile.depth * kPanelCols;
   HWY_UNROLL(4)
   for (const float* b = tile.panel; b != end; b += kPanelCols, a += tile.a_depth_step) {
-    for (Index col = 0; col < kPanelCols; col += kLineFloats) {
+    for (Index col = 0; col < kVectors * Floats::kLanes; col += kLineFloats) {
       __builtin_prefetch(b + kFloatsAhead + col);
     }
     strip.load(b);

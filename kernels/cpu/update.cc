@@ -12,8 +12,7 @@ namespace {
 
 // On one thread, because a sum that is split depends on the split.
 void add_up_one(CpuStream& stream, const ConstView& all, const kernels::AddUp& args) {
-  const ConstView x =
-      all.stride == all.cols ? ConstView{all.data, all.dtype, 1, all.rows * all.cols} : all;
+  const ConstView x = all.stride == all.cols ? as_one_row(all) : all;
   for_rows(stream, x.dtype, x.rows, /*row_cost=*/0, [&]<class T>(Index row) HWY_ATTR {
     // In blocks, so that a long row of float32 loses no precision.
     constexpr Index kBlock = 1024;

@@ -122,12 +122,6 @@ TROUPE_MATH void store(const View& view, Index row, Index col, P pack) {
   element<P, typename P::Element>(view, row, col) = pack;
 }
 
-/// Of a view with no gaps.
-template <class Byte>
-BasicView<Byte> as_one_row(BasicView<Byte> view) {
-  return {view.data, view.dtype, 1, view.rows * view.cols, view.rows * view.cols};
-}
-
 using WidePack = Pack<float, kWideLanes>;
 
 /// Calls body(P()) with the widest pack P that suits. float64, which is there for checks, goes one
