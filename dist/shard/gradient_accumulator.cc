@@ -33,10 +33,11 @@ void GradientAccumulator::begin(const PulledTask& pulled, Index micro_batches) {
   }
 }
 
-View GradientAccumulator::free_place(Index micro_batch, int parameter) const {
+View GradientAccumulator::free_place(Index micro_batch, int parameter) {
   const PulledTask::Binding& binding = pulled_->parameters[parameter];
-  if (binding.gradient.rows == 0 || micro_batch % terms_.micro_batches_in_term != 0) return {};
-  return binding.term(micro_batch / terms_.micro_batches_in_term);
+  const Index in_term = terms_.micro_batches_in_term;
+  if (binding.gradient.rows == 0) return {};
+  return sums_[parameter].free_place(micro_batch % in_term, binding.term(micro_batch / in_term));
 }
 
 void GradientAccumulator::finish(int parameter) {

@@ -24,7 +24,7 @@ class GradientAccumulator {
   void begin(const PulledTask& pulled, Index micro_batches);
 
   /// Where a gradient may be computed, so that `add` need not copy it. Without rows if nowhere.
-  [[nodiscard]] View free_place(Index micro_batch, int parameter) const;
+  [[nodiscard]] View free_place(Index micro_batch, int parameter);
 
   /// The gradient is a ConstView like the pulled values, or a TermSum::Put.
   template <class Gradient>

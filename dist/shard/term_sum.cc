@@ -13,6 +13,11 @@ Index subtrees_in(Index terms) { return std::popcount(static_cast<std::uint64_t>
 
 }  // namespace
 
+View TermSum::free_place(Index number, View total) {
+  const bool starts_a_sum = is_tree_ ? number % 2 == 0 : number == 0;
+  return starts_a_sum ? partial(subtrees_in(number), total) : View();
+}
+
 void TermSum::add(Index number, bool is_last, View total, const Put& put) {
   if (!is_tree_) return put(total, number == 0);
   const bool is_left = number % 2 == 0;

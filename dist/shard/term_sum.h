@@ -24,9 +24,11 @@ class TermSum {
   TermSum(const config::TrainOptions& options, Stream& stream)
       : is_tree_(options.is_reproducible()), stream_(stream) {}
 
+  /// Where the term may be computed, so that `add` need not copy it. Without rows if nowhere.
+  View free_place(Index number, View total);
   /// Terms come in order, from 0. After the last, `total` holds their sum.
   void add(Index number, bool is_last, View total, const Put& put);
-  /// The first term may be `total` itself.
+  /// The term may lie in its free place.
   void add(Index number, bool is_last, View total, ConstView term);
 
  private:
