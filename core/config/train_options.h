@@ -69,6 +69,8 @@ struct TrainOptions {
   [[nodiscard]] Index stored_width(const ParameterSpec& spec, bool is_sparse) const;
 
   [[nodiscard]] bool is_reproducible() const { return fixed_micro_batches > 0; }
+  /// With staleness all rows are pulled ahead, and bfloat16 would round early ones otherwise.
+  [[nodiscard]] bool can_pull_early() const { return staleness == 0 && !sends_bfloat16; }
 
   /// Whether the dev set is scored after this step, and the model perhaps saved.
   [[nodiscard]] bool reviews_after(Index step) const {

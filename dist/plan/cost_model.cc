@@ -89,7 +89,8 @@ Cost dense_cost(Shape shape, Placement placement, Sizes sizes, double rows) {
           .of_rows = shape.direct_rounds(2, placement)};
 }
 
-Cost sparse_cost(Shape shape, Placement placement, Sizes sizes, Usage usage, Extent extent) {
+Cost sparse_cost(const config::TrainOptions& options, Shape shape, Placement placement, Sizes sizes,
+                 Usage usage, Extent extent) {
   const auto [workers, servers, lanes, neighbours] = shape;
   const double mine = usage.by_worker;
   const double all = usage.by_all;
@@ -103,7 +104,7 @@ Cost sparse_cost(Shape shape, Placement placement, Sizes sizes, Usage usage, Ext
   const double pushed = sizes.gradient * sizes.narrowing;
 
   if (placement == Placement::kReplicated) {
-    const bool is_dense = is_summed_densely(workers * mine, all);
+    const bool is_dense = !options.is_reproducible() && is_summed_densely(workers * mine, all);
     const double to_each =
         (trains ? kCountBytes + mine * sizes.id : 0) + (is_dense ? 0 : mine * pushed);
     const double summed = is_dense ? all * pushed : 0;
@@ -125,7 +126,8 @@ Cost sparse_cost(Shape shape, Placement placement, Sizes sizes, Usage usage, Ext
             .of_rows = shape.direct_rounds(2, placement)};
   }
   // The early rows leave a server while the gradients come in.
-  const double late = in * (trains && lanes == 1 ? usage.late_share : 1);
+  const bool pulls_early = trains && options.can_pull_early() && extent.keys == 0;
+  const double late = in * (pulls_early ? usage.late_share : 1);
   return {.worker = {out, in, 0, 0, pulled},
           .server = {in * workers / owners, out * workers / owners, updated / owners, held / owners,
                      merged / owners},
@@ -172,8 +174,9 @@ Cost cost_of(const Job& job, Cluster cluster, int parameter, Placement placement
     extent = {extent.rows * excess, extent.keys * excess};
     usage.by_all *= excess;
   }
-  return job.network().is_sparse(parameter) ? sparse_cost(shape, placement, sizes, usage, extent)
-                                            : dense_cost(shape, placement, sizes, extent.rows);
+  return job.network().is_sparse(parameter)
+             ? sparse_cost(job.options(), shape, placement, sizes, usage, extent)
+             : dense_cost(shape, placement, sizes, extent.rows);
 }
 
 Cost cost_of_totals(Cluster cluster) {

@@ -26,13 +26,12 @@ struct RouteContext {
   }
 
   /// Whether rows that a step does not change are pulled before it ends. It pays only over a
-  /// network. With staleness all rows are, GPUs update before their hosts know the scale, bfloat16
-  /// would round them otherwise, and an update may admit or evict keys that it does not look up.
+  /// network. GPUs update before their hosts know the scale, and an update may admit or evict keys
+  /// that it does not look up.
   [[nodiscard]] bool pulls_early(int parameter) const {
-    return ranks.spans_hosts() && options.staleness == 0 && !ranks.stays_on_devices(stream) &&
-           !options.sends_bfloat16 && inventory[parameter].is_sparse &&
-           !spec(parameter).admission && !plan.is_replicated(parameter) &&
-           plan.residences[parameter] == Residence::kDevice;
+    return options.can_pull_early() && ranks.spans_hosts() && !ranks.stays_on_devices(stream) &&
+           inventory[parameter].is_sparse && !spec(parameter).admission &&
+           !plan.is_replicated(parameter) && plan.residences[parameter] == Residence::kDevice;
   }
 
   /// For a tensor that goes to other ranks in every step.
