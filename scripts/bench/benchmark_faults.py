@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from runs import BINARIES, ROOT, Ratio, measure, report
-from workloads import Workload
+from runs import ROOT, Ratio, measure, report, troupe_command
+from workloads import Workload, for_steps
 
 ROWS = (2 << 30) // (64 * 4)
 PERIOD_S = 30
@@ -27,7 +27,7 @@ POLL_S = 0.005
 def reproducible_mode(data: Path, scratch: Path) -> list[Ratio]:
     ratios = []
     for name in ("classify", "tag"):
-        workload = Workload(name, data, scratch, "train.max_steps=60")
+        workload = Workload(name, data, scratch, *for_steps(200), "train.log_every_steps=")
         for workers in (1, 2):
             options = f"--workers {workers} --threads 1 --device cpu"
             setups = {
@@ -37,9 +37,9 @@ def reproducible_mode(data: Path, scratch: Path) -> list[Ratio]:
                     ("reproducible", ["train.reproducible=true"]),
                 )
             }
-            default, reproducible = measure(3, setups).values()
+            default, reproducible = measure(5, setups).values()
             label = f"reproducible over default, {name} on {workers}"
-            ratios.append(Ratio(label, reproducible / default, at_least=0.7))
+            ratios.append(Ratio(label, reproducible / default, at_least=0.9))
     return ratios
 
 
@@ -48,9 +48,9 @@ class EndlessRun:
         self.out = workload.out
         (self.out / "status.json").unlink(missing_ok=True)
         endless = [*workload.settings, "train.epochs=1000000", "train.max_steps=", *settings]
-        words = ["train", str(workload.config), "--out", str(self.out), "--overwrite"]
-        words += [*options.split(), *(word for setting in endless for word in ("--set", setting))]
-        self.process = subprocess.Popen([BINARIES / "troupe", *words], stderr=subprocess.DEVNULL)
+        words = ["--out", str(self.out), "--overwrite", *options.split()]
+        command = troupe_command("train", workload.config, *words, settings=endless)
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
 
     def __enter__(self) -> "EndlessRun":
         return self

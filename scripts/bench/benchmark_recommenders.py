@@ -12,7 +12,7 @@ from pathlib import Path
 from peer import Peer, Setup
 from runs import ROOT, Ratio, print_speeds, report, take_turns
 from speed.contest import Contest, TroupeSetup, label
-from speed.operations import measure_peak
+from speed.operations import measure_peak, operations_done
 from speed.part import Options, add_tables_python
 from speed.training import PEAK, RUN_SECONDS, checked_operations
 
@@ -21,7 +21,7 @@ USUAL = Setup(sparse=False, padded=True)
 
 
 def time_setups(contest: Contest, theirs: list[Setup], rounds: int) -> tuple[list[float], float]:
-    """Troupe's speed over that of each set-up, and its percentage of the core's peak."""
+    """Troupe's speed over that of each set-up, and its nominal percentage of the core's peak."""
     operations = checked_operations(contest.workload)
     assert operations
     runs = {PEAK: lambda: measure_peak() / 1e6} | contest.runs([TroupeSetup()], theirs)
@@ -30,6 +30,8 @@ def time_setups(contest: Contest, theirs: list[Setup], rounds: int) -> tuple[lis
     medians = print_speeds(speeds)
     ours = medians[label(TroupeSetup())]
     share = 100 * ours * operations / 1e6 / medians[PEAK]
+    done = share * operations_done(contest.workload) / operations
+    print(f"By the operations done, Troupe is at {done:.0f}% of the peak.\n")
     return [ours / medians[label(setup)] for setup in theirs], share
 
 

@@ -76,7 +76,11 @@ def main() -> int:
     rows_mib = ROWS * WIDTH * 4 / MIB / WORKERS
     spare_mib = 200e6 / MIB
     return report(
-        Ratio("training's peak over its limit", training / (1.25 * 2 * rows_mib + spare_mib), 0, 1),
+        Ratio(
+            "training's peak over its limit",
+            training / (1.25 * 2 * rows_mib + spare_mib),
+            at_most=1,
+        ),
         Ratio("eval's peak over its limit", scoring / (1.25 * rows_mib + spare_mib), at_most=1),
         Ratio("error of the planned memory", abs(planned / training - 1), at_most=0.1),
         Ratio("a step's time at ten times the rows", small / large, at_most=1.3),

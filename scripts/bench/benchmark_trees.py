@@ -12,7 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from runs import BINARIES, ROOT, Ratio, compare_losses, measure, output_of, report
+from runs import ROOT, Ratio, compare_losses, measure, report
+from speed.operations import measure_peak
 from tree_workload import TreeWorkload
 
 BATCH, STEPS = 64, 133  # One epoch.
@@ -52,7 +53,7 @@ def main() -> int:
         speeds = measure(
             arguments.rounds,
             {
-                "The core's peak, MFLOP": lambda: float(output_of(BINARIES / "bench_peak")) / 1e6,
+                "The core's peak, MFLOP": lambda: measure_peak() / 1e6,
                 "Troupe, trees": lambda: speed(workload.train(BATCH, STEPS), BATCH, runs),
                 f"Troupe in batches of {LARGE_BATCH}, trees": lambda: speed(
                     workload.train(LARGE_BATCH, LARGE_STEPS), LARGE_BATCH, large_runs

@@ -27,6 +27,7 @@ class Task:
     metric: str
     target: float | None
     changes: tuple[str, ...] = ()
+    variant: str = ""  # Tells it from another row of the same data and config.
 
     def misses(self, score: float) -> bool:
         if self.target is None:
@@ -57,7 +58,7 @@ TASKS = [
          ("data.format=lexicon",)),
     Task("spoken-digits", "transcribe_ctc", "train.jsonl", "dev.jsonl", "test.jsonl", "wer", 0.05),
     Task("stsb", "finetune_similarity", "train.csv.gz", "", "test.csv.gz", "spearman", 0.8203,
-         ("train.max_steps=0",)),
+         ("train.max_steps=0",), "-untrained"),
     Task("stsb", "finetune_similarity", "train.csv.gz", "dev.csv.gz", "test.csv.gz", "spearman",
          0.85),
     Task("sst2", "finetune_classify", "train.txt.gz", "dev.txt", "test.txt", "accuracy", 0.89),
@@ -69,7 +70,7 @@ TASKS = [
     Task("amazon-beauty", "recommend_transformer", "events.csv.gz", None, "events.csv.gz",
          "hr_at_10", 0.095),
     Task("amazon-beauty", "recommend_transformer", "events.csv.gz", None, "events.csv.gz",
-         "hr_at_10", 0.095, (f"data.join.item.files={BEAUTY / 'items.csv'}",)),
+         "hr_at_10", 0.095, (f"data.join.item.files={BEAUTY / 'items.csv'}",), "-attributes"),
     # Five times the chance of being among 100 of the 12,101 items.
     Task("amazon-beauty", "retrieve_towers", "cold_events.csv", None, "cold_events.csv",
          "cold_hr_at_100", 0.0413, (f"data.join.item.files={BEAUTY / 'items.csv'}",)),
@@ -128,7 +129,7 @@ def main() -> int:
         if arguments.only and not {task.name, task.config} & set(arguments.only):
             continue
         data = arguments.data / task.name
-        out = ROOT / "runs/results" / f"{task.name}-{task.config}"
+        out = ROOT / "runs/results" / f"{task.name}-{task.config}{task.variant}"
         if task.name == "spoken-digits":
             clips, data = data / "all.tsv.gz", ROOT / "runs/digits"
             output_of(sys.executable, ROOT / "scripts/digit_strings.py", clips, data)
@@ -137,7 +138,7 @@ def main() -> int:
             data = BEAUTY if task.config == "retrieve_towers" else data
         score, seconds = run_troupe(task, data, out, arguments.seed)
         figures = [f"{score:.4g}", str(task.target or ""), f"{seconds:.0f}"]
-        print_row([task.name, task.config, task.metric, *figures])
+        print_row([task.name, task.config + task.variant, task.metric, *figures])
         if task.misses(score):
             misses.append(f"{task.name} {task.metric}")
         if task.config == "classify_bag":

@@ -1,6 +1,8 @@
 """The workloads of configs/bench, and the files that let PyTorch train on the very same batches."""
 
+import copy
 import gzip
+import re
 import statistics
 from collections.abc import Callable
 from functools import cached_property
@@ -85,6 +87,15 @@ class Workload:
         self.out = scratch / "run"
         self.saved_weights = self.out / "model/weights.safetensors"
         self.weights = scratch / "weights.safetensors"
+
+    def writing_to(self, folder: str) -> "Workload":
+        other = copy.copy(self)
+        other.out = self.scratch / folder
+        return other
+
+    @property
+    def batch_size(self) -> int:
+        return int(re.findall(r"batch_size: (\d+)", self.config.read_text())[0])
 
     def run(self, options: str, *settings: str) -> Any:
         """Trains, and returns the summary."""

@@ -1,1 +1,1 @@
-"""The parts of scripts/bench/benchmark.py."""
+"""The parts of benchmark.py, some of which the other comparisons with PyTorch share."""

@@ -1,6 +1,7 @@
 """Troupe and PyTorch on one workload: their timed runs, and the check of their losses."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 from peer import Peer, Setup
 from runs import logged_steps, loss_gap, on_one_core
 from speed.scouting import Scout
-from workloads import CHECKED_STEPS, Workload, for_steps, sorting
+from workloads import CHECKED_STEPS, ONE_THREAD, Workload, for_steps, sorting
 
 WARM_UP_STEPS = 3
 PYTORCH_SHARE = 0.75  # Its runs can be shorter than Troupe's, since its first steps are not timed.
@@ -65,6 +66,18 @@ class Contest:
             )
         self.troupe_peaks_mib.setdefault(setup, []).append(sum(summary["peak_rss_mb"]))
         return float(summary["tokens_per_s"])
+
+    def time_lone_pair(self) -> float:
+        """Two jobs at once, each on half batches: as two workers whose exchanges are free."""
+        half = f"train.batch_size={self.workload.batch_size // 2}"
+        settings = [*for_steps(steps_in(2 * self.seconds, self.step_seconds)), half]
+        pair = [self.workload.writing_to(name) for name in ("left", "right")]
+        with ThreadPoolExecutor() as pool:
+            runs = [
+                pool.submit(one.train, ONE_THREAD, *settings, "train.log_every_steps=")
+                for one in pair
+            ]
+        return sum(run.result() for run in runs)
 
     def compare_losses(self, setup: Setup, losses: list[float]) -> None:
         theirs = losses[:CHECKED_STEPS]

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runs import BINARIES, output_of
-from workloads import Workload
+from workloads import ONE_THREAD, Workload, for_steps
 
 SAMPLED_STEPS = 200
+PROFILED_STEPS = 30  # The trace has room for all their spans.
 # For each layer with matrices, the field that has an id for each row of its input.
 FIELDS = {
     "classify": {"states": "text", "label": "label"},
@@ -54,3 +55,11 @@ def operations_per_token(workload: Workload) -> float | None:
         for batch in map(json.loads, lines):
             ids.update({name: len(field["ids"]) for name, field in batch.items()})
     return count_operations(workload.name, workload.parameters(), ids)
+
+
+def operations_done(workload: Workload) -> float:
+    """For each token, those that Troupe's products really make, as its profile counts them."""
+    summary = workload.run(f"{ONE_THREAD} --profile", *for_steps(PROFILED_STEPS))
+    events = json.loads((workload.out / "profile.json").read_text())["traceEvents"]
+    done: int = sum(event.get("args", {}).get("operations", 0) for event in events)
+    return done / float(summary["tokens"])

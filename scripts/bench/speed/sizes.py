@@ -6,7 +6,7 @@ from typing import Any
 from peer import Peer
 from runs import print_table, take_turns
 from speed.contest import Contest, TroupeSetup
-from speed.operations import measure_peak, operations_per_token
+from speed.operations import measure_peak, operations_done
 from speed.part import Findings, Options
 from speed.scouting import candidates_for, is_packed_on_one_thread
 from workloads import Workload
@@ -38,7 +38,7 @@ def settings_for(name: str, width: int, size: int) -> list[str]:
 
 def compete(workload: Workload, peer: Peer, options: Options) -> tuple[dict[str, Any], list[str]]:
     """Its figures, and its cells of the table."""
-    operations = operations_per_token(workload)
+    operations = operations_done(workload) if workload.name != "sparse" else None
     contest = Contest(workload, peer, RUN_SECONDS, options.length)
     # Without torch.compile, which would take longer than all the rest for no clear gain.
     packed = contest.scout.race([*filter(is_packed_on_one_thread, candidates_for(workload.name))])

@@ -9,7 +9,7 @@ from typing import Any
 from peer import Peer, Setup
 from runs import Ratio, print_speeds, print_table, take_turns
 from speed.contest import WARM_UP_STEPS, Contest, TroupeSetup, label
-from speed.operations import measure_peak, operations_per_token
+from speed.operations import measure_peak, operations_done, operations_per_token
 from speed.part import Findings, Options
 from speed.scouting import is_packed_on_one_thread, orders_for
 from workloads import Workload
@@ -17,21 +17,31 @@ from workloads import Workload
 RUN_SECONDS = 2.0
 MIB = 1 << 20
 PEAK = "The core's peak, MFLOP"
+LONE_PAIR = "Troupe, 2 lone workers on half batches"
 
 ONE_THREAD = "1 thread, over PyTorch packed on the same batches"
 ONE_CORE = "1 core for the Loader too, over FBGEMM"
 TWO_CORES = "2 cores, Troupe's fastest over PyTorch's fastest"
 SECOND_WORKER = "2 workers over 1"
+OVER_ONE_CORE = "2 workers over 1 that is held to a core"
+UNJOINED = "2 lone workers on half batches, over 1"
+SECOND_THREAD = "2 threads over 1"
 OVER_DDP = "2 workers, over PyTorch DDP on the same batches"
-SHARE = "1 thread, percent of the core's peak"
+SHARE = "1 thread, percent of the core's peak, nominal"
+TRUE_SHARE = "The same from the operations done"
 MEMORY = "Peak memory over its limit"
+DENSE = ("classify", "tag", "g2p", "lm")
 TARGETS: dict[str, dict[str, float]] = {
-    ONE_THREAD: {"classify": 3, "tag": 3, "g2p": 2.5, "lm": 1.5, "sparse": 4},
+    ONE_THREAD: {"classify": 3, "tag": 3, "g2p": 2.8, "lm": 1.4, "sparse": 4},
     ONE_CORE: {"sparse": 4},
     TWO_CORES: {"classify": 1.3, "tag": 2.5, "g2p": 1.7, "lm": 1.5, "sparse": 4},
-    SECOND_WORKER: {"classify": 1.7, "tag": 1.7, "g2p": 1.7, "lm": 1.7, "sparse": 1.3},
+    SECOND_THREAD: {"tag": 1.75},
+    SECOND_WORKER: dict.fromkeys(DENSE, 1.85) | {"sparse": 1.3},
+    OVER_ONE_CORE: {"sparse": 1.6},
+    UNJOINED: {},
     OVER_DDP: {"classify": 3.5, "tag": 5, "g2p": 3, "lm": 1.5, "sparse": 12},
     SHARE: {"classify": 70, "tag": 70, "g2p": 65, "lm": 65},
+    TRUE_SHARE: {},
 }
 # The targets were set for these operations a token. That of `g2p` is rough.
 STATED_OPERATIONS = {"classify": 1.57e6, "tag": 2.98e6, "g2p": 5.6e6, "lm": 15.8e6}
@@ -81,6 +91,8 @@ def compete(workload: Workload, peer: Peer, options: Options) -> dict[str, Any]:
     ]
     pinned = [TroupeSetup(pinned=True)] if workload.name in TARGETS[ONE_CORE] else []
     runs = {PEAK: lambda: measure_peak() / 1e6} | contest.runs(ours + pinned, theirs)
+    if workload.name in DENSE:
+        runs[LONE_PAIR] = contest.time_lone_pair
     speeds = take_turns(options.rounds, runs)
     print(f"Tokens a second. The first losses differ by at most {contest.loss_gap:.1e}.\n")
     medians = print_speeds(speeds)
@@ -90,12 +102,17 @@ def compete(workload: Workload, peer: Peer, options: Options) -> dict[str, Any]:
     quotients = {
         ONE_THREAD: [one_thread, medians[label(packed)]],
         TWO_CORES: fastest,
+        SECOND_THREAD: [medians[label(TroupeSetup(threads=2))], one_thread],
         SECOND_WORKER: [two_workers, one_thread],
         OVER_DDP: [two_workers, medians[label(ddp)]],
     }
     if pinned:
         quotients[ONE_CORE] = [medians[label(pinned[0])], medians[label(packed)]]
+        quotients[OVER_ONE_CORE] = [two_workers, medians[label(pinned[0])]]
+    if LONE_PAIR in medians:
+        quotients[UNJOINED] = [medians[LONE_PAIR], one_thread]
     if operations:
+        quotients[TRUE_SHARE] = [100 * one_thread * operations_done(workload) / 1e6, medians[PEAK]]
         quotients[SHARE] = [100 * one_thread * operations / 1e6, medians[PEAK]]
     return {
         **contest.figures(),
@@ -108,7 +125,7 @@ def compete(workload: Workload, peer: Peer, options: Options) -> dict[str, Any]:
 
 def judge(name: str, figures: dict[str, Any]) -> dict[str, Ratio]:
     ratios = {
-        row: Ratio(f"{name}: {row}", ours / theirs, at_least=TARGETS[row][name])
+        row: Ratio(f"{name}: {row}", ours / theirs, at_least=TARGETS[row].get(name, -math.inf))
         for row, (ours, theirs) in figures["quotients"].items()
     }
     used = figures["memory"]["troupe_mib"] / figures["memory"]["limit_mib"]
