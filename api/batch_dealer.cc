@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/model_state.h"
+#include "core/base/numbers_from.h"
 
 namespace troupe::api::detail {
 
@@ -52,7 +53,7 @@ std::span<const Index> BatchDealer::global_batch(Index steps, Index examples, In
   if (const Index epoch = steps / steps_in_epoch;
       epoch != epoch_ || std::ssize(order_) != examples) {
     epoch_ = epoch;
-    order_ = count_up(examples);
+    order_ = numbers_from(0, examples);
     shuffle(order_, context_.options.seed.with("order").with(epoch));
   }
   const Index first = steps % steps_in_epoch * size;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/base/numbers_from.h"
 #include "core/passes/differentiate.h"
 #include "core/passes/recompute.h"
 #include "core/tensor/ids.h"
@@ -15,7 +16,7 @@ Evaluation::Evaluation(Recording& recording, std::unique_ptr<BatchedGraph> batch
     Use& use = uses_.emplace_back(Use{recording.use(number), leaf.value});
     const ParameterSpec& spec = model_.spec(use.parameter);
     if (!spec.is_table) continue;
-    use.rows = leaf.is_read_whole ? count_up(spec.rows()) : renumber_lookups(number);
+    use.rows = leaf.is_read_whole ? numbers_from(0, spec.rows()) : renumber_lookups(number);
     use.is_whole = leaf.is_read_whole;
   }
 }

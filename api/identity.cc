@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "core/base/numbers_from.h"
+
 namespace troupe::api::detail {
 namespace {
 
@@ -12,8 +14,8 @@ std::uint64_t hash_of_values(ModelState& model, int parameter) {
   const Index rows_at_once = ceil_div(1 << 16, spec.cols());
   RandomKey hash;
   for (Index first = 0; first < spec.rows(); first += rows_at_once) {
-    const Tensor rows =
-        model.read_rows(parameter, count_up(std::min(rows_at_once, spec.rows() - first), first));
+    const Tensor rows = model.read_rows(
+        parameter, numbers_from(first, std::min(first + rows_at_once, spec.rows())));
     const std::vector<double> values = read_values(model.stream(), rows.view());
     hash = hash.with(std::string_view(reinterpret_cast<const char*>(values.data()),
                                       values.size() * sizeof(double)));

@@ -1,8 +1,7 @@
 #include "api/model_state.h"
 
-#include <numeric>
-
 #include "api/access.h"
+#include "core/base/numbers_from.h"
 #include "core/base/suggest.h"
 #include "core/model/model_manifest.h"
 #include "dist/shard/model_writer.h"
@@ -18,12 +17,6 @@ auto fields_of_spec(Spec& spec) {
 }
 
 }  // namespace
-
-std::vector<Index> count_up(Index count, Index first) {
-  std::vector<Index> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), first);
-  return numbers;
-}
 
 ModelState::ModelState(std::shared_ptr<WorkerState> worker, const ModelOptions& options)
     : worker_(std::move(worker)),
@@ -155,9 +148,9 @@ ModelState::Whole ModelState::whole(int parameter) {
     }
     if (is_split(parameter)) {
       stream().launch(
-          kernels::copy(read_rows(parameter, count_up(rows)).view(), copy.values.view()));
+          kernels::copy(read_rows(parameter, numbers_from(0, rows)).view(), copy.values.view()));
     } else {
-      share(parameter).read_rows(count_up(rows), copy.values.view(), stream());
+      share(parameter).read_rows(numbers_from(0, rows), copy.values.view(), stream());
     }
     copy.generation = generation_;
     copy.version = new_version();
@@ -166,7 +159,8 @@ ModelState::Whole ModelState::whole(int parameter) {
 }
 
 std::vector<double> ModelState::values(int parameter) {
-  return read_values(stream(), read_rows(parameter, count_up(spec(parameter).rows())).view());
+  return read_values(stream(),
+                     read_rows(parameter, numbers_from(0, spec(parameter).rows())).view());
 }
 
 void ModelState::set_values(int parameter, std::span<const double> values) {

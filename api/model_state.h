@@ -116,7 +116,4 @@ class ModelState : public std::enable_shared_from_this<ModelState> {
   Spares spares_;
 };
 
-/// first, first + 1, ...
-std::vector<Index> count_up(Index count, Index first = 0);
-
 }  // namespace troupe::api::detail

@@ -203,10 +203,9 @@ Expr matmul(const Operand& x, const Operand& weights) {
 }
 
 Expr dot(const Operand& a, const Operand& b) {
-  static const RecipePtr recipe =
-      make_recipe("dot", {kAddend}, Cost::kDear, [](Inputs in, Attributes) {
-        return ops::linear(ops::multiply(in[0], in[1]), ops::constant_row(in[0], 1));
-      });
+  static const RecipePtr recipe = make_recipe(
+      "dot", {kAddend}, Cost::kDear,
+      [](Inputs in, Attributes) { return ops::sum_columns(ops::multiply(in[0], in[1])); });
   return record(recipe, {}, {}, a, b);
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/access.h"
 #include "api/model_state.h"
+#include "core/base/numbers_from.h"
 #include "core/data/io/text.h"
 #include "core/model/bert_folder.h"
 
@@ -95,7 +96,7 @@ class detail::EncoderState {
                          : std::vector(all.begin() + first, all.begin() + first + count);
     };
     Expr x = graph.lookup(parameters.at("words"), part_of(text.ids)) +
-             graph.lookup(parameters.at("positions"), count_up(count));
+             graph.lookup(parameters.at("positions"), numbers_from(0, count));
     if (architecture.types > 0) x = x + graph.lookup(parameters.at("types"), part_of(text.types));
     x = normalize(x, architecture.epsilon) * parameters.at("norm_weight") +
         parameters.at("norm_bias");
@@ -158,7 +159,8 @@ Expr PretrainedEncoder::pooler(const Operand& rows) const {
   if (!state_->architecture.has_pooler) {
     throw detail::at_line(detail::Access::where(rows), "the encoder has no pooler");
   }
-  return tanh(linear(row(rows, 0), state_->parameters.at("pooler_weight"),
+  const Expr first = row(rows, 0);
+  return tanh(linear({first, detail::Access::where(rows)}, state_->parameters.at("pooler_weight"),
                      state_->parameters.at("pooler_bias")));
 }
 

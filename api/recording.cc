@@ -7,6 +7,7 @@
 #include "api/evaluation.h"
 #include "api/recipes.h"
 #include "api/trace_excerpt.h"
+#include "core/base/numbers_from.h"
 #include "core/base/seconds.h"
 
 namespace troupe::api::detail {
@@ -123,7 +124,7 @@ ConstView Recording::value(Ref ref) {
   }
   ConstView found;
   if (const int leaf = trace_->signature(ref.node).leaf; leaf != kAbsent) {
-    const std::vector<Index> rows = count_up(ref.rows, ref.first_row);
+    const std::vector<Index> rows = numbers_from(ref.first_row, ref.first_row + ref.rows);
     found = computed->tensors.emplace_back(model_->read_rows(uses_[leaf].parameter, rows)).view();
   } else {
     if (!computed->batcher.has_rewritten(ref.node)) compute_new_nodes(*computed);

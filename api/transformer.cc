@@ -1,6 +1,7 @@
 #include <troupe/transformer.h>
 
 #include "api/recipes.h"
+#include "core/base/numbers_from.h"
 #include "core/nn/transformer.h"
 #include "core/ops/convolution.h"
 #include "core/ops/layer_norm.h"
@@ -59,7 +60,8 @@ Expr add_sinusoids(const Operand& x, Index first) {
       },
       Recipe::Data::kIds);
   const auto add = [&](Recording& graph, Recorded rows) {
-    return graph.trace().add(recipe, {{&rows.ref, 1}, {}, detail::count_up(rows.ref.rows, first)});
+    return graph.trace().add(recipe,
+                             {{&rows.ref, 1}, {}, numbers_from(first, first + rows.ref.rows)});
   };
   return record_by(add, x);
 }
@@ -77,7 +79,7 @@ Expr rotate(const Operand& x, Index heads, Index first, double base) {
   const auto add = [&](Recording& graph, Recorded rows) {
     return graph.trace().add(recipe, {{&rows.ref, 1},
                                       std::array{heads, to_attribute(base)},
-                                      detail::count_up(rows.ref.rows, first)});
+                                      numbers_from(first, first + rows.ref.rows)});
   };
   return record_by(add, x);
 }
@@ -95,13 +97,12 @@ Expr rms_norm(const Operand& x, const Operand& weight, double epsilon) {
 
 Expr convolve(const Operand& x, const Operand& weights, const ConvolutionOptions& options) {
   // The first operand is never computed. It only has as many rows as the result.
-  static const RecipePtr recipe =
-      make_recipe("convolve", {Role::kRows, Role::kSequence, Role::kShared}, Cost::kDear,
-                  [](Inputs in, Attributes with) {
-                    return ops::convolve(in[1], in[2], {},
-                                         {with[0], with[1], with[2], with[3] != 0},
-                                         in[0].type().layout);
-                  });
+  static const RecipePtr recipe = make_recipe(
+      "convolve", {Role::kRows, Role::kSequence, Role::kShared}, Cost::kDear,
+      [](Inputs in, Attributes with) {
+        return ops::convolve(in[1], in[2], {}, {with[0], with[1], with[2], with[3] != 0},
+                             in[0].type().layout);
+      });
   const auto add = [&](Recording& graph, Recorded rows, Recorded kernel) {
     if (kernel.width % rows.width != 0) {
       throw InputError("convolve: weights {} wide are no whole number of rows of {}", kernel.width,

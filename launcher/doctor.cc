@@ -32,7 +32,8 @@ int check_gpu(int index, std::ostream& out) {
     say(out, "GPU", gpu->description());
     const std::unique_ptr<Fabric> fabric = gpu->open_fabric();
     say(out, "NCCL",
-        fabric ? fabric->description() : "not found, so tensors will pass through host memory");
+        fabric ? fabric->description()
+               : "not found or too old, so tensors will pass through host memory");
     int failures = 0;
     for (const KernelCheck& check : check_kernels(*gpu)) {
       say(out, check.passed ? "  ok" : "  FAILED", " " + check.line);

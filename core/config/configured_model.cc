@@ -83,8 +83,8 @@ ConfiguredModel load_model(const Path& folder, std::span<const std::string> sett
   ModelManifest manifest = read_manifest(folder);
   if (!manifest.has_config) {
     throw InputError(
-        "{}: a C++ program trained this model, and has its graph; load it there with "
-        "troupe::Model",
+        "{}: a program trained this model, and has its graph; load it there with "
+        "troupe::Model or troupe.nn.Model",
         folder.string());
   }
   ConfiguredModel model{{}, config::load_document(config_file(folder), settings)};

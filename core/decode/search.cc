@@ -5,8 +5,9 @@
 #include <deque>
 #include <limits>
 #include <map>
-#include <numeric>
 #include <tuple>
+
+#include "core/base/numbers_from.h"
 
 namespace troupe::decode {
 namespace {
@@ -233,12 +234,11 @@ Index most_choices(const SearchOptions& options) {
                                      : std::numeric_limits<Index>::max();
 }
 
-Continuations find_continuations(const Chooser& choose_for, std::size_t row_count,
+Continuations find_continuations(const Chooser& choose_for, Index row_count,
                                  std::span<const Beam> beams, const SearchOptions& options) {
   const Index most = most_choices(options);
   Continuations next(row_count);
-  std::vector<Index> rows(row_count);
-  std::iota(rows.begin(), rows.end(), 0);
+  std::vector<Index> rows = numbers_from(0, row_count);
   for (Index count = options.sampling ? most : std::min(kFirstChoices, most); !rows.empty();
        count = std::min(count * kGrowthOfChoices, most)) {
     next.take(rows, choose_for(rows, count));
@@ -265,7 +265,7 @@ std::vector<std::vector<Hypothesis>> search(const Advance& advance,
     for (Beam& beam : beams) beam.enter(frontier);
     if (frontier.tokens.empty()) break;
     const Continuations next =
-        find_continuations(advance(frontier), frontier.tokens.size(), beams, options);
+        find_continuations(advance(frontier), std::ssize(frontier.tokens), beams, options);
     for (Beam& beam : beams) beam.advance(next);
   }
   std::vector<std::vector<Hypothesis>> results;

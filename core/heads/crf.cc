@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "core/base/numbers_from.h"
 #include "core/decode/tagging.h"
 #include "core/heads/head_kinds.h"
 #include "core/heads/labels.h"
@@ -46,8 +46,7 @@ class CrfHead final : public LabelHead {
     const Index tags = logits.type().width;
     const Index count = std::min(top_k.value_or(1), tags);
     const std::vector<double> marginals = decode::tag_marginals(scored(run), run.stream);
-    std::vector<Index> order(tags);
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<Index> order = numbers_from(0, tags);
     Answer rows;
     for (const Index best : best_labels(run)) {
       const auto chances = std::span(marginals).subspan(rows.size() * tags, tags);
@@ -91,8 +90,7 @@ class CrfHead final : public LabelHead {
   void warn_of_illegal_steps(const decode::TagScheme& scheme, const data::Dataset& dataset,
                              data::Warnings& warnings) const {
     constexpr Index kMostExamples = 20'000;
-    std::vector<Index> examples(std::min(dataset.size(), kMostExamples));
-    std::iota(examples.begin(), examples.end(), 0);
+    const std::vector<Index> examples = numbers_from(0, std::min(dataset.size(), kMostExamples));
     const data::Ragged all = dataset.gather(field, examples);
     const Index edge = scheme.edge();
     const auto called = [&](Index tag, std::string_view at_edge) {

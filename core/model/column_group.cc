@@ -110,7 +110,7 @@ Value sum_of_crosses(const nn::Options& options, std::span<const int> fields, Ty
   const Value table = scope.table("cross_weight", crosses.buckets, 1);
   const Value weights =
       ops::lookup(table, model.read_fields(singles, Network::Reading::kIds, table, crosses));
-  return ops::linear(weights, ops::constant_row(weights, 1));
+  return ops::sum_columns(weights);
 }
 
 }  // namespace

@@ -230,7 +230,7 @@ Value joined_vectors(const Site& site) {
 
 LayerOutputs factorization_machine(const Site& site) {
   const Value vector = nn::bi_interaction(joined_vectors(site), site.options.integer("dim"));
-  return {{"", ops::linear(vector, ops::constant_row(vector, 1))}, {".vector", vector}};
+  return {{"", ops::sum_columns(vector)}, {".vector", vector}};
 }
 
 Value pairwise_dots(const Site& site) {

@@ -1,7 +1,6 @@
 #include "core/model/predictor.h"
 
-#include <numeric>
-
+#include "core/base/numbers_from.h"
 #include "core/data/encode/catalog.h"
 #include "core/data/io/parquet_file.h"
 
@@ -212,8 +211,7 @@ data::Warnings Predictor::warnings() const {
 std::string Predictor::answer(std::span<const data::Example> examples,
                               const data::Dataset& dataset) {
   if (examples.empty()) return "";
-  std::vector<Index> all(examples.size());
-  std::iota(all.begin(), all.end(), 0);
+  const std::vector<Index> all = numbers_from(0, std::ssize(examples));
   inference_.run(dataset, all);
   const Index first_number = std::exchange(answered_, answered_ + dataset.size());
   HeadRun run = inference_.results(decode_, first_number);

@@ -60,7 +60,7 @@ Value attention(Scope& scope, Value query, Value memory, AttentionKind kind, Ind
 
 Value sampled_cross_entropy(Value x, const SampledTargets& targets,
                             const ops::SampledClasses& samples) {
-  const Value scores = ops::linear(ops::multiply(x, targets.rows), ops::constant_row(x, 1));
+  const Value scores = ops::sum_columns(ops::multiply(x, targets.rows));
   return ops::softmax_cross_entropy(ops::sampled_logits(x, targets.ids, scores, samples),
                                     targets.zeros);
 }

@@ -34,6 +34,8 @@ Value constant(Graph& graph, Type type, double value) {
   return graph.add(make_op<Constant>(type, value), {}).front();
 }
 
+Value sum_columns(Value x) { return linear(x, constant_row(x, 1)); }
+
 Value constant_row(Value like, double value) {
   return constant(like.graph(), like.type().with_layout(like.graph().fixed_layout(1)), value);
 }

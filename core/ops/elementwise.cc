@@ -48,7 +48,7 @@ Exprs worth_saving(expr::Trace& trace, const Elementwise::Blocks& in, const Expr
 
 /// A row or a column that stood for many takes the sum of their gradients.
 Value summed_like(Type input, Value gradient) {
-  if (input.width != gradient.type().width) gradient = linear(gradient, constant_row(gradient, 1));
+  if (input.width != gradient.type().width) gradient = sum_columns(gradient);
   return input.layout == gradient.type().layout ? gradient : sum_rows(gradient);
 }
 

@@ -21,6 +21,8 @@ namespace troupe::ops {
 Value constant(Graph& graph, Type type, double value);
 /// One row, as wide as `like`.
 Value constant_row(Value like, double value);
+/// The sum of each row, in one column.
+Value sum_columns(Value x);
 Value add(Value a, Value b);
 Value multiply(Value a, Value b);
 Value scale(Value x, double factor);

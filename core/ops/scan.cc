@@ -1,8 +1,8 @@
 #include "core/ops/scan.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "core/base/numbers_from.h"
 #include "core/ops/checks.h"
 #include "core/ops/ops.h"
 
@@ -53,8 +53,7 @@ std::vector<Value> WhereEmpty::differentiate(const GradientCall& call) const {
 
 void WhereEmpty::run(const OpCall& call) const {
   const Layout& packed = *call.in[1].layout;
-  std::vector<Index> rows(call.out[0].view.rows);
-  std::iota(rows.begin(), rows.end(), 0);
+  std::vector<Index> rows = numbers_from(0, call.out[0].view.rows);
   for (const Index started : packed.owners().first(packed.packing().rows_at(0))) {
     rows[started] = -1;
   }

@@ -144,7 +144,7 @@ std::vector<Type> Softmax::infer(const Graph& graph, std::span<const Type> in) c
 
 std::vector<Value> Softmax::differentiate(const GradientCall& call) const {
   const Value y = call.out[0];
-  const Value mean = linear(multiply(call.d_out[0], y), constant_row(y, 1));
+  const Value mean = sum_columns(multiply(call.d_out[0], y));
   return {formula("y * (d - mean)", {{"y", y}, {"d", call.d_out[0]}, {"mean", mean}})};
 }
 

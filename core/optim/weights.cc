@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "core/base/activity.h"
+#include "core/base/numbers_from.h"
 #include "core/tensor/ids.h"
 #include "kernels/packed_rows.h"
 
@@ -18,12 +18,6 @@ constexpr double kFoldBelow = 0.25;
 constexpr Index kValuesInPiece = 1 << 14;
 constexpr Index kValuesInFold = 1 << 20;
 constexpr Index kBytesBetweenReleases = 8 << 20;
-
-std::vector<Index> places_from(Index first, Index count) {
-  std::vector<Index> places(count);
-  std::iota(places.begin(), places.end(), first);
-  return places;
-}
 
 template <class T>
 ConstView rows_in(const std::vector<T>& values, DType dtype, Index cols) {
@@ -117,7 +111,7 @@ void Weights::put_rows(Index first_place, ConstView rows, Stream& stream) {
   for (Index row = 0; is_packed() && row < rows.rows; ++row) {
     pack_row(std::span(rows.row<float>(row), rows.cols), &words[row * values().cols]);
   }
-  store_.upload(places_from(first_place, rows.rows),
+  store_.upload(numbers_from(first_place, first_place + rows.rows),
                 {is_packed() ? rows_in(words, spec_.dtype, values().cols) : rows}, stream);
 }
 
@@ -150,7 +144,7 @@ void Weights::read_rows(std::span<const Index> places, View out, Stream& stream)
   if (!store_.is_in_file()) return gather(values(), places, out, stream);
   Tensor stored(stream.device(), spec_.dtype, out.rows, values().cols);
   store_.read(places, {stored.view()}, stream);
-  gather(stored.view(), places_from(0, out.rows), out, stream);
+  gather(stored.view(), numbers_from(0, out.rows), out, stream);
 }
 
 void Weights::read_stored_rows(std::span<const Index> places, View out, Stream& stream) const {
@@ -250,7 +244,7 @@ void Weights::fold(Stream& stream) {
   Tensor piece(own.device(), spec_.dtype, 0, store_.width());
   for (Index first = 0; first < range_.count; first += piece_rows) {
     const std::vector<Index> places =
-        places_from(first, std::min(piece_rows, range_.count - first));
+        numbers_from(first, std::min(first + piece_rows, range_.count));
     piece.resize(std::ssize(places));
     store_.read(places, store_.split(piece.view()), own);
     scale_stored(store_.split(piece.view()).front(), factor, own);
@@ -261,7 +255,7 @@ void Weights::fold(Stream& stream) {
 void Weights::scale_stored(View stored, double factor, Stream& stream) const {
   if (!is_packed()) return stream.launch(kernels::scale(stored, factor, stored));
   const Index piece_rows = std::min(ceil_div(kValuesInFold, spec_.cols()), stored.rows);
-  const std::vector<Index> places = places_from(0, piece_rows);
+  const std::vector<Index> places = numbers_from(0, piece_rows);
   const std::vector<RandomKey> keys(piece_rows);
   Tensor piece(stream.device(), spec_.dtype, piece_rows, spec_.cols());
   for (Index first = 0; first < stored.rows; first += piece_rows) {

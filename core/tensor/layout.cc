@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <utility>
+
+#include "core/base/numbers_from.h"
 
 namespace troupe {
 
@@ -40,8 +41,7 @@ LayoutPtr Layout::nested(LayoutPtr parent, std::vector<Index> offsets) {
 LayoutPtr Layout::packed(LayoutPtr sequences, bool reversed) {
   const std::span<const Index> offsets = sequences->offsets();
   const auto length = [&](Index sequence) { return offsets[sequence + 1] - offsets[sequence]; };
-  std::vector<Index> running(sequences->parent()->rows());
-  std::iota(running.begin(), running.end(), 0);
+  std::vector<Index> running = numbers_from(0, sequences->parent()->rows());
   std::ranges::stable_sort(running, std::greater(), length);
 
   auto layout = std::make_shared<Layout>(Token());

@@ -93,7 +93,7 @@ std::string Communicator::connect(Device& device, SumOrder order) {
 
   if (size() == 1) return "no other rank";
   if (device.is_host()) return "host memory";
-  if (!fabric) return "host memory, as NCCL was not found";
+  if (!fabric) return "host memory, as NCCL was not found or is too old";
   if (self == linked.end()) return "host memory, as ranks share this GPU";
   if (linked.size() == 1) return "host memory, as no other rank has NCCL and a GPU to itself";
   links_->fabric = std::move(fabric);

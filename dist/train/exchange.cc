@@ -109,7 +109,7 @@ bool Exchange::take_contribution() {
   if (!is_last) {
     step_.sum_next_bucket();
   } else if (trains) {
-    step_.finish({mine.counts.loss_terms, mine.counts.examples, mine.counts.tokens}, rate);
+    step_.finish(mine.counts, rate);
     carried_ = std::move(mine.carried);
     if (!step_.runs_ahead()) conclude_step();
   } else {

@@ -27,7 +27,7 @@ PulledTask TrainingStep::pull(Task task) {
   return pulled;
 }
 
-void TrainingStep::finish(StepCounts counts, double rate) {
+void TrainingStep::finish(BatchCounts counts, double rate) {
   const OpenTask task = open_.front();
   std::array sums{counts.loss_terms, counts.examples, counts.tokens};
   CheckpointSchedule::Votes votes = checkpoints_.my_votes();
@@ -51,7 +51,7 @@ StepReport TrainingStep::conclude() {
 }
 
 void TrainingStep::record(const OpenTask& task, const GradientSummary& gradient,
-                          StepCounts counts) {
+                          BatchCounts counts) {
   state_.step = task.step;
   state_.updates += gradient.finite ? 1 : 0;
   state_.skipped_in_a_row = gradient.finite ? 0 : state_.skipped_in_a_row + 1;

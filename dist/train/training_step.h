@@ -4,16 +4,10 @@
 #include <deque>
 #include <optional>
 
+#include "core/model/runner.h"
 #include "dist/train/checkpoint_schedule.h"
 
 namespace troupe {
-
-/// How much of a batch one rank has seen.
-struct StepCounts {
-  double loss_terms = 0;  ///< The loss and its gradient are divided by all ranks' sum of these.
-  double examples = 0;
-  double tokens = 0;
-};
 
 /// It is the same on all ranks, but for the time.
 struct StepReport {
@@ -64,7 +58,7 @@ class TrainingStep {
   /// Ahead of `finish`, which sums those that are left.
   void sum_next_bucket() { shard_.sum_next_bucket(); }
   /// Closes a task that trains, once this worker's gradient has been launched.
-  void finish(StepCounts counts, double rate);
+  void finish(BatchCounts counts, double rate);
   /// Closes one with no update: a batch that was scored, or a step that failed on all ranks.
   void close();
 
@@ -103,11 +97,11 @@ class TrainingStep {
   struct Finished {
     OpenTask task;
     double rate = 0;
-    StepCounts counts;
+    BatchCounts counts;
     CheckpointSchedule::Votes votes{};
   };
 
-  void record(const OpenTask& task, const GradientSummary& gradient, StepCounts counts);
+  void record(const OpenTask& task, const GradientSummary& gradient, BatchCounts counts);
 
   RouteContext context_;
   checkpoint::RunState state_;

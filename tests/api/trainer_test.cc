@@ -369,7 +369,8 @@ TEST(ApiModel, WhatVersion1StoredStillOpens) {
   EXPECT_THAT(error_of([&] { model.vector("other", 3); }), HasSubstr("'other'"));
   EXPECT_THAT(error_of([&] { model.vocabulary("word"); }), HasSubstr("no vocabulary 'word'"));
   EXPECT_EQ(model.parameters().size(), 2);
-  EXPECT_THAT(error_of([&] { api::Predictor(stored / "model"); }), HasSubstr("a C++ program"));
+  EXPECT_THAT(error_of([&] { api::Predictor(stored / "model"); }),
+              HasSubstr("a program trained this model"));
 }
 
 }  // namespace

@@ -49,7 +49,10 @@ class Examples(TroupeTest):
         self.assertEqual(re.findall(r"epoch (\d+)", later), ["11", "12"])
         pairs = zip(self.floats("alone"), self.floats("shared"), strict=True)
         self.assertLess(max(abs(a - b) for a, b in pairs), 1e-3)
-        self.assertIn("a C++ program", self.run_troupe("predict", "alone/model", status=2).stderr)
+        self.assertIn(
+            "a program trained this model",
+            self.run_troupe("predict", "alone/model", status=2).stderr,
+        )
 
         self.write("trees.txt", "(1 (2 a) (2 b) (2 c))\n")
         self.assertIn("two parts", self.run_program(*train, "bad", status=1))
