@@ -38,52 +38,23 @@ Index cost_with_pairs(Index tokens, AttentionCost attention) {
   return cost_of(tokens) + std::llround(pairs * attention.of_a_pair);
 }
 
-using Measured = std::pair<Index, Index>;  // Tokens, example.
-
-std::vector<Measured> measured(const Dataset& dataset, std::span<const Index> examples) {
-  std::vector<Measured> all;
-  for (const Index tokens : dataset.tokens_of(examples)) {
-    all.emplace_back(tokens, examples[all.size()]);
-  }
-  return all;
-}
-
-std::vector<Measured> longest_first(const Dataset& dataset, std::span<const Index> examples) {
-  std::vector<Measured> all = measured(dataset, examples);
-  std::ranges::stable_sort(all, std::greater(), &Measured::first);
-  return all;
-}
-
-std::vector<std::vector<Index>> cut_into_runs(std::span<const Measured> examples, Index count,
-                                              AttentionCost attention) {
-  Index total = 0;
-  for (const auto& [length, example] : examples) total += cost_with_pairs(length, attention);
-
-  std::vector<std::vector<Index>> runs(count);
-  Index open = 0;
-  Index spent = 0;
-  for (Index left = std::ssize(examples); const auto& [length, example] : examples) {
-    const Index cost = cost_with_pairs(length, attention);
-    const bool is_mostly_beyond = (2 * spent + cost) * count > 2 * total * (open + 1);
-    const bool is_needed_later = left-- < count - open;
-    if (!runs[open].empty() && (is_mostly_beyond || is_needed_later)) ++open;
-    runs[open].push_back(example);
-    spent += cost;
-  }
-  return runs;
-}
-
 }  // namespace
 
 std::vector<std::vector<Index>> cut_by_cost(const Dataset& dataset, std::span<const Index> examples,
                                             Index count, AttentionCost attention) {
   // The longest first, each to the lightest micro-batch.
+  using Measured = std::pair<Index, Index>;  // Tokens, example.
+  std::vector<Measured> by_length;
+  for (const Index tokens : dataset.tokens_of(examples)) {
+    by_length.emplace_back(tokens, examples[by_length.size()]);
+  }
+  std::ranges::stable_sort(by_length, std::greater(), &Measured::first);
   using Load = std::pair<Index, Index>;  // Cost, micro-batch.
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
   for (Index micro_batch = 0; micro_batch < count; ++micro_batch) loads.emplace(0, micro_batch);
 
   std::vector<std::vector<Index>> micro_batches(count);
-  for (const auto& [length, example] : longest_first(dataset, examples)) {
+  for (const auto& [length, example] : by_length) {
     const auto [cost, micro_batch] = loads.top();
     loads.pop();
     micro_batches[micro_batch].push_back(example);
@@ -96,18 +67,20 @@ std::vector<std::vector<Index>> cut_by_place(const Dataset& dataset, std::vector
                                              Index count, AttentionCost attention) {
   if (count == 1) return {std::move(examples)};
   std::ranges::sort(examples);
-  return cut_into_runs(measured(dataset, examples), count, attention);
-}
+  const std::vector<std::uint32_t> lengths = dataset.tokens_of(examples);
+  Index total = 0;
+  for (const Index length : lengths) total += cost_with_pairs(length, attention);
 
-std::vector<std::vector<Index>> cut_by_length(const Dataset& dataset,
-                                              std::span<const Index> examples, Index count,
-                                              AttentionCost attention) {
-  const Index used = std::min(count, std::ssize(examples));
-  std::vector<std::vector<Index>> runs =
-      cut_into_runs(longest_first(dataset, examples), used, attention);
   std::vector<std::vector<Index>> micro_batches(count);
-  for (Index at = 0; at < used; ++at) {
-    micro_batches[at] = std::move(runs[at % 2 == 0 ? at / 2 : used - 1 - at / 2]);
+  Index open = 0;
+  Index spent = 0;
+  for (Index at = 0; at < std::ssize(examples); ++at) {
+    const Index cost = cost_with_pairs(lengths[at], attention);
+    const bool is_mostly_beyond = (2 * spent + cost) * count > 2 * total * (open + 1);
+    const bool is_needed_later = std::ssize(examples) - at < count - open;
+    if (!micro_batches[open].empty() && (is_mostly_beyond || is_needed_later)) ++open;
+    micro_batches[open].push_back(examples[at]);
+    spent += cost;
   }
   return micro_batches;
 }
@@ -163,10 +136,7 @@ std::vector<Batch> BatchOrder::micro_batches(Index number, Deal deal,
 std::vector<std::vector<Index>> BatchOrder::cut(Index epoch, Index batch, Deal deal) {
   const Index count = micro_batch_count(deal);
   const std::vector<Index> examples = examples_of(epoch, batch, deal);
-  if (!blocks_) {
-    const auto cut_by = deal.fixed_micro_batches > 0 ? cut_by_length : cut_by_cost;
-    return cut_by(dataset_, examples, count, options_.attention);
-  }
+  if (!blocks_) return cut_by_cost(dataset_, examples, count, options_.attention);
   // Each window's part is cut alone, or a batch that spans two would read other workers' blocks.
   std::vector<std::vector<Index>> rows(count);
   const Index first = batch * options_.size;

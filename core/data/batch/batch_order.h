@@ -50,11 +50,6 @@ std::vector<std::vector<Index>> cut_by_cost(const Dataset& dataset, std::span<co
 /// example, but a micro-batch keeps to the same blocks from batch to batch.
 std::vector<std::vector<Index>> cut_by_place(const Dataset& dataset, std::vector<Index> examples,
                                              Index count, AttentionCost attention = {});
-/// Likewise, but each has examples of like length, so that together they take few time steps. Those
-/// of long and of short examples alternate, since a worker takes a run of them.
-std::vector<std::vector<Index>> cut_by_length(const Dataset& dataset,
-                                              std::span<const Index> examples, Index count,
-                                              AttentionCost attention = {});
 
 /// The global batches of each epoch: a function of the seed alone. Every epoch has each example
 /// once. Batches count from 0, and on through the epochs.

@@ -224,15 +224,6 @@ TEST(MicroBatches, AreBalancedByTokensAndMayBeEmpty) {
   EXPECT_THAT(data::cut_by_cost(corpus.dataset, Ids{4}, 3), ElementsAre(Ids{4}, Ids{}, Ids{}));
 }
 
-TEST(MicroBatches, OfLikeLengthsAlternateBetweenLongAndShortExamples) {
-  const Corpus corpus("y a\ny a a\ny a a a a\ny a\ny a a\ny a\ny a\n", {});
-  EXPECT_THAT(data::cut_by_length(corpus.dataset, Ids{0, 1, 2, 3, 4, 5, 6}, 3),
-              ElementsAre(Ids{2}, Ids{0, 3, 5, 6}, Ids{1, 4}));
-  EXPECT_THAT(data::cut_by_length(corpus.dataset, Ids{0, 1}, 4),
-              ElementsAre(Ids{1}, Ids{0}, Ids{}, Ids{}));
-  EXPECT_THAT(data::cut_by_length(corpus.dataset, Ids{}, 2), ElementsAre(Ids{}, Ids{}));
-}
-
 TEST(MicroBatches, AreBalancedByPairsOfTokensUnderAttention) {
   const Corpus corpus("y a a a a a a\ny a a\ny a a\ny a a\ny a a\ny a a\ny a a\n", {});
   const Ids all{0, 1, 2, 3, 4, 5, 6};
