@@ -14,12 +14,10 @@ namespace {
 
 ExportedModel::State state_of(const Network& network, const Network::CarriedState& state) {
   for (const Network::LayerOutput& output : network.layer_outputs) {
-    const std::size_t dot = output.name.rfind('.');
-    // A layer's `last` may be the same value as its `h`.
-    if (output.value != state.after || output.name.ends_with(".last")) continue;
-    std::string layer = output.name.substr(0, dot);
-    if (layer.ends_with(".last")) layer.erase(layer.rfind('.'));  // As a `cell` names its states.
-    return {layer, output.name.substr(dot + 1), state.before, state.after, state.fill};
+    const std::string& name = output.name;
+    if (output.value != state.after || !name.ends_with(state.suffix)) continue;
+    return {name.substr(0, name.size() - state.suffix.size()), name.substr(name.rfind('.') + 1),
+            state.before, state.after, state.fill};
   }
   throw Error("no layer gives a carried state");
 }

@@ -268,9 +268,11 @@ Value ModelBuilder::carried_state(LayoutId sequences, Value start, Index width, 
   return leaf;
 }
 
-void ModelBuilder::carry(Value start, Value last) {
+void ModelBuilder::carry(Value start, Value last, std::string suffix) {
   const auto state = std::ranges::find(network_->carried, start, &Network::CarriedState::before);
-  if (state != network_->carried.end()) state->after = last;
+  if (state == network_->carried.end()) return;
+  state->after = last;
+  state->suffix = std::move(suffix);
 }
 
 void ModelBuilder::check_shares() const {

@@ -55,7 +55,7 @@ class ModelBuilder {
   /// left it, which `carry` must then supply. Otherwise `start`, the user's own, which may be null.
   Value carried_state(LayoutId sequences, Value start, Index width, double fill = 0);
   /// Does nothing unless `start` is such a leaf.
-  void carry(Value start, Value last);
+  void carry(Value start, Value last, std::string suffix);
 
  private:
   [[nodiscard]] Network::Input input_for(int field, Network::Reading reading) const;

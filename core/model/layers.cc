@@ -362,7 +362,7 @@ LayerOutputs recurrent(const Site& site) {
                                      .mask = site.mask(),
                                      .initial = initial});
   for (std::size_t state = 0; state < initial.size(); ++state) {
-    site.model.carry(initial[state], result.states[state]);
+    site.model.carry(initial[state], result.states[state], state == 0 ? ".h" : ".c");
   }
   LayerOutputs outputs{{"", result.sequence}, {".last", result.last}, {".h", result.states[0]}};
   if (is_lstm(site)) outputs[".c"] = result.states[1];

@@ -94,8 +94,9 @@ LayerOutputs build_cell(const LayerSpec& layer, LayerGroup& group) {
   LayerOutputs outputs{{"", result.outputs.at(layer.options.text("outputs"))}};
   for (const auto& [name, value] : result.outputs) outputs["." + name] = value;
   for (const nn::StateCell::State& state : cell.states) {
-    outputs[".last." + state.name] = result.last.at(state.name);
-    group.model().carry(state.start, result.last.at(state.name));
+    const std::string suffix = ".last." + state.name;
+    outputs[suffix] = result.last.at(state.name);
+    group.model().carry(state.start, outputs[suffix], suffix);
   }
   return outputs;
 }

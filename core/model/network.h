@@ -49,7 +49,8 @@ struct Network {
   struct CarriedState {
     Value before;  ///< A leaf, so no gradient goes back through it.
     Value after;
-    double fill = 0;  ///< At the start of a stream.
+    double fill = 0;     ///< At the start of a stream.
+    std::string suffix;  ///< After its layer's name, as an output: ".h", or a cell's ".last.h".
   };
 
   /// An output of a layer, as the layer wrote it: before any pass.

@@ -138,16 +138,24 @@ class Export(TroupeTest):
         )
         self.assertEqual(self.names(), ["text text_lengths", "logits side.logits"])
 
-    def test_states_in_a_block_are_named_by_their_repeat_and_layer(self):
-        layers = {"inner": {"lstm": {"input": "input", "hidden": 2}}}
+    def test_states_have_their_layers_whole_names_even_in_blocks_and_if_called_last(self):
+        layers = {"last": {"lstm": {"input": "input", "hidden": 2}}}
+        cell = {
+            "inputs": {"x": "stack"},
+            "states": {"last": {"size": 2, "next": "new"}},
+            "step": {"new": {"add": ["x", "last"]}},
+            "outputs": "new",
+        }
         model = {
             "words": {"embedding": {"field": "text", "dim": 2, "previous": True}},
             "stack": {"block": {"input": "words", "repeat": 2, "layers": layers}},
-            "next": {"softmax": {"input": "stack", "target": "text"}},
+            "own": {"cell": cell},
+            "next": {"softmax": {"input": "own", "target": "text"}},
         }
         self.fit(model, format="text")
         inputs, outputs = (set(names.split()) for names in self.names("--states"))
-        states = [(f"stack.{repeat}.inner", state) for repeat in (0, 1) for state in "hc"]
+        states = [(f"stack.{repeat}.last", state) for repeat in (0, 1) for state in "hc"]
+        states.append(("own", "last"))
         self.assertEqual(inputs - {"text", "text_lengths"}, {f"{a}.{b}" for a, b in states})
         self.assertEqual(outputs - {"logits"}, {f"{a}.last.{b}" for a, b in states})
 
