@@ -102,7 +102,9 @@ if(TROUPE_HAS_NVCC)
     ENVIRONMENT "PLUGIN=$<TARGET_FILE:troupe_cuda>;PTXAS=${CUDAToolkit_BIN_DIR}/ptxas")
   add_test(NAME Cuda.Nvrtc COMMAND Python3::Interpreter -B -m unittest -v test_nvrtc
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  # NVRTC opens its built-ins by name, and the loader may not know the toolkit's folder.
   set_tests_properties(Cuda.Nvrtc PROPERTIES LABELS cuda-emulated
+    ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_append:${CUDAToolkit_LIBRARY_DIR}
     ENVIRONMENT "GPU_TESTS=$<TARGET_FILE:gpu_tests>;NVRTC=${CUDA_nvrtc_LIBRARY};${emulated_plugin}")
   add_test(NAME Cuda.RealPluginLoads COMMAND gpu_tests --gtest_filter=Plugin.*)
   set_tests_properties(Cuda.RealPluginLoads PROPERTIES LABELS cuda-emulated
