@@ -58,7 +58,7 @@ def operations_per_token(workload: Workload) -> float | None:
 
 
 def operations_done(workload: Workload) -> float:
-    """For each token, those that Troupe's products really make, as its profile counts them."""
+    """For each token, those that Troupe's products with weights really make, by its profile."""
     summary = workload.run(f"{ONE_THREAD} --profile", *for_steps(PROFILED_STEPS))
     events = json.loads((workload.out / "profile.json").read_text())["traceEvents"]
     done: int = sum(event.get("args", {}).get("operations", 0) for event in events)
