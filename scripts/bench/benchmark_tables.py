@@ -47,14 +47,13 @@ def run(data: Path, rows: int, command: str, *words: str | Path) -> Any:
     settings = [f"data.train={data}", f"data.fields.text.buckets={rows}", "train.epochs=1"]
     settings += ["data.fields.text.ngrams=1", f"model.words.embedding.dim={WIDTH}"]
     settings += ["checkpoint.at_end=false"]
-    shape = ["--workers", str(WORKERS), "--threads", "1"]
-    return troupe(command, CONFIG, *words, *shape, settings=settings)
+    return troupe(command, CONFIG, *words, "--workers", str(WORKERS), settings=settings)
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        train = ("train", "--overwrite", "--out", str(scratch / "run"))
+        train = ("train", "--threads", "1", "--overwrite", "--out", str(scratch / "run"))
         data = write_words(scratch / "all.txt", ROWS * WORDS_FOR_EACH_ROW // WORDS_IN_LINE)
         few = write_words(scratch / "few.txt", 512 * TIMED_STEPS)
         one_batch = write_words(scratch / "batch.txt", 512)
