@@ -110,15 +110,21 @@ class Round:
             )
 
     def await_moment(self, launcher: subprocess.Popen[bytes]) -> None:
-        if self.moment == "in start-up":
-            wait_until(lambda: pid_of_rank(self.workers + self.servers - 1), "starting the ranks")
-            time.sleep(self.rng.uniform(0, 0.3))
-            return
-        step = self.rng.randrange(1, STEPS * 3 // 4)
         metrics = self.out / "metrics.jsonl"
 
+        def logged() -> list[str]:
+            return metrics.read_text().splitlines() if metrics.exists() else []
+
+        if self.moment == "in start-up":
+            wait_until(lambda: pid_of_rank(self.workers + self.servers - 1), "starting the ranks")
+            drawn = time.monotonic() + self.rng.uniform(0, 0.3)
+            # On a fast machine, a whole job can take less than that.
+            wait_until(lambda: time.monotonic() > drawn or logged(), "getting to the fault")
+            return
+        step = self.rng.randrange(1, STEPS * 3 // 4)
+
         def has_come() -> bool:
-            lines = metrics.read_text().splitlines() if metrics.exists() else []
+            lines = logged()
             steps = sum('"rate"' in line for line in lines)
             if self.moment == "in the final save":
                 return steps == STEPS and any(self.out.glob("model/weights*.part"))
